@@ -1,0 +1,179 @@
+// Package cluster knows the nodes, their links, the groups and placements on
+// them, and how to connect to a node within its budget.
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// The PostgreSQL major versions that Shardhelm supports.
+const (
+	OldestVersion = 15
+	NewestVersion = 18
+)
+
+// DefaultMaxConnections is the default for how many connections all jobs together hold on one worker.
+const DefaultMaxConnections = 16
+
+const (
+	coordinatorPoolSize = 6
+	workerPoolSize      = 2
+)
+
+// Cluster is one coordinator and its workers.
+type Cluster struct {
+	// ID tells this cluster's objects from another's on a shared server.
+	ID string
+	// Queries runs on the coordinator's pool.
+	Queries *queries.Queries
+	// Connections and Prepared are what all of this console's jobs share.
+	Connections, Prepared *Budget
+
+	coordinator Node
+	pool        *pgxpool.Pool
+
+	mu    sync.Mutex
+	pools map[string]*pgxpool.Pool // the workers', by URL
+}
+
+// Open connects to a coordinator and creates or migrates its metadata.
+func Open(ctx context.Context, coordinatorURL string, maxConnections int) (*Cluster, error) {
+	node := Node{ID: CoordinatorID, Name: CoordinatorName, url: coordinatorURL}
+	pool, err := node.openPool(ctx, coordinatorPoolSize)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		Queries:     queries.New(pool),
+		Connections: NewBudget(maxConnections),
+		Prepared:    NewBudget(maxConnections),
+		coordinator: node,
+		pool:        pool,
+		pools:       map[string]*pgxpool.Pool{},
+	}
+	if err := c.install(ctx); err != nil {
+		pool.Close()
+		return nil, node.Wrap(err)
+	}
+	return c, nil
+}
+
+func (c *Cluster) install(ctx context.Context) error {
+	server, err := c.Queries.DescribeServer(ctx)
+	if err != nil {
+		return err
+	}
+	if major := Major(server.VersionNumber); major < OldestVersion || major > NewestVersion {
+		return fmt.Errorf("it runs PostgreSQL %s, and Shardhelm supports %d to %d", server.Version, OldestVersion, NewestVersion)
+	}
+	identity, found, err := ReadIdentity(ctx, c.pool)
+	if err != nil {
+		return err
+	}
+	if found && identity.Node != CoordinatorID {
+		return fmt.Errorf("database %q is a worker of cluster %s; give the URL of its coordinator", server.Database, identity.Cluster)
+	}
+	if err := c.coordinator.Migrate(ctx); err != nil {
+		return err
+	}
+	claimed, err := c.Queries.ClaimIdentity(ctx, queries.ClaimIdentityParams{ClusterID: strings.ToLower(rand.Text()[:10])})
+	if err != nil {
+		return err
+	}
+	c.ID = claimed.ClusterID
+	return c.installRouterFence(ctx)
+}
+
+// Close closes every pool.
+func (c *Cluster) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, pool := range c.pools {
+		pool.Close()
+	}
+	c.pool.Close()
+}
+
+// Coordinator returns the coordinator.
+func (c *Cluster) Coordinator() Node { return c.coordinator }
+
+// Transact runs work in one transaction on the coordinator's pool.
+func (c *Cluster) Transact(ctx context.Context, work func(pgx.Tx) error) error {
+	return pgx.BeginFunc(ctx, c.pool, work)
+}
+
+// Control returns a node's small pool for short queries: watching lock waits,
+// sampling and recovery. It keeps a connection open, since a node whose lock
+// table is full accepts no new one.
+func (c *Cluster) Control(ctx context.Context, node Node) (*pgxpool.Pool, error) {
+	if node.ID == CoordinatorID {
+		return c.pool, nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if pool, ok := c.pools[node.url]; ok {
+		return pool, nil
+	}
+	pool, err := node.openPool(context.WithoutCancel(ctx), workerPoolSize)
+	if err != nil {
+		return nil, err
+	}
+	c.pools[node.url] = pool
+	return pool, nil
+}
+
+// Ask runs short queries on a node's control pool.
+func Ask[T any](ctx context.Context, c *Cluster, node Node, ask func(*queries.Queries) (T, error)) (T, error) {
+	pool, err := c.Control(ctx, node)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	answer, err := ask(queries.New(pool))
+	return answer, node.Wrap(err)
+}
+
+// Forget closes the control pool of a worker that has left.
+func (c *Cluster) Forget(node Node) {
+	c.mu.Lock()
+	pool := c.pools[node.url]
+	delete(c.pools, node.url)
+	c.mu.Unlock()
+	if pool != nil {
+		pool.Close()
+	}
+}
+
+// JobPrefix starts the name of every session and prepared transaction of this cluster's jobs.
+func (c *Cluster) JobPrefix() string { return "shardhelm:" + c.ID + ":" }
+
+// Major returns the major version in a server_version_num.
+func Major(versionNumber int32) int { return int(versionNumber / 10000) }
+
+// Identity says which node of which cluster a database is.
+type Identity struct {
+	Cluster string
+	Node    NodeID
+}
+
+// ReadIdentity returns a database's identity, if it has one.
+func ReadIdentity(ctx context.Context, db queries.DBTX) (identity Identity, found bool, err error) {
+	q := queries.New(db)
+	if found, err := q.HasIdentityTable(ctx); err != nil || !found {
+		return Identity{}, false, err
+	}
+	row, err := q.GetIdentity(ctx)
+	if NoRows(err) {
+		return Identity{}, false, nil
+	}
+	return Identity{Cluster: row.ClusterID, Node: NodeID(row.NodeID)}, err == nil, err
+}

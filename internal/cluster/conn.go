@@ -1,0 +1,152 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const (
+	// idleLimit is how long a node lets one of our transactions sit idle. It is
+	// what frees the locks of a console that froze with its sockets open.
+	idleLimit = "15s"
+	heartbeat = 2 * time.Second
+	// cancelGrace is how long a node has to answer a cancel or a goodbye.
+	cancelGrace = 2 * time.Second
+)
+
+// Session says what a dedicated connection is for.
+type Session struct {
+	// Name is its application_name.
+	Name string
+	// AsApplication leaves the search path, time zone and formats at the database's own defaults.
+	AsApplication bool
+	// Replication makes it a logical replication connection.
+	Replication bool
+}
+
+// Conn is a dedicated connection to a node. Cancelling a context cancels the running statement there.
+type Conn struct {
+	*pgx.Conn
+	Node Node
+	// Q runs on this connection.
+	Q *queries.Queries
+}
+
+// Connect opens a dedicated connection.
+func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
+	pool, err := n.poolConfig()
+	if err != nil {
+		return nil, n.Wrap(err)
+	}
+	config := pool.ConnConfig
+	if !session.AsApplication {
+		maps.Copy(config.RuntimeParams, uniformSettings)
+	}
+	if session.Name != "" {
+		config.RuntimeParams["application_name"] = session.Name
+	}
+	if session.Replication {
+		config.RuntimeParams["replication"] = "database"
+		config.RuntimeParams["wal_sender_timeout"] = "60s"
+		// An exported snapshot lives in an idle transaction that no heartbeat may touch.
+		config.RuntimeParams["idle_in_transaction_session_timeout"] = "0"
+	}
+	// Most of these connections run each query once, and a script may change what a cached one means.
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
+		return &canceler{conn: conn}
+	}
+	raw, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, n.Wrap(err)
+	}
+	conn := &Conn{Conn: raw, Node: n, Q: queries.New(raw)}
+	if err := conn.Run(ctx, optionalSettings); err != nil {
+		conn.Release(ctx)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// optionalSettings are those that not every version or platform has. The second
+// makes a node stop a long statement once its console has died.
+const optionalSettings = `SELECT
+	CASE WHEN pg_catalog.current_setting('transaction_timeout', true) <> '0' THEN pg_catalog.set_config('transaction_timeout', '0', false) END,
+	CASE WHEN pg_catalog.version() LIKE '%linux%' THEN pg_catalog.set_config('client_connection_check_interval', '1s', false) END`
+
+// Run sends statements in one round trip. Outside a transaction they commit together.
+func (c *Conn) Run(ctx context.Context, statements ...string) error {
+	_, err := c.RunCounted(ctx, statements)
+	return c.Node.Wrap(err)
+}
+
+// RunCounted is Run for a caller that must know which statement failed. It
+// returns the results of those before it, and the bare error.
+func (c *Conn) RunCounted(ctx context.Context, statements []string) ([]*pgconn.Result, error) {
+	if len(statements) == 0 {
+		return nil, nil
+	}
+	// The line break ends any comment at the end of a statement.
+	results, err := c.PgConn().Exec(ctx, strings.Join(statements, "\n;")).ReadAll()
+	if last := len(results) - 1; last >= 0 && results[last].Err != nil {
+		results = results[:last]
+	}
+	return results, err
+}
+
+// KeepAlive keeps an idle transaction from timing out. The connection must not
+// be used until stop has returned.
+func (c *Conn) KeepAlive(ctx context.Context) (stop func()) {
+	done := make(chan struct{})
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		ticker := time.NewTicker(heartbeat)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-done:
+				return
+			case <-ticker.C:
+				if c.Ping(ctx) != nil {
+					return // the connection's next use reports it
+				}
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(done)
+		beating.Wait()
+	})
+}
+
+// Release rolls back whatever is open and closes the connection, also on a cancelled context.
+func (c *Conn) Release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelGrace)
+	defer cancel()
+	if raw := c.PgConn(); !raw.IsClosed() && !raw.IsBusy() && raw.TxStatus() != 'I' {
+		// Closing would roll back too, but without waiting for the locks to go.
+		_ = c.Run(ctx, "ROLLBACK")
+	}
+	_ = c.Close(ctx)
+}
+
+// SetLockTimeout returns the statement that bounds each lock wait of the current transaction.
+func SetLockTimeout(timeout time.Duration) string {
+	return fmt.Sprintf("SET LOCAL lock_timeout = %d", timeout.Milliseconds())
+}
+
+// TakeTurn returns the statement that waits for other transactions that took the same name on the node.
+func TakeTurn(name string) string {
+	return "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended(" + sqltext.Literal("shardhelm "+name) + ", 0))"
+}

@@ -1,0 +1,97 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// ErrUnresponsive marks a node that neither answers nor closes its connections.
+var ErrUnresponsive = errors.New("it does not answer")
+
+// NodeError is an error with the place where it happened.
+type NodeError struct {
+	Node string
+	// Place narrows it down, as in "shard 17 of public.orders". It may be empty.
+	Place string
+	Err   error
+}
+
+func (e *NodeError) Error() string {
+	if e.Place == "" {
+		return e.Node + ": " + Describe(e.Err)
+	}
+	return e.Node + ", " + e.Place + ": " + Describe(e.Err)
+}
+
+func (e *NodeError) Unwrap() error { return e.Err }
+
+// Wrap attributes an error to the node, unless it is nil or has a place already.
+func (n Node) Wrap(err error) error {
+	if _, placed := errors.AsType[*NodeError](err); err == nil || placed {
+		return err
+	}
+	return &NodeError{Node: n.Name, Err: err}
+}
+
+// WrapShard attributes an error to one shard on the node.
+func (n Node) WrapShard(table string, shard int, err error) error {
+	if placed, ok := errors.AsType[*NodeError](err); ok {
+		err = placed.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return &NodeError{Node: n.Name, Place: fmt.Sprintf("shard %d of %s", shard, table), Err: err}
+}
+
+// Describe words an error for an operator: PostgreSQL's message, code, detail and hint.
+func Describe(err error) string {
+	text := err.Error()
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
+		worded := fmt.Sprintf("%s (%s)", pg.Message, pg.Code)
+		for _, more := range []string{pg.Detail, pg.Hint} {
+			if more != "" {
+				worded += ". " + strings.TrimSuffix(more, ".")
+			}
+		}
+		text = strings.Replace(text, pg.Error(), worded, 1)
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
+
+// Code returns an error's SQLSTATE, or "".
+func Code(err error) string {
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return pg.Code
+	}
+	return ""
+}
+
+// HasCode reports whether an error has one of the SQLSTATEs.
+func HasCode(err error, codes ...string) bool { return slices.Contains(codes, Code(err)) }
+
+// NoRows reports whether a query for one row found none.
+func NoRows(err error) bool { return errors.Is(err, pgx.ErrNoRows) }
+
+// Away reports whether an error means that a node could not be reached or
+// dropped the connection, so that the same work may succeed later.
+func Away(err error) bool {
+	if code := Code(err); code != "" {
+		return pgerrcode.IsConnectionException(code) && code != pgerrcode.ProtocolViolation ||
+			HasCode(err, pgerrcode.AdminShutdown, pgerrcode.CrashShutdown, pgerrcode.CannotConnectNow,
+				pgerrcode.TooManyConnections, pgerrcode.IdleInTransactionSessionTimeout, pgerrcode.IdleSessionTimeout)
+	}
+	_, network := errors.AsType[net.Error](err)
+	_, connect := errors.AsType[*pgconn.ConnectError](err)
+	return network || connect || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, ErrUnresponsive) || errors.Is(err, context.DeadlineExceeded)
+}

@@ -1,0 +1,22 @@
+package cluster
+
+import (
+	"context"
+
+	"github.com/jackc/pgerrcode"
+)
+
+// installRouterFence creates the event triggers that stop DDL sent straight to
+// a router. Few roles may; without them, such DDL shows up as drift.
+func (c *Cluster) installRouterFence(ctx context.Context) error {
+	_, err := c.pool.Exec(ctx, `DO $$ BEGIN
+		IF NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = 'shardhelm_fence') THEN
+			CREATE EVENT TRIGGER shardhelm_fence ON ddl_command_end EXECUTE FUNCTION shardhelm.fence();
+			CREATE EVENT TRIGGER shardhelm_fence_drop ON sql_drop EXECUTE FUNCTION shardhelm.fence();
+		END IF;
+	END $$`)
+	if HasCode(err, pgerrcode.InsufficientPrivilege, pgerrcode.UniqueViolation, pgerrcode.DuplicateObject) {
+		return nil
+	}
+	return err
+}

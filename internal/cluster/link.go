@@ -1,0 +1,96 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// LinkServer names the foreign server through which routers reach a worker.
+func LinkServer(id NodeID) string { return fmt.Sprintf("shardhelm_worker_%d", id) }
+
+// LinkProbe names the foreign table that reads a worker's identity through its link.
+func LinkProbe(id NodeID) sqltext.Name {
+	return sqltext.Name{Schema: "shardhelm", Name: fmt.Sprintf("link_%d", id)}
+}
+
+// LinkRole names the role as which routers sign in to a worker.
+func (c *Cluster) LinkRole(id NodeID) string { return fmt.Sprintf("shardhelm_link_%s_%d", c.ID, id) }
+
+// LinkSessionPrefix starts the name of a link's session on a worker. The
+// process ID of the session on the coordinator follows it.
+const LinkSessionPrefix = "shardhelm link "
+
+// LinkOptions returns, as "name=value", the foreign server options that say where the worker is.
+func (n Node) LinkOptions() ([]string, error) {
+	config, err := n.config()
+	if err != nil {
+		return nil, err
+	}
+	host, port := config.Host, strconv.Itoa(int(config.Port))
+	if n.linkAddress != "" {
+		if host, port, err = net.SplitHostPort(n.linkAddress); err != nil {
+			return nil, fmt.Errorf("the link address must be host:port: %w", err)
+		}
+	}
+	options := []string{"host=" + host, "port=" + port, "dbname=" + config.Database}
+	for _, name := range []string{"sslmode", "sslrootcert"} {
+		if value := n.parameter(name); value != "" {
+			options = append(options, name+"="+value)
+		}
+	}
+	return options, nil
+}
+
+// parameter reads what the driver consumes without keeping, from a URL or from "name=value" pairs.
+func (n Node) parameter(name string) string {
+	if _, query, ok := strings.Cut(n.url, "?"); ok {
+		if values, err := url.ParseQuery(query); err == nil && values.Has(name) {
+			return values.Get(name)
+		}
+	}
+	for pair := range strings.FieldsSeq(n.url) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return strings.Trim(value, "'")
+		}
+	}
+	return ""
+}
+
+// ServerOptions turns "name=value" entries into the inside of an OPTIONS clause,
+// each after the given verb, which may be empty.
+func ServerOptions(verb string, entries []string) string {
+	options := make([]string, len(entries))
+	for i, entry := range entries {
+		name, value, _ := strings.Cut(entry, "=")
+		options[i] = verb + " " + sqltext.Ident(name) + " " + sqltext.Literal(value)
+	}
+	return "OPTIONS (" + strings.TrimSpace(strings.Join(options, ",")) + ")"
+}
+
+// Readdress records that a worker now answers at another URL.
+func (c *Cluster) Readdress(ctx context.Context, node Node, url string) error {
+	if node.url == url {
+		return nil
+	}
+	c.Forget(node)
+	node.url = url
+	options, err := node.LinkOptions()
+	if err != nil {
+		return err
+	}
+	return c.Transact(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "ALTER SERVER "+LinkServer(node.ID)+" "+ServerOptions("SET", options)); err != nil {
+			return err
+		}
+		return queries.New(tx).SetWorkerURL(ctx, queries.SetWorkerURLParams{ID: int32(node.ID), URL: url})
+	})
+}

@@ -1,0 +1,184 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// NodeID numbers a node.
+type NodeID int32
+
+// The coordinator's number and name.
+const (
+	CoordinatorID   NodeID = 0
+	CoordinatorName        = "coordinator"
+)
+
+const connectTimeout = 5 * time.Second
+
+// ErrBadURL stands in for the driver's own error, which may quote the password.
+var ErrBadURL = errors.New("the URL is not a PostgreSQL URL such as postgres://user:password@host:5432/database, " +
+	"or a file that it names cannot be read; special characters in the password must be percent-encoded")
+
+// Node is one PostgreSQL database. Its URL, which holds a password, stays in this package.
+type Node struct {
+	ID   NodeID
+	Name string
+
+	url         string
+	linkAddress string
+}
+
+// Candidate describes a database that is not a worker yet.
+func Candidate(name, url, linkAddress string) (Node, error) {
+	node := Node{ID: -1, Name: name, url: url, linkAddress: linkAddress}
+	_, err := node.config()
+	return node, err
+}
+
+// String returns the node's name, so that formatting a node never shows its URL.
+func (n Node) String() string { return n.Name }
+
+// LogValue does for logs what String does for formatting.
+func (n Node) LogValue() slog.Value { return slog.StringValue(n.Name) }
+
+// Address returns host:port/database.
+func (n Node) Address() string {
+	config, err := n.config()
+	if err != nil {
+		return ""
+	}
+	return net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
+}
+
+// Migrate creates or migrates the node's metadata.
+func (n Node) Migrate(ctx context.Context) error {
+	config, err := n.config()
+	if err != nil {
+		return err
+	}
+	if n.ID == CoordinatorID {
+		return queries.Migrate(ctx, config, queries.NodeSchema, queries.CoordinatorSchema)
+	}
+	return queries.Migrate(ctx, config, queries.NodeSchema)
+}
+
+// safeSettings undo whatever a database's or a role's own settings could do to our sessions.
+var safeSettings = map[string]string{
+	"application_name":                    "shardhelm",
+	"client_encoding":                     "UTF8",
+	"standard_conforming_strings":         "on",
+	"default_transaction_isolation":       "read committed",
+	"statement_timeout":                   "0",
+	"lock_timeout":                        "0",
+	"idle_session_timeout":                "0",
+	"idle_in_transaction_session_timeout": idleLimit,
+	"synchronous_commit":                  "on",
+	"jit":                                 "off",
+	"shardhelm.console":                   "on",
+}
+
+// uniformSettings make every node print and read values alike. With row
+// security off, a policy that would hide rows raises an error instead.
+var uniformSettings = map[string]string{
+	"search_path":        "pg_catalog",
+	"TimeZone":           "UTC",
+	"DateStyle":          "ISO, MDY",
+	"IntervalStyle":      "postgres",
+	"extra_float_digits": "3",
+	"bytea_output":       "hex",
+	"lc_monetary":        "C",
+	"xmloption":          "content",
+	"array_nulls":        "on",
+	"row_security":       "off",
+}
+
+func (n Node) poolConfig() (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(n.url)
+	if err != nil {
+		return nil, ErrBadURL
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	if config.ConnConfig.Database == "" {
+		config.ConnConfig.Database = config.ConnConfig.User
+	}
+	maps.Copy(config.ConnConfig.RuntimeParams, safeSettings)
+	return config, nil
+}
+
+func (n Node) config() (*pgx.ConnConfig, error) {
+	config, err := n.poolConfig()
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(config.ConnConfig.RuntimeParams, uniformSettings)
+	return config.ConnConfig, nil
+}
+
+func (n Node) openPool(ctx context.Context, size int32) (*pgxpool.Pool, error) {
+	config, err := n.poolConfig()
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(config.ConnConfig.RuntimeParams, uniformSettings)
+	config.MaxConns = size
+	config.MaxConnIdleTime = time.Minute
+	config.PingTimeout = connectTimeout
+	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// Nodes is the coordinator followed by workers.
+type Nodes []Node
+
+// Workers leaves out the coordinator.
+func (nodes Nodes) Workers() Nodes { return nodes[1:] }
+
+// Get returns the node with the given number. A node that has left comes back
+// without a URL, and cannot be reached.
+func (nodes Nodes) Get(id NodeID) Node {
+	for _, node := range nodes {
+		if node.ID == id {
+			return node
+		}
+	}
+	return Node{ID: id, Name: fmt.Sprintf("node %d", id), url: "gone://"}
+}
+
+// Nodes returns the coordinator and the workers in use.
+func (c *Cluster) Nodes(ctx context.Context) (Nodes, error) { return c.listNodes(ctx, false) }
+
+// AllNodes also returns workers that are being added.
+func (c *Cluster) AllNodes(ctx context.Context) (Nodes, error) { return c.listNodes(ctx, true) }
+
+func (c *Cluster) listNodes(ctx context.Context, inactive bool) (Nodes, error) {
+	rows, err := c.Queries.ListWorkers(ctx)
+	if err != nil {
+		return nil, c.coordinator.Wrap(err)
+	}
+	nodes := Nodes{c.coordinator}
+	for _, row := range rows {
+		if row.Active || inactive {
+			nodes = append(nodes, Node{ID: NodeID(row.ID), Name: row.Name, url: row.URL, linkAddress: row.LinkAddress})
+		}
+	}
+	return nodes, nil
+}
+
+// Record adds a candidate to the metadata as a worker that is not in use yet.
+func (n Node) Record(ctx context.Context, db queries.DBTX) (NodeID, error) {
+	id, err := queries.New(db).InsertWorker(ctx, queries.InsertWorkerParams{Name: n.Name, URL: n.url, LinkAddress: n.linkAddress})
+	return NodeID(id), err
+}

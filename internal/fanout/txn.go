@@ -1,0 +1,192 @@
+package fanout
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/jackc/pgerrcode"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/twophase"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Txn is one attempt at a step.
+type Txn struct {
+	// Coordinator is the coordinator's lane, inside its transaction.
+	Coordinator *cluster.Conn
+	Attempt     lockwait.Attempt
+
+	run     *jobs.Run
+	control *cluster.Conn
+	// sent says that a commit was begun, whose outcome only recovery may know.
+	sent bool
+
+	mu    sync.Mutex
+	lanes map[cluster.NodeID][]*lane
+}
+
+type lane struct {
+	*cluster.Conn
+	begun bool
+	// rest stops the heartbeat that runs while the lane has nothing to do.
+	rest func()
+}
+
+func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.Counts) error {
+	coordinator := t.run.Cluster.Coordinator()
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		t.Coordinator, err = t.run.Connect(ctx, coordinator, session)
+		return err
+	})
+	if len(lanes) > 0 {
+		group.Go(func() (err error) {
+			t.control, err = t.run.Connect(ctx, coordinator, cluster.Session{})
+			return err
+		})
+	}
+	for node, n := range lanes {
+		for i := 0; i < n && node != cluster.CoordinatorID; i++ {
+			group.Go(func() error { return t.addLane(ctx, node) })
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	t.Attempt.Add(t.Coordinator)
+	return t.Coordinator.Run(ctx, "BEGIN", cluster.SetLockTimeout(t.Attempt.Budget()), cluster.TakeTurn(twophase.StepLock(t.run)))
+}
+
+// LockContested takes the locks that earlier attempts did not get. Call it before taking any other.
+func (t *Txn) LockContested(ctx context.Context) error {
+	for _, lock := range t.Attempt.First {
+		err := t.Coordinator.Run(ctx, "SAVEPOINT contested", lock.SQL(), "RELEASE contested")
+		// The table may be gone, or not ours to lock outright. The order is only a help.
+		if cluster.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InsufficientPrivilege) {
+			err = t.Coordinator.Run(ctx, "ROLLBACK TO contested")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Txn) addLane(ctx context.Context, node cluster.NodeID) error {
+	conn, err := t.run.Connect(ctx, t.run.Nodes.Get(node), cluster.Session{})
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lanes[node] = append(t.lanes[node], &lane{Conn: conn, rest: func() {}})
+	return nil
+}
+
+// Run runs units in the step's transactions, and returns when all are done.
+// Units that must see each other's work need inOrder, which uses one lane per node.
+func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
+	defer t.Coordinator.KeepAlive(ctx)()
+	counts := cluster.Counts{}
+	for _, unit := range units {
+		if len(t.lanes[unit.Node]) == 0 {
+			if err := t.addLane(ctx, unit.Node); err != nil {
+				return err
+			}
+		}
+		if counts[unit.Node] = len(t.lanes[unit.Node]); inOrder {
+			counts[unit.Node] = 1
+		}
+	}
+	group, working := errgroup.WithContext(ctx)
+	for node, q := range queues(units, counts, batchUnits) {
+		for _, l := range t.lanes[node][:counts[node]] {
+			group.Go(func() error {
+				l.rest()
+				if err := t.drain(working, l, q); err != nil || !l.begun {
+					return err
+				}
+				l.rest = l.KeepAlive(ctx)
+				return nil
+			})
+		}
+	}
+	return group.Wait()
+}
+
+func (t *Txn) drain(ctx context.Context, l *lane, q *queue) error {
+	for batch := q.next(); len(batch) > 0; batch = q.next() {
+		if !l.begun {
+			l.begun = true
+			t.Attempt.Add(l.Conn)
+			batch = append([]Statement{{SQL: "BEGIN"}, {SQL: cluster.SetLockTimeout(t.Attempt.Budget())}}, batch...)
+		}
+		if _, err := send(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Ask uses the first lane on a worker, in its transaction. Run must have given it work before.
+func (t *Txn) Ask(ctx context.Context, node cluster.NodeID, ask func(*cluster.Conn) error) error {
+	l := t.lanes[node][0]
+	l.rest()
+	defer func() { l.rest = l.KeepAlive(ctx) }()
+	return l.Node.Wrap(ask(l.Conn))
+}
+
+func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err error) {
+	if err := t.Coordinator.Run(ctx, "SET LOCAL role = none"); err != nil {
+		return false, err
+	}
+	if err := t.Coordinator.Q.RecordStep(ctx, queries.RecordStepParams{JobID: t.run.ID, Step: step}); err != nil {
+		return false, t.Coordinator.Node.Wrap(err)
+	}
+	var shards []*cluster.Conn
+	for _, node := range slices.Sorted(maps.Keys(t.lanes)) {
+		for _, l := range t.lanes[node] {
+			if l.rest(); l.begun {
+				shards = append(shards, l.Conn)
+			}
+		}
+	}
+	if len(shards) == 0 {
+		t.sent = true
+		err := twophase.CommitAlone(ctx, t.Coordinator)
+		return err == nil, err
+	}
+	if t.control == nil {
+		if t.control, err = t.run.Connect(ctx, t.Coordinator.Node, cluster.Session{}); err != nil {
+			return false, err
+		}
+	}
+	t.sent = true
+	return twophase.Transaction{
+		Run: t.run, Step: step, Control: t.control, Shards: shards, Routers: []*cluster.Conn{t.Coordinator},
+	}.Commit(ctx)
+}
+
+func (t *Txn) close(ctx context.Context) {
+	var closing sync.WaitGroup
+	for _, conn := range []*cluster.Conn{t.Coordinator, t.control} {
+		if conn != nil {
+			closing.Go(func() { conn.Release(ctx) })
+		}
+	}
+	for _, lanes := range t.lanes {
+		for _, l := range lanes {
+			closing.Go(func() {
+				l.rest()
+				l.Release(ctx)
+			})
+		}
+	}
+	closing.Wait()
+}

@@ -1,0 +1,77 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Action is something that an operator can ask of a job.
+type Action string
+
+// The operator's actions.
+const (
+	Cancel  Action = "cancel"
+	Pause   Action = "pause"
+	Resume  Action = "resume"
+	CutOver Action = "cutover"
+)
+
+// Actions returns what can be asked of a job now.
+func (r *Runner) Actions(job Job) []Action {
+	kind := r.kinds[job.Kind]
+	final := slices.Contains(job.Progress.Phases, PhaseProgress{Name: job.Phase, Final: true})
+	switch {
+	case job.State.Ended() && job.State != Succeeded && kind.Resumable:
+		return []Action{Resume}
+	case job.State.Ended() || job.Stopping || final:
+		return nil
+	case job.State == Paused:
+		return []Action{Resume, Cancel}
+	case job.State == Waiting:
+		return []Action{CutOver, Pause, Cancel}
+	case kind.Pausable:
+		return []Action{Pause, Cancel}
+	}
+	return []Action{Cancel}
+}
+
+// Ask records an operator's request; the job's owner acts on it.
+func (r *Runner) Ask(ctx context.Context, id int64, action Action) error {
+	job, err := r.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	if !r.allows(job, action) {
+		return verdict.Problemf("job_state", "Job %d is %s, in phase %q, and cannot take the request to %s.", id, job.State, job.Phase, action).Err()
+	}
+	q := r.cluster.Queries
+	switch {
+	case action == Cancel:
+		err = q.RequestCancel(ctx, id)
+	case action == CutOver:
+		err = q.RequestCutover(ctx, id)
+	case job.State.Ended():
+		err = q.RequeueJob(ctx, id)
+	default:
+		err = q.RequestPause(ctx, queries.RequestPauseParams{ID: id, PauseRequested: action == Pause})
+	}
+	if err != nil {
+		return err
+	}
+	return q.AnnounceJobs(ctx)
+}
+
+// allows is more lenient than Actions: a request may be repeated, or come before its effect shows.
+func (r *Runner) allows(job Job, action Action) bool {
+	actions := r.Actions(job)
+	switch {
+	case slices.Contains(actions, action):
+		return true
+	case action == Cancel:
+		return job.Stopping
+	}
+	return r.kinds[job.Kind].Pausable && slices.Contains(actions, Cancel)
+}

@@ -1,0 +1,109 @@
+// Package jobs runs durable jobs: it queues them by their claims, gives each
+// one owner among the consoles, and carries their progress. It knows no kind
+// of job; kinds register with it.
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// State is where a job stands.
+type State string
+
+// A job's states. It has ended only when its clean-up has.
+const (
+	Queued    State = "queued"
+	Running   State = "running"
+	Paused    State = "paused"
+	Waiting   State = "waiting"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Canceled  State = "canceled"
+)
+
+// Ended reports whether the state is final.
+func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Canceled }
+
+// Job is a job as last seen.
+type Job struct {
+	ID         int64      `json:"id"`
+	Kind       string     `json:"kind"`
+	Title      string     `json:"title"`
+	State      State      `json:"state"`
+	Phase      string     `json:"phase"`
+	Error      string     `json:"error"`
+	Placements Tally      `json:"placements"`
+	CreatedBy  string     `json:"created_by"`
+	CreatedAt  time.Time  `json:"created_at"`
+	StartedAt  *time.Time `json:"started_at"`
+	EndedAt    *time.Time `json:"ended_at"`
+	Progress   Progress   `json:"progress"`
+	// Stopping says that the job was canceled or has failed, and is cleaning up.
+	Stopping bool `json:"stopping"`
+}
+
+func jobFromRow(row queries.GetJobRow) (Job, error) {
+	job := Job{
+		ID: row.ID, Kind: row.Kind, Title: row.Title, State: State(row.State), Phase: row.Phase, Error: row.Error,
+		CreatedBy: row.CreatedBy, CreatedAt: row.CreatedAt, StartedAt: row.StartedAt, EndedAt: row.EndedAt,
+		Stopping: row.EndedAt == nil && (row.CancelRequested || row.Ending != ""),
+	}
+	// A request to go on counts at once, before the job's owner has heard of it.
+	if job.State == Waiting && (row.CutoverRequested || job.Stopping) || job.State == Paused && !row.PauseRequested {
+		job.State = Running
+	}
+	if err := json.Unmarshal(row.Progress, &job.Progress); err != nil {
+		return Job{}, fmt.Errorf("read job %d's progress: %w", row.ID, err)
+	}
+	job.Placements = job.Progress.Tally
+	return job, nil
+}
+
+// Kind is a kind of job.
+type Kind struct {
+	Name string
+	// Open prepares to run a job. It is called again whenever a phase starts over.
+	Open func(context.Context, *Run) (Work, error)
+	// Pausable jobs can be paused; Resumable ones can be started again after they failed or were canceled.
+	Pausable, Resumable bool
+}
+
+// Work is the protocol of one job.
+type Work struct {
+	Phases []Phase
+	// Committed reports whether the job has passed its point of no return. It may be nil.
+	Committed func(context.Context) (bool, error)
+	// Undo removes what the job created. It may be nil, and must be safe to repeat.
+	Undo func(context.Context) error
+	// Close frees what Open and the phases hold. It may be nil.
+	Close func()
+}
+
+// Phase is one part of a job. After a crash, or when a node was away, it is run again from its start.
+type Phase struct {
+	Name string
+	Run  func(context.Context) error
+	// Final phases lie after the point of no return: they cannot be canceled, and are tried until they succeed.
+	Final bool
+}
+
+// PermanentError ends a job even where its cause would otherwise be waited out.
+type PermanentError struct{ Err error }
+
+func (e *PermanentError) Error() string { return e.Err.Error() }
+func (e *PermanentError) Unwrap() error { return e.Err }
+
+// Claims that several kinds of job take.
+const (
+	// SharedObjectsClaim is exclusive for a job that changes shared objects or
+	// the set of workers, and shared for one that may bring objects to workers.
+	SharedObjectsClaim = "shared objects"
+)
+
+// TableClaim is the claim on a table, by its name as SQL.
+func TableClaim(name fmt.Stringer) string { return "table " + name.String() }

@@ -1,0 +1,101 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Get returns a job, whichever console owns it.
+func (r *Runner) Get(ctx context.Context, id int64) (Job, error) {
+	row, err := r.cluster.Queries.GetJob(ctx, id)
+	if cluster.NoRows(err) {
+		return Job{}, fmt.Errorf("job %d: %w", id, verdict.ErrNotFound)
+	}
+	if err != nil {
+		return Job{}, err
+	}
+	return r.complete(ctx, row)
+}
+
+// Filter narrows a list of jobs.
+type Filter struct {
+	// Before, if not 0, leaves out this job and newer ones.
+	Before int64
+	// Claim, if not empty, keeps only jobs that claimed it exclusively.
+	Claim string
+	Limit int32
+}
+
+// List returns jobs, newest first, without their placements, steps and timelines.
+func (r *Runner) List(ctx context.Context, filter Filter) ([]Job, error) {
+	rows, err := r.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Before: filter.Before, Claim: filter.Claim, MaxRows: filter.Limit})
+	if err != nil {
+		return nil, err
+	}
+	list := make([]Job, len(rows))
+	for i, row := range rows {
+		if list[i], err = r.complete(ctx, queries.GetJobRow(row)); err != nil {
+			return nil, err
+		}
+		progress := &list[i].Progress
+		progress.Tables, progress.Steps, progress.Timeline = nil, nil, nil
+	}
+	return list, nil
+}
+
+// complete adds what the job's row lacks: fresher progress, or what a queued job waits for.
+func (r *Runner) complete(ctx context.Context, row queries.GetJobRow) (Job, error) {
+	job, err := jobFromRow(row)
+	if err != nil || job.State.Ended() {
+		return job, err
+	}
+	if run := r.local(job.ID); run != nil {
+		_, _, job.Progress = run.status()
+		job.Placements = job.Progress.Tally
+	}
+	if job.State != Queued {
+		return job, nil
+	}
+	ahead, err := r.cluster.Queries.ListJobsAhead(ctx, job.ID)
+	if len(ahead) > 0 {
+		job.Progress.Activity = fmt.Sprintf("Waiting for job %d (%s), which needs the same tables or objects.", ahead[0].ID, ahead[0].Title)
+	}
+	return job, err
+}
+
+// Await returns the job once it has ended or waits for the operator, or as it is after the timeout.
+func (r *Runner) Await(ctx context.Context, id int64, timeout time.Duration) (Job, error) {
+	deadline := time.NewTimer(timeout)
+	defer deadline.Stop()
+	for {
+		next := r.Changes.Next()
+		// While a job of ours is busy, its changes are many, and none can end the wait.
+		if run := r.local(id); run == nil || !run.busy() {
+			job, err := r.Get(ctx, id)
+			if err != nil || job.State.Ended() || job.State == Waiting {
+				return job, err
+			}
+			if err := cluster.Pause(ctx, 2*time.Millisecond); err != nil {
+				return Job{}, err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return Job{}, context.Cause(ctx)
+		case <-deadline.C:
+			return r.Get(ctx, id)
+		case <-next:
+		}
+	}
+}
+
+func (r *Run) busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.waiting
+}

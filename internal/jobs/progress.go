@@ -1,0 +1,170 @@
+package jobs
+
+import (
+	"slices"
+	"time"
+)
+
+// Progress is all that a job shows of itself. It lives in memory and is saved in batches.
+type Progress struct {
+	// Activity is one sentence on what the job is doing or waiting for.
+	Activity string          `json:"activity"`
+	Phases   []PhaseProgress `json:"phases,omitempty"`
+	Tables   []TableProgress `json:"tables,omitempty"`
+	Tally    Tally           `json:"tally"`
+	// Attempt counts the tries at getting the locks that the job now needs.
+	Attempt  int            `json:"attempt,omitempty"`
+	Waits    []Wait         `json:"waits,omitempty"`
+	Steps    []StepProgress `json:"steps,omitempty"`
+	Copy     CopyProgress   `json:"copy,omitzero"`
+	Lag      Lag            `json:"lag,omitzero"`
+	Timeline []Event        `json:"timeline,omitempty"`
+	// HeldMillis is how long the cutover kept the application waiting.
+	HeldMillis float64 `json:"held_ms,omitempty"`
+}
+
+// PhaseProgress names a phase.
+type PhaseProgress struct {
+	Name  string `json:"name"`
+	Final bool   `json:"final,omitempty"`
+}
+
+// StepProgress is one step of a script.
+type StepProgress struct {
+	SQL       string `json:"sql"`
+	Committed bool   `json:"committed"`
+}
+
+// CopyProgress measures a copy. TotalRows is an estimate until the copy ends.
+type CopyProgress struct {
+	Rows          int64   `json:"rows"`
+	TotalRows     int64   `json:"total_rows"`
+	Bytes         int64   `json:"bytes"`
+	RowsPerSecond float64 `json:"rows_per_second"`
+}
+
+// TimeLeft estimates how long the copy will go on.
+func (c CopyProgress) TimeLeft() (time.Duration, bool) {
+	if c.RowsPerSecond <= 0 || c.Rows >= c.TotalRows {
+		return 0, false
+	}
+	return time.Duration(float64(c.TotalRows-c.Rows) / c.RowsPerSecond * float64(time.Second)), true
+}
+
+// Lag is how far the shards are behind their source.
+type Lag struct {
+	Bytes         int64   `json:"bytes"`
+	Seconds       float64 `json:"seconds"`
+	Changes       int64   `json:"changes"`
+	RetainedBytes int64   `json:"retained_bytes"`
+	// History holds the latest samples of Bytes, oldest first.
+	History []int64 `json:"history,omitempty"`
+}
+
+// Wait is a session that holds up the job.
+type Wait struct {
+	Node string `json:"node"`
+	// Relation and Mode are the lock that the job wants. Relation is empty for a wait on a transaction.
+	Relation string `json:"relation"`
+	Mode     string `json:"mode"`
+	// PID is the blocker's process, or 0 for a prepared transaction.
+	PID         int32   `json:"pid"`
+	Role        string  `json:"role"`
+	Application string  `json:"application"`
+	State       string  `json:"state"`
+	Query       string  `json:"query"`
+	Seconds     float64 `json:"seconds"`
+}
+
+// Event is one line of a job's timeline.
+type Event struct {
+	At      time.Time `json:"at"`
+	Message string    `json:"message"`
+}
+
+// CellState is what is happening to one placement.
+type CellState byte
+
+// A placement's states.
+const (
+	CellQueued    CellState = 'q'
+	CellRunning   CellState = 'r'
+	CellBlocked   CellState = 'w'
+	CellStreaming CellState = 's'
+	CellPrepared  CellState = 'p'
+	CellDone      CellState = 'd'
+	CellFailed    CellState = 'f'
+)
+
+// CellStates holds one state per shard, and is one letter per shard in JSON.
+type CellStates []CellState
+
+func (s CellStates) String() string { return string(s) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (s CellStates) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *CellStates) UnmarshalText(text []byte) error {
+	*s = CellStates(string(text))
+	return nil
+}
+
+// TableProgress holds one table's placements, by shard index.
+type TableProgress struct {
+	Name string `json:"name"`
+	// Workers names the workers; Placements holds an index into it for each shard.
+	Workers    []string   `json:"workers"`
+	Placements []int      `json:"placements"`
+	States     CellStates `json:"states"`
+	Rows       []int64    `json:"rows,omitempty"`
+}
+
+// Cell is one placement in a job's progress.
+type Cell struct{ Table, Shard int }
+
+// Tally counts a job's placements.
+type Tally struct {
+	Total  int `json:"total"`
+	Done   int `json:"done"`
+	Failed int `json:"failed"`
+}
+
+// Set changes the state of some placements.
+func (p *Progress) Set(state CellState, cells ...Cell) {
+	for _, cell := range cells {
+		p.Tables[cell.Table].States[cell.Shard] = state
+	}
+}
+
+// Replace moves every placement that is in one of the former states to another.
+func (p *Progress) Replace(state CellState, former ...CellState) {
+	for _, table := range p.Tables {
+		for i, s := range table.States {
+			if slices.Contains(former, s) {
+				table.States[i] = state
+			}
+		}
+	}
+}
+
+// snapshot returns a deep copy with an up-to-date tally.
+func (p *Progress) snapshot() Progress {
+	s := *p
+	s.Tally = Tally{}
+	s.Tables = slices.Clone(p.Tables)
+	for i := range s.Tables {
+		table := &s.Tables[i]
+		table.States, table.Rows = slices.Clone(table.States), slices.Clone(table.Rows)
+		s.Tally.Total += len(table.States)
+		for _, state := range table.States {
+			if state == CellDone {
+				s.Tally.Done++
+			} else if state == CellFailed {
+				s.Tally.Failed++
+			}
+		}
+	}
+	s.Steps, s.Timeline, s.Lag.History = slices.Clone(p.Steps), slices.Clone(p.Timeline), slices.Clone(p.Lag.History)
+	return s
+}

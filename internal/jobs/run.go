@@ -1,0 +1,174 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Why a job's context ends.
+var (
+	ErrCanceled = errors.New("canceled by the operator")
+	ErrDisowned = errors.New("this console no longer owns the job")
+)
+
+// Run is one owner's hold on one job.
+type Run struct {
+	ID, Epoch int64
+	Cluster   *cluster.Cluster
+	// Nodes is every node as of when the job was opened, workers being added included.
+	Nodes cluster.Nodes
+	Log   *slog.Logger
+
+	runner *Runner
+	spec   []byte
+	// owned ends with this console's ownership; wanted also when the operator cancels.
+	owned, wanted  context.Context
+	disown, cancel context.CancelCauseFunc
+	attempts       atomic.Int64
+	fenced         sync.Map // nodes on which earlier owners' sessions have been ended
+
+	requested Signal
+	saveMu    sync.Mutex // keeps an older status from being saved after a newer one
+
+	mu         sync.Mutex
+	checkpoint []byte
+	phase      string
+	progress   Progress
+	dirty      bool
+	pause      bool // requested by the operator
+	cutover    bool // requested by the operator
+	waiting    bool // for the operator's cutover
+	final      bool // past the point of no return, or cleaning up
+}
+
+// Spec returns what the job was submitted with.
+func Spec[T any](r *Run) (T, error) {
+	var spec T
+	err := json.Unmarshal(r.spec, &spec)
+	return spec, err
+}
+
+// Checkpoint returns what the job last saved, or the zero value.
+func Checkpoint[T any](r *Run) (T, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var checkpoint T
+	err := json.Unmarshal(r.checkpoint, &checkpoint)
+	return checkpoint, err
+}
+
+// Save durably records what a later owner must know.
+func Save[T any](ctx context.Context, r *Run, checkpoint T) error {
+	encoded, err := json.Marshal(checkpoint)
+	if err != nil {
+		return err
+	}
+	// Once sent, the write is seen through: memory and metadata must not part ways.
+	err = r.checked(r.Cluster.Queries.SaveJobCheckpoint(context.WithoutCancel(ctx),
+		queries.SaveJobCheckpointParams{ID: r.ID, Epoch: r.Epoch, Checkpoint: encoded}))
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.checkpoint = encoded
+	return nil
+}
+
+// checked turns the outcome of a write that names our epoch into an error.
+func (r *Run) checked(rows int64, err error) error {
+	if err != nil {
+		return r.Cluster.Coordinator().Wrap(err)
+	}
+	if rows == 0 {
+		r.disown(ErrDisowned)
+		return ErrDisowned
+	}
+	return nil
+}
+
+// Owned returns a context that the operator's cancel does not end, for work
+// that must be seen through. It ends when the console stops or loses the job.
+func (r *Run) Owned() context.Context { return r.owned }
+
+// NextAttempt returns a name that no other attempt of this job has.
+func (r *Run) NextAttempt() string { return fmt.Sprintf("%d.%d", r.Epoch, r.attempts.Add(1)) }
+
+// Prefix starts the name of each of the job's sessions and prepared transactions.
+func (r *Run) Prefix() string { return fmt.Sprintf("%s%d:", r.Cluster.JobPrefix(), r.ID) }
+
+// Connect opens a connection that no earlier or later owner can work beside.
+//
+// It ends the sessions of earlier owners on the node, and checks the epoch only
+// after connecting. So a stale owner's session either exists when its successor
+// ends them all, or fails this check.
+func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Session) (*cluster.Conn, error) {
+	if err := r.Fence(ctx, node); err != nil {
+		return nil, err
+	}
+	session.Name = fmt.Sprintf("%s%d", r.Prefix(), r.Epoch)
+	conn, err := node.Connect(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	epoch, err := r.Cluster.Queries.GetJobEpoch(ctx, r.ID)
+	if err == nil && epoch != r.Epoch {
+		r.disown(ErrDisowned)
+		err = ErrDisowned
+	}
+	if err != nil {
+		conn.Release(ctx)
+		return nil, r.Cluster.Coordinator().Wrap(err)
+	}
+	return conn, nil
+}
+
+// On runs work on a connection of its own.
+func (r *Run) On(ctx context.Context, node cluster.Node, work func(*cluster.Conn) error) error {
+	conn, err := r.Connect(ctx, node, cluster.Session{})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	return node.Wrap(work(conn))
+}
+
+// Fence ends the sessions that earlier owners of the job have on a node.
+func (r *Run) Fence(ctx context.Context, node cluster.Node) error {
+	if _, done := r.fenced.Load(node.ID); done || r.Epoch == 1 {
+		return nil
+	}
+	pool, err := r.Cluster.Control(ctx, node)
+	if err != nil {
+		return err
+	}
+	if err := queries.New(pool).EndFormerSessions(ctx, queries.EndFormerSessionsParams{Prefix: r.Prefix(), Epoch: r.Epoch}); err != nil {
+		return node.Wrap(err)
+	}
+	r.fenced.Store(node.ID, true)
+	return nil
+}
+
+// ReleaseClaim gives up a shared claim before the job ends.
+func (r *Run) ReleaseClaim(ctx context.Context, claim string) error {
+	err := r.checked(r.Cluster.Queries.ReleaseSharedClaim(ctx, queries.ReleaseSharedClaimParams{ID: r.ID, Epoch: r.Epoch, Claim: claim}))
+	if err != nil {
+		return err
+	}
+	return r.Cluster.Queries.AnnounceJobs(ctx)
+}
+
+// Reserve takes from a budget, and says so if it has to wait.
+func (r *Run) Reserve(ctx context.Context, budget *cluster.Budget, demands map[cluster.NodeID]cluster.Demand) (cluster.Counts, func(), error) {
+	return budget.Reserve(ctx, demands, func() {
+		r.Say("Waiting for other jobs to free connections or prepared transactions.")
+	})
+}

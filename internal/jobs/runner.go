@@ -1,0 +1,213 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const (
+	// scanInterval is how often a console looks for jobs whose owner is gone. It
+	// is also the heartbeat of the session that holds the ownership locks.
+	scanInterval = time.Second
+	// ownerIdleLimit is how long a frozen console keeps its jobs.
+	ownerIdleLimit = "10s"
+	scanTimeout    = 20 * time.Second
+	// queueLock orders submissions and starts, across consoles.
+	queueLock = "job queue"
+)
+
+// Runner runs the jobs that this console owns, and answers for all others.
+type Runner struct {
+	// Changes is raised whenever any job may have changed.
+	Changes Signal
+
+	cluster *cluster.Cluster
+	log     *slog.Logger
+	kinds   map[string]Kind
+
+	mu   sync.Mutex
+	runs map[int64]*Run
+}
+
+// NewRunner returns a runner with no kinds.
+func NewRunner(c *cluster.Cluster, log *slog.Logger) *Runner {
+	return &Runner{cluster: c, log: log, kinds: map[string]Kind{}, runs: map[int64]*Run{}}
+}
+
+// Register adds a kind of job. It must be called before Run.
+func (r *Runner) Register(kind Kind) { r.kinds[kind.Name] = kind }
+
+// Kind returns the registered kind of the given name.
+func (r *Runner) Kind(name string) Kind { return r.kinds[name] }
+
+// Run takes and runs jobs until ctx ends, and leaves them resumable.
+func (r *Runner) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		if err := r.own(ctx); ctx.Err() == nil {
+			r.log.Warn("lost the coordinator; jobs resume when it is back", "error", cluster.Describe(err))
+			_ = cluster.Pause(ctx, retryPause)
+		}
+	}
+}
+
+// owner is one session on the coordinator, which holds the lock of each job that this console runs.
+type owner struct {
+	*Runner
+	conn    *cluster.Conn
+	running sync.WaitGroup
+	locked  map[int64]bool
+}
+
+func (r *Runner) own(ctx context.Context) error {
+	conn, err := r.cluster.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm jobs"})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	o := &owner{Runner: r, conn: conn, locked: map[int64]bool{}}
+	ctx, disown := context.WithCancelCause(ctx)
+	defer o.running.Wait()
+	defer disown(ErrDisowned)
+
+	if err := conn.Run(ctx, "SET idle_session_timeout = '"+ownerIdleLimit+"'", "LISTEN shardhelm_jobs"); err != nil {
+		return err
+	}
+	for {
+		if err := o.scan(ctx); err != nil {
+			return err
+		}
+		r.Changes.Raise()
+		if err := o.awaitNews(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitNews returns when a job was announced, or when it is time to look anyway.
+func (o *owner) awaitNews(ctx context.Context) error {
+	// A deadline on the socket, since ending a context would send a cancel request.
+	socket := o.conn.PgConn().Conn()
+	if err := socket.SetReadDeadline(time.Now().Add(scanInterval)); err != nil {
+		return err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = socket.SetReadDeadline(time.Now()) })
+	_, err := o.conn.WaitForNotification(context.WithoutCancel(ctx))
+	stop()
+	if err != nil && !pgconn.Timeout(err) {
+		return err
+	}
+	return errors.Join(ctx.Err(), socket.SetReadDeadline(time.Time{}))
+}
+
+func (o *owner) scan(jobsCtx context.Context) error {
+	ctx, cancel := context.WithTimeout(jobsCtx, scanTimeout)
+	defer cancel()
+	for id := range o.locked {
+		if o.local(id) == nil {
+			if err := o.unlock(ctx, id); err != nil {
+				return err
+			}
+		}
+	}
+	open, err := o.conn.Q.ListOpenJobs(ctx)
+	if err != nil {
+		return err
+	}
+	for _, job := range open {
+		if run := o.local(job.ID); run != nil {
+			run.hear(job.CancelRequested, job.PauseRequested, job.CutoverRequested)
+			continue
+		}
+		if _, known := o.kinds[job.Kind]; !known || o.locked[job.ID] {
+			continue
+		}
+		row, taken, err := o.take(ctx, job)
+		if err != nil {
+			return err
+		}
+		if taken {
+			o.start(jobsCtx, row)
+		}
+	}
+	return nil
+}
+
+// take makes this console the job's owner, if it has none and nothing is ahead of it.
+func (o *owner) take(ctx context.Context, job queries.ListOpenJobsRow) (row queries.ShardhelmJob, taken bool, err error) {
+	if free, err := o.conn.Q.TryLock(ctx, jobLock(job.ID)); err != nil || !free {
+		return row, false, err
+	}
+	o.locked[job.ID] = true
+	if err := o.conn.Run(ctx, "BEGIN", cluster.TakeTurn(queueLock)); err != nil {
+		return row, false, err
+	}
+	var ahead []queries.ListJobsAheadRow
+	// A canceled job is let through, as it goes straight to its clean-up.
+	if State(job.State) == Queued && !job.CancelRequested {
+		if ahead, err = o.conn.Q.ListJobsAhead(ctx, job.ID); err != nil {
+			return row, false, err
+		}
+	}
+	if len(ahead) == 0 {
+		if row, err = o.conn.Q.TakeJob(ctx, job.ID); err != nil && !cluster.NoRows(err) {
+			return row, false, err
+		}
+		taken = err == nil
+	}
+	if err := o.conn.Run(ctx, "COMMIT"); err != nil || taken {
+		return row, err == nil, err
+	}
+	return row, false, o.unlock(ctx, job.ID)
+}
+
+func (o *owner) unlock(ctx context.Context, id int64) error {
+	delete(o.locked, id)
+	return o.conn.Q.Unlock(ctx, jobLock(id))
+}
+
+func (o *owner) start(ctx context.Context, row queries.ShardhelmJob) {
+	run := &Run{
+		ID: row.ID, Epoch: row.Epoch, Cluster: o.cluster, Log: o.log.With("job", row.ID, "kind", row.Kind),
+		runner: o.Runner, spec: row.Spec, checkpoint: row.Checkpoint, phase: row.Phase,
+	}
+	run.owned, run.disown = context.WithCancelCause(ctx)
+	run.wanted, run.cancel = context.WithCancelCause(run.owned)
+	if err := json.Unmarshal(row.Progress, &run.progress); err != nil {
+		run.Log.Warn("the job's progress is unreadable, and starts afresh", "error", err)
+	}
+	run.hear(row.CancelRequested, row.PauseRequested, row.CutoverRequested)
+	if row.Epoch > 1 {
+		run.Note("Resumed")
+	}
+	o.mu.Lock()
+	o.runs[row.ID] = run
+	o.mu.Unlock()
+
+	o.running.Go(func() {
+		run.execute(o.kinds[row.Kind], ending{state: State(row.Ending), message: row.Error})
+		run.disown(ErrDisowned)
+		o.mu.Lock()
+		delete(o.runs, row.ID)
+		o.mu.Unlock()
+		o.Changes.Raise()
+		_ = o.cluster.Queries.AnnounceJobs(ctx) // the next scan comes anyway
+	})
+}
+
+func (r *Runner) local(id int64) *Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.runs[id]
+}
+
+func jobLock(id int64) string { return fmt.Sprintf("job %d", id) }

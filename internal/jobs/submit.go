@@ -1,0 +1,65 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Submission is a request for a job.
+type Submission[T any] struct {
+	Kind, Title, By string
+	Spec            T
+	// The job starts once it can have all its claims.
+	Exclusive, Shared []string
+	// Sole refuses the job, rather than queueing it, if another of its kind has one of its exclusive claims.
+	Sole bool
+	// Record, if set, runs in the transaction that queues the job, and may complete the spec.
+	Record func(pgx.Tx, *T) error
+}
+
+// Submit queues a job and returns its number.
+func Submit[T any](ctx context.Context, r *Runner, s Submission[T]) (id int64, err error) {
+	err = r.cluster.Transact(ctx, func(tx pgx.Tx) error {
+		q := queries.New(tx)
+		if err := q.LockUntilCommit(ctx, queueLock); err != nil {
+			return err
+		}
+		if s.Sole {
+			if err := RefuseRivals(ctx, q, s.Kind, s.Exclusive); err != nil {
+				return err
+			}
+		}
+		if s.Record != nil {
+			if err := s.Record(tx, &s.Spec); err != nil {
+				return err
+			}
+		}
+		spec, err := json.Marshal(s.Spec)
+		if err != nil {
+			return err
+		}
+		id, err = q.InsertJob(ctx, queries.InsertJobParams{
+			Kind: s.Kind, Title: s.Title, CreatedBy: s.By, Spec: spec,
+			ExclusiveClaims: append([]string{}, s.Exclusive...), SharedClaims: append([]string{}, s.Shared...),
+		})
+		if err != nil {
+			return err
+		}
+		return q.AnnounceJobs(ctx)
+	})
+	return id, err
+}
+
+// RefuseRivals returns a refusal if an unfinished job of the kind has one of the claims.
+func RefuseRivals(ctx context.Context, q *queries.Queries, kind string, claims []string) error {
+	rivals, err := q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: kind, Claims: claims})
+	if err != nil || len(rivals) == 0 {
+		return err
+	}
+	return verdict.Problemf("job_in_progress", "Job %d, another %s, is already working on this. Wait for it or cancel it.", rivals[0], kind).Err()
+}

@@ -1,0 +1,153 @@
+package lockwait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	lastBackoff  = 3 * time.Second
+)
+
+// Policy says how patient a job is.
+type Policy struct {
+	// Timeout bounds all the lock waits of one attempt together.
+	Timeout time.Duration `json:"timeout"`
+	// RetryFor is how long after the first attempt another may still start.
+	RetryFor time.Duration `json:"retry_for"`
+}
+
+// Default is the policy of a request that names none.
+var Default = Policy{Timeout: 500 * time.Millisecond, RetryFor: 5 * time.Minute}
+
+// Attempt is one try.
+type Attempt struct {
+	*Watch
+	// First holds the locks that earlier attempts did not get, latest first. Taking
+	// them before all others keeps busy tables from starving the job in turn.
+	First []Lock
+}
+
+// GaveUpError says that the time for retries is over. Nothing of the work was committed.
+type GaveUpError struct {
+	Attempts int
+	Blockers []jobs.Wait
+	Last     error
+}
+
+func (e *GaveUpError) Error() string {
+	return fmt.Sprintf("gave up after %d attempts: %s", e.Attempts, reason(e.Last, e.Blockers))
+}
+
+// AgainError asks for another attempt, for a reason other than a lock.
+type AgainError struct{ Reason string }
+
+func (e *AgainError) Error() string { return e.Reason }
+
+// Retry runs try until it succeeds, fails for good, or the policy's time is up.
+// A try that fails must have let go of everything.
+func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.Context, Attempt) error) error {
+	var first []Lock
+	deadline, backoff := time.Now().Add(policy.RetryFor), firstBackoff
+	for number := 1; ; number++ {
+		watched, watch := Start(ctx, run, policy.Timeout)
+		err := try(watched, Attempt{Watch: watch, First: first})
+		if err != nil && watched.Err() != nil {
+			err = context.Cause(watched)
+		}
+		watch.Stop()
+		if err == nil || ctx.Err() != nil || !Passing(err) {
+			run.Update(func(p *jobs.Progress) { p.Attempt, p.Waits = 0, nil })
+			return err
+		}
+
+		blockers := watch.Blockers()
+		run.Update(func(p *jobs.Progress) {
+			p.Attempt, p.Waits = number+1, blockers
+			p.Replace(jobs.CellQueued, jobs.CellFailed)
+		})
+		if time.Now().After(deadline) {
+			return &GaveUpError{Attempts: number, Blockers: blockers, Last: err}
+		}
+		run.Note("Attempt %d let go: %s", number, reason(err, blockers))
+		run.Say("Attempt %d let go of everything, and another follows: %s.", number, reason(err, blockers))
+		if lock := watch.contested; lock.Mode != NoLock {
+			first = append([]Lock{lock}, slices.DeleteFunc(first, func(l Lock) bool { return l.Table == lock.Table })...)
+		}
+		if err := cluster.Pause(ctx, min(backoff/2+rand.N(backoff), time.Until(deadline))); err != nil {
+			return err
+		}
+		backoff = min(2*backoff, lastBackoff)
+	}
+}
+
+// Locked runs a transaction on one node under the policy.
+func Locked(ctx context.Context, run *jobs.Run, node cluster.Node, policy Policy, work func(context.Context, *cluster.Conn) error) error {
+	return Retry(ctx, run, policy, func(ctx context.Context, attempt Attempt) error {
+		return run.On(ctx, node, func(conn *cluster.Conn) error {
+			attempt.Add(conn)
+			if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(policy.Timeout)); err != nil {
+				return err
+			}
+			if err := work(ctx, conn); err != nil {
+				return err
+			}
+			return conn.Run(ctx, "COMMIT")
+		})
+	})
+}
+
+// Statements returns work for Locked that runs fixed statements.
+func Statements(statements ...string) func(context.Context, *cluster.Conn) error {
+	return func(ctx context.Context, conn *cluster.Conn) error { return conn.Run(ctx, statements...) }
+}
+
+// Passing reports whether another attempt could do better.
+func Passing(err error) bool {
+	if _, permanent := errors.AsType[*jobs.PermanentError](err); permanent {
+		return false
+	}
+	_, again := errors.AsType[*AgainError](err)
+	return again || isLockError(err) || cluster.Away(err) || cluster.HasCode(err, pgerrcode.SerializationFailure)
+}
+
+func isLockError(err error) bool {
+	return errors.Is(err, ErrTimeout) || cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected)
+}
+
+func reason(err error, blockers []jobs.Wait) string {
+	if !isLockError(err) || len(blockers) == 0 {
+		return cluster.Describe(err)
+	}
+	return "lock timeout, blocked by " + Describe(blockers)
+}
+
+// Describe names the first few blockers.
+func Describe(blockers []jobs.Wait) string {
+	var names []string
+	for _, b := range blockers[:min(len(blockers), 3)] {
+		name := fmt.Sprintf("process %d (role %s) on %s", b.PID, b.Role, b.Node)
+		if b.PID == 0 {
+			name = "a prepared transaction on " + b.Node
+		}
+		if origin, linked := strings.CutPrefix(b.Application, cluster.LinkSessionPrefix); linked {
+			name += ", for process " + origin + " on the coordinator"
+		}
+		if b.Relation != "" {
+			name += ", which holds " + b.Relation
+		}
+		names = append(names, name)
+	}
+	return strings.Join(slices.Compact(names), "; ")
+}

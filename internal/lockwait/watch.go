@@ -1,0 +1,203 @@
+// Package lockwait keeps a job from standing in an application's way: it
+// bounds all the lock waits of one attempt together, names the blockers, and
+// backs off between attempts.
+package lockwait
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const (
+	fastestPoll = 10 * time.Millisecond
+	slowestPoll = 100 * time.Millisecond
+	// silenceLimit is how long a node may leave our questions unanswered.
+	silenceLimit = 10 * time.Second
+	maxBlockers  = 20
+)
+
+// ErrTimeout ends an attempt that has used up its budget, or closes a deadlock.
+var ErrTimeout = errors.New("lock timeout")
+
+// Watch samples the lock waits of some connections.
+//
+// PostgreSQL's lock_timeout bounds each wait alone. Thirty shards that each
+// wait just under it would keep the router locked thirty times as long.
+type Watch struct {
+	run    *jobs.Run
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	budget time.Duration
+	polls  sync.WaitGroup
+
+	mu        sync.Mutex
+	pids      map[cluster.NodeID][]int32
+	links     []string
+	working   map[cluster.NodeID]map[int32][]jobs.Cell
+	waits     map[cluster.NodeID][]queries.ListWaitsRow
+	lastWaits []jobs.Wait
+	contested Lock
+	spent     time.Duration
+	charged   time.Time
+}
+
+// Lock is a lock on a table of the coordinator.
+type Lock struct {
+	// Table is its qualified name as SQL.
+	Table string
+	Mode  Mode
+}
+
+// Start returns a watch, and a context that it ends with ErrTimeout once the
+// waits add up to budget. With a budget of 0 it only shows them.
+func Start(ctx context.Context, run *jobs.Run, budget time.Duration) (context.Context, *Watch) {
+	w := &Watch{
+		run: run, budget: budget,
+		pids:    map[cluster.NodeID][]int32{},
+		working: map[cluster.NodeID]map[int32][]jobs.Cell{},
+		waits:   map[cluster.NodeID][]queries.ListWaitsRow{},
+	}
+	w.ctx, w.end = context.WithCancelCause(ctx)
+	return w.ctx, w
+}
+
+// Budget returns what all waits together may take.
+func (w *Watch) Budget() time.Duration { return w.budget }
+
+// Add watches a connection.
+func (w *Watch) Add(conn *cluster.Conn) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.watchNode(conn.Node)
+	w.pids[conn.Node.ID] = append(w.pids[conn.Node.ID], int32(conn.PgConn().PID()))
+}
+
+// AddLinks watches the sessions that a connection to the coordinator opens through routers.
+func (w *Watch) AddLinks(conn *cluster.Conn, workers []cluster.Node) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.links = append(w.links, cluster.LinkSessionPrefix+strconv.Itoa(int(conn.PgConn().PID())))
+	for _, node := range workers {
+		w.watchNode(node)
+	}
+}
+
+// Working says which placements a connection is busy with, so that they can be shown as blocked.
+func (w *Watch) Working(conn *cluster.Conn, cells []jobs.Cell) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.working[conn.Node.ID][int32(conn.PgConn().PID())] = cells
+}
+
+// Stop ends the watch and its context.
+func (w *Watch) Stop() {
+	w.end(context.Canceled)
+	w.polls.Wait()
+}
+
+// Blockers returns the sessions last seen in the way.
+func (w *Watch) Blockers() []jobs.Wait {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lastWaits
+}
+
+func (w *Watch) watchNode(node cluster.Node) {
+	if _, watched := w.working[node.ID]; !watched {
+		w.working[node.ID] = map[int32][]jobs.Cell{}
+		w.polls.Go(func() { w.poll(node) })
+	}
+}
+
+func (w *Watch) poll(node cluster.Node) {
+	interval := slowestPoll
+	if w.budget > 0 {
+		interval = min(max(w.budget/20, fastestPoll), slowestPoll)
+	}
+	for answered := time.Now(); cluster.Pause(w.ctx, interval) == nil; {
+		rows, err := w.sample(node)
+		switch {
+		case err == nil:
+			w.record(node, rows, time.Since(answered))
+			answered = time.Now()
+		case time.Since(answered) >= silenceLimit && cluster.Away(err):
+			w.end(node.Wrap(cluster.ErrUnresponsive))
+		}
+	}
+}
+
+func (w *Watch) sample(node cluster.Node) ([]queries.ListWaitsRow, error) {
+	w.mu.Lock()
+	params := queries.ListWaitsParams{Pids: append([]int32{}, w.pids[node.ID]...), LinkNames: append([]string{}, w.links...)}
+	w.mu.Unlock()
+	// Cancelling the query would cost the control pool a connection, so Stop first gives it a moment.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), silenceLimit)
+	defer cancel()
+	defer context.AfterFunc(w.ctx, func() { time.AfterFunc(slowestPoll, cancel) })()
+	return cluster.Ask(ctx, w.run.Cluster, node, func(q *queries.Queries) ([]queries.ListWaitsRow, error) {
+		return q.ListWaits(ctx, params)
+	})
+}
+
+func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(rows)+len(w.waits[node.ID]) == 0 {
+		return
+	}
+	w.waits[node.ID] = rows
+	w.show(node, rows)
+	if len(rows) == 0 || w.budget == 0 {
+		return
+	}
+	if first := rows[0]; node.ID == cluster.CoordinatorID && first.IsTable {
+		w.contested = Lock{Table: first.Relation, Mode: ParseMode(first.Mode)}
+	}
+	// Waits on several nodes at once count once.
+	w.spent += min(sinceLast, time.Since(w.charged), slowestPoll)
+	w.charged = time.Now()
+	// In a deadlock we give way at once, before the server picks the application as its victim.
+	if w.spent >= w.budget || slices.ContainsFunc(rows, func(r queries.ListWaitsRow) bool { return r.Deadlock }) {
+		w.end(ErrTimeout)
+	}
+}
+
+func (w *Watch) show(node cluster.Node, rows []queries.ListWaitsRow) {
+	var waits []jobs.Wait
+	for _, n := range w.run.Nodes {
+		for _, row := range w.waits[n.ID] {
+			waits = append(waits, jobs.Wait{
+				Node: n.Name, Relation: row.Relation, Mode: row.Mode, PID: row.BlockerPID, Role: row.BlockerRole,
+				Application: row.BlockerApplication, State: row.BlockerState, Query: row.BlockerQuery, Seconds: row.BlockerSeconds,
+			})
+		}
+	}
+	// The oldest blocker is the one to deal with.
+	slices.SortStableFunc(waits, func(a, b jobs.Wait) int { return int(1000 * (b.Seconds - a.Seconds)) })
+	waits = waits[:min(len(waits), maxBlockers)]
+	if len(waits) > 0 {
+		w.lastWaits = waits
+	}
+	w.run.Update(func(p *jobs.Progress) {
+		p.Waits = waits
+		for pid, cells := range w.working[node.ID] {
+			from, to := jobs.CellBlocked, jobs.CellRunning
+			if slices.ContainsFunc(rows, func(r queries.ListWaitsRow) bool { return r.PID == pid }) {
+				from, to = to, from
+			}
+			for _, cell := range cells {
+				if p.Tables[cell.Table].States[cell.Shard] == from {
+					p.Set(to, cell)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,147 @@
+// Package preflight checks, before any lock is taken, that each node has room
+// for a job: need against have, and the setting to raise.
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const measureTimeout = 5 * time.Second
+
+// Need is the least that a job must have on one node.
+type Need struct {
+	Node        cluster.Node
+	Connections int
+	Prepared    int
+	// Locks is the entries in the lock table that its largest transaction holds.
+	Locks int
+	// Slots is its replication slots, each with a WAL sender.
+	Slots int
+}
+
+// Check is one comparison of need against have.
+type Check struct {
+	Node    string `json:"node"`
+	What    string `json:"what"`
+	Setting string `json:"setting"`
+	Need    int    `json:"need"`
+	Have    int    `json:"have"`
+}
+
+// OK reports whether there is enough.
+func (c Check) OK() bool { return c.Need <= c.Have }
+
+// Report is what was measured.
+type Report struct {
+	Checks   []Check
+	Problems []verdict.Problem
+	// Connections and Prepared are the room that each node has for all of this cluster's jobs.
+	Connections, Prepared cluster.Counts
+	Headroom              map[cluster.NodeID]Headroom
+	// Unreachable is the error of a node that did not answer, if any.
+	Unreachable error
+}
+
+// Headroom is a node's limits, and what others than this cluster's jobs use of them.
+type Headroom queries.MeasureHeadroomRow
+
+// MeasureNode reads a node's headroom.
+func MeasureNode(ctx context.Context, c *cluster.Cluster, node cluster.Node) (Headroom, error) {
+	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
+	defer cancel()
+	row, err := cluster.Ask(ctx, c, node, func(q *queries.Queries) (queries.MeasureHeadroomRow, error) {
+		return q.MeasureHeadroom(ctx, c.JobPrefix())
+	})
+	return Headroom(row), err
+}
+
+// FreeConnections is what jobs may use, after a tenth is left to the application.
+func (h Headroom) FreeConnections() int {
+	reserve := max(2, h.MaxConnections/10)
+	return int(max(0, min(h.MaxConnections-h.ReservedConnections-h.OtherConnections-reserve, h.FreeUnderLimits)))
+}
+
+// FreePrepared is the prepared transactions that jobs may use.
+func (h Headroom) FreePrepared() int { return int(max(0, h.MaxPrepared-h.OtherPrepared)) }
+
+// LockTable is the size of the lock table.
+func (h Headroom) LockTable() int { return int(h.MaxLocks) * h.lockHolders() }
+
+func (h Headroom) lockHolders() int { return int(h.MaxBackends + h.MaxPrepared) }
+
+// Measure compares needs with what the nodes have now.
+func Measure(ctx context.Context, c *cluster.Cluster, needs []Need) Report {
+	headrooms, errs := make([]Headroom, len(needs)), make([]error, len(needs))
+	var measuring sync.WaitGroup
+	for i, need := range needs {
+		measuring.Go(func() { headrooms[i], errs[i] = MeasureNode(ctx, c, need.Node) })
+	}
+	measuring.Wait()
+
+	r := Report{Connections: cluster.Counts{}, Prepared: cluster.Counts{}, Headroom: map[cluster.NodeID]Headroom{}}
+	for i, need := range needs {
+		if errs[i] != nil {
+			r.Unreachable = errs[i]
+			r.Problems = append(r.Problems, verdict.Problemf("node_unreachable", "Cannot reach %s.", cluster.Describe(errs[i])))
+			continue
+		}
+		// Nodes that are databases of one server share its limits.
+		total, sharing := Need{Node: need.Node, Slots: need.Slots}, 0
+		for j, other := range needs {
+			if headrooms[j].ServerKey == headrooms[i].ServerKey {
+				total.Connections += other.Connections
+				total.Prepared += other.Prepared
+				total.Locks += other.Locks
+				sharing++
+			}
+		}
+		h := headrooms[i]
+		r.compare(total, h)
+		r.Headroom[need.Node.ID] = h
+		r.Connections[need.Node.ID] = need.Connections + (h.FreeConnections()-total.Connections)/sharing
+		r.Prepared[need.Node.ID] = need.Prepared + (h.FreePrepared()-total.Prepared)/sharing
+	}
+	return r
+}
+
+func (r *Report) compare(need Need, h Headroom) {
+	node := need.Node.Name
+	shortBy := func(c Check) int { return c.Need - c.Have }
+
+	c := Check{node, "connections", "max_connections", need.Connections, h.FreeConnections()}
+	r.add("connections", c, h.MaxConnections, int(h.MaxConnections)+2*shortBy(c)+5)
+	c = Check{node, "prepared transactions", "max_prepared_transactions", need.Prepared, h.FreePrepared()}
+	r.add("prepared_transactions", c, h.MaxPrepared, int(h.MaxPrepared)+cluster.DefaultMaxConnections)
+	c = Check{node, "lock table entries", "max_locks_per_transaction", need.Locks, h.LockTable()}
+	r.add("lock_table", c, h.MaxLocks, 2*need.Locks/h.lockHolders()+1)
+	c = Check{node, "replication slots", "max_replication_slots", need.Slots, int(h.MaxSlots - h.UsedSlots)}
+	r.add("replication_slots", c, h.MaxSlots, int(h.MaxSlots)+shortBy(c))
+	c = Check{node, "WAL senders", "max_wal_senders", need.Slots, int(h.MaxSenders - h.UsedSenders)}
+	r.add("wal_senders", c, h.MaxSenders, int(h.MaxSenders)+shortBy(c))
+
+	if need.Slots > 0 && h.WALLevel != "logical" {
+		r.Problems = append(r.Problems, verdict.Problemf("wal_level",
+			"%s has wal_level = %s, and streaming changes needs logical. Set it and restart the server.", node, h.WALLevel,
+		).WithAdminFix("ALTER SYSTEM SET wal_level = logical;"))
+	}
+}
+
+func (r *Report) add(code string, c Check, current int32, enough int) {
+	if c.Need == 0 {
+		return
+	}
+	r.Checks = append(r.Checks, c)
+	if !c.OK() {
+		r.Problems = append(r.Problems, verdict.Problemf(code,
+			"%s has too few free %s: need %d, have %d. Raise %s from %d to %d and restart the server.",
+			c.Node, c.What, c.Need, c.Have, c.Setting, current, enough,
+		).WithAdminFix(fmt.Sprintf("ALTER SYSTEM SET %s = %d;", c.Setting, enough)))
+	}
+}

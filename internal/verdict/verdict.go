@@ -1,0 +1,134 @@
+// Package verdict holds what a plan can say against a request: problems, which
+// stop it, and hazards, which the operator must accept by name.
+package verdict
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrNotFound marks a request for something that does not exist.
+var ErrNotFound = errors.New("not found")
+
+// AcceptAll accepts every hazard.
+const AcceptAll = "all"
+
+// Problem is a reason why a request cannot be carried out.
+type Problem struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// Fix is SQL that removes the problem, where there is any.
+	Fix string `json:"fix"`
+	// Field is the form field at fault, where one is.
+	Field string `json:"field,omitempty"`
+	// ByAdmin says that Fix is for an administrator's session, not for a schema change.
+	ByAdmin bool `json:"by_admin,omitempty"`
+}
+
+// Problemf builds a problem from its code and message.
+func Problemf(code, format string, args ...any) Problem {
+	return Problem{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// WithFix adds SQL that can run as a schema change.
+func (p Problem) WithFix(sql string) Problem {
+	p.Fix = sql
+	return p
+}
+
+// WithAdminFix adds SQL that an administrator must run.
+func (p Problem) WithAdminFix(sql string) Problem {
+	p.Fix, p.ByAdmin = sql, true
+	return p
+}
+
+// At names the form field that the problem concerns.
+func (p Problem) At(field string) Problem {
+	p.Field = field
+	return p
+}
+
+// Err returns a refusal for this one problem.
+func (p Problem) Err() error { return Refuse(p) }
+
+// Hazard is a consequence that the operator must accept before a job starts.
+type Hazard struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// Safer is SQL that reaches the same end without the hazard, where there is any.
+	Safer string `json:"safer,omitempty"`
+}
+
+// Verdict is the part that every plan has.
+type Verdict struct {
+	Problems []Problem `json:"problems"`
+	Hazards  []Hazard  `json:"hazards"`
+}
+
+// New returns a verdict whose lists are empty rather than null in JSON.
+func New() Verdict { return Verdict{Problems: []Problem{}, Hazards: []Hazard{}} }
+
+// Absorb moves a refusal's problems into the verdict, and returns any other error.
+func (v *Verdict) Absorb(err error) error {
+	if refusal, ok := errors.AsType[*RefusedError](err); ok {
+		v.Problems = append(v.Problems, refusal.Problems...)
+		return nil
+	}
+	return err
+}
+
+// Permit returns nil if there is no problem and every hazard is accepted.
+func (v Verdict) Permit(accepted []string) error {
+	if err := Refuse(v.Problems...); err != nil {
+		return err
+	}
+	if slices.Contains(accepted, AcceptAll) {
+		return nil
+	}
+	open := slices.DeleteFunc(slices.Clone(v.Hazards), func(h Hazard) bool {
+		return slices.Contains(accepted, h.Code)
+	})
+	if len(open) > 0 {
+		return &UnacceptedError{Hazards: open}
+	}
+	return nil
+}
+
+// RefusedError reports problems. Nothing was changed.
+type RefusedError struct{ Problems []Problem }
+
+// Refuse returns a *RefusedError, or nil if there are no problems.
+func Refuse(problems ...Problem) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return &RefusedError{Problems: problems}
+}
+
+func (e *RefusedError) Error() string {
+	messages := make([]string, len(e.Problems))
+	for i, p := range e.Problems {
+		messages[i] = p.Message
+	}
+	return strings.Join(messages, " ")
+}
+
+// UnacceptedError reports hazards that the operator has yet to accept.
+type UnacceptedError struct{ Hazards []Hazard }
+
+func (e *UnacceptedError) Error() string {
+	return "hazards are not accepted: " + strings.Join(Codes(e.Hazards), ", ")
+}
+
+// Codes lists the distinct codes of hazards, in order of first appearance.
+func Codes(hazards []Hazard) []string {
+	var codes []string
+	for _, h := range hazards {
+		if !slices.Contains(codes, h.Code) {
+			codes = append(codes, h.Code)
+		}
+	}
+	return codes
+}

@@ -1,0 +1,27 @@
+-- name: FindDefaultGroup :one
+SELECT id FROM shardhelm.groups WHERE is_default AND key_type = $1 AND shard_count = $2;
+
+-- name: HoldGroup :one
+-- Keeps the group from being removed until the transaction ends.
+SELECT id FROM shardhelm.groups WHERE id = $1 FOR KEY SHARE;
+
+-- name: InsertGroup :one
+INSERT INTO shardhelm.groups (key_type, shard_count, is_default) VALUES ($1, $2, $3) RETURNING id;
+
+-- name: InsertPlacements :exec
+INSERT INTO shardhelm.placements (group_id, shard_index, worker_id)
+SELECT @group_id::integer, i - 1, (@worker_ids::integer[])[i]
+FROM generate_subscripts(@worker_ids::integer[], 1) AS i;
+
+-- name: GetGroup :one
+SELECT g.*, ARRAY(
+    SELECT p.worker_id FROM shardhelm.placements p WHERE p.group_id = g.id ORDER BY p.shard_index
+)::integer[] AS worker_ids
+FROM shardhelm.groups g WHERE g.id = $1;
+
+-- name: LockGroup :exec
+SELECT FROM shardhelm.groups WHERE id = $1 FOR UPDATE;
+
+-- name: DeleteGroupIfEmpty :exec
+DELETE FROM shardhelm.groups g
+WHERE g.id = $1 AND NOT EXISTS (SELECT FROM shardhelm.tables t WHERE t.group_id = g.id);

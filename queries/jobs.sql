@@ -1,0 +1,83 @@
+-- name: InsertJob :one
+INSERT INTO shardhelm.jobs (kind, title, created_by, spec, exclusive_claims, shared_claims)
+VALUES ($1, $2, $3, $4, $5, $6) RETURNING id;
+
+-- name: FindRivalJobs :many
+SELECT id FROM shardhelm.jobs
+WHERE ended_at IS NULL AND kind = $1 AND exclusive_claims && @claims::text[] ORDER BY id;
+
+-- name: ListOpenJobs :many
+SELECT id, kind, state, cancel_requested, pause_requested, cutover_requested
+FROM shardhelm.jobs WHERE ended_at IS NULL ORDER BY id;
+
+-- name: ListJobsAhead :many
+-- Started jobs hold their claims. Of queued jobs that want the same thing exclusively, the older goes first.
+SELECT other.id, other.title
+FROM shardhelm.jobs me JOIN shardhelm.jobs other ON other.id <> me.id AND other.ended_at IS NULL
+WHERE me.id = $1 AND CASE
+    WHEN other.state = 'queued' THEN other.id < me.id AND other.exclusive_claims && me.exclusive_claims
+    ELSE other.exclusive_claims && (me.exclusive_claims || me.shared_claims) OR other.shared_claims && me.exclusive_claims
+END
+ORDER BY other.id;
+
+-- name: TakeJob :one
+UPDATE shardhelm.jobs
+SET epoch = epoch + 1,
+    state = CASE state WHEN 'queued' THEN 'running' ELSE state END,
+    started_at = coalesce(started_at, now())
+WHERE id = $1 AND ended_at IS NULL
+RETURNING *;
+
+-- name: GetJob :one
+SELECT id, kind, title, created_by, state, phase, ending, error, progress,
+       cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
+FROM shardhelm.jobs WHERE id = $1;
+
+-- name: ListJobs :many
+SELECT id, kind, title, created_by, state, phase, ending, error, (progress - 'tables' - 'timeline' - 'steps')::jsonb AS progress,
+       cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
+FROM shardhelm.jobs
+WHERE (@before::bigint = 0 OR id < @before::bigint)
+  AND (@claim::text = '' OR @claim::text = ANY (exclusive_claims))
+ORDER BY id DESC LIMIT @max_rows;
+
+-- name: GetJobEpoch :one
+SELECT epoch FROM shardhelm.jobs WHERE id = $1;
+
+-- name: HoldJobEpoch :one
+SELECT epoch FROM shardhelm.jobs WHERE id = $1 FOR SHARE;
+
+-- name: SaveJobStatus :execrows
+UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5 WHERE id = $1 AND epoch = $2 AND ended_at IS NULL;
+
+-- name: SaveJobCheckpoint :execrows
+UPDATE shardhelm.jobs SET checkpoint = $3 WHERE id = $1 AND epoch = $2;
+
+-- name: SaveJobEnding :execrows
+UPDATE shardhelm.jobs SET ending = $3, error = $4 WHERE id = $1 AND epoch = $2;
+
+-- name: ReleaseSharedClaim :execrows
+UPDATE shardhelm.jobs SET shared_claims = array_remove(shared_claims, @claim::text) WHERE id = $1 AND epoch = $2;
+
+-- name: WithdrawCutoverRequest :execrows
+UPDATE shardhelm.jobs SET cutover_requested = false WHERE id = $1 AND epoch = $2;
+
+-- name: EndJob :execrows
+UPDATE shardhelm.jobs SET state = $3, progress = $4, ended_at = now() WHERE id = $1 AND epoch = $2;
+
+-- name: RequestCancel :exec
+UPDATE shardhelm.jobs SET cancel_requested = true WHERE id = $1 AND ended_at IS NULL;
+
+-- name: RequestPause :exec
+UPDATE shardhelm.jobs SET pause_requested = $2 WHERE id = $1 AND ended_at IS NULL;
+
+-- name: RequestCutover :exec
+UPDATE shardhelm.jobs SET cutover_requested = true WHERE id = $1 AND ended_at IS NULL;
+
+-- name: RequeueJob :exec
+UPDATE shardhelm.jobs
+SET state = 'queued', phase = '', ending = '', error = '', ended_at = NULL, cancel_requested = false, pause_requested = false
+WHERE id = $1 AND state IN ('failed', 'canceled');
+
+-- name: AnnounceJobs :exec
+SELECT pg_notify('shardhelm_jobs', '');

@@ -1,0 +1,142 @@
+-- The cluster's metadata, held by the coordinator.
+
+-- +goose Up
+CREATE TABLE shardhelm.workers (
+    id           integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name         text    NOT NULL UNIQUE,
+    url          text    NOT NULL,
+    -- host:port at which routers reach the worker; empty if it is the one in url.
+    link_address text    NOT NULL,
+    active       boolean NOT NULL DEFAULT false
+);
+
+-- Numbers the application's schemas, so that hidden schemas are never named from user text.
+CREATE TABLE shardhelm.schemas (
+    id   integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text    NOT NULL UNIQUE
+);
+
+CREATE TABLE shardhelm.groups (
+    id          integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    key_type    text    NOT NULL,
+    shard_count integer NOT NULL CHECK (shard_count > 0),
+    is_default  boolean NOT NULL
+);
+CREATE UNIQUE INDEX ON shardhelm.groups (key_type, shard_count) WHERE is_default;
+
+CREATE TABLE shardhelm.placements (
+    group_id    integer NOT NULL REFERENCES shardhelm.groups ON DELETE CASCADE,
+    shard_index integer NOT NULL,
+    worker_id   integer NOT NULL REFERENCES shardhelm.workers,
+    PRIMARY KEY (group_id, shard_index)
+);
+
+CREATE TABLE shardhelm.jobs (
+    id                bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    kind              text        NOT NULL,
+    title             text        NOT NULL,
+    created_by        text        NOT NULL,
+    spec              jsonb       NOT NULL,
+    exclusive_claims  text[]      NOT NULL,
+    shared_claims     text[]      NOT NULL,
+    state             text        NOT NULL DEFAULT 'queued',
+    phase             text        NOT NULL DEFAULT '',
+    epoch             bigint      NOT NULL DEFAULT 0,
+    checkpoint        jsonb       NOT NULL DEFAULT '{}',
+    progress          jsonb       NOT NULL DEFAULT '{}',
+    -- The state in which the job will end once it has cleaned up; empty while it goes forward.
+    ending            text        NOT NULL DEFAULT '',
+    error             text        NOT NULL DEFAULT '',
+    cancel_requested  boolean     NOT NULL DEFAULT false,
+    pause_requested   boolean     NOT NULL DEFAULT false,
+    cutover_requested boolean     NOT NULL DEFAULT false,
+    created_at        timestamptz NOT NULL DEFAULT now(),
+    started_at        timestamptz,
+    ended_at          timestamptz
+);
+CREATE INDEX ON shardhelm.jobs (id) WHERE ended_at IS NULL;
+
+CREATE TABLE shardhelm.tables (
+    id         integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    schema_id  integer NOT NULL REFERENCES shardhelm.schemas,
+    name       text    NOT NULL,
+    group_id   integer NOT NULL REFERENCES shardhelm.groups,
+    key_column text    NOT NULL,
+    job_id     bigint  NOT NULL REFERENCES shardhelm.jobs,
+    -- Null until cutover. A regclass, unlike an oid, survives a dump and restore.
+    router     regclass,
+    old_table  regclass,
+    UNIQUE (schema_id, name)
+);
+
+-- The types, functions, extensions and schemas that every worker has a copy of.
+CREATE TABLE shardhelm.shared_objects (
+    kind     text NOT NULL,
+    identity text NOT NULL,
+    PRIMARY KEY (kind, identity)
+);
+
+-- A step writes its row in its own transaction, so the row says whether it committed.
+-- No foreign key: a prepared transaction must not hold a lock on its job.
+CREATE TABLE shardhelm.committed_steps (
+    job_id bigint NOT NULL,
+    step   text   NOT NULL,
+    PRIMARY KEY (job_id, step)
+);
+
+-- A row is the decision to commit. It stays until every node has confirmed.
+CREATE TABLE shardhelm.commit_records (
+    attempt  text      PRIMARY KEY,
+    job_id   bigint    NOT NULL,
+    node_ids integer[] NOT NULL
+);
+
+CREATE TABLE shardhelm.applied_files (
+    name       text        PRIMARY KEY,
+    checksum   text        NOT NULL,
+    job_id     bigint      NOT NULL,
+    applied_at timestamptz NOT NULL DEFAULT now()
+);
+
+-- Sign-in links and browser sign-ins, by the SHA-256 of their secret.
+CREATE TABLE shardhelm.sign_ins (
+    secret_hash bytea       PRIMARY KEY,
+    kind        text        NOT NULL,
+    name        text        NOT NULL,
+    expires_at  timestamptz NOT NULL
+);
+
+-- The event triggers that call this are made at start, where the console's role may make them.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.fence() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    touched text;
+BEGIN
+    IF current_setting('shardhelm.console', true) = 'on' OR to_regclass('shardhelm.shared_objects') IS NULL THEN
+        RETURN;
+    END IF;
+    IF TG_EVENT = 'sql_drop' THEN
+        SELECT d.object_identity INTO touched FROM pg_event_trigger_dropped_objects() d
+        WHERE d.classid = 'pg_class'::regclass AND d.objid IN (SELECT router::oid FROM shardhelm.tables)
+           OR starts_with(d.schema_name, 'shardhelm_template_') OR starts_with(d.schema_name, 'shardhelm_route')
+           OR d.object_type = 'index' AND EXISTS (
+                SELECT FROM shardhelm.schemas s WHERE s.name = d.schema_name
+                AND to_regclass(format('shardhelm_template_%s.%I', s.id, d.object_name)) IS NOT NULL);
+    ELSE
+        SELECT c.object_identity INTO touched FROM pg_event_trigger_ddl_commands() c
+        LEFT JOIN pg_index i ON c.classid = 'pg_class'::regclass AND i.indexrelid = c.objid
+        LEFT JOIN pg_constraint k ON c.classid = 'pg_constraint'::regclass AND k.oid = c.objid
+        LEFT JOIN pg_policy p ON c.classid = 'pg_policy'::regclass AND p.oid = c.objid
+        WHERE c.command_tag <> 'COMMENT' AND (
+              c.classid IN ('pg_class'::regclass, 'pg_constraint'::regclass, 'pg_policy'::regclass)
+              AND coalesce(i.indrelid, k.conrelid, p.polrelid, c.objid) IN (SELECT router::oid FROM shardhelm.tables)
+           OR (c.object_type, c.object_identity) IN (SELECT kind, identity FROM shardhelm.shared_objects WHERE kind <> 'schema'));
+    END IF;
+    IF touched IS NOT NULL THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('%s is distributed by Shardhelm, and this statement would not reach the workers', touched),
+            HINT = 'Run it as a schema change in the Shardhelm console, or with "shardhelm apply".';
+    END IF;
+END $$;
+-- +goose StatementEnd

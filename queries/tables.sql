@@ -1,0 +1,44 @@
+-- name: NumberSchema :one
+WITH known AS (
+    SELECT s.id FROM shardhelm.schemas s WHERE s.name = @name::text
+), added AS (
+    INSERT INTO shardhelm.schemas (name) SELECT @name::text WHERE NOT EXISTS (SELECT FROM known)
+    ON CONFLICT (name) DO UPDATE SET name = excluded.name
+    RETURNING id
+)
+SELECT id FROM known UNION ALL SELECT id FROM added;
+
+-- name: RenameSchema :exec
+WITH moved_aside AS (
+    UPDATE shardhelm.schemas s SET name = 'shardhelm_former_' || s.id WHERE s.name = @new_name::text RETURNING 1
+)
+UPDATE shardhelm.schemas s SET name = @new_name::text
+WHERE s.name = @old_name::text AND (SELECT count(*) FROM moved_aside) >= 0;
+
+-- name: ListTables :many
+SELECT t.id, t.schema_id, s.name AS schema_name, t.name, t.group_id, t.key_column, t.job_id,
+       g.key_type, g.shard_count,
+       coalesce(t.router::oid, 0)::oid AS router_oid,
+       coalesce(old_schema.nspname, '')::text AS old_schema,
+       coalesce(old_table.relname, '')::text AS old_name
+FROM shardhelm.tables t
+JOIN shardhelm.schemas s ON s.id = t.schema_id
+JOIN shardhelm.groups g ON g.id = t.group_id
+LEFT JOIN pg_catalog.pg_class old_table ON old_table.oid = t.old_table
+LEFT JOIN pg_catalog.pg_namespace old_schema ON old_schema.oid = old_table.relnamespace
+ORDER BY s.name, t.name;
+
+-- name: InsertTable :exec
+INSERT INTO shardhelm.tables (schema_id, name, group_id, key_column, job_id) VALUES ($1, $2, $3, $4, $5);
+
+-- name: ActivateTable :exec
+UPDATE shardhelm.tables SET router = (@router::text)::regclass, old_table = (@old_table::oid)::regclass WHERE id = @id;
+
+-- name: UpdateTable :exec
+UPDATE shardhelm.tables SET schema_id = $2, name = $3, key_column = $4 WHERE id = $1;
+
+-- name: ForgetOldTable :exec
+UPDATE shardhelm.tables SET old_table = NULL WHERE id = $1;
+
+-- name: DeleteTable :exec
+DELETE FROM shardhelm.tables WHERE id = $1;
