@@ -64,6 +64,9 @@ SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS ki
        (coalesce(c.reloptions, '{}') || ARRAY(
            SELECT 'toast.' || o FROM pg_catalog.pg_class toast, unnest(toast.reloptions) AS o WHERE toast.oid = c.reltoastrelid
        ))::text[] AS options,
+       coalesce(pg_get_partkeydef(c.oid), '')::text AS partition_key,
+       coalesce(pg_get_expr(c.relpartbound, c.oid), '')::text AS partition_bound,
+       coalesce((SELECT i.inhparent FROM pg_catalog.pg_inherits i WHERE i.inhrelid = c.oid AND c.relispartition), 0)::oid AS parent_oid,
        coalesce(obj_description(c.oid, 'pg_class'), '')::text AS comment
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = $1::oid
@@ -85,6 +88,9 @@ type DescribeTableRow struct {
 	HasGrants       bool
 	AccessMethod    string
 	Options         []string
+	PartitionKey    string
+	PartitionBound  string
+	ParentOID       uint32
 	Comment         string
 }
 
@@ -107,6 +113,9 @@ func (q *Queries) DescribeTable(ctx context.Context, oid uint32) (DescribeTableR
 		&i.HasGrants,
 		&i.AccessMethod,
 		&i.Options,
+		&i.PartitionKey,
+		&i.PartitionBound,
+		&i.ParentOID,
 		&i.Comment,
 	)
 	return i, err
@@ -355,6 +364,7 @@ const listConstraints = `-- name: ListConstraints :many
 SELECT k.oid::oid AS oid, k.conname::text AS name, k.contype::text AS kind,
        pg_get_constraintdef(k.oid)::text AS definition,
        k.convalidated::boolean AS valid, k.condeferrable::boolean AS is_deferrable, k.connoinherit::boolean AS no_inherit,
+       (k.conparentid <> 0 OR k.coninhcount > 0)::boolean AS inherited,
        (CASE WHEN k.contype <> 'f' THEN k.conindid ELSE 0 END)::oid AS index_oid,
        ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = k.conrelid AND a.attnum = k.conkey[i]), '')
              FROM generate_subscripts(k.conkey, 1) AS i ORDER BY i)::text[] AS columns,
@@ -373,6 +383,8 @@ FROM pg_catalog.pg_constraint k
 LEFT JOIN pg_catalog.pg_class rc ON rc.oid = k.confrelid
 LEFT JOIN pg_catalog.pg_namespace rn ON rn.oid = rc.relnamespace
 WHERE k.conrelid = $1::oid AND k.contype IN ('c', 'p', 'u', 'x', 'f')
+  -- A foreign key onto a partitioned table has one more row for each partition.
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid AND whole.conrelid = k.conrelid)
 ORDER BY k.oid
 `
 
@@ -384,6 +396,7 @@ type ListConstraintsRow struct {
 	Valid             bool
 	IsDeferrable      bool
 	NoInherit         bool
+	Inherited         bool
 	IndexOID          uint32
 	Columns           []string
 	Operators         []string
@@ -415,6 +428,7 @@ func (q *Queries) ListConstraints(ctx context.Context, oid uint32) ([]ListConstr
 			&i.Valid,
 			&i.IsDeferrable,
 			&i.NoInherit,
+			&i.Inherited,
 			&i.IndexOID,
 			&i.Columns,
 			&i.Operators,
@@ -457,7 +471,7 @@ JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobji
 LEFT JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid AND w.rulename = '_RETURN'
 LEFT JOIN pg_catalog.pg_class v ON v.oid = w.ev_class
 LEFT JOIN pg_catalog.pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
-WHERE c.oid = $1::oid AND d.deptype <> 'i' AND k.conrelid IS DISTINCT FROM c.oid
+WHERE c.oid = $1::oid AND d.deptype <> 'i' AND k.conrelid IS DISTINCT FROM c.oid AND coalesce(k.conparentid, 0) = 0
   AND d.classid <> 'pg_publication_rel'::regclass
   AND NOT (d.classid = 'pg_class'::regclass AND d.deptype = 'a')
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits i WHERE d.classid = 'pg_class'::regclass AND i.inhrelid = d.objid AND i.inhparent = c.oid)
@@ -554,7 +568,7 @@ func (q *Queries) ListGrants(ctx context.Context, oid uint32) ([]ListGrantsRow, 
 const listIndexes = `-- name: ListIndexes :many
 SELECT i.indexrelid::oid AS oid, ic.relname::text AS name, i.indisunique::boolean AS is_unique,
        i.indisvalid::boolean AS valid, i.indimmediate::boolean AS immediate,
-       (i.indpred IS NOT NULL)::boolean AS partial,
+       (i.indpred IS NOT NULL)::boolean AS partial, ic.relispartition::boolean AS inherited,
        substr(pg_get_indexdef(i.indexrelid), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
            CASE WHEN i.indisunique THEN 'UNIQUE ' END, ic.relname,
            CASE WHEN ic.relkind = 'I' THEN 'ONLY ' END, i.indrelid::regclass)))::text AS body,
@@ -575,6 +589,7 @@ type ListIndexesRow struct {
 	Valid     bool
 	Immediate bool
 	Partial   bool
+	Inherited bool
 	Body      string
 	Columns   []string
 	Comment   string
@@ -596,6 +611,7 @@ func (q *Queries) ListIndexes(ctx context.Context, oid uint32) ([]ListIndexesRow
 			&i.Valid,
 			&i.Immediate,
 			&i.Partial,
+			&i.Inherited,
 			&i.Body,
 			&i.Columns,
 			&i.Comment,
@@ -672,6 +688,31 @@ func (q *Queries) ListOwnedSequences(ctx context.Context, oid uint32) ([]ListOwn
 	return items, nil
 }
 
+const listPartitions = `-- name: ListPartitions :many
+SELECT i.inhrelid::oid FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class c ON c.oid = i.inhrelid
+WHERE i.inhparent = $1::oid AND c.relispartition ORDER BY c.relname
+`
+
+func (q *Queries) ListPartitions(ctx context.Context, oid uint32) ([]uint32, error) {
+	rows, err := q.db.Query(ctx, listPartitions, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []uint32
+	for rows.Next() {
+		var i_inhrelid uint32
+		if err := rows.Scan(&i_inhrelid); err != nil {
+			return nil, err
+		}
+		items = append(items, i_inhrelid)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listPublications = `-- name: ListPublications :many
 SELECT p.pubname::text AS name, EXISTS (
     SELECT FROM pg_catalog.pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = c.oid
@@ -717,7 +758,7 @@ SELECT g.tgname::text AS name, pg_get_triggerdef(g.oid)::text AS definition, (g.
        (p.prosrc ILIKE '%tg\_table\_schema%' OR p.prosrc ILIKE '%tg\_relid%')::boolean AS reads_own_location,
        coalesce(obj_description(g.oid, 'pg_trigger'), '')::text AS comment
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
-WHERE g.tgrelid = $1::oid AND NOT g.tgisinternal AND NOT starts_with(g.tgname, 'shardhelm_')
+WHERE g.tgrelid = $1::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND NOT starts_with(g.tgname, 'shardhelm_')
 ORDER BY g.tgname
 `
 

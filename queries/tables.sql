@@ -16,23 +16,26 @@ UPDATE shardhelm.schemas s SET name = @new_name::text
 WHERE s.name = @old_name::text AND (SELECT count(*) FROM moved_aside) >= 0;
 
 -- name: ListTables :many
-SELECT t.id, t.schema_id, s.name AS schema_name, t.name, t.group_id, t.key_column, t.job_id,
-       g.key_type, g.shard_count,
+SELECT t.id, t.schema_id, s.name AS schema_name, t.name, coalesce(t.group_id, 0)::integer AS group_id, t.key_column, t.job_id,
+       coalesce(t.parent_id, 0)::integer AS parent_id, t.partitioned,
+       coalesce(g.key_type, '')::text AS key_type, coalesce(g.shard_count, 0)::integer AS shard_count,
        coalesce(t.router::oid, 0)::oid AS router_oid,
        coalesce(old_schema.nspname, '')::text AS old_schema,
        coalesce(old_table.relname, '')::text AS old_name
 FROM shardhelm.tables t
 JOIN shardhelm.schemas s ON s.id = t.schema_id
-JOIN shardhelm.groups g ON g.id = t.group_id
+LEFT JOIN shardhelm.groups g ON g.id = t.group_id
 LEFT JOIN pg_catalog.pg_class old_table ON old_table.oid = t.old_table
 LEFT JOIN pg_catalog.pg_namespace old_schema ON old_schema.oid = old_table.relnamespace
 ORDER BY s.name, t.name;
 
--- name: InsertTable :exec
-INSERT INTO shardhelm.tables (schema_id, name, group_id, key_column, job_id) VALUES ($1, $2, $3, $4, $5);
+-- name: InsertTable :one
+INSERT INTO shardhelm.tables (schema_id, name, group_id, key_column, job_id, parent_id, partitioned)
+VALUES (@schema_id, @name, nullif(@group_id::integer, 0), @key_column, @job_id, nullif(@parent_id::integer, 0), @partitioned)
+RETURNING id;
 
 -- name: ActivateTable :exec
-UPDATE shardhelm.tables SET router = (@router::text)::regclass, old_table = (@old_table::oid)::regclass WHERE id = @id;
+UPDATE shardhelm.tables SET router = (@router::text)::regclass, old_table = nullif(@old_table::oid, 0)::regclass WHERE id = @id;
 
 -- name: UpdateTable :exec
 UPDATE shardhelm.tables SET schema_id = $2, name = $3, key_column = $4 WHERE id = $1;

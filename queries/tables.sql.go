@@ -10,7 +10,7 @@ import (
 )
 
 const activateTable = `-- name: ActivateTable :exec
-UPDATE shardhelm.tables SET router = ($1::text)::regclass, old_table = ($2::oid)::regclass WHERE id = $3
+UPDATE shardhelm.tables SET router = ($1::text)::regclass, old_table = nullif($2::oid, 0)::regclass WHERE id = $3
 `
 
 type ActivateTableParams struct {
@@ -42,56 +42,67 @@ func (q *Queries) ForgetOldTable(ctx context.Context, id int32) error {
 	return err
 }
 
-const insertTable = `-- name: InsertTable :exec
-INSERT INTO shardhelm.tables (schema_id, name, group_id, key_column, job_id) VALUES ($1, $2, $3, $4, $5)
+const insertTable = `-- name: InsertTable :one
+INSERT INTO shardhelm.tables (schema_id, name, group_id, key_column, job_id, parent_id, partitioned)
+VALUES ($1, $2, nullif($3::integer, 0), $4, $5, nullif($6::integer, 0), $7)
+RETURNING id
 `
 
 type InsertTableParams struct {
-	SchemaID  int32
-	Name      string
-	GroupID   int32
-	KeyColumn string
-	JobID     int64
+	SchemaID    int32
+	Name        string
+	GroupID     int32
+	KeyColumn   string
+	JobID       int64
+	ParentID    int32
+	Partitioned bool
 }
 
-func (q *Queries) InsertTable(ctx context.Context, arg InsertTableParams) error {
-	_, err := q.db.Exec(ctx, insertTable,
+func (q *Queries) InsertTable(ctx context.Context, arg InsertTableParams) (int32, error) {
+	row := q.db.QueryRow(ctx, insertTable,
 		arg.SchemaID,
 		arg.Name,
 		arg.GroupID,
 		arg.KeyColumn,
 		arg.JobID,
+		arg.ParentID,
+		arg.Partitioned,
 	)
-	return err
+	var id int32
+	err := row.Scan(&id)
+	return id, err
 }
 
 const listTables = `-- name: ListTables :many
-SELECT t.id, t.schema_id, s.name AS schema_name, t.name, t.group_id, t.key_column, t.job_id,
-       g.key_type, g.shard_count,
+SELECT t.id, t.schema_id, s.name AS schema_name, t.name, coalesce(t.group_id, 0)::integer AS group_id, t.key_column, t.job_id,
+       coalesce(t.parent_id, 0)::integer AS parent_id, t.partitioned,
+       coalesce(g.key_type, '')::text AS key_type, coalesce(g.shard_count, 0)::integer AS shard_count,
        coalesce(t.router::oid, 0)::oid AS router_oid,
        coalesce(old_schema.nspname, '')::text AS old_schema,
        coalesce(old_table.relname, '')::text AS old_name
 FROM shardhelm.tables t
 JOIN shardhelm.schemas s ON s.id = t.schema_id
-JOIN shardhelm.groups g ON g.id = t.group_id
+LEFT JOIN shardhelm.groups g ON g.id = t.group_id
 LEFT JOIN pg_catalog.pg_class old_table ON old_table.oid = t.old_table
 LEFT JOIN pg_catalog.pg_namespace old_schema ON old_schema.oid = old_table.relnamespace
 ORDER BY s.name, t.name
 `
 
 type ListTablesRow struct {
-	ID         int32
-	SchemaID   int32
-	SchemaName string
-	Name       string
-	GroupID    int32
-	KeyColumn  string
-	JobID      int64
-	KeyType    string
-	ShardCount int32
-	RouterOID  uint32
-	OldSchema  string
-	OldName    string
+	ID          int32
+	SchemaID    int32
+	SchemaName  string
+	Name        string
+	GroupID     int32
+	KeyColumn   string
+	JobID       int64
+	ParentID    int32
+	Partitioned bool
+	KeyType     string
+	ShardCount  int32
+	RouterOID   uint32
+	OldSchema   string
+	OldName     string
 }
 
 func (q *Queries) ListTables(ctx context.Context) ([]ListTablesRow, error) {
@@ -111,6 +122,8 @@ func (q *Queries) ListTables(ctx context.Context) ([]ListTablesRow, error) {
 			&i.GroupID,
 			&i.KeyColumn,
 			&i.JobID,
+			&i.ParentID,
+			&i.Partitioned,
 			&i.KeyType,
 			&i.ShardCount,
 			&i.RouterOID,

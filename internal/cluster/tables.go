@@ -13,10 +13,15 @@ type Table struct {
 	ID       int32
 	Name     sqltext.Name
 	SchemaID int32
-	GroupID  int32
-	Key      string
-	KeyType  shardkey.Type
-	Shards   int
+	// GroupID is 0 for a reference table, which has no key and no shards either.
+	GroupID int32
+	Key     string
+	KeyType shardkey.Type
+	Shards  int
+	// ParentID is the partitioned table that this one is a partition of, or 0.
+	ParentID int32
+	// Partitioned says that the rows are in this table's partitions, each a Table of its own.
+	Partitioned bool
 	// JobID is the job that distributes, or distributed, the table.
 	JobID int64
 	// Router is the router's OID, and 0 before cutover.
@@ -27,6 +32,9 @@ type Table struct {
 
 // Active reports whether the table has been cut over.
 func (t Table) Active() bool { return t.Router != 0 }
+
+// Reference reports whether the table is copied whole to every worker.
+func (t Table) Reference() bool { return t.GroupID == 0 }
 
 // HasOld reports whether the table from before cutover is still kept.
 func (t Table) HasOld() bool { return t.Old.Name != "" }
@@ -40,16 +48,18 @@ func LoadTables(ctx context.Context, q *queries.Queries) (Tables, error) {
 	tables := make(Tables, len(rows))
 	for i, row := range rows {
 		tables[i] = Table{
-			ID:       row.ID,
-			Name:     sqltext.Name{Schema: row.SchemaName, Name: row.Name},
-			SchemaID: row.SchemaID,
-			GroupID:  row.GroupID,
-			Key:      row.KeyColumn,
-			KeyType:  shardkey.Type(row.KeyType),
-			Shards:   int(row.ShardCount),
-			JobID:    row.JobID,
-			Router:   row.RouterOID,
-			Old:      sqltext.Name{Schema: row.OldSchema, Name: row.OldName},
+			ID:          row.ID,
+			Name:        sqltext.Name{Schema: row.SchemaName, Name: row.Name},
+			SchemaID:    row.SchemaID,
+			GroupID:     row.GroupID,
+			Key:         row.KeyColumn,
+			KeyType:     shardkey.Type(row.KeyType),
+			Shards:      int(row.ShardCount),
+			ParentID:    row.ParentID,
+			Partitioned: row.Partitioned,
+			JobID:       row.JobID,
+			Router:      row.RouterOID,
+			Old:         sqltext.Name{Schema: row.OldSchema, Name: row.OldName},
 		}
 	}
 	return tables, err

@@ -60,8 +60,13 @@ CREATE TABLE shardhelm.tables (
     id         integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     schema_id  integer NOT NULL REFERENCES shardhelm.schemas,
     name       text    NOT NULL,
-    group_id   integer NOT NULL REFERENCES shardhelm.groups,
+    -- A reference table has no group and no key, and is its own router.
+    group_id   integer REFERENCES shardhelm.groups,
     key_column text    NOT NULL,
+    -- The partitioned table that this one is a partition of.
+    parent_id  integer REFERENCES shardhelm.tables ON DELETE SET NULL,
+    -- A partitioned table holds no rows itself, so its router has no foreign partitions.
+    partitioned boolean NOT NULL DEFAULT false,
     job_id     bigint  NOT NULL REFERENCES shardhelm.jobs,
     -- Null until cutover. A regclass, unlike an oid, survives a dump and restore.
     router     regclass,
@@ -131,12 +136,32 @@ BEGIN
         WHERE c.command_tag <> 'COMMENT' AND (
               c.classid IN ('pg_class'::regclass, 'pg_constraint'::regclass, 'pg_policy'::regclass)
               AND coalesce(i.indrelid, k.conrelid, p.polrelid, c.objid) IN (SELECT router::oid FROM shardhelm.tables)
-           OR (c.object_type, c.object_identity) IN (SELECT kind, identity FROM shardhelm.shared_objects WHERE kind <> 'schema'));
+           OR c.object_identity IN (SELECT identity FROM shardhelm.shared_objects WHERE kind <> 'schema'));
     END IF;
     IF touched IS NOT NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = format('%s is distributed by Shardhelm, and this statement would not reach the workers', touched),
             HINT = 'Run it as a schema change in the Shardhelm console, or with "shardhelm apply".';
     END IF;
+END $$;
+-- +goose StatementEnd
+
+-- Lets every link send the shared extensions' functions and operators to its worker.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.ship_extensions() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    wanted text := coalesce((SELECT string_agg(identity, ',' ORDER BY identity) FROM shardhelm.shared_objects WHERE kind = 'extension'), '');
+    link record;
+BEGIN
+    FOR link IN
+        SELECT srvname, (SELECT option_value FROM pg_options_to_table(srvoptions) WHERE option_name = 'extensions') AS shipped
+        FROM pg_foreign_server WHERE starts_with(srvname, 'shardhelm_worker_')
+    LOOP
+        IF coalesce(link.shipped, '') <> wanted THEN
+            EXECUTE format('ALTER SERVER %I OPTIONS (%s extensions %L)',
+                           link.srvname, CASE WHEN link.shipped IS NULL THEN 'ADD' ELSE 'SET' END, wanted);
+        END IF;
+    END LOOP;
 END $$;
 -- +goose StatementEnd

@@ -97,3 +97,57 @@ EXCEPTION WHEN dependent_objects_still_exist THEN
     RETURN;
 END $$;
 -- +goose StatementEnd
+
+-- The OID that a shared object has on this node, or null.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.find_object(kind text, identity text) RETURNS oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE kind
+        WHEN 'type' THEN to_regtype(identity)::oid
+        WHEN 'function' THEN to_regprocedure(identity)::oid
+        WHEN 'schema' THEN to_regnamespace(identity)::oid
+        WHEN 'collation' THEN to_regcollation(identity)::oid
+        WHEN 'extension' THEN (SELECT oid FROM pg_extension WHERE quote_ident(extname) = identity)
+    END;
+EXCEPTION WHEN undefined_object OR invalid_schema_name THEN
+    RETURN NULL;
+END $$;
+-- +goose StatementEnd
+
+-- The shared objects that Shardhelm created on this node, and so may remove.
+CREATE TABLE shardhelm.copies (
+    kind     text NOT NULL,
+    identity text NOT NULL,
+    PRIMARY KEY (kind, identity)
+);
+
+-- Creates a shared object, unless the node has one of that name.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.make_copy(kind text, identity text, statements text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET check_function_bodies = off AS $$
+DECLARE
+    statement text;
+BEGIN
+    IF shardhelm.find_object(kind, identity) IS NULL THEN
+        FOREACH statement IN ARRAY statements LOOP
+            EXECUTE statement;
+        END LOOP;
+        INSERT INTO shardhelm.copies VALUES (kind, identity) ON CONFLICT DO NOTHING;
+    END IF;
+END $$;
+-- +goose StatementEnd
+
+-- Removes a shared object that Shardhelm created, unless something else has come to need it.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.drop_copy(copy_kind text, copy_identity text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    DELETE FROM shardhelm.copies WHERE kind = copy_kind AND identity = copy_identity;
+    IF FOUND AND shardhelm.find_object(copy_kind, copy_identity) IS NOT NULL THEN
+        EXECUTE format('DROP %s %s', copy_kind, copy_identity);
+    END IF;
+EXCEPTION WHEN dependent_objects_still_exist THEN
+    RETURN;
+END $$;
+-- +goose StatementEnd

@@ -1,0 +1,123 @@
+package layout
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+var firings = map[string]string{"D": "DISABLE", "R": "ENABLE REPLICA", "A": "ENABLE ALWAYS"}
+
+// Triggers gives a table def's triggers.
+func Triggers(table sqltext.Name, def catalog.Table) []string {
+	var statements []string
+	for _, t := range def.Triggers {
+		name := sqltext.Ident(t.Name)
+		head, tail, _ := strings.Cut(t.Definition, " ON "+t.TableText+" ")
+		statements = append(statements, head+" ON "+table.String()+" "+tail)
+		if firing, unusual := firings[t.Firing]; unusual {
+			statements = append(statements, "ALTER TABLE "+table.String()+" "+firing+" TRIGGER "+name)
+		}
+		statements = append(statements, comment("TRIGGER "+name+" ON "+table.String(), t.Comment)...)
+	}
+	return statements
+}
+
+// Comments gives a table and its columns def's comments.
+func Comments(table sqltext.Name, def catalog.Table) []string {
+	statements := comment("TABLE "+table.String(), def.Comment)
+	for _, c := range def.Columns {
+		statements = append(statements, comment("COLUMN "+table.String()+"."+sqltext.Ident(c.Name), c.Comment)...)
+	}
+	return statements
+}
+
+// PartComments gives a table's constraints and indexes def's comments. A router's mirrors bring their own.
+func PartComments(table sqltext.Name, def catalog.Table) []string {
+	var statements []string
+	for _, c := range def.Constraints {
+		statements = append(statements, comment("CONSTRAINT "+sqltext.Ident(c.Name)+" ON "+table.String(), c.Comment)...)
+	}
+	for _, index := range def.Indexes {
+		if index.Valid {
+			statements = append(statements, comment("INDEX "+table.Sibling(index.Name).String(), index.Comment)...)
+		}
+	}
+	return statements
+}
+
+func comment(object, text string) []string {
+	if text == "" {
+		return nil
+	}
+	return []string{"COMMENT ON " + object + " IS " + sqltext.Literal(text)}
+}
+
+// Privileges are those on a table or a sequence.
+type Privileges struct {
+	// Explicit is false while the owner has everything and nobody else anything.
+	Explicit bool
+	Grants   []catalog.Grant
+}
+
+// Regrant replaces the privileges that a new table or sequence has with the wanted ones.
+func Regrant(relation sqltext.Name, owner string, have, want Privileges) []string {
+	var statements, grantees []string
+	if have.Explicit || want.Explicit {
+		grantees = []string{sqltext.Ident(owner)}
+	}
+	for _, g := range have.Grants {
+		grantees = append(grantees, grantee(g))
+	}
+	if len(grantees) > 0 {
+		statements = append(statements, "REVOKE ALL ON "+relation.String()+" FROM "+strings.Join(slices.Compact(grantees), ", "))
+	}
+	if have.Explicit && !want.Explicit {
+		statements = append(statements, "GRANT ALL ON "+relation.String()+" TO "+sqltext.Ident(owner))
+	}
+	// The owner goes first, as it does in any table's privileges.
+	grants := slices.Clone(want.Grants)
+	slices.SortStableFunc(grants, func(a, b catalog.Grant) int { return rank(a, owner) - rank(b, owner) })
+	for _, g := range grants {
+		grant := "GRANT " + g.Privilege
+		if g.ColumnName != "" {
+			grant += " (" + sqltext.Ident(g.ColumnName) + ")"
+		}
+		grant += " ON " + relation.String() + " TO " + grantee(g)
+		if g.Grantable {
+			grant += " WITH GRANT OPTION"
+		}
+		statements = append(statements, grant)
+	}
+	return statements
+}
+
+func rank(g catalog.Grant, owner string) int {
+	if g.Grantee == owner {
+		return 0
+	}
+	return 1
+}
+
+func grantee(g catalog.Grant) string {
+	if g.Grantee == "" {
+		return "PUBLIC"
+	}
+	return sqltext.Ident(g.Grantee)
+}
+
+// ReplaceView defines a view again, so that it reads whatever now has the names in its query.
+func ReplaceView(view catalog.View) string {
+	replace := "CREATE OR REPLACE VIEW " + view.Name.String()
+	if len(view.Options) > 0 {
+		replace += " WITH (" + sqltext.Options(view.Options) + ")"
+	}
+	return replace + " AS " + strings.TrimSuffix(view.Query, ";")
+}
+
+// LockView locks a view exclusively. LOCK would also take every table that it reads.
+func LockView(view catalog.View) string {
+	return "ALTER VIEW " + view.Name.String() + " OWNER TO " + sqltext.Ident(view.Owner)
+}

@@ -1,0 +1,63 @@
+package layout
+
+import (
+	"fmt"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// CreateShard creates an empty shard with def's columns, and lets the link use it.
+// It takes the group's turn for granted.
+func CreateShard(t cluster.Table, def catalog.Table, index int, linkRole string) []string {
+	shard := Shard(t, index)
+	var statements []string
+	if !t.Reference() {
+		statements = OpenShardSchema(t, index, linkRole)
+	}
+	statements = append(statements, createTable(shard, def, bare)...)
+	return append(statements, "GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON "+shard.String()+" TO "+sqltext.Ident(linkRole))
+}
+
+// OpenShardSchema creates the schema of one shard if it is missing, and lets the link look into it.
+func OpenShardSchema(t cluster.Table, index int, linkRole string) []string {
+	schema := Shard(t, index).Schema
+	return []string{CreateSchema(schema), "GRANT USAGE ON SCHEMA " + sqltext.Ident(schema) + " TO " + sqltext.Ident(linkRole)}
+}
+
+// CompleteShard is Complete for a shard, which also gets the hash check.
+func CompleteShard(t cluster.Table, def catalog.Table, index int) []string {
+	var checks []string
+	// A partition inherits its parent's check.
+	if !t.Reference() && t.ParentID == 0 {
+		checks = []string{"ADD CONSTRAINT " + HashCheck + " CHECK (" + HashCondition(t, index) + ")"}
+	}
+	return complete(Shard(t, index), def, checks)
+}
+
+// HashCondition is true of the rows that belong on one shard.
+func HashCondition(t cluster.Table, index int) string {
+	return fmt.Sprintf("%s = %d", t.KeyType.Expression(sqltext.Ident(t.Key), t.Shards), index)
+}
+
+// DropShard drops a shard, foreign keys onto it, and its schema if that is left empty.
+// It takes the group's turn for granted.
+func DropShard(t cluster.Table, index int) []string {
+	shard := Shard(t, index)
+	statements := []string{"DROP TABLE IF EXISTS " + shard.String() + " CASCADE"}
+	if t.Reference() {
+		return statements
+	}
+	return append(statements, DropSchemaIfEmpty(shard.Schema))
+}
+
+// Guard makes a shard refuse snapshots that do not see the named marker.
+func Guard(shard sqltext.Name, marker string) string {
+	return "SELECT shardhelm.guard(" + shard.Regclass() + ", " + sqltext.Literal(marker) + ")"
+}
+
+// GuardNow makes a shard refuse snapshots that do not see the calling transaction.
+func GuardNow(shard sqltext.Name) string {
+	return "SELECT shardhelm.guard_now(" + shard.Regclass() + ")"
+}

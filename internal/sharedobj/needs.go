@@ -1,0 +1,114 @@
+package sharedobj
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// walk collects objects, each after all that it needs.
+type walk struct {
+	q     *queries.Queries
+	seen  map[address]bool
+	order []Object
+}
+
+func newWalk(q *queries.Queries) *walk { return &walk{q: q, seen: map[address]bool{}} }
+
+// Needed returns the objects that shards of the given tables need, each after
+// all that it needs itself. One that cannot be copied is a refusal.
+func Needed(ctx context.Context, q *queries.Queries, tables ...uint32) ([]Object, error) {
+	w := newWalk(q)
+	err := w.tables(ctx, tables)
+	return w.order, err
+}
+
+// Recorded returns the objects that every worker has, each after all that it needs.
+func Recorded(ctx context.Context, q *queries.Queries) ([]Object, error) {
+	known, err := load(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	w := newWalk(q)
+	for _, o := range sorted(known) {
+		if err := w.add(ctx, o); err != nil {
+			return nil, err
+		}
+	}
+	return w.order, nil
+}
+
+// Copy returns the statements that create, on a worker, those of the objects that it lacks.
+func Copy(objects []Object) []string {
+	statements := make([]string, len(objects))
+	for i, o := range objects {
+		statements[i] = o.makeCopy()
+	}
+	return statements
+}
+
+// Remove returns the statements that take back what Copy created.
+func Remove(objects []Object) []string {
+	var statements []string
+	for _, o := range slices.Backward(objects) {
+		statements = append(statements, o.dropCopy())
+	}
+	return statements
+}
+
+func (w *walk) tables(ctx context.Context, tables []uint32) error {
+	v := verdict.New()
+	for _, oid := range tables {
+		if err := v.Absorb(w.needsOf(ctx, address{"pg_class", oid})); err != nil {
+			return err
+		}
+	}
+	return verdict.Refuse(v.Problems...)
+}
+
+func (w *walk) add(ctx context.Context, o Object) error {
+	if w.seen[o.address()] {
+		return nil
+	}
+	w.seen[o.address()] = true
+	if err := w.needsOf(ctx, o.address()); err != nil {
+		delete(w.seen, o.address())
+		return err
+	}
+	w.order = append(w.order, o)
+	return nil
+}
+
+func (w *walk) needsOf(ctx context.Context, of address) error {
+	needs, err := w.q.ListNeeds(ctx, queries.ListNeedsParams{Catalog: of.catalog, OID: of.oid})
+	if err != nil {
+		return err
+	}
+	needs = slices.DeleteFunc(needs, func(n queries.ListNeedsRow) bool { return w.seen[address{n.Catalog, n.OID}] })
+	addresses := make([]address, len(needs))
+	for i, need := range needs {
+		addresses[i] = address{need.Catalog, need.OID}
+	}
+	found, err := describe(ctx, w.q, addresses)
+	if err != nil {
+		return err
+	}
+	v := verdict.New()
+	for i, need := range needs {
+		err := verdict.Problemf("shared_object", "Shards would need %s, which cannot be copied to workers: only enum, domain, "+
+			"composite and range types, collations, extensions, and functions that name no table can.", need.Description).Err()
+		if o, shared := found[addresses[i]]; shared && o.copyable() {
+			err = w.add(ctx, o)
+		}
+		if _, refused := errors.AsType[*verdict.RefusedError](err); refused && need.Guessed {
+			continue
+		}
+		if err := v.Absorb(err); err != nil {
+			return err
+		}
+	}
+	return verdict.Refuse(v.Problems...)
+}
