@@ -1,0 +1,124 @@
+package enroll
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const probePhase = "probe the link"
+
+// Start checks a database and queues the job that makes it a worker.
+func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
+	plan, err := s.Plan(ctx, request)
+	if err != nil {
+		return 0, err
+	}
+	if err := plan.Permit(nil); err != nil {
+		return 0, err
+	}
+	node, err := cluster.Candidate(request.Name, request.URL, request.LinkAddress)
+	if err != nil {
+		return 0, err
+	}
+	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
+		Kind: AddKind, Title: "Add " + request.Name, By: request.By,
+		Exclusive: []string{jobs.SharedObjectsClaim},
+		Record: func(tx pgx.Tx, spec *spec) (err error) {
+			if spec.Node, err = node.Record(ctx, tx); cluster.HasCode(err, pgerrcode.UniqueViolation) {
+				return nameTaken(request.Name).Err()
+			}
+			return err
+		},
+	})
+}
+
+// additionCheckpoint keeps a job that never got to the database from cleaning it.
+type additionCheckpoint struct {
+	Touched bool `json:"touched"`
+}
+
+func openAddition(_ context.Context, run *jobs.Run) (jobs.Work, error) {
+	w, err := openWorker(run)
+	return jobs.Work{
+		Phases: []jobs.Phase{
+			{Name: "install", Run: impatient(w.install)},
+			{Name: "link", Run: impatient(w.createLink)},
+			{Name: probePhase, Run: impatient(w.probeLink)},
+			{Name: "activate", Run: w.activate, Final: true},
+		},
+		Undo: w.undoAddition,
+	}, err
+}
+
+// impatient fails where a job would wait for a node to come back: someone is waiting for the answer.
+func impatient(phase func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := phase(ctx); err != nil {
+			return &jobs.PermanentError{Err: err}
+		}
+		return nil
+	}
+}
+
+// worker is the subject of a job.
+type worker struct {
+	run  *jobs.Run
+	node cluster.Node
+}
+
+func openWorker(run *jobs.Run) (worker, error) {
+	s, err := jobs.Spec[spec](run)
+	return worker{run: run, node: run.Nodes.Get(s.Node)}, err
+}
+
+func (w worker) identity() cluster.Identity {
+	return cluster.Identity{Cluster: w.run.Cluster.ID, Node: w.node.ID}
+}
+
+func (w worker) install(ctx context.Context) error {
+	w.run.Say("Creating Shardhelm's schema on %s.", w.node)
+	if err := jobs.Save(ctx, w.run, additionCheckpoint{Touched: true}); err != nil {
+		return err
+	}
+	return w.run.On(ctx, w.node, func(conn *cluster.Conn) error {
+		former, found, err := cluster.ReadIdentity(ctx, conn)
+		if err == nil && found && hasLeft(former, w.run.Cluster, w.run.Nodes) {
+			err = clean(ctx, conn, w.run.Cluster, former)
+		}
+		if err != nil {
+			return err
+		}
+		if err := w.node.Migrate(ctx); err != nil {
+			return err
+		}
+		claimed, err := conn.Q.ClaimIdentity(ctx, queries.ClaimIdentityParams{ClusterID: w.run.Cluster.ID, NodeID: int32(w.node.ID)})
+		if err == nil && (cluster.Identity{Cluster: claimed.ClusterID, Node: cluster.NodeID(claimed.NodeID)}) != w.identity() {
+			return errors.New("the database became a node under another name meanwhile")
+		}
+		return err
+	})
+}
+
+func (w worker) activate(ctx context.Context) error {
+	return w.run.Cluster.Queries.ActivateWorker(ctx, int32(w.node.ID))
+}
+
+func (w worker) undoAddition(ctx context.Context) error {
+	checkpoint, err := jobs.Checkpoint[additionCheckpoint](w.run)
+	if err != nil {
+		return err
+	}
+	if checkpoint.Touched {
+		if err := w.dismantle(ctx); err != nil {
+			return err
+		}
+	}
+	return w.forget(ctx)
+}

@@ -1,0 +1,119 @@
+package enroll
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Remove queues the job that takes a worker without shards out of the cluster.
+func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
+	nodes, err := s.cluster.Nodes(ctx)
+	if err != nil {
+		return 0, err
+	}
+	index := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == name })
+	if index < 0 {
+		return 0, fmt.Errorf("node %q: %w", name, verdict.ErrNotFound)
+	}
+	node := nodes[index]
+	if node.ID == cluster.CoordinatorID {
+		return 0, verdict.Problemf("is_coordinator", "The coordinator cannot be removed.").Err()
+	}
+	if err := refuseIfUsed(ctx, s.cluster.Queries, node); err != nil {
+		return 0, err
+	}
+	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
+		Kind: RemoveKind, Title: "Remove " + name, By: by, Spec: spec{Node: node.ID},
+		Exclusive: []string{jobs.SharedObjectsClaim},
+	})
+}
+
+func refuseIfUsed(ctx context.Context, q *queries.Queries, node cluster.Node) error {
+	tables, err := q.ListTablesOnWorker(ctx, int32(node.ID))
+	if err != nil || len(tables) == 0 {
+		return err
+	}
+	const named = 5
+	var names []string
+	for _, table := range tables[:min(len(tables), named)] {
+		names = append(names, sqltext.Name{Schema: table.SchemaName, Name: table.Name}.String())
+	}
+	if len(tables) > named {
+		names = append(names, fmt.Sprintf("%d more", len(tables)-named))
+	}
+	return verdict.Problemf("holds_shards", "%s cannot be removed: it holds shards of %s.", node, strings.Join(names, ", ")).Err()
+}
+
+func openRemoval(_ context.Context, run *jobs.Run) (jobs.Work, error) {
+	w, err := openWorker(run)
+	return jobs.Work{
+		Phases: []jobs.Phase{
+			{Name: "retire", Run: w.retire},
+			{Name: "clean", Run: w.dismantle, Final: true},
+			{Name: "forget", Run: w.forget, Final: true},
+		},
+		Undo: w.activate,
+	}, err
+}
+
+// retire looks for shards again, since the job may have been queued behind a distribution.
+func (w worker) retire(ctx context.Context) error {
+	return w.run.Cluster.Transact(ctx, func(tx pgx.Tx) error {
+		q := queries.New(tx)
+		if err := q.LockWorker(ctx, int32(w.node.ID)); err != nil {
+			return err
+		}
+		if err := refuseIfUsed(ctx, q, w.node); err != nil {
+			return err
+		}
+		return q.DeactivateWorker(ctx, int32(w.node.ID))
+	})
+}
+
+// dismantle removes the link and our objects on the worker. A worker that is
+// gone for good must still be removable, so one that fails keeps its objects.
+func (w worker) dismantle(ctx context.Context) error {
+	err := w.run.On(ctx, w.run.Cluster.Coordinator(), func(conn *cluster.Conn) error { return conn.Run(ctx, dropLink(w.node.ID)) })
+	if err != nil {
+		return err
+	}
+	err = w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return clean(ctx, conn, w.run.Cluster, w.identity()) })
+	if err != nil && ctx.Err() == nil {
+		w.run.Note("Schema shardhelm and role %s may be left on %s", w.run.Cluster.LinkRole(w.node.ID), cluster.Describe(err))
+		return nil
+	}
+	return err
+}
+
+// clean removes what was made for one identity, and leaves a database that has another alone.
+func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours cluster.Identity) error {
+	identity, found, err := cluster.ReadIdentity(ctx, conn)
+	if err != nil || found && identity != ours {
+		return err
+	}
+	role := c.LinkRole(ours.Node)
+	exists, err := conn.Q.RoleExists(ctx, role)
+	if err != nil {
+		return err
+	}
+	statements := []string{"SET lock_timeout = '10s'", "DROP SCHEMA IF EXISTS shardhelm CASCADE"}
+	if exists {
+		statements = append(statements, "DROP OWNED BY "+role, "DROP ROLE "+role)
+	}
+	return conn.Run(ctx, statements...)
+}
+
+func (w worker) forget(ctx context.Context) error {
+	defer w.run.Cluster.Forget(w.node)
+	return w.run.Cluster.Queries.DeleteWorker(ctx, int32(w.node.ID))
+}
