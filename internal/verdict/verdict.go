@@ -12,6 +12,9 @@ import (
 // ErrNotFound marks a request for something that does not exist.
 var ErrNotFound = errors.New("not found")
 
+// ErrTooLarge marks input over a stated limit.
+var ErrTooLarge = errors.New("too large")
+
 // AcceptAll accepts every hazard.
 const AcceptAll = "all"
 

@@ -1,0 +1,36 @@
+// Package handlers holds one file per page: each reads a form, calls the core
+// and renders the answer, as a page or as JSON. It has no SQL and no rules.
+package handlers
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/enroll"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+// Console holds what the handlers call.
+type Console struct {
+	Log     *slog.Logger
+	Cluster *cluster.Cluster
+	Runner  *jobs.Runner
+	Auth    *auth.Service
+
+	// The kinds of job.
+	Enroll *enroll.Service
+}
+
+// Handler answers a request, or returns an error before it has written anything.
+type Handler func(http.ResponseWriter, *http.Request) error
+
+// Handle turns a handler's errors into answers.
+func (c *Console) Handle(handler Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if err := handler(w, r); err != nil {
+			c.fail(w, r, err)
+		}
+	}
+}

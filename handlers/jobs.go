@@ -1,0 +1,96 @@
+package handlers
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/views"
+)
+
+const (
+	jobsPerPage = 50
+	longestWait = time.Hour
+)
+
+// jobList is a page of jobs, newest first.
+type jobList struct {
+	Jobs []jobs.Job `json:"jobs"`
+	// Before, if not 0, asks for the next page.
+	Before int64 `json:"before,omitempty"`
+}
+
+// Jobs lists jobs, newest first.
+func (c *Console) Jobs(w http.ResponseWriter, r *http.Request) error {
+	f, err := readForm(r)
+	if err != nil {
+		return err
+	}
+	before := int64(f.integer("before", 0, 0, math.MaxInt))
+	if err := f.err(); err != nil {
+		return err
+	}
+	found, err := c.Runner.List(r.Context(), jobs.Filter{Before: before, Limit: jobsPerPage + 1})
+	if err != nil {
+		return err
+	}
+	list := jobList{Jobs: found}
+	if len(found) > jobsPerPage {
+		list = jobList{Jobs: found[:jobsPerPage], Before: found[jobsPerPage-1].ID}
+	}
+	return sendJSON(w, http.StatusOK, list)
+}
+
+// Job shows a job, after waiting for it if asked to.
+func (c *Console) Job(w http.ResponseWriter, r *http.Request) error {
+	id, err := jobID(pathValue(r, "id"))
+	if err != nil {
+		return err
+	}
+	f, err := readForm(r)
+	if err != nil {
+		return err
+	}
+	wait := f.duration("wait", 0, 0, longestWait)
+	if err := f.err(); err != nil {
+		return err
+	}
+	job, err := c.Runner.Await(r.Context(), id, wait)
+	if err != nil {
+		return err
+	}
+	return sendJSON(w, http.StatusOK, job)
+}
+
+// AskJob cancels, pauses, resumes or cuts over.
+func (c *Console) AskJob(w http.ResponseWriter, r *http.Request) error {
+	id, err := jobID(pathValue(r, "id"))
+	if err != nil {
+		return err
+	}
+	action := jobs.Action(pathValue(r, "action"))
+	if !slices.Contains([]jobs.Action{jobs.Cancel, jobs.Pause, jobs.Resume, jobs.CutOver}, action) {
+		return fmt.Errorf("action %q: %w", action, verdict.ErrNotFound)
+	}
+	if err := c.Runner.Ask(r.Context(), id, action); err != nil {
+		return err
+	}
+	job, err := c.Runner.Get(r.Context(), id)
+	if err != nil {
+		return err
+	}
+	return done(w, r, job, views.JobPath(id))
+}
+
+func jobID(text string) (int64, error) {
+	id, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("job %q: %w", text, verdict.ErrNotFound)
+	}
+	return id, nil
+}

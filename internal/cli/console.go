@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardhelm/shardhelm/handlers"
+	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/enroll"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/web"
+)
+
+const defaultAddress = "127.0.0.1:8080"
+
+// consoleSettings are the flags of every command that runs a console.
+type consoleSettings struct {
+	address        string
+	maxConnections int
+	logJSON        bool
+	logLevel       slog.Level
+}
+
+func consoleFlags(cmd *cobra.Command) *consoleSettings {
+	var s consoleSettings
+	flags := cmd.Flags()
+	flags.StringVar(&s.address, "listen", defaultAddress, "`address` to serve the console on")
+	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
+	flags.BoolVar(&s.logJSON, "log-json", false, "write the log as JSON")
+	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	return &s
+}
+
+// listen checks the settings and takes the address, before anything is changed.
+func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
+	if s.maxConnections < 1 {
+		return nil, errors.New("--max-connections must be at least 1")
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	return listener, nil
+}
+
+func (s *consoleSettings) logger(env Env) *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logJSON {
+		return slog.New(slog.NewJSONHandler(env.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(env.Stderr, options))
+}
+
+// console is the whole product, wired together.
+type console struct {
+	*handlers.Console
+	env      Env
+	listener net.Listener
+	// services run until their context ends.
+	services []func(context.Context)
+}
+
+func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener net.Listener) *console {
+	log := settings.logger(env)
+	runner := jobs.NewRunner(c, log)
+	h := &handlers.Console{
+		Log:     log,
+		Cluster: c,
+		Runner:  runner,
+		Auth:    auth.New(c.Queries, env.Getenv(tokenVariable)),
+	}
+
+	// The kinds of job.
+	h.Enroll = enroll.New(c, runner)
+
+	return &console{Console: h, env: env, listener: listener, services: []func(context.Context){runner.Run}}
+}
+
+// run starts the services, calls ready, and serves until ctx ends.
+func (c *console) run(ctx context.Context, ready func(context.Context) error) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, service := range c.services {
+		running.Go(func() { service(ctx) })
+	}
+	if err := ready(ctx); err != nil {
+		return err
+	}
+	return web.Serve(ctx, c.listener, c.Console)
+}
+
+// url returns where a browser on this machine finds the console.
+func (c *console) url() string {
+	address := c.listener.Addr().String()
+	if host, port, err := net.SplitHostPort(address); err == nil && net.ParseIP(host).IsUnspecified() {
+		address = net.JoinHostPort("localhost", port)
+	}
+	return "http://" + address
+}
+
+func (c *console) printLink(ctx context.Context, lifetime time.Duration) error {
+	key, err := c.Auth.NewLink(ctx, lifetime)
+	if err != nil {
+		return fmt.Errorf("make a sign-in link: %w", err)
+	}
+	fmt.Fprintf(c.env.Stdout, "Sign in:     %s/sign-in?key=%s\n", c.url(), key)
+	return nil
+}
+
+// printReady is the last line of a start, which scripts can wait for.
+func (c *console) printReady() { fmt.Fprintf(c.env.Stdout, "Ready at %s\n", c.url()) }

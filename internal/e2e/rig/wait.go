@@ -1,0 +1,68 @@
+package rig
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/fault"
+)
+
+// Patience is how long anything may take before a test gives up on it.
+const Patience = 2 * time.Minute
+
+// Eventually waits for a condition that nothing announces.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.After(Patience)
+	ticker := time.NewTicker(20 * time.Millisecond)
+	defer ticker.Stop()
+	for !holds() {
+		select {
+		case <-deadline:
+			t.Fatalf("gave up waiting for: %s", what)
+		case <-ticker.C:
+		}
+	}
+}
+
+// Trap holds a job at a fault point.
+type Trap struct {
+	t                 testing.TB
+	point             fault.Point
+	reached, released chan struct{}
+	// Release lets the job go on. So does canceling it, or stopping its console.
+	Release func()
+}
+
+// Trap holds the next job of this console that reaches a point, once.
+func (c *Console) Trap(point fault.Point) *Trap {
+	trap := &Trap{t: c.t, point: point, reached: make(chan struct{}), released: make(chan struct{})}
+	trap.Release = sync.OnceFunc(func() { close(trap.released) })
+	c.traps.Store(point, trap)
+	return trap
+}
+
+// Wait returns once a job is in the trap.
+func (trap *Trap) Wait() {
+	trap.t.Helper()
+	select {
+	case <-trap.reached:
+	case <-time.After(Patience):
+		trap.t.Fatalf("no job reached the point %q", trap.point)
+	}
+}
+
+// spring is the fault hook of a console that runs until stopped is closed.
+func (c *Console) spring(ctx context.Context, point fault.Point, stopped <-chan struct{}) {
+	set, _ := c.traps.LoadAndDelete(point)
+	if trap, ok := set.(*Trap); ok {
+		close(trap.reached)
+		select {
+		case <-trap.released:
+		case <-ctx.Done():
+		case <-stopped:
+		}
+	}
+}

@@ -1,0 +1,53 @@
+// Applies what the websocket sends to a page whose <main> names a topic in data-live.
+// A message holds changed fragments of the page, and one letter per placement, each by element id.
+
+const topic = document.querySelector("main").dataset.live;
+const notice = document.getElementById("offline");
+const cellStates = new Map();
+
+function replace(element, html) {
+  const focused = element.contains(document.activeElement) && document.activeElement.outerHTML;
+  const opened = [...element.querySelectorAll("details[open][id]")].map((details) => details.id);
+  element.innerHTML = html;
+  for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
+  if (focused) [...element.querySelectorAll("a, button, summary")].find((e) => e.outerHTML === focused)?.focus();
+}
+
+function paint(map, states) {
+  for (const cell of map.querySelectorAll("i")) {
+    const state = states[cell.dataset.shard];
+    if (cell.className !== state) cell.className = state;
+  }
+}
+
+function apply({ html = {}, cells = {} }) {
+  for (const [id, content] of Object.entries(html)) {
+    const element = document.getElementById(id);
+    if (element) replace(element, content);
+  }
+  for (const [id, states] of Object.entries(cells)) cellStates.set(id, states);
+  for (const [id, states] of cellStates) {
+    const map = document.getElementById(id);
+    // A map that has just arrived is blank.
+    if (map && map.painted !== states) paint(map, (map.painted = states));
+  }
+}
+
+function connect(pause) {
+  const url = new URL(topic, location.href);
+  url.protocol = url.protocol.replace("http", "ws");
+  const socket = new WebSocket(url);
+  socket.onmessage = ({ data }) => {
+    pause = 250;
+    apply(JSON.parse(data));
+    notice.hidden = true;
+    document.body.dataset.connected = "true";
+  };
+  socket.onclose = () => {
+    notice.hidden = false;
+    document.body.dataset.connected = "false";
+    setTimeout(connect, pause, Math.min(2 * pause, 4000));
+  };
+}
+
+if (topic) connect(250);

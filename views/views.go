@@ -1,0 +1,46 @@
+// Package views holds the console's pages, as templ components over plain structs.
+package views
+
+import (
+	"net/url"
+	"strconv"
+
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// Section is a part of the console, named by its path.
+type Section string
+
+// The sections.
+const (
+	OverviewSection Section = "/"
+	TablesSection   Section = "/tables"
+	ChangesSection  Section = "/changes/new"
+	JobsSection     Section = "/jobs"
+	NodesSection    Section = "/nodes"
+)
+
+var navigation = []struct {
+	section Section
+	label   string
+}{
+	{OverviewSection, "Overview"},
+	{TablesSection, "Tables"},
+	{ChangesSection, "New change"},
+	{JobsSection, "Jobs"},
+	{NodesSection, "Nodes"},
+}
+
+// Page is what the layout needs to know of a page.
+type Page struct {
+	Title   string
+	Section Section
+	// Live is the path of the websocket that keeps the page current, if any.
+	Live string
+}
+
+// JobPath returns the path of a job's page.
+func JobPath(id int64) string { return "/jobs/" + strconv.FormatInt(id, 10) }
+
+// TablePath returns the path of a table's page.
+func TablePath(name sqltext.Name) string { return "/tables/" + url.PathEscape(name.String()) }

@@ -1,0 +1,75 @@
+package web
+
+import (
+	"net/http"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/go-chi/chi/v5/middleware"
+
+	"github.com/shardhelm/shardhelm/handlers"
+	"github.com/shardhelm/shardhelm/static"
+)
+
+// The most that a request may carry. URL encoding can triple a script's 10 MB.
+const (
+	formLimit   = 1 << 20
+	scriptLimit = 32 << 20
+)
+
+// route is one line of the HTTP interface.
+type route struct {
+	method, pattern string
+	handler         handlers.Handler
+	bodyLimit       int64
+}
+
+func get(pattern string, handler handlers.Handler) route {
+	return route{http.MethodGet, pattern, handler, formLimit}
+}
+
+func post(pattern string, handler handlers.Handler) route {
+	return route{http.MethodPost, pattern, handler, formLimit}
+}
+
+// upload is post for a form that carries a script.
+func upload(pattern string, handler handlers.Handler) route {
+	return route{http.MethodPost, pattern, handler, scriptLimit}
+}
+
+// publicRoutes need no sign-in.
+func publicRoutes(c *handlers.Console) []route {
+	return []route{
+		get("/healthz", c.Healthy),
+		get("/readyz", c.Ready),
+		get("/sign-in", c.SignInPage),
+		post("/sign-in", c.SignIn),
+	}
+}
+
+func privateRoutes(c *handlers.Console) []route {
+	return []route{
+		post("/sign-out", c.SignOut),
+
+		post("/nodes", c.AddNode),
+		post("/nodes/{name}/remove", c.RemoveNode),
+
+		get("/jobs", c.Jobs),
+		get("/jobs/{id}", c.Job),
+		post("/jobs/{id}/{action}", c.AskJob),
+	}
+}
+
+func routes(c *handlers.Console) http.Handler {
+	mux := chi.NewRouter()
+	mux.Use(routeEscaped, middleware.GetHead, logRequests(c.Log), secureHeaders, sameOrigin(c))
+	mux.Method(http.MethodGet, "/static/*", static.Handler())
+	for _, r := range publicRoutes(c) {
+		mux.Method(r.method, r.pattern, c.Handle(limitBody(r.bodyLimit, r.handler)))
+	}
+	for _, r := range privateRoutes(c) {
+		mux.Method(r.method, r.pattern, c.Handle(c.SignedIn(limitBody(r.bodyLimit, r.handler))))
+	}
+	mux.NotFound(c.Handle(c.SignedIn(handlers.Status(http.StatusNotFound, "There is nothing at this address."))))
+	mux.MethodNotAllowed(c.Handle(c.SignedIn(handlers.Status(http.StatusMethodNotAllowed, "This address does not take that method."))))
+	return mux
+}
