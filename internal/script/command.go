@@ -1,0 +1,200 @@
+package script
+
+import "github.com/shardhelm/shardhelm/internal/sqltext"
+
+// Command is what a statement does: one of the types in this package that embed command.
+type Command interface{ isCommand() }
+
+type command struct{}
+
+func (command) isCommand() {}
+
+// Begin opens a transaction.
+type Begin struct{ command }
+
+// Commit ends one.
+type Commit struct {
+	command
+	// Chain opens the next.
+	Chain bool
+}
+
+// Setting is SET, RESET, or a lone call of set_config. Name is in lower case, and empty for RESET ALL.
+type Setting struct {
+	command
+	Name, Value string
+	Local       bool
+}
+
+// Unsupported is a statement that no script may hold.
+type Unsupported struct {
+	command
+	Code, Reason string
+}
+
+// Definition is any other statement that changes the catalog and reads no rows.
+type Definition struct {
+	command
+	// View is the view that it creates, if any.
+	View sqltext.Name
+	// AddsLabel says that it adds a value to an enum, which cannot be used before a commit.
+	AddsLabel bool
+}
+
+// CreateTable creates a table.
+type CreateTable struct {
+	command
+	Table sqltext.Name
+	// Parents holds the tables that it inherits from, or the one that it is a partition of.
+	Parents                []sqltext.Name
+	Partition, IfNotExists bool
+}
+
+// CreateIndex creates an index. Name is empty if PostgreSQL is to choose.
+type CreateIndex struct {
+	command
+	Table                         sqltext.Name
+	Name                          string
+	Concurrent, IfNotExists, Only bool
+
+	statement Fragment
+}
+
+// Blocking returns the statement without CONCURRENTLY.
+func (c CreateIndex) Blocking(with Substitution) Text {
+	if !c.Concurrent {
+		return c.statement.Render(with)
+	}
+	at := c.statement.src.find(c.statement.span, "concurrently")
+	return c.statement.render(with, []span{{at, at + 1}})
+}
+
+// Concurrently returns the statement with CONCURRENTLY.
+func (c CreateIndex) Concurrently() string {
+	src, whole := c.statement.src, c.statement.span
+	if c.Concurrent {
+		return src.slice(whole)
+	}
+	at := src.find(whole, "index") + 1
+	return src.slice(span{whole.from, at}) + " CONCURRENTLY " + src.slice(span{at, whole.to})
+}
+
+// Drop drops tables or indexes.
+type Drop struct {
+	command
+	Names                       []sqltext.Name
+	Index, IfExists, Concurrent bool
+}
+
+// DropSchemas drops schemas.
+type DropSchemas struct {
+	command
+	Names []string
+}
+
+// Part says which part of a relation a statement is about.
+type Part int
+
+// The parts.
+const (
+	Whole Part = iota
+	Column
+	Constraint
+)
+
+// Rename renames a table or an index, or the column or constraint called From.
+type Rename struct {
+	command
+	Relation sqltext.Name
+	Part     Part
+	From, To string
+}
+
+// RenameSchema renames a schema.
+type RenameSchema struct {
+	command
+	From, To string
+}
+
+// SetSchema moves a table to another schema.
+type SetSchema struct {
+	command
+	Table  sqltext.Name
+	Schema string
+}
+
+// Comment comments on a table or an index, or on the column or constraint called Name.
+type Comment struct {
+	command
+	Relation   sqltext.Name
+	Part       Part
+	Name, Text string
+	Index      bool
+}
+
+// Truncate empties tables.
+type Truncate struct {
+	command
+	Tables          []sqltext.Name
+	RestartIdentity bool
+}
+
+// Hook puts a trigger or a rule on a table.
+type Hook struct {
+	command
+	Table sqltext.Name
+	// Demanding triggers are constraint triggers, or have transition tables.
+	Demanding bool
+}
+
+// Policy creates or alters a row security policy.
+type Policy struct {
+	command
+	Table sqltext.Name
+}
+
+// Publish adds the relations that the statement names to a publication.
+type Publish struct{ command }
+
+// Standalone is any other statement that cannot run inside a transaction.
+type Standalone struct{ command }
+
+// Maintain is VACUUM, ANALYZE, REINDEX or CLUSTER.
+type Maintain struct {
+	command
+	// Verb is the statement up to its first subject.
+	Verb string
+	// Subjects is empty if the statement is about a whole schema or database.
+	Subjects                                            []Subject
+	Analyzes, Rewrites, Reindexes, Concurrent, Clusters bool
+}
+
+// Subject is a relation to maintain.
+type Subject struct {
+	Name sqltext.Name
+	// Rest is what follows the name: a list of columns, or the index to cluster on.
+	Rest string
+}
+
+// Query is any statement that runs a query.
+type Query struct {
+	command
+	// Reads says that it writes no rows, unless a function that it calls does.
+	Reads bool
+	// Defines says that it also creates a relation.
+	Defines bool
+	// Write is set for a plain INSERT, UPDATE or DELETE.
+	Write *Write
+}
+
+// Block is a DO block.
+type Block struct {
+	command
+	// Definitions holds the statements in it that change the catalog, as far as they are written out.
+	Definitions []Statement
+	// Queried holds the tables that its queries name.
+	Queried []sqltext.Name
+}
+
+// Notify sends a notification, which keeps its transaction from being prepared.
+type Notify struct{ command }

@@ -1,0 +1,114 @@
+package script
+
+import (
+	"fmt"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// Quirk is a way in which a statement fails, or behaves differently, on a router.
+type Quirk struct {
+	Code, Message string
+	// Rewrite is SQL that does the statement's job once the table is distributed.
+	Rewrite string
+}
+
+// The codes of quirks.
+const (
+	QuirkUpsert     = "upsert"
+	QuirkMerge      = "merge"
+	QuirkSkipLocked = "skip_locked"
+	QuirkKeyUpdate  = "key_update"
+	QuirkCopyTo     = "copy_to"
+)
+
+// Quirks tells how one statement, such as pg_stat_statements shows, fares once
+// a table is distributed by a key. A name without a schema is taken to mean the table.
+func Quirks(sql string, table sqltext.Name, key string) []Quirk {
+	_, trees, err := parse(sql)
+	if err != nil || len(trees) != 1 {
+		return nil
+	}
+	f := quirkFinder{table: table, key: key}
+	var quirks []Quirk
+	walk(trees[0], func(node proto.Message) bool {
+		code, message, rewrite := f.examine(node)
+		if code == "" || slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code == code }) {
+			return true
+		}
+		quirk := Quirk{Code: code, Message: message}
+		// A part of a larger statement cannot be replaced by several statements.
+		if rewrite != nil && node == unwrap(trees[0].GetStmt()) {
+			quirk.Rewrite = rewrite()
+		}
+		if quirk.Rewrite == "" {
+			quirk.Rewrite = "-- Connect to the worker that holds the key's shard, and set search_path to the shard's schema.\n" + sql
+		}
+		quirks = append(quirks, quirk)
+		return true
+	})
+	return quirks
+}
+
+type quirkFinder struct {
+	table sqltext.Name
+	key   string
+}
+
+func (f quirkFinder) is(relation *pg.RangeVar) bool {
+	name := relationName(relation)
+	return name.Name == f.table.Name && (name.Schema == "" || name.Schema == f.table.Schema)
+}
+
+func (f quirkFinder) examine(node proto.Message) (code, message string, rewrite func() string) {
+	switch node := node.(type) {
+	case *pg.InsertStmt:
+		if f.is(node.GetRelation()) && node.GetOnConflictClause().GetInfer() != nil {
+			return QuirkUpsert, fmt.Sprintf("ON CONFLICT with a list of columns or a constraint fails on %s; only a bare ON CONFLICT DO NOTHING works.", f.table),
+				func() string { return rewriteUpsert(node) }
+		}
+	case *pg.MergeStmt:
+		if f.is(node.GetRelation()) {
+			return QuirkMerge, fmt.Sprintf("MERGE into %s fails.", f.table), func() string { return rewriteMerge(node) }
+		}
+	case *pg.UpdateStmt:
+		if f.is(node.GetRelation()) && slices.ContainsFunc(node.GetTargetList(), f.changesKey) {
+			return QuirkKeyUpdate, fmt.Sprintf("An UPDATE of %s fails where the new %s belongs on another shard.", f.table, sqltext.Ident(f.key)),
+				func() string { return rewriteKeyUpdate(node) }
+		}
+	case *pg.CopyStmt:
+		if f.is(node.GetRelation()) && !node.GetIsFrom() {
+			return QuirkCopyTo, fmt.Sprintf("COPY %s TO fails; COPY of a query works.", f.table), func() string { return rewriteCopy(node) }
+		}
+	case *pg.SelectStmt:
+		if f.skipsLocked(node) {
+			return QuirkSkipLocked, fmt.Sprintf("SKIP LOCKED is ignored on %s: the query waits for a locked row, and may then fail with SQLSTATE 40001.", f.table), nil
+		}
+	}
+	return "", "", nil
+}
+
+func (f quirkFinder) changesKey(assignment *pg.Node) bool {
+	target := assignment.GetResTarget()
+	return target.GetName() == f.key && !slices.Equal(words(target.GetVal().GetColumnRef().GetFields()), []string{f.key})
+}
+
+func (f quirkFinder) skipsLocked(query *pg.SelectStmt) bool {
+	for _, node := range query.GetLockingClause() {
+		clause := node.GetLockingClause()
+		if clause.GetWaitPolicy() != pg.LockWaitPolicy_LockWaitSkip {
+			continue
+		}
+		for _, relation := range collect[*pg.RangeVar](&pg.List{Items: query.GetFromClause()}) {
+			named := func(locked *pg.Node) bool { return locked.GetRangeVar().GetRelname() == visibleName(relation) }
+			if f.is(relation) && (len(clause.GetLockedRels()) == 0 || slices.ContainsFunc(clause.GetLockedRels(), named)) {
+				return true
+			}
+		}
+	}
+	return false
+}
