@@ -8,8 +8,11 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/demo"
 	"github.com/shardhelm/shardhelm/internal/enroll"
+	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/monitor"
 )
 
 // Console holds what the handlers call.
@@ -18,6 +21,10 @@ type Console struct {
 	Cluster *cluster.Cluster
 	Runner  *jobs.Runner
 	Auth    *auth.Service
+	Monitor *monitor.Monitor
+	Hub     *hub.Hub
+	// Load is nil outside the demo.
+	Load *demo.Load
 
 	// The kinds of job.
 	Enroll *enroll.Service

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"net/http"
@@ -35,15 +36,19 @@ func (c *Console) Jobs(w http.ResponseWriter, r *http.Request) error {
 	if err := f.err(); err != nil {
 		return err
 	}
-	found, err := c.Runner.List(r.Context(), jobs.Filter{Before: before, Limit: jobsPerPage + 1})
+	list, err := c.listJobs(r.Context(), before)
 	if err != nil {
 		return err
 	}
-	list := jobList{Jobs: found}
+	return answer(w, r, list, views.Jobs(list.Jobs, before == 0, list.Before))
+}
+
+func (c *Console) listJobs(ctx context.Context, before int64) (jobList, error) {
+	found, err := c.Runner.List(ctx, jobs.Filter{Before: before, Limit: jobsPerPage + 1})
 	if len(found) > jobsPerPage {
-		list = jobList{Jobs: found[:jobsPerPage], Before: found[jobsPerPage-1].ID}
+		return jobList{Jobs: found[:jobsPerPage], Before: found[jobsPerPage-1].ID}, nil
 	}
-	return sendJSON(w, http.StatusOK, list)
+	return jobList{Jobs: found}, err
 }
 
 // Job shows a job, after waiting for it if asked to.
@@ -64,7 +69,7 @@ func (c *Console) Job(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return sendJSON(w, http.StatusOK, job)
+	return answer(w, r, job, views.Job(c.jobView(job)))
 }
 
 // AskJob cancels, pauses, resumes or cuts over.
@@ -85,6 +90,10 @@ func (c *Console) AskJob(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return done(w, r, job, views.JobPath(id))
+}
+
+func (c *Console) jobView(job jobs.Job) views.JobView {
+	return views.JobView{Job: job, Actions: c.Runner.Actions(job)}
 }
 
 func jobID(text string) (int64, error) {

@@ -2,9 +2,34 @@ package handlers
 
 import (
 	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/enroll"
+	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/views"
 )
+
+type nodeList struct {
+	Nodes []monitor.Node `json:"nodes"`
+}
+
+// nodeRef is the answer to a request that changed a node, by a job if it took one.
+type nodeRef struct {
+	Name string `json:"name"`
+	Job  int64  `json:"id,omitempty"`
+}
+
+// Nodes lists the nodes.
+func (c *Console) Nodes(w http.ResponseWriter, r *http.Request) error {
+	nodes, err := c.Monitor.Nodes(r.Context())
+	if err != nil {
+		return err
+	}
+	return answer(w, r, nodeList{Nodes: nodes}, views.Nodes(nodes, views.Form{}))
+}
 
 // AddNode answers when the worker is usable.
 func (c *Console) AddNode(w http.ResponseWriter, r *http.Request) error {
@@ -12,28 +37,75 @@ func (c *Console) AddNode(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	request := enroll.Request{Name: f.text("name"), URL: f.text("url"), LinkAddress: f.text("link_address"), Routing: f.onOff("routing", false), By: actor(r)}
+	request := enroll.Request{
+		Name: f.text("name"), URL: f.text("url"), LinkAddress: f.text("link_address"), Routing: f.onOff("routing", false), By: actor(r),
+	}
 	if err := f.err(); err != nil {
-		return err
+		return c.nodeRefused(w, r, err, f)
 	}
 	id, err := c.Enroll.Start(r.Context(), request)
 	if err == nil {
 		err = c.Enroll.Finish(r.Context(), id)
 	}
 	if err != nil {
-		return err
+		return c.nodeRefused(w, r, err, f)
 	}
-	return done(w, r, jobRef{ID: id}, "/nodes")
+	return done(w, r, nodeRef{Name: request.Name, Job: id}, "/nodes")
 }
 
 // RemoveNode answers when the worker is gone.
 func (c *Console) RemoveNode(w http.ResponseWriter, r *http.Request) error {
-	id, err := c.Enroll.Remove(r.Context(), pathValue(r, "name"), actor(r))
+	name := pathValue(r, "name")
+	id, err := c.Enroll.Remove(r.Context(), name, actor(r))
 	if err == nil {
 		err = c.Enroll.Finish(r.Context(), id)
 	}
 	if err != nil {
+		return c.nodeRefused(w, r, err, &form{})
+	}
+	return done(w, r, nodeRef{Name: name, Job: id}, "/nodes")
+}
+
+// SwitchRouting switches a worker's routing.
+func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request) error {
+	f, err := readForm(r)
+	if err != nil {
 		return err
 	}
-	return done(w, r, jobRef{ID: id}, "/nodes")
+	name, on := pathValue(r, "name"), f.onOff("routing", true)
+	if err := f.err(); err != nil {
+		return err
+	}
+	if err := c.Enroll.SetRouting(r.Context(), name, on); err != nil {
+		return err
+	}
+	return done(w, r, nodeRef{Name: name}, "/nodes")
+}
+
+func (c *Console) nodeRefused(w http.ResponseWriter, r *http.Request, refusal error, f *form) error {
+	nodes, err := c.Monitor.Nodes(r.Context())
+	if err != nil {
+		return err
+	}
+	// The URL comes back without its password, or not at all.
+	if f.values.Has("url") {
+		f.values.Set("url", withoutPassword(f.raw("url")))
+	}
+	return refused(w, r, refusal, f, func(typed views.Form) templ.Component { return views.Nodes(nodes, typed) })
+}
+
+// withoutPassword returns "" for text in which it cannot be sure to have found the password.
+func withoutPassword(text string) string {
+	parsed, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || parsed.Host == "" {
+		return ""
+	}
+	if parsed.User != nil {
+		parsed.User = url.User(parsed.User.Username())
+	}
+	rest := strings.ToLower(parsed.Path + parsed.RawQuery + parsed.Fragment)
+	if strings.Contains(rest, "@") || strings.Contains(rest, "password") {
+		return ""
+	}
+	return parsed.String()
 }

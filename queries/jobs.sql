@@ -38,6 +38,7 @@ SELECT id, kind, title, created_by, state, phase, ending, error, (progress - 'ta
        cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
 FROM shardhelm.jobs
 WHERE (@before::bigint = 0 OR id < @before::bigint)
+  AND (NOT @unfinished::boolean OR ended_at IS NULL)
   AND (@claim::text = '' OR @claim::text = ANY (exclusive_claims))
 ORDER BY id DESC LIMIT @max_rows;
 

@@ -175,14 +175,16 @@ SELECT id, kind, title, created_by, state, phase, ending, error, (progress - 'ta
        cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
 FROM shardhelm.jobs
 WHERE ($1::bigint = 0 OR id < $1::bigint)
-  AND ($2::text = '' OR $2::text = ANY (exclusive_claims))
-ORDER BY id DESC LIMIT $3
+  AND (NOT $2::boolean OR ended_at IS NULL)
+  AND ($3::text = '' OR $3::text = ANY (exclusive_claims))
+ORDER BY id DESC LIMIT $4
 `
 
 type ListJobsParams struct {
-	Before  int64
-	Claim   string
-	MaxRows int32
+	Before     int64
+	Unfinished bool
+	Claim      string
+	MaxRows    int32
 }
 
 type ListJobsRow struct {
@@ -204,7 +206,12 @@ type ListJobsRow struct {
 }
 
 func (q *Queries) ListJobs(ctx context.Context, arg ListJobsParams) ([]ListJobsRow, error) {
-	rows, err := q.db.Query(ctx, listJobs, arg.Before, arg.Claim, arg.MaxRows)
+	rows, err := q.db.Query(ctx, listJobs,
+		arg.Before,
+		arg.Unfinished,
+		arg.Claim,
+		arg.MaxRows,
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,17 @@ func privateRoutes(c *handlers.Console) []route {
 	return []route{
 		post("/sign-out", c.SignOut),
 
+		get("/", c.Overview),
+		get("/live", c.Live),
+		get("/metrics", c.Metrics),
+		post("/demo/load", c.SwitchLoad),
+
+		get("/tables", c.Tables),
+		get("/tables/{name}", c.Table),
+
+		get("/nodes", c.Nodes),
 		post("/nodes", c.AddNode),
+		post("/nodes/{name}/routing", c.SwitchRouting),
 		post("/nodes/{name}/remove", c.RemoveNode),
 
 		get("/jobs", c.Jobs),

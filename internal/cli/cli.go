@@ -37,6 +37,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 	}
 	root.AddCommand(
 		serveCommand(env),
+		demoCommand(env),
 		recoverCommand(env),
 	)
 	// Given nil, cobra would read the process's own arguments.

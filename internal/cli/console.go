@@ -15,7 +15,10 @@ import (
 	"github.com/shardhelm/shardhelm/internal/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/enroll"
+	"github.com/shardhelm/shardhelm/internal/hub"
+	"github.com/shardhelm/shardhelm/internal/janitor"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/monitor"
 	"github.com/shardhelm/shardhelm/web"
 )
 
@@ -25,6 +28,7 @@ const defaultAddress = "127.0.0.1:8080"
 type consoleSettings struct {
 	address        string
 	maxConnections int
+	analyzeEvery   time.Duration
 	logJSON        bool
 	logLevel       slog.Level
 }
@@ -34,6 +38,7 @@ func consoleFlags(cmd *cobra.Command) *consoleSettings {
 	flags := cmd.Flags()
 	flags.StringVar(&s.address, "listen", defaultAddress, "`address` to serve the console on")
 	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
+	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 for never")
 	flags.BoolVar(&s.logJSON, "log-json", false, "write the log as JSON")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	return &s
@@ -64,8 +69,7 @@ type console struct {
 	*handlers.Console
 	env      Env
 	listener net.Listener
-	// services run until their context ends.
-	services []func(context.Context)
+	janitor  *janitor.Janitor
 }
 
 func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener net.Listener) *console {
@@ -76,23 +80,28 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 		Cluster: c,
 		Runner:  runner,
 		Auth:    auth.New(c.Queries, env.Getenv(tokenVariable)),
+		Monitor: monitor.New(c, runner),
+		Hub:     hub.New(runner.Changes.Next, log),
 	}
 
 	// The kinds of job.
 	h.Enroll = enroll.New(c, runner)
 
-	return &console{Console: h, env: env, listener: listener, services: []func(context.Context){runner.Run}}
+	return &console{Console: h, env: env, listener: listener, janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
 }
 
 // run starts the services, calls ready, and serves until ctx ends.
 func (c *console) run(ctx context.Context, ready func(context.Context) error) error {
+	if err := c.janitor.MigrateWorkers(ctx); err != nil {
+		return err
+	}
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	for _, service := range c.services {
-		running.Go(func() { service(ctx) })
-	}
+	running.Go(func() { c.Runner.Run(ctx) })
+	running.Go(func() { c.Monitor.Run(ctx) })
+	running.Go(func() { c.janitor.Run(ctx) })
 	if err := ready(ctx); err != nil {
 		return err
 	}

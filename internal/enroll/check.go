@@ -83,10 +83,13 @@ func checkFields(request Request, nodes cluster.Nodes) []verdict.Problem {
 		problems = append(problems, verdict.Problemf("bad_link_address", "Write the link address as host:port.").At("link_address"))
 	}
 	if request.Routing {
-		problems = append(problems, verdict.Problemf("unsupported",
-			"Routing workers are not supported yet. Add the worker without routing.").At("routing"))
+		problems = append(problems, routingUnsupported())
 	}
 	return problems
+}
+
+func routingUnsupported() verdict.Problem {
+	return verdict.Problemf("unsupported", "Routing workers are not supported yet. Leave routing off.").At("routing")
 }
 
 func nameTaken(name string) verdict.Problem {

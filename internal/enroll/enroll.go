@@ -3,6 +3,8 @@ package enroll
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -51,4 +53,24 @@ func (s *Service) Finish(ctx context.Context, id int64) error {
 			return verdict.Problemf("job_failed", "%s. Nothing was changed.", job.Error).Err()
 		}
 	}
+}
+
+// SetRouting switches a worker's routing. No worker routes, and none can be made to.
+func (s *Service) SetRouting(ctx context.Context, name string, on bool) error {
+	if _, err := s.find(ctx, name); err != nil || !on {
+		return err
+	}
+	return routingUnsupported().Err()
+}
+
+func (s *Service) find(ctx context.Context, name string) (cluster.Node, error) {
+	nodes, err := s.cluster.Nodes(ctx)
+	if err != nil {
+		return cluster.Node{}, err
+	}
+	index := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == name })
+	if index < 0 {
+		return cluster.Node{}, fmt.Errorf("node %q: %w", name, verdict.ErrNotFound)
+	}
+	return nodes[index], nil
 }

@@ -3,7 +3,6 @@ package enroll
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -17,15 +16,10 @@ import (
 
 // Remove queues the job that takes a worker without shards out of the cluster.
 func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
-	nodes, err := s.cluster.Nodes(ctx)
+	node, err := s.find(ctx, name)
 	if err != nil {
 		return 0, err
 	}
-	index := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == name })
-	if index < 0 {
-		return 0, fmt.Errorf("node %q: %w", name, verdict.ErrNotFound)
-	}
-	node := nodes[index]
 	if node.ID == cluster.CoordinatorID {
 		return 0, verdict.Problemf("is_coordinator", "The coordinator cannot be removed.").Err()
 	}

@@ -28,12 +28,16 @@ type Filter struct {
 	Before int64
 	// Claim, if not empty, keeps only jobs that claimed it exclusively.
 	Claim string
-	Limit int32
+	// Unfinished leaves out jobs that have ended.
+	Unfinished bool
+	Limit      int32
 }
 
 // List returns jobs, newest first, without their placements, steps and timelines.
 func (r *Runner) List(ctx context.Context, filter Filter) ([]Job, error) {
-	rows, err := r.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Before: filter.Before, Claim: filter.Claim, MaxRows: filter.Limit})
+	rows, err := r.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{
+		Before: filter.Before, Claim: filter.Claim, Unfinished: filter.Unfinished, MaxRows: filter.Limit,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -168,3 +168,14 @@ func (p *Progress) snapshot() Progress {
 	s.Steps, s.Timeline, s.Lag.History = slices.Clone(p.Steps), slices.Clone(p.Timeline), slices.Clone(p.Lag.History)
 	return s
 }
+
+// Percent says how far the copy is or, without one, how many placements are done. It is false if neither is known.
+func (p *Progress) Percent() (int, bool) {
+	switch {
+	case p.Copy.TotalRows > 0:
+		return int(min(100, 100*p.Copy.Rows/p.Copy.TotalRows)), true
+	case p.Tally.Total > 0:
+		return 100 * p.Tally.Done / p.Tally.Total, true
+	}
+	return 0, false
+}

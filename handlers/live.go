@@ -1,0 +1,64 @@
+package handlers
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/shardhelm/shardhelm/internal/hub"
+	"github.com/shardhelm/shardhelm/views"
+)
+
+// Live is the websocket: for one job, or for the cluster as a whole.
+func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
+	topic, source := "cluster", c.liveCluster
+	if query := r.URL.Query(); query.Has("job") {
+		id, err := jobID(query.Get("job"))
+		if err != nil {
+			return err
+		}
+		if _, err := c.Runner.Get(r.Context(), id); err != nil {
+			return err
+		}
+		topic, source = views.JobPath(id), func(ctx context.Context) (hub.View, error) { return c.liveJob(ctx, id) }
+	}
+	if !websocket.IsWebSocketUpgrade(r) {
+		return &statusError{http.StatusBadRequest, "This address is a websocket."}
+	}
+	c.Hub.Serve(w, r, topic, source)
+	return nil
+}
+
+func (c *Console) liveCluster(ctx context.Context) (hub.View, error) {
+	overview, err := c.overview(ctx)
+	if err != nil {
+		return hub.View{}, err
+	}
+	newest, err := c.listJobs(ctx, 0)
+	if err != nil {
+		return hub.View{}, err
+	}
+	return renderLive(ctx, views.LiveCluster(overview, newest.Jobs))
+}
+
+func (c *Console) liveJob(ctx context.Context, id int64) (hub.View, error) {
+	job, err := c.Runner.Get(ctx, id)
+	if err != nil {
+		return hub.View{}, err
+	}
+	return renderLive(ctx, views.LiveJob(c.jobView(job)))
+}
+
+func renderLive(ctx context.Context, live views.Live) (hub.View, error) {
+	view := hub.View{HTML: map[string]string{}, Cells: live.Cells}
+	for _, fragment := range live.Fragments {
+		var html strings.Builder
+		if err := fragment.Content.Render(ctx, &html); err != nil {
+			return hub.View{}, err
+		}
+		view.HTML[fragment.ID] = html.String()
+	}
+	return view, nil
+}

@@ -1,0 +1,50 @@
+package handlers
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/views"
+)
+
+const tablesPerPage = 100
+
+// Tables lists the application's tables.
+func (c *Console) Tables(w http.ResponseWriter, r *http.Request) error {
+	f, err := readForm(r)
+	if err != nil {
+		return err
+	}
+	view := views.TablesView{Search: f.text("search"), Page: f.integer("page", 1, 1, math.MaxInt32/tablesPerPage), PerPage: tablesPerPage}
+	if err := f.err(); err != nil {
+		return err
+	}
+	if view.TableList, err = c.Monitor.Tables(r.Context(), view.Search, int32((view.Page-1)*tablesPerPage), tablesPerPage); err != nil {
+		return err
+	}
+	return answer(w, r, view.TableList, views.Tables(view))
+}
+
+// Table shows one table.
+func (c *Console) Table(w http.ResponseWriter, r *http.Request) error {
+	name, err := tableInPath(r)
+	if err != nil {
+		return err
+	}
+	table, err := c.Monitor.Table(r.Context(), name)
+	if err != nil {
+		return err
+	}
+	return answer(w, r, table, views.Table(table))
+}
+
+func tableInPath(r *http.Request) (sqltext.Name, error) {
+	name, err := sqltext.ParseName(pathValue(r, "name"))
+	if err != nil {
+		return name, fmt.Errorf("table %w: %w", verdict.ErrNotFound, err)
+	}
+	return name, nil
+}

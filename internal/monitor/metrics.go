@@ -1,0 +1,67 @@
+package monitor
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+// gauge is one metric of a node or of a job.
+type gauge[T any] struct {
+	name, help string
+	value      func(T) float64
+}
+
+var nodeGauges = []gauge[Node]{
+	{"node_up", "Whether the node answered the last sample.", func(n Node) float64 { return truth(n.State == Up) }},
+	{"node_placements", "Shards on the node.", func(n Node) float64 { return float64(n.Placements) }},
+	{"node_size_bytes", "Size of the node's database.", func(n Node) float64 { return float64(n.Bytes) }},
+	{"node_connections", "Connections to the node's server.", func(n Node) float64 { return float64(n.Connections.Used) }},
+	{"node_max_connections", "The server's max_connections.", func(n Node) float64 { return float64(n.Connections.Limit) }},
+	{"node_retained_wal_bytes", "WAL that the server's slots retain.", func(n Node) float64 { return float64(n.RetainedWAL) }},
+	{"node_in_doubt_transactions", "This cluster's transactions that have been prepared for over 10 s.", func(n Node) float64 { return float64(n.InDoubt) }},
+}
+
+var jobGauges = []gauge[jobs.Job]{
+	{"job_lag_bytes", "How far the job's shards are behind their source.", func(j jobs.Job) float64 { return float64(j.Progress.Lag.Bytes) }},
+	{"job_lag_seconds", "How long the job's shards are behind their source.", func(j jobs.Job) float64 { return j.Progress.Lag.Seconds }},
+	{"job_copied_rows", "Rows that the job has copied.", func(j jobs.Job) float64 { return float64(j.Progress.Copy.Rows) }},
+	{"job_lock_waits", "Sessions that hold up the job.", func(j jobs.Job) float64 { return float64(len(j.Progress.Waits)) }},
+}
+
+// Describe implements prometheus.Collector.
+func (o Overview) Describe(descriptions chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(o, descriptions)
+}
+
+// Collect implements prometheus.Collector.
+func (o Overview) Collect(metrics chan<- prometheus.Metric) {
+	emit := func(name, help string, value float64, label, of string) {
+		description := prometheus.NewDesc("shardhelm_"+name, help, []string{label}, nil)
+		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, of)
+	}
+	for _, node := range o.Nodes {
+		for _, g := range nodeGauges {
+			emit(g.name, g.help, g.value(node), "node", node.Name)
+		}
+	}
+	for _, job := range o.Unfinished {
+		for _, g := range jobGauges {
+			emit(g.name, g.help, g.value(job), "job_id", strconv.FormatInt(job.ID, 10))
+		}
+	}
+	for _, state := range []jobs.State{jobs.Queued, jobs.Running, jobs.Paused, jobs.Waiting} {
+		inState := slices.DeleteFunc(slices.Clone(o.Unfinished), func(j jobs.Job) bool { return j.State != state })
+		emit("jobs", "Jobs that have not ended.", float64(len(inState)), "state", string(state))
+	}
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

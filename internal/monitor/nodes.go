@@ -1,0 +1,89 @@
+package monitor
+
+import (
+	"context"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+)
+
+// NodeState says whether a node answers.
+type NodeState string
+
+// A node's states. It is unknown until it has been sampled.
+const (
+	Unknown NodeState = "unknown"
+	Up      NodeState = "up"
+	Down    NodeState = "down"
+)
+
+// Usage is how much of a server's limit is taken.
+type Usage struct {
+	Used  int32 `json:"used"`
+	Limit int32 `json:"limit"`
+}
+
+// Tight reports whether less than a fifth is left.
+func (u Usage) Tight() bool { return 5*u.Used > 4*u.Limit }
+
+// Node is a node as last sampled.
+type Node struct {
+	Name        string    `json:"name"`
+	Address     string    `json:"address"`
+	Coordinator bool      `json:"coordinator"`
+	State       NodeState `json:"state"`
+	Error       string    `json:"error,omitempty"`
+	Placements  int64     `json:"placements"`
+	Bytes       int64     `json:"bytes"`
+
+	// These are known while the node is up.
+	Version     string `json:"version"`
+	WALLevel    string `json:"wal_level"`
+	Connections Usage  `json:"connections"`
+	Prepared    Usage  `json:"prepared_transactions"`
+	Slots       Usage  `json:"replication_slots"`
+	RetainedWAL int64  `json:"retained_wal_bytes"`
+	InDoubt     int32  `json:"in_doubt"`
+}
+
+// Nodes returns the coordinator, followed by the workers.
+func (m *Monitor) Nodes(ctx context.Context) ([]Node, error) {
+	listed, err := m.cluster.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := m.cluster.Queries.CountPlacementsByWorker(ctx)
+	if err != nil {
+		return nil, err
+	}
+	placements := map[cluster.NodeID]int64{}
+	for _, row := range rows {
+		placements[cluster.NodeID(row.WorkerID)] = row.Placements
+	}
+	nodes := make([]Node, len(listed))
+	for i, node := range listed {
+		nodes[i] = m.describe(node)
+		nodes[i].Placements = placements[node.ID]
+	}
+	return nodes, nil
+}
+
+func (m *Monitor) describe(node cluster.Node) Node {
+	m.mu.Lock()
+	h, sampled := m.health[node.ID]
+	m.mu.Unlock()
+	n := Node{
+		Name: node.Name, Address: node.Address(), Coordinator: node.ID == cluster.CoordinatorID,
+		State: Up, Bytes: m.sizesOn(node.ID).database,
+		Version: h.Version, WALLevel: h.WALLevel, RetainedWAL: h.RetainedBytes, InDoubt: h.InDoubt,
+		Connections: Usage{Used: h.Connections, Limit: h.MaxConnections},
+		Prepared:    Usage{Used: h.Prepared, Limit: h.MaxPrepared},
+		Slots:       Usage{Used: h.Slots, Limit: h.MaxSlots},
+	}
+	switch {
+	case !sampled:
+		n.State = Unknown
+	case h.err != nil:
+		n.State, n.Error = Down, cluster.Describe(h.err)
+	}
+	return n
+}

@@ -1,0 +1,164 @@
+package monitor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+const (
+	recentJobs     = 8
+	unfinishedJobs = 100
+	// failureMemory is how long a failed job stays on the checklist.
+	failureMemory = time.Hour
+)
+
+// Level is how much a finding matters.
+type Level string
+
+// The levels.
+const (
+	Problem Level = "problem"
+	Warning Level = "warning"
+	Fine    Level = "fine"
+)
+
+var byUrgency = []Level{Problem, Warning, Fine}
+
+// Finding is one line of the checklist.
+type Finding struct {
+	Level   Level  `json:"level"`
+	Message string `json:"message"`
+	// Job is the job that it concerns, if any.
+	Job int64 `json:"job,omitempty"`
+}
+
+// Overview is the cluster at a glance.
+type Overview struct {
+	// Findings has problems first.
+	Findings   []Finding  `json:"findings"`
+	Nodes      []Node     `json:"nodes"`
+	Unfinished []jobs.Job `json:"unfinished_jobs"`
+	// Recent is the newest jobs that have ended.
+	Recent []jobs.Job `json:"recent_jobs"`
+}
+
+// Overview judges the latest samples.
+func (m *Monitor) Overview(ctx context.Context) (o Overview, err error) {
+	if o.Nodes, err = m.Nodes(ctx); err != nil {
+		return o, err
+	}
+	if o.Unfinished, err = m.runner.List(ctx, jobs.Filter{Unfinished: true, Limit: unfinishedJobs}); err != nil {
+		return o, err
+	}
+	if o.Recent, err = m.runner.List(ctx, jobs.Filter{Limit: recentJobs}); err != nil {
+		return o, err
+	}
+	o.Recent = slices.DeleteFunc(o.Recent, func(j jobs.Job) bool { return !j.State.Ended() })
+	o.Findings = o.judge()
+	return o, nil
+}
+
+// check finds one kind of trouble, and says what to show if there is none.
+type check struct {
+	find func(Overview) []Finding
+	fine string
+}
+
+var checks = []check{
+	{eachNode(silence), "Every node answers."},
+	{eachNode(doubt), "No transaction is in doubt."},
+	{eachNode(shortage), "Every node has the settings and the room that jobs need."},
+	{stuckJobs, "No job needs you."},
+}
+
+func (o Overview) judge() []Finding {
+	var findings []Finding
+	for _, check := range checks {
+		found := check.find(o)
+		if len(found) == 0 {
+			found = []Finding{{Level: Fine, Message: check.fine}}
+		}
+		findings = append(findings, found...)
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Compare(slices.Index(byUrgency, a.Level), slices.Index(byUrgency, b.Level))
+	})
+	return findings
+}
+
+func findingf(level Level, format string, args ...any) Finding {
+	return Finding{Level: level, Message: fmt.Sprintf(format, args...)}
+}
+
+func eachNode(find func(Node) []Finding) func(Overview) []Finding {
+	return func(o Overview) (findings []Finding) {
+		for _, node := range o.Nodes {
+			findings = append(findings, find(node)...)
+		}
+		return findings
+	}
+}
+
+func silence(n Node) []Finding {
+	switch n.State {
+	case Down:
+		return []Finding{findingf(Problem, "Cannot reach %s.", n.Error)}
+	case Unknown:
+		return []Finding{findingf(Warning, "%s has not answered yet.", n.Name)}
+	default:
+		return nil
+	}
+}
+
+func doubt(n Node) []Finding {
+	if n.InDoubt == 0 {
+		return nil
+	}
+	return []Finding{findingf(Problem, "%s has prepared transactions in doubt (%d), which hold their locks until they are settled.", n.Name, n.InDoubt)}
+}
+
+func shortage(n Node) (findings []Finding) {
+	if n.State != Up {
+		return nil
+	}
+	if n.Prepared.Limit == 0 {
+		findings = append(findings, findingf(Problem, "%s has max_prepared_transactions = 0, so no job can commit there. Raise it and restart the server.", n.Name))
+	}
+	if n.Coordinator && n.WALLevel != "logical" {
+		findings = append(findings, findingf(Warning, "%s has wal_level = %s, and distributing a table with rows needs logical. Set it and restart the server.", n.Name, n.WALLevel))
+	}
+	for _, limit := range []struct {
+		Usage
+		what string
+	}{{n.Connections, "connections"}, {n.Prepared, "prepared transactions"}, {n.Slots, "replication slots"}} {
+		if limit.Tight() {
+			findings = append(findings, findingf(Warning, "%s uses %d of its %d %s.", n.Name, limit.Used, limit.Limit, limit.what))
+		}
+	}
+	return findings
+}
+
+func stuckJobs(o Overview) (findings []Finding) {
+	for _, job := range slices.Concat(o.Unfinished, o.Recent) {
+		level, news := Warning, ""
+		switch {
+		case job.State == jobs.Failed && time.Since(*job.EndedAt) < failureMemory:
+			level, news = Problem, "failed: "+job.Error
+		case job.State == jobs.Waiting:
+			news = "waits for you to cut over."
+		case job.State == jobs.Paused:
+			news = "is paused."
+		case job.State == jobs.Running && len(job.Progress.Waits) > 0:
+			news = "is held up by another session on " + job.Progress.Waits[0].Node + "."
+		default:
+			continue
+		}
+		findings = append(findings, Finding{Level: level, Message: fmt.Sprintf("Job %d (%s) %s", job.ID, job.Title, news), Job: job.ID})
+	}
+	return findings
+}

@@ -1,0 +1,218 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const historyLength = 20
+
+// TableState says where a table's rows are.
+type TableState string
+
+// A table's states.
+const (
+	Local        TableState = "local"
+	Distributing TableState = "distributing"
+	Distributed  TableState = "distributed"
+	Reference    TableState = "reference"
+)
+
+// Table is one of the application's tables.
+type Table struct {
+	Name       sqltext.Name `json:"-"`
+	SQLName    string       `json:"name"`
+	State      TableState   `json:"state"`
+	Key        string       `json:"key"`
+	Group      int32        `json:"group"`
+	ShardCount int          `json:"shard_count"`
+	// Job is the job that distributes, or distributed, the table.
+	Job int64 `json:"job,omitempty"`
+	// Size is nil until every part of the table has been sampled.
+	Size *Size `json:"size"`
+}
+
+// TableList is a page of tables, and how many match in all.
+type TableList struct {
+	Tables []Table `json:"tables"`
+	Total  int64   `json:"total"`
+}
+
+// TableDetail is all that a table's page shows.
+type TableDetail struct {
+	Table
+	Shards    []Shard        `json:"shards"`
+	Columns   []Column       `json:"columns"`
+	Colocated []sqltext.Name `json:"-"`
+	// Old is the table kept from before cutover, if there is one.
+	Old     string     `json:"old,omitempty"`
+	OldSize *Size      `json:"-"`
+	History []jobs.Job `json:"-"`
+}
+
+// Shard is one placement. On its node, it is the table of the same name in Schema.
+type Shard struct {
+	Index  int    `json:"index"`
+	Node   string `json:"node"`
+	Schema string `json:"schema"`
+	Size   *Size  `json:"size"`
+}
+
+// Column is one column of a table.
+type Column struct {
+	Name    string `json:"name"`
+	Type    string `json:"type"`
+	NotNull bool   `json:"not_null"`
+}
+
+// inventory is the metadata that describing tables needs, read once.
+type inventory struct {
+	*Monitor
+	nodes  cluster.Nodes
+	tables cluster.Tables
+	groups map[int32]cluster.Group
+}
+
+func (m *Monitor) inventory(ctx context.Context) (*inventory, error) {
+	nodes, err := m.cluster.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := cluster.LoadTables(ctx, m.cluster.Queries)
+	return &inventory{Monitor: m, nodes: nodes, tables: tables, groups: map[int32]cluster.Group{}}, err
+}
+
+// Tables lists the tables whose name holds the search text, by name.
+func (m *Monitor) Tables(ctx context.Context, search string, skip, limit int32) (TableList, error) {
+	rows, err := m.cluster.Queries.ListApplicationTables(ctx, queries.ListApplicationTablesParams{Search: search, SkipRows: skip, MaxRows: limit})
+	if err != nil {
+		return TableList{}, err
+	}
+	known, err := m.inventory(ctx)
+	if err != nil {
+		return TableList{}, err
+	}
+	list := TableList{Tables: make([]Table, len(rows))}
+	for i, row := range rows {
+		if list.Tables[i], _, err = known.describe(ctx, sqltext.Name{Schema: row.Schema, Name: row.Name}); err != nil {
+			return TableList{}, err
+		}
+		list.Total = row.Total
+	}
+	return list, nil
+}
+
+// Table describes one table.
+func (m *Monitor) Table(ctx context.Context, name sqltext.Name) (detail TableDetail, err error) {
+	if detail.Columns, err = m.columns(ctx, name); err != nil {
+		return detail, err
+	}
+	known, err := m.inventory(ctx)
+	if err != nil {
+		return detail, err
+	}
+	if detail.Table, detail.Shards, err = known.describe(ctx, name); err != nil {
+		return detail, err
+	}
+	for _, other := range known.tables {
+		switch {
+		case other.Name == name && other.HasOld():
+			detail.Old, detail.OldSize = other.Old.String(), m.sizeOf(cluster.CoordinatorID, other.Old)
+		case other.Name != name && other.GroupID == detail.Group && !other.Reference() && other.ParentID == 0:
+			detail.Colocated = append(detail.Colocated, other.Name)
+		}
+	}
+	detail.History, err = m.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: historyLength})
+	return detail, err
+}
+
+func (m *Monitor) columns(ctx context.Context, name sqltext.Name) ([]Column, error) {
+	found, err := m.cluster.Queries.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
+	if cluster.NoRows(err) || err == nil && (found.Kind != "r" && found.Kind != "p" || layout.Hidden(name.Schema)) {
+		return nil, fmt.Errorf("table %s: %w", name, verdict.ErrNotFound)
+	}
+	if err != nil {
+		return nil, err
+	}
+	rows, err := m.cluster.Queries.ListColumnNames(ctx, found.OID)
+	columns := make([]Column, len(rows))
+	for i, row := range rows {
+		columns[i] = Column{Name: row.Name, Type: row.Type, NotNull: row.NotNull}
+	}
+	return columns, err
+}
+
+// DistributedSizes returns the size of each distributed table whose shards have all been sampled.
+func (m *Monitor) DistributedSizes(ctx context.Context) (map[cluster.Table]Size, error) {
+	known, err := m.inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sizes := map[cluster.Table]Size{}
+	for _, table := range known.tables.Where(func(t cluster.Table) bool { return t.Active() && !t.Reference() }) {
+		shards, err := known.shards(ctx, table)
+		if err != nil {
+			return nil, err
+		}
+		if size := sum(shards); size != nil {
+			sizes[table] = *size
+		}
+	}
+	return sizes, nil
+}
+
+func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []Shard, error) {
+	t := Table{Name: name, SQLName: name.String(), State: Local, Size: v.sizeOf(cluster.CoordinatorID, name)}
+	recorded, found := v.tables.Find(name)
+	if !found {
+		return t, []Shard{}, nil
+	}
+	t.Key, t.Group, t.ShardCount, t.Job = recorded.Key, recorded.GroupID, recorded.Shards, recorded.JobID
+	shards, err := v.shards(ctx, recorded)
+	switch {
+	case !recorded.Active():
+		t.State = Distributing
+	case recorded.Reference():
+		t.State = Reference
+	default:
+		t.State, t.Size = Distributed, sum(shards)
+	}
+	return t, shards, err
+}
+
+func (v *inventory) shards(ctx context.Context, table cluster.Table) ([]Shard, error) {
+	group, loaded := v.groups[table.GroupID]
+	if !loaded && !table.Reference() {
+		var err error
+		// A canceled distribution may have taken its group along just now.
+		if group, err = cluster.LoadGroup(ctx, v.cluster.Queries, table.GroupID); err != nil && !cluster.NoRows(err) {
+			return nil, err
+		}
+		v.groups[table.GroupID] = group
+	}
+	shards := make([]Shard, len(group.Placements))
+	for i, node := range group.Placements {
+		name := layout.Shard(table, i)
+		shards[i] = Shard{Index: i, Node: v.nodes.Get(node).Name, Schema: name.Schema, Size: v.sizeOf(node, name)}
+	}
+	return shards, nil
+}
+
+func sum(shards []Shard) *Size {
+	var total Size
+	for _, shard := range shards {
+		if shard.Size == nil {
+			return nil
+		}
+		total.Bytes += shard.Size.Bytes
+		total.Rows += shard.Size.Rows
+	}
+	return &total
+}

@@ -1,0 +1,112 @@
+package views
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+// JobView is a job, and what can be asked of it now.
+type JobView struct {
+	jobs.Job
+	Actions []jobs.Action
+}
+
+var jobTones = map[jobs.State]Tone{
+	jobs.Queued: Neutral, jobs.Running: Busy, jobs.Paused: Warn, jobs.Waiting: Warn,
+	jobs.Succeeded: Good, jobs.Failed: Bad, jobs.Canceled: Neutral,
+}
+
+var actionButtons = map[jobs.Action]struct{ label, class string }{
+	jobs.CutOver: {"Cut over now", "primary"},
+	jobs.Resume:  {"Resume", "primary"},
+	jobs.Pause:   {"Pause", ""},
+	jobs.Cancel:  {"Cancel", "danger"},
+}
+
+// The buttons are a fragment of their own, so that none is replaced under a click.
+func (j JobView) controls() Fragment { return Fragment{"job-controls", jobControls(j)} }
+
+func (j JobView) status() []Fragment {
+	return []Fragment{{"job-status", jobStatus(j.Job)}, {"job-waits", jobWaits(j.Progress)}, {"job-stream", jobStream(j.Job)}}
+}
+
+func (j JobView) placements(painted bool) []Fragment {
+	tables := j.Progress.Tables
+	return []Fragment{{"job-legend", legend(tables)}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(tables)}}
+}
+
+func (j JobView) story() []Fragment {
+	return []Fragment{{"job-steps", jobSteps(j.Progress.Steps)}, {"job-timeline", timeline(j.Progress.Timeline)}}
+}
+
+// LiveJob returns what changes on a job's page. Its maps are blank, and so
+// change only when a table is added; the states travel apart.
+func LiveJob(j JobView) Live {
+	live := Live{Fragments: slices.Concat([]Fragment{j.controls()}, j.status(), j.placements(false), j.story()), Cells: map[string]string{}}
+	for i, table := range j.Progress.Tables {
+		live.Cells[mapID(i)] = table.States.String()
+	}
+	return live
+}
+
+func (j JobView) byline() string {
+	return fmt.Sprintf("Job %d, started by %s at %s", j.ID, j.CreatedBy, moment(j.CreatedAt))
+}
+
+func stateLabel(job jobs.Job) string {
+	if job.Stopping {
+		return "cleaning up"
+	}
+	return string(job.State)
+}
+
+// phaseTone says how far a job has come with one of its phases.
+func phaseTone(job jobs.Job, phase int) Tone {
+	current := slices.IndexFunc(job.Progress.Phases, func(p jobs.PhaseProgress) bool { return p.Name == job.Phase })
+	switch {
+	case job.State == jobs.Succeeded || phase < current:
+		return Good
+	case phase > current:
+		return Neutral
+	case job.Stopping || job.State == jobs.Canceled:
+		return Bad
+	}
+	return jobTones[job.State]
+}
+
+// pointOfNoReturn returns the first phase that cannot be canceled, or -1.
+func pointOfNoReturn(job jobs.Job) int {
+	return slices.IndexFunc(job.Progress.Phases, func(p jobs.PhaseProgress) bool { return p.Final })
+}
+
+// took is to the second while a job runs, so that its page is not sent again for each frame.
+func took(job jobs.Job) string {
+	switch {
+	case job.StartedAt == nil:
+		return known(false, "")
+	case job.EndedAt != nil:
+		return Duration(job.EndedAt.Sub(*job.StartedAt))
+	}
+	return Duration(max(time.Second, time.Since(*job.StartedAt).Round(time.Second)))
+}
+
+// news is the one line that a list shows of a job.
+func news(job jobs.Job) string { return cmp.Or(job.Error, job.Progress.Activity) }
+
+func blocker(wait jobs.Wait) string {
+	if wait.PID == 0 {
+		return "a prepared transaction"
+	}
+	return fmt.Sprintf("process %d", wait.PID)
+}
+
+func wanted(wait jobs.Wait) string {
+	if wait.Relation == "" {
+		return "the end of its transaction"
+	}
+	return wait.Mode + " on " + wait.Relation
+}

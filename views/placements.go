@@ -1,0 +1,98 @@
+package views
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/monitor"
+)
+
+// mapRow is one worker's line of a placement map.
+type mapRow struct {
+	worker string
+	shards []int
+}
+
+// cellNames is the legend, in the order that a placement goes through.
+var cellNames = []struct {
+	state jobs.CellState
+	name  string
+}{
+	{jobs.CellQueued, "queued"},
+	{jobs.CellRunning, "running"},
+	{jobs.CellBlocked, "waiting for a lock"},
+	{jobs.CellStreaming, "streaming"},
+	{jobs.CellPrepared, "prepared"},
+	{jobs.CellDone, "done"},
+	{jobs.CellFailed, "failed"},
+}
+
+func progressRows(table jobs.TableProgress) []mapRow {
+	rows := make([]mapRow, len(table.Workers))
+	for i, worker := range table.Workers {
+		rows[i].worker = worker
+	}
+	for shard, i := range table.Placements {
+		rows[i].shards = append(rows[i].shards, shard)
+	}
+	return rows
+}
+
+func shardRows(shards []monitor.Shard) []mapRow {
+	var rows []mapRow
+	for _, shard := range shards {
+		i := slices.IndexFunc(rows, func(row mapRow) bool { return row.worker == shard.Node })
+		if i < 0 {
+			i, rows = len(rows), append(rows, mapRow{worker: shard.Node})
+		}
+		rows[i].shards = append(rows[i].shards, shard.Index)
+	}
+	return rows
+}
+
+// shardSizes returns nil unless every shard has been sampled.
+func shardSizes(shards []monitor.Shard) []int64 {
+	sizes := make([]int64, len(shards))
+	for i, shard := range shards {
+		if shard.Size == nil {
+			return nil
+		}
+		sizes[i] = shard.Size.Bytes
+	}
+	return sizes
+}
+
+// density chooses a size of cell at which the whole map fits a screen.
+func density(rows []mapRow) string {
+	cells := 0
+	for _, row := range rows {
+		cells += len(row.shards)
+	}
+	switch {
+	case cells > 2048:
+		return "tiny"
+	case cells > 128:
+		return "small"
+	}
+	return "numbered"
+}
+
+func cellClass(states jobs.CellStates, shard int) string {
+	if shard >= len(states) {
+		return ""
+	}
+	return string(states[shard])
+}
+
+func countCells(tables []jobs.TableProgress) map[jobs.CellState]int {
+	counts := map[jobs.CellState]int{}
+	for _, table := range tables {
+		for _, state := range table.States {
+			counts[state]++
+		}
+	}
+	return counts
+}
+
+func mapID(table int) string { return "map-" + strconv.Itoa(table) }
