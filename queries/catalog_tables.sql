@@ -97,6 +97,16 @@ SELECT i.indexrelid::oid AS oid, ic.relname::text AS name, i.indisunique::boolea
        ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a
                               WHERE a.attrelid = i.indrelid AND a.attnum = i.indkey[p] AND a.attcollation = i.indcollation[p]), '')
              FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS columns,
+       -- How a B-tree compares each column. A domain over an enum has no operator that SQL can name.
+       ARRAY(SELECT coalesce((SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)
+                              FROM pg_catalog.pg_opclass oc
+                              JOIN pg_catalog.pg_amop m ON m.amopfamily = oc.opcfamily AND m.amopstrategy = 3 AND m.amopmethod = 403
+                                   AND m.amoplefttype = oc.opcintype AND m.amoprighttype = oc.opcintype
+                              JOIN pg_catalog.pg_operator o ON o.oid = m.amopopr
+                              JOIN pg_catalog.pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[p]
+                              JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+                              WHERE oc.oid = i.indclass[p] AND NOT (t.typtype = 'd' AND t.typcategory = 'E')), '')
+             FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS equalities,
        coalesce(obj_description(i.indexrelid, 'pg_class'), '')::text AS comment
 FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class ic ON ic.oid = i.indexrelid
 WHERE i.indrelid = @oid::oid
@@ -110,7 +120,7 @@ SELECT g.tgname::text AS name, pg_get_triggerdef(g.oid)::text AS definition, (g.
        (p.prosrc ILIKE '%tg\_table\_schema%' OR p.prosrc ILIKE '%tg\_relid%')::boolean AS reads_own_location,
        coalesce(obj_description(g.oid, 'pg_trigger'), '')::text AS comment
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
-WHERE g.tgrelid = @oid::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND NOT starts_with(g.tgname, 'shardhelm_')
+WHERE g.tgrelid = @oid::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pronamespace <> 'shardhelm'::regnamespace
 ORDER BY g.tgname;
 
 -- name: ListGrants :many

@@ -576,6 +576,16 @@ SELECT i.indexrelid::oid AS oid, ic.relname::text AS name, i.indisunique::boolea
        ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a
                               WHERE a.attrelid = i.indrelid AND a.attnum = i.indkey[p] AND a.attcollation = i.indcollation[p]), '')
              FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS columns,
+       -- How a B-tree compares each column. A domain over an enum has no operator that SQL can name.
+       ARRAY(SELECT coalesce((SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)
+                              FROM pg_catalog.pg_opclass oc
+                              JOIN pg_catalog.pg_amop m ON m.amopfamily = oc.opcfamily AND m.amopstrategy = 3 AND m.amopmethod = 403
+                                   AND m.amoplefttype = oc.opcintype AND m.amoprighttype = oc.opcintype
+                              JOIN pg_catalog.pg_operator o ON o.oid = m.amopopr
+                              JOIN pg_catalog.pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[p]
+                              JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+                              WHERE oc.oid = i.indclass[p] AND NOT (t.typtype = 'd' AND t.typcategory = 'E')), '')
+             FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS equalities,
        coalesce(obj_description(i.indexrelid, 'pg_class'), '')::text AS comment
 FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class ic ON ic.oid = i.indexrelid
 WHERE i.indrelid = $1::oid
@@ -583,16 +593,17 @@ ORDER BY i.indexrelid
 `
 
 type ListIndexesRow struct {
-	OID       uint32
-	Name      string
-	IsUnique  bool
-	Valid     bool
-	Immediate bool
-	Partial   bool
-	Inherited bool
-	Body      string
-	Columns   []string
-	Comment   string
+	OID        uint32
+	Name       string
+	IsUnique   bool
+	Valid      bool
+	Immediate  bool
+	Partial    bool
+	Inherited  bool
+	Body       string
+	Columns    []string
+	Equalities []string
+	Comment    string
 }
 
 func (q *Queries) ListIndexes(ctx context.Context, oid uint32) ([]ListIndexesRow, error) {
@@ -614,6 +625,7 @@ func (q *Queries) ListIndexes(ctx context.Context, oid uint32) ([]ListIndexesRow
 			&i.Inherited,
 			&i.Body,
 			&i.Columns,
+			&i.Equalities,
 			&i.Comment,
 		); err != nil {
 			return nil, err
@@ -758,7 +770,7 @@ SELECT g.tgname::text AS name, pg_get_triggerdef(g.oid)::text AS definition, (g.
        (p.prosrc ILIKE '%tg\_table\_schema%' OR p.prosrc ILIKE '%tg\_relid%')::boolean AS reads_own_location,
        coalesce(obj_description(g.oid, 'pg_trigger'), '')::text AS comment
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
-WHERE g.tgrelid = $1::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND NOT starts_with(g.tgname, 'shardhelm_')
+WHERE g.tgrelid = $1::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pronamespace <> 'shardhelm'::regnamespace
 ORDER BY g.tgname
 `
 

@@ -41,7 +41,7 @@ LEFT JOIN pg_catalog.pg_index i ON i.indexrelid = l.relation
 WHERE l.pid = pg_backend_pid() AND l.locktype IN ('relation', 'object') AND coalesce(l.relation, l.objid) >= 16384;
 
 -- name: EndFormerSessions :exec
--- Ends the sessions of a job's earlier owners, whose names end in a lower epoch, and waits for them to go.
+-- Ends those sessions of a job whose names end in a lower generation, and waits for them to go.
 SELECT pg_terminate_backend(a.pid, 10000) FROM pg_catalog.pg_stat_activity a
 WHERE CASE WHEN a.usename = session_user AND starts_with(a.application_name, @prefix::text)
-           THEN substr(a.application_name, length(@prefix::text) + 1)::bigint < @epoch::bigint END;
+           THEN substr(a.application_name, length(@prefix::text) + 1)::bigint < @generation::bigint END;

@@ -16,13 +16,13 @@ WHERE CASE WHEN a.usename = session_user AND starts_with(a.application_name, $1:
 `
 
 type EndFormerSessionsParams struct {
-	Prefix string
-	Epoch  int64
+	Prefix     string
+	Generation int64
 }
 
-// Ends the sessions of a job's earlier owners, whose names end in a lower epoch, and waits for them to go.
+// Ends those sessions of a job whose names end in a lower generation, and waits for them to go.
 func (q *Queries) EndFormerSessions(ctx context.Context, arg EndFormerSessionsParams) error {
-	_, err := q.db.Exec(ctx, endFormerSessions, arg.Prefix, arg.Epoch)
+	_, err := q.db.Exec(ctx, endFormerSessions, arg.Prefix, arg.Generation)
 	return err
 }
 

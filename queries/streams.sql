@@ -3,7 +3,11 @@ INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2)
 ON CONFLICT (name) DO UPDATE SET applied = excluded.applied;
 
 -- name: GetStream :one
-SELECT applied FROM shardhelm.streams WHERE name = $1;
+SELECT coalesce((SELECT applied FROM shardhelm.streams WHERE name = $1), 0)::bigint;
+
+-- name: AwaitStream :one
+-- The lock waits out a commit that is under way.
+SELECT applied FROM shardhelm.streams WHERE name = $1 FOR SHARE;
 
 -- name: AdvanceStream :execrows
 UPDATE shardhelm.streams SET applied = @new_position WHERE name = @name AND applied = @old_position;
@@ -12,8 +16,9 @@ UPDATE shardhelm.streams SET applied = @new_position WHERE name = @name AND appl
 DELETE FROM shardhelm.streams WHERE name = $1;
 
 -- name: GetSlot :one
-SELECT (s.wal_status = 'lost')::boolean AS lost,
+SELECT coalesce(s.wal_status = 'lost', false)::boolean AS lost,
        coalesce(pg_current_wal_lsn() - s.restart_lsn, 0)::bigint AS retained_bytes,
+       coalesce(s.confirmed_flush_lsn - '0/0'::pg_lsn, pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS confirmed_position,
        (pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS current_position
 FROM pg_catalog.pg_replication_slots s WHERE s.slot_name = @name::text;
 
@@ -29,6 +34,21 @@ SELECT (pg_logical_emit_message(true, 'shardhelm'::text, @stream::text) - '0/0':
 
 -- name: PublicationVersion :one
 -- Changes whenever the publication does.
-SELECT coalesce(string_agg(concat_ws(':', p.oid, p.pubinsert, p.pubupdate, p.pubdelete, p.pubtruncate, r.oid), ',' ORDER BY r.oid), '')::text
+SELECT coalesce(string_agg(concat_ws(':', p.oid, p.xmin, r.oid), ',' ORDER BY r.oid), '')::text
 FROM pg_catalog.pg_publication p JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
 WHERE p.pubname = @name::text;
+
+-- name: EstimatePublishedRows :one
+SELECT coalesce(sum(greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))), 0)::bigint
+FROM pg_catalog.pg_publication p
+JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
+JOIN pg_catalog.pg_class c ON c.oid = r.prrelid
+WHERE p.pubname = @name::text;
+
+-- name: RewrittenSinceSnapshot :one
+-- The catalog is read under the snapshot, while the function sees the present.
+SELECT (count(*) <> cardinality(@tables::text[]))::boolean FROM pg_catalog.pg_class c
+WHERE c.oid = ANY ((@tables::text[])::regclass[]) AND c.relfilenode = pg_relation_filenode(c.oid);
+
+-- name: ListFormerIdentities :many
+SELECT rel::oid FROM shardhelm.former_identities WHERE stream = $1 ORDER BY 1;

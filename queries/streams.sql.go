@@ -27,6 +27,18 @@ func (q *Queries) AdvanceStream(ctx context.Context, arg AdvanceStreamParams) (i
 	return result.RowsAffected(), nil
 }
 
+const awaitStream = `-- name: AwaitStream :one
+SELECT applied FROM shardhelm.streams WHERE name = $1 FOR SHARE
+`
+
+// The lock waits out a commit that is under way.
+func (q *Queries) AwaitStream(ctx context.Context, name string) (int64, error) {
+	row := q.db.QueryRow(ctx, awaitStream, name)
+	var applied int64
+	err := row.Scan(&applied)
+	return applied, err
+}
+
 const deleteStream = `-- name: DeleteStream :exec
 DELETE FROM shardhelm.streams WHERE name = $1
 `
@@ -66,39 +78,85 @@ func (q *Queries) EndSlotUser(ctx context.Context, name string) error {
 	return err
 }
 
+const estimatePublishedRows = `-- name: EstimatePublishedRows :one
+SELECT coalesce(sum(greatest(c.reltuples, pg_stat_get_live_tuples(c.oid))), 0)::bigint
+FROM pg_catalog.pg_publication p
+JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
+JOIN pg_catalog.pg_class c ON c.oid = r.prrelid
+WHERE p.pubname = $1::text
+`
+
+func (q *Queries) EstimatePublishedRows(ctx context.Context, name string) (int64, error) {
+	row := q.db.QueryRow(ctx, estimatePublishedRows, name)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const getSlot = `-- name: GetSlot :one
-SELECT (s.wal_status = 'lost')::boolean AS lost,
+SELECT coalesce(s.wal_status = 'lost', false)::boolean AS lost,
        coalesce(pg_current_wal_lsn() - s.restart_lsn, 0)::bigint AS retained_bytes,
+       coalesce(s.confirmed_flush_lsn - '0/0'::pg_lsn, pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS confirmed_position,
        (pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS current_position
 FROM pg_catalog.pg_replication_slots s WHERE s.slot_name = $1::text
 `
 
 type GetSlotRow struct {
-	Lost            bool
-	RetainedBytes   int64
-	CurrentPosition int64
+	Lost              bool
+	RetainedBytes     int64
+	ConfirmedPosition int64
+	CurrentPosition   int64
 }
 
 func (q *Queries) GetSlot(ctx context.Context, name string) (GetSlotRow, error) {
 	row := q.db.QueryRow(ctx, getSlot, name)
 	var i GetSlotRow
-	err := row.Scan(&i.Lost, &i.RetainedBytes, &i.CurrentPosition)
+	err := row.Scan(
+		&i.Lost,
+		&i.RetainedBytes,
+		&i.ConfirmedPosition,
+		&i.CurrentPosition,
+	)
 	return i, err
 }
 
 const getStream = `-- name: GetStream :one
-SELECT applied FROM shardhelm.streams WHERE name = $1
+SELECT coalesce((SELECT applied FROM shardhelm.streams WHERE name = $1), 0)::bigint
 `
 
 func (q *Queries) GetStream(ctx context.Context, name string) (int64, error) {
 	row := q.db.QueryRow(ctx, getStream, name)
-	var applied int64
-	err := row.Scan(&applied)
-	return applied, err
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const listFormerIdentities = `-- name: ListFormerIdentities :many
+SELECT rel::oid FROM shardhelm.former_identities WHERE stream = $1 ORDER BY 1
+`
+
+func (q *Queries) ListFormerIdentities(ctx context.Context, stream string) ([]uint32, error) {
+	rows, err := q.db.Query(ctx, listFormerIdentities, stream)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []uint32
+	for rows.Next() {
+		var rel uint32
+		if err := rows.Scan(&rel); err != nil {
+			return nil, err
+		}
+		items = append(items, rel)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const publicationVersion = `-- name: PublicationVersion :one
-SELECT coalesce(string_agg(concat_ws(':', p.oid, p.pubinsert, p.pubupdate, p.pubdelete, p.pubtruncate, r.oid), ',' ORDER BY r.oid), '')::text
+SELECT coalesce(string_agg(concat_ws(':', p.oid, p.xmin, r.oid), ',' ORDER BY r.oid), '')::text
 FROM pg_catalog.pg_publication p JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
 WHERE p.pubname = $1::text
 `
@@ -107,6 +165,19 @@ WHERE p.pubname = $1::text
 func (q *Queries) PublicationVersion(ctx context.Context, name string) (string, error) {
 	row := q.db.QueryRow(ctx, publicationVersion, name)
 	var column_1 string
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const rewrittenSinceSnapshot = `-- name: RewrittenSinceSnapshot :one
+SELECT (count(*) <> cardinality($1::text[]))::boolean FROM pg_catalog.pg_class c
+WHERE c.oid = ANY (($1::text[])::regclass[]) AND c.relfilenode = pg_relation_filenode(c.oid)
+`
+
+// The catalog is read under the snapshot, while the function sees the present.
+func (q *Queries) RewrittenSinceSnapshot(ctx context.Context, tables []string) (bool, error) {
+	row := q.db.QueryRow(ctx, rewrittenSinceSnapshot, tables)
+	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err
 }

@@ -165,12 +165,11 @@ func (t Table) PlainIndexes() []Index {
 	})
 }
 
-// RowKey returns columns that tell every row apart at all times, preferring the
-// replica identity and then the primary key. It returns nil if there are none.
-func (t Table) RowKey() []string {
-	var best []string
+// RowKey returns an index whose columns tell every row apart at all times,
+// preferring the replica identity and then the primary key.
+func (t Table) RowKey() (best Index, found bool) {
 	for _, index := range t.Indexes {
-		usable := index.IsUnique && index.Valid && index.Immediate && !index.Partial &&
+		usable := index.IsUnique && index.Valid && index.Immediate && !index.Partial && !slices.Contains(index.Equalities, "") &&
 			!slices.ContainsFunc(index.Columns, func(name string) bool {
 				column, found := t.Column(name)
 				return !found || !column.NotNull || column.IsGenerated()
@@ -179,20 +178,22 @@ func (t Table) RowKey() []string {
 			continue
 		}
 		if index.Name == t.ReplicaIndex {
-			return index.Columns
+			return index, true
 		}
-		if constraint, _ := t.ConstraintOf(index); best == nil || constraint.Kind == PrimaryKey {
-			best = index.Columns
+		if constraint, _ := t.ConstraintOf(index); !found || constraint.Kind == PrimaryKey {
+			best, found = index, true
 		}
 	}
-	return best
+	return best, found
 }
 
 // Fingerprint changes with any part of the definition. A rewrite alone, as by
 // TRUNCATE or VACUUM FULL, leaves it as it is; one that changes values also
-// changes a column's version.
+// changes a column's version. Grants and the replica identity are left out too:
+// a job reads the former at the last moment, and sets the latter itself.
 func (t Table) Fingerprint() string {
 	t.FileNode, t.ClusteredIndex = 0, ""
+	t.Grants, t.HasGrants, t.ReplicaIdentity, t.ReplicaIndex = nil, false, "", ""
 	t.Indexes, t.Constraints = slices.Clone(t.Indexes), slices.Clone(t.Constraints)
 	// REINDEX CONCURRENTLY gives an index a new OID, after a time in which it has an invalid double.
 	t.Indexes = slices.DeleteFunc(t.Indexes, func(index Index) bool { return !index.Valid && t.Kind == Ordinary })

@@ -58,6 +58,8 @@ func (r *Run) persist(work func(context.Context) error) {
 
 // advance opens the job's work and runs it forward, or undoes it. An error means "try again".
 func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, error) {
+	r.openings++
+	r.fenced.Clear()
 	var err error
 	if r.Nodes, err = r.Cluster.AllNodes(ctx); err != nil {
 		return "", err
@@ -111,8 +113,10 @@ func (r *Run) forward(phases []Phase, firstFinal int) (ending, error) {
 		case err == nil:
 		case r.owned.Err() != nil:
 			return ending{}, err
-		case r.wanted.Err() != nil:
+		case errors.Is(context.Cause(r.wanted), ErrCanceled):
 			return ending{state: Canceled}, nil
+		case r.wanted.Err() != nil:
+			return ending{state: Failed, message: cluster.Describe(context.Cause(r.wanted))}, nil
 		case cluster.Away(err) && !permanent:
 			return ending{}, err
 		default:

@@ -57,6 +57,8 @@ type Lag struct {
 	Seconds       float64 `json:"seconds"`
 	Changes       int64   `json:"changes"`
 	RetainedBytes int64   `json:"retained_bytes"`
+	// Interrupted says why no change is being replayed, while a node is away.
+	Interrupted string `json:"interrupted,omitempty"`
 	// History holds the latest samples of Bytes, oldest first.
 	History []int64 `json:"history,omitempty"`
 }

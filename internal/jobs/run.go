@@ -33,7 +33,8 @@ type Run struct {
 	owned, wanted  context.Context
 	disown, cancel context.CancelCauseFunc
 	attempts       atomic.Int64
-	fenced         sync.Map // nodes on which earlier owners' sessions have been ended
+	openings       int64    // how often this owner has opened the job's work
+	fenced         sync.Map // nodes on which the sessions of earlier openings have been ended
 
 	requested Signal
 	saveMu    sync.Mutex // keeps an older status from being saved after a newer one
@@ -99,6 +100,9 @@ func (r *Run) checked(rows int64, err error) error {
 // that must be seen through. It ends when the console stops or loses the job.
 func (r *Run) Owned() context.Context { return r.owned }
 
+// Abort makes the job fail, from whatever it is doing or waiting for, unless it has passed its point of no return.
+func (r *Run) Abort(reason error) { r.cancel(reason) }
+
 // NextAttempt returns a name that no other attempt of this job has.
 func (r *Run) NextAttempt() string { return fmt.Sprintf("%d.%d", r.Epoch, r.attempts.Add(1)) }
 
@@ -114,7 +118,7 @@ func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Se
 	if err := r.Fence(ctx, node); err != nil {
 		return nil, err
 	}
-	session.Name = fmt.Sprintf("%s%d", r.Prefix(), r.Epoch)
+	session.Name = fmt.Sprintf("%s%d", r.Prefix(), r.generation())
 	conn, err := node.Connect(ctx, session)
 	if err != nil {
 		return nil, err
@@ -141,16 +145,23 @@ func (r *Run) On(ctx context.Context, node cluster.Node, work func(*cluster.Conn
 	return node.Wrap(work(conn))
 }
 
-// Fence ends the sessions that earlier owners of the job have on a node.
+// generation grows with each owner, and each time that an owner starts a phase over.
+func (r *Run) generation() int64 {
+	const perEpoch = 1_000_000_000
+	return r.Epoch*perEpoch + r.openings
+}
+
+// Fence ends the job's earlier sessions on a node: those of earlier owners, and
+// those that this one has lost, which may still have statements on their way.
 func (r *Run) Fence(ctx context.Context, node cluster.Node) error {
-	if _, done := r.fenced.Load(node.ID); done || r.Epoch == 1 {
+	if _, done := r.fenced.Load(node.ID); done || r.Epoch == 1 && r.openings == 1 {
 		return nil
 	}
 	pool, err := r.Cluster.Control(ctx, node)
 	if err != nil {
 		return err
 	}
-	if err := queries.New(pool).EndFormerSessions(ctx, queries.EndFormerSessionsParams{Prefix: r.Prefix(), Epoch: r.Epoch}); err != nil {
+	if err := queries.New(pool).EndFormerSessions(ctx, queries.EndFormerSessionsParams{Prefix: r.Prefix(), Generation: r.generation()}); err != nil {
 		return node.Wrap(err)
 	}
 	r.fenced.Store(node.ID, true)

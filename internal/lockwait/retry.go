@@ -85,6 +85,7 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 		if lock := watch.contested; lock.Mode != NoLock {
 			first = append([]Lock{lock}, slices.DeleteFunc(first, func(l Lock) bool { return l.Table == lock.Table })...)
 		}
+		outwaitVacuums(ctx, run, blockers)
 		if err := cluster.Pause(ctx, min(backoff/2+rand.N(backoff), time.Until(deadline))); err != nil {
 			return err
 		}
@@ -104,6 +105,24 @@ func Locked(ctx context.Context, run *jobs.Run, node cluster.Node, policy Policy
 				return err
 			}
 			return conn.Run(ctx, "COMMIT")
+		})
+	})
+}
+
+// OneByOne runs each statement in a transaction of its own, so that it never holds one lock while it waits for the next.
+func OneByOne(ctx context.Context, run *jobs.Run, node cluster.Node, policy Policy, statements []string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	return Retry(ctx, run, policy, func(ctx context.Context, attempt Attempt) error {
+		return run.On(ctx, node, func(conn *cluster.Conn) error {
+			attempt.Add(conn)
+			for ; len(statements) > 0; statements = statements[1:] {
+				if err := conn.Run(ctx, cluster.SetLockTimeout(policy.Timeout), statements[0]); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 	})
 }

@@ -61,9 +61,14 @@ func TypeOf(oid uint32) (Type, bool) {
 	return "", false
 }
 
+// Hash returns SQL for the 64-bit hash of a value, itself SQL.
+func (t Type) Hash(value string, seed uint64) string {
+	return "pg_catalog." + fmt.Sprintf(types[t].call, value, seed)
+}
+
 // Expression returns SQL for the shard index of key, itself SQL.
 func (t Type) Expression(key string, shards int) string {
-	hash := "pg_catalog." + fmt.Sprintf(types[t].call, key, partitionSeed)
+	hash := t.Hash(key, partitionSeed)
 	n := uint64(shards)
 	var index string
 	if n&(n-1) == 0 {

@@ -1,0 +1,117 @@
+package mover
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fanout"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Copy fills the targets as of the moment at which each stream begins. A copy
+// that had finished is not repeated; one that had not starts again.
+func (m *Mover) Copy(ctx context.Context) error {
+	if copied, err := m.copied(ctx); err != nil || copied {
+		return err
+	}
+	err := untilSteady(m.run, func() error {
+		if err := m.reset(ctx); err != nil {
+			return err
+		}
+		meter, err := m.newMeter(ctx)
+		if err != nil {
+			return err
+		}
+		if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.copy(ctx, meter, len(m.streams)) }); err != nil {
+			return err
+		}
+		meter.finish()
+		return nil
+	})
+	if err == nil {
+		fault.At(ctx, fault.AfterCopy)
+	}
+	return err
+}
+
+// copied reports whether every target knows where its stream begins.
+func (m *Mover) copied(ctx context.Context) (bool, error) {
+	for _, s := range m.streams {
+		for _, id := range s.targets {
+			position, err := cluster.Ask(ctx, m.run.Cluster, m.run.Nodes.Get(id), func(q *queries.Queries) (int64, error) {
+				return q.GetStream(ctx, s.name)
+			})
+			if err != nil || position == 0 {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}
+
+// reset removes what an earlier copy has left.
+func (m *Mover) reset(ctx context.Context) error {
+	var units []fanout.Unit
+	for _, s := range m.streams {
+		for _, id := range s.targets {
+			units = append(units, fanout.Plain(id, "DELETE FROM shardhelm.streams WHERE name = "+sqltext.Literal(s.name)))
+		}
+	}
+	for _, table := range m.tables {
+		for _, target := range table.Targets {
+			units = append(units, fanout.Plain(target.Node, "SELECT shardhelm.empty("+target.Name.Regclass()+")"))
+		}
+	}
+	m.mark(jobs.CellQueued)
+	return fanout.Pieces{}.Run(ctx, m.run, units)
+}
+
+// copy reads the stream's sources in one pass, and writes on one connection per target node.
+func (s *stream) copy(ctx context.Context, meter *meter, sharers int) error {
+	if err := s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return s.dropSlot(ctx, conn) }); err != nil {
+		return err
+	}
+	from, err := s.takeSnapshot(ctx, s.name)
+	if err != nil {
+		return err
+	}
+	defer from.Release(ctx)
+	fault.At(ctx, fault.AfterSlotCreated)
+
+	group, copying := errgroup.WithContext(ctx)
+	p := newPipe(s.targets, meter, sharers)
+	for _, id := range s.targets {
+		group.Go(func() error {
+			return s.run.On(copying, s.run.Nodes.Get(id), func(conn *cluster.Conn) error {
+				// The last commit makes all before it durable. That it comes on the same
+				// connection proves that no crash has lost any of them.
+				if err := conn.Run(copying, "SET synchronous_commit = off"); err != nil {
+					return err
+				}
+				if err := p.deliver(copying, conn, s.run.Nodes); err != nil {
+					return err
+				}
+				if err := conn.Run(copying, "SET synchronous_commit = on"); err != nil {
+					return err
+				}
+				return conn.Q.StartStream(copying, queries.StartStreamParams{Name: s.name, Applied: int64(from.position)})
+			})
+		})
+	}
+	group.Go(func() error {
+		for _, src := range s.sources {
+			s.run.Say("Copying %s.", src.Name)
+			if err := p.read(copying, from.Conn, src); err != nil {
+				return s.node.Wrap(err)
+			}
+		}
+		p.end()
+		return nil
+	})
+	return group.Wait()
+}

@@ -1,0 +1,83 @@
+package mover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const (
+	sampleInterval = 250 * time.Millisecond
+	sampleTimeout  = 2 * time.Second
+	maxHistory     = 240
+	maxSightings   = 4096
+)
+
+// sighting is when a source was seen to have reached a position. Lag in
+// seconds is measured by these, so that it needs no two clocks to agree.
+type sighting struct {
+	at       time.Time
+	position int64
+}
+
+// watchLag shows the lag, and aborts the job before retained WAL fills a source's disk.
+func (m *Mover) watchLag(ctx context.Context) {
+	sightings := make([][]sighting, len(m.streams))
+	for cluster.Pause(ctx, sampleInterval) == nil {
+		var lag jobs.Lag
+		sampled := false
+		for i, s := range m.streams {
+			slot, err := s.sampleSlot(ctx)
+			if err != nil {
+				continue // there is no slot yet, or the stream will report the error
+			}
+			if m.limits.WALBytes > 0 && slot.RetainedBytes > m.limits.WALBytes {
+				m.run.Abort(s.node.Wrap(fmt.Errorf("the job made it retain %d MB of WAL, over the ceiling of %d MB",
+					slot.RetainedBytes>>20, m.limits.WALBytes>>20)))
+			}
+			applied := max(slot.ConfirmedPosition, int64(s.confirmed()))
+			sightings[i] = outstanding(append(sightings[i], sighting{time.Now(), slot.CurrentPosition}), applied)
+			if len(sightings[i]) > 0 {
+				lag.Seconds = max(lag.Seconds, time.Since(sightings[i][0].at).Seconds())
+			}
+			lag.Bytes += max(0, slot.CurrentPosition-applied)
+			lag.RetainedBytes += slot.RetainedBytes
+			sampled = true
+		}
+		if sampled {
+			m.showLag(lag)
+		}
+	}
+}
+
+func (s *stream) sampleSlot(ctx context.Context) (queries.GetSlotRow, error) {
+	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+	defer cancel()
+	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) { return q.GetSlot(ctx, s.name) })
+}
+
+// outstanding drops the sightings that have been applied, and thins the rest if they are many.
+func outstanding(sightings []sighting, applied int64) []sighting {
+	sightings = slices.DeleteFunc(sightings, func(s sighting) bool { return s.position <= applied })
+	if len(sightings) < maxSightings {
+		return sightings
+	}
+	for i := range len(sightings) / 2 {
+		sightings[i] = sightings[2*i]
+	}
+	return sightings[:len(sightings)/2]
+}
+
+func (m *Mover) showLag(lag jobs.Lag) {
+	lag.Changes = m.Changes()
+	m.run.Update(func(p *jobs.Progress) {
+		lag.History = append(p.Lag.History[max(0, len(p.Lag.History)-maxHistory+1):], lag.Bytes)
+		lag.Interrupted = p.Lag.Interrupted
+		p.Lag = lag
+	})
+}

@@ -1,0 +1,108 @@
+// Package mover copies tables under a snapshot, replays their changes on the
+// copies, and compares the two while writes go on.
+//
+// It knows sources, targets and which target a row goes to, and nothing of why.
+package mover
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+// Limits protect the source.
+type Limits struct {
+	// RowsPerSecond slows the copy. 0 is no limit.
+	RowsPerSecond int64 `json:"rows_per_second"`
+	// WALBytes is how much WAL a source may retain before the job gives up.
+	WALBytes int64 `json:"wal_bytes"`
+}
+
+// DefaultWALBytes is the default for Limits.WALBytes.
+const DefaultWALBytes = 16 << 30
+
+// Mover moves the rows of some tables for a job. Each of its methods can be
+// called again after a crash, on a new Mover.
+type Mover struct {
+	run     *jobs.Run
+	tables  []*Table
+	limits  Limits
+	streams []*stream
+
+	life      context.Context
+	stop      context.CancelFunc
+	running   sync.WaitGroup
+	following sync.Once
+}
+
+// New returns a mover, which must be closed. A job that has several, one after
+// another, gives each its own number. From now on it shows the lag, and aborts
+// the job if a source retains too much WAL.
+func New(run *jobs.Run, number int, tables []*Table, limits Limits) *Mover {
+	m := &Mover{run: run, tables: tables, limits: limits}
+	for _, table := range tables {
+		for index, place := range table.Sources {
+			s := m.streamFrom(place.Node, number)
+			s.sources = append(s.sources, source{Table: table, index: index})
+			for _, target := range table.Targets {
+				if !slices.Contains(s.targets, target.Node) {
+					s.targets = append(s.targets, target.Node)
+				}
+			}
+		}
+	}
+	m.life, m.stop = context.WithCancel(run.Owned())
+	m.running.Go(func() { m.watchLag(m.life) })
+	return m
+}
+
+// Prefix starts the name of each slot, publication and stream of a cluster. The job's number follows it.
+func Prefix(c *cluster.Cluster) string { return "shardhelm_" + c.ID + "_" }
+
+func (m *Mover) streamFrom(node cluster.NodeID, number int) *stream {
+	if i := slices.IndexFunc(m.streams, func(s *stream) bool { return s.node.ID == node }); i >= 0 {
+		return m.streams[i]
+	}
+	s := &stream{
+		run: m.run, node: m.run.Nodes.Get(node), limit: noLimit,
+		name: fmt.Sprintf("%s%d_%d_%d", Prefix(m.run.Cluster), m.run.ID, number, node),
+	}
+	m.streams = append(m.streams, s)
+	return s
+}
+
+// Close stops replaying changes. The slots remain.
+func (m *Mover) Close() {
+	m.stop()
+	m.running.Wait()
+}
+
+// Changes returns how many row changes this mover has replayed.
+func (m *Mover) Changes() int64 {
+	var changes int64
+	for _, s := range m.streams {
+		changes += s.changes.Load()
+	}
+	return changes
+}
+
+// eachStream runs work for all streams at once, and stops at the first error.
+func (m *Mover) eachStream(ctx context.Context, work func(context.Context, *stream) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, s := range m.streams {
+		group.Go(func() error { return work(ctx, s) })
+	}
+	return group.Wait()
+}
+
+func (m *Mover) mark(state jobs.CellState) {
+	for _, table := range m.tables {
+		m.run.Mark(state, table.Cells...)
+	}
+}

@@ -1,0 +1,120 @@
+package mover
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Publish makes the sources log their changes in a form that can be replayed.
+func (m *Mover) Publish(ctx context.Context, policy lockwait.Policy) error {
+	m.run.Say("Publishing changes.")
+	return m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.publish(ctx, policy) })
+}
+
+func (s *stream) publish(ctx context.Context, policy lockwait.Policy) error {
+	server, err := cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.DescribeServerRow, error) {
+		return q.DescribeServer(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	if version, err := s.publicationVersion(ctx); err != nil || version != "" {
+		return err
+	}
+	// The identity goes first: updates of a published table that has none fail.
+	var statements, tables []string
+	for _, src := range s.sources {
+		if NeedsWholeRows(src.Def, src.splits()) {
+			statements = append(statements, "SELECT shardhelm.log_whole_rows("+sqltext.Literal(s.name)+", "+src.name().Regclass()+")")
+		}
+		tables = append(tables, "ONLY "+src.name().String())
+	}
+	create := "CREATE PUBLICATION " + s.name + " FOR TABLE " + strings.Join(tables, ", ")
+	if cluster.Major(server.VersionNumber) >= 18 {
+		// Updates fail there if the identity has a column that is not published.
+		create += " WITH (publish_generated_columns = stored)"
+	}
+	return lockwait.OneByOne(ctx, s.run, s.node, policy, append(statements, create))
+}
+
+func (s *stream) publicationVersion(ctx context.Context) (string, error) {
+	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (string, error) { return q.PublicationVersion(ctx, s.name) })
+}
+
+// Version changes if anyone alters the publications, after which changes may have been missed.
+func (m *Mover) Version(ctx context.Context) (string, error) {
+	versions := make([]string, len(m.streams))
+	for i, s := range m.streams {
+		var err error
+		if versions[i], err = s.publicationVersion(ctx); err != nil {
+			return "", err
+		}
+	}
+	sum := sha256.Sum256([]byte(strings.Join(versions, ";")))
+	return hex.EncodeToString(sum[:]), nil
+}
+
+// Remove closes the mover, and removes all that it created but the targets' rows.
+func (m *Mover) Remove(ctx context.Context, policy lockwait.Policy) error {
+	m.Close()
+	// Sources go first, so that a target that is down does not keep them retaining WAL.
+	if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.unpublish(ctx, policy) }); err != nil {
+		return err
+	}
+	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
+		return s.eachTarget(ctx, func(q *queries.Queries) error { return q.DeleteStream(ctx, s.name) })
+	})
+}
+
+func (s *stream) unpublish(ctx context.Context, policy lockwait.Policy) error {
+	var widened []uint32
+	err := s.run.On(ctx, s.node, func(conn *cluster.Conn) (err error) {
+		if err := s.dropSlot(ctx, conn); err != nil {
+			return err
+		}
+		if err := conn.Run(ctx, "DROP PUBLICATION IF EXISTS "+s.name); err != nil {
+			return err
+		}
+		widened, err = conn.Q.ListFormerIdentities(ctx, s.name)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var statements []string
+	for _, oid := range slices.Backward(widened) {
+		statements = append(statements, fmt.Sprintf("SELECT shardhelm.restore_identity(%s, %d)", sqltext.Literal(s.name), oid))
+	}
+	return lockwait.OneByOne(ctx, s.run, s.node, policy, statements)
+}
+
+func (s *stream) dropSlot(ctx context.Context, conn *cluster.Conn) error {
+	for _, name := range []string{s.checkSlot(), s.name} {
+		if err := conn.Q.EndSlotUser(ctx, name); err != nil {
+			return err
+		}
+		if err := conn.Q.DropSlot(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eachTarget runs short queries on each node that the stream writes to.
+func (s *stream) eachTarget(ctx context.Context, ask func(*queries.Queries) error) error {
+	for _, id := range s.targets {
+		if err := s.run.On(ctx, s.run.Nodes.Get(id), func(conn *cluster.Conn) error { return ask(conn.Q) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
