@@ -69,7 +69,8 @@ func privateRoutes(c *handlers.Console) []route {
 	}
 }
 
-func routes(c *handlers.Console) http.Handler {
+// Routes returns the whole HTTP interface.
+func Routes(c *handlers.Console) chi.Router {
 	mux := chi.NewRouter()
 	mux.Use(routeEscaped, middleware.GetHead, logRequests(c.Log), secureHeaders, sameOrigin(c))
 	mux.Method(http.MethodGet, "/static/*", static.Handler())

@@ -24,7 +24,7 @@ const (
 func Serve(ctx context.Context, listener net.Listener, console *handlers.Console) error {
 	// The server's own shutdown does not wait for websockets.
 	var requests sync.RWMutex
-	routes := routes(console)
+	routes := Routes(console)
 	ctx, stop := context.WithCancel(ctx)
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

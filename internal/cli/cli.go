@@ -39,13 +39,15 @@ func Run(ctx context.Context, args []string, env Env) int {
 		serveCommand(env),
 		demoCommand(env),
 		recoverCommand(env),
+		distributeCommand(env),
+		jobsCommand(env),
 	)
 	// Given nil, cobra would read the process's own arguments.
 	root.SetArgs(append([]string{}, args...))
 	root.SetOut(env.Stdout)
 	root.SetErr(env.Stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(env.Stderr, "shardhelm:", err)
+		fmt.Fprintln(env.Stderr, "shardhelm:", printable(err.Error()))
 		return 1
 	}
 	return 0

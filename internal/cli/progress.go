@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"github.com/mattn/go-isatty"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/views"
+)
+
+const (
+	barWidth = 24
+	// redraw replaces the terminal's line, and cuts off what does not fit on it.
+	redraw = "\r\x1b[K\x1b[?7l%s\x1b[?7h"
+)
+
+// progress shows a job: on a terminal as one line with a bar, elsewhere as a line for each change.
+type progress struct {
+	out      io.Writer
+	terminal bool
+	last     string
+}
+
+func newProgress(out io.Writer) *progress {
+	file, ok := out.(*os.File)
+	return &progress{out: out, terminal: ok && isatty.IsTerminal(file.Fd())}
+}
+
+func (p *progress) show(job jobs.Job) {
+	line := p.line(job)
+	switch {
+	case line == p.last:
+	case p.terminal:
+		fmt.Fprintf(p.out, redraw, line)
+	default:
+		fmt.Fprintln(p.out, line)
+	}
+	p.last = line
+}
+
+func (p *progress) end() {
+	if p.terminal && p.last != "" {
+		fmt.Fprintln(p.out)
+	}
+}
+
+func (p *progress) line(job jobs.Job) string {
+	parts := []string{string(job.State)}
+	if job.State.Ended() {
+		if job.Placements.Total > 0 {
+			parts = append(parts, fmt.Sprintf("%d of %s done", job.Placements.Done, views.Plural(job.Placements.Total, "placement")))
+		}
+		return strings.Join(parts, "  ")
+	}
+	if job.State == jobs.Running && job.Phase != "" {
+		parts[0] = job.Phase
+	}
+	if percent, known := job.Progress.Percent(); known && p.terminal {
+		full := percent * barWidth / 100
+		parts = append([]string{fmt.Sprintf("%s%s %3d%%", strings.Repeat("█", full), strings.Repeat("░", barWidth-full), percent)}, parts...)
+	} else if known {
+		parts = append(parts, fmt.Sprintf("%d%%", percent/10*10))
+	}
+	return strings.TrimSpace(strings.Join(append(parts, oneLine(job.Progress.Activity)), "  "))
+}
+
+// printable keeps names and messages from a database from driving the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, strings.ReplaceAll(text, "\r\n", "\n"))
+}
+
+func oneLine(text string) string { return printable(strings.Join(strings.Fields(text), " ")) }

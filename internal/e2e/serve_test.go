@@ -1,0 +1,92 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+)
+
+// wantExit fails the test unless a command ends with the status, and printed each text and no secret.
+func wantExit(t *testing.T, command *rig.Command, status int, texts ...string) {
+	t.Helper()
+	got := command.Wait()
+	output := command.Stdout.String() + command.Stderr.String()
+	if got != status || strings.Contains(output, rig.Password) || strings.Contains(output, rig.Token) {
+		t.Errorf("status %d, want %d and no secret:\n%s", got, status, output)
+	}
+	for _, text := range texts {
+		if !strings.Contains(output, text) {
+			t.Errorf("the output lacks %q:\n%s", text, output)
+		}
+	}
+}
+
+func TestServeSaysWhyItCannotStart(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 1})
+	serve := func(url string, flags ...string) *rig.Command {
+		variables := rig.Variables{"SHARDHELM_COORDINATOR": url, "SHARDHELM_LISTEN": "127.0.0.1:0"}
+		return rig.Launch(t.Context(), t, variables, append([]string{"serve"}, flags...)...)
+	}
+	good := c.Coordinator.URLFor(rig.ConsoleRole)
+
+	wantExit(t, serve(""), 1, `"coordinator" not set`)
+	wantExit(t, serve("", good), 1, "flags only")
+	wantExit(t, serve("postgres://console:"+rig.Password+"%@127.0.0.1/app"), 1, "percent-encoded")
+	wantExit(t, serve(strings.Replace(good, rig.Password, rig.Password+"x", 1)), 1, "password authentication failed")
+	wantExit(t, serve(c.Workers[0].URLFor(rig.ConsoleRole)), 1, "is a worker of cluster")
+	wantExit(t, serve(good, "--listen", strings.TrimPrefix(c.URL, "http://")), 1, "--listen")
+	wantExit(t, serve(good, "--max-connections", "0"), 1, "at least 1")
+
+	c.Workers[0].Exec("INSERT INTO shardhelm.node_versions (version_id, is_applied) VALUES (9999, true)")
+	wantExit(t, serve(good), 1, "worker-1", "version 9999", "upgrade")
+	c.Coordinator.Exec("INSERT INTO shardhelm.coordinator_versions (version_id, is_applied) VALUES (9999, true)")
+	wantExit(t, serve(good), 1, "coordinator metadata is at version 9999", "upgrade")
+}
+
+func TestServeWithoutATokenPrintsALink(t *testing.T) {
+	t.Parallel()
+	database := rig.NewDatabase(t)
+	serve := rig.Launch(t.Context(), t, nil, "serve", "--coordinator", database.URL, "--listen", "127.0.0.1:0", "--log-level", "debug")
+	client := rig.NewClient(t, serve.Expect(`Ready at (\S+)`))
+	client.With("Authorization", "Bearer ").Get("/nodes").Want(http.StatusUnauthorized)
+
+	key := serve.Expect(`/sign-in\?key=(\S+)`)
+	cookie, _, _ := strings.Cut(client.Get("/sign-in?key="+key).Want(http.StatusSeeOther).Header.Get("Set-Cookie"), ";")
+	client.With("Authorization", "").With("Cookie", cookie).Pages().Get("/").Want(http.StatusOK, "There is no worker")
+
+	database.Server.Stop()
+	client.Get("/healthz").Want(http.StatusOK)
+	client.Get("/readyz").Want(http.StatusServiceUnavailable)
+	if status := serve.Interrupt(); status != 0 || strings.Contains(serve.Stderr.String(), key) {
+		t.Errorf("status %d, want 0 and a log without the key:\n%s", status, &serve.Stderr)
+	}
+}
+
+func TestRecoverSettlesOnlyThisClustersTransactions(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 1})
+	c.StopConsole()
+	worker, prefix := c.Workers[0], "shardhelm:"+c.Coordinator.Text("SELECT cluster_id FROM shardhelm.identity")
+	for table, gid := range map[string]string{"decided": prefix + ":7:s:1.1:0", "undecided": prefix + ":8:s:1.1:0", "theirs": "shardhelm:other:7:s:1.1:0"} {
+		worker.As(rig.ConsoleRole).Exec(fmt.Sprintf("BEGIN; CREATE TABLE %s (); PREPARE TRANSACTION '%s'", table, gid))
+	}
+	c.Coordinator.Exec("INSERT INTO shardhelm.commit_records VALUES ($1, 7, '{1}')", prefix+":7:s:1.1")
+	recoverAll := func() *rig.Command { return c.CLI("recover", "--coordinator", c.Coordinator.URLFor(rig.ConsoleRole)) }
+
+	worker.Server.Crash()
+	wantExit(t, recoverAll(), 1, "worker-1")
+	worker.Restart()
+	wantExit(t, recoverAll(), 0, ":7:s:1.1:0: committed", ":8:s:1.1:0: rolled back")
+	worker.Want("decided", "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+	worker.Exec("ROLLBACK PREPARED 'shardhelm:other:7:s:1.1:0'")
+	wantExit(t, recoverAll(), 0, "No transaction is in doubt")
+
+	// A running console does the same by itself.
+	c.StartConsole()
+	worker.As(rig.ConsoleRole).Exec("BEGIN; PREPARE TRANSACTION '" + prefix + ":9:s:1.1:0'")
+	worker.Until("SELECT count(*) = 0 FROM pg_prepared_xacts")
+}
