@@ -1,0 +1,58 @@
+-- What the readiness report reads beyond a table's definition. None of it waits for a locked table.
+
+-- name: ListExclusiveLockers :many
+-- Sessions that keep readers out of a relation, those of the given tables first. A prepared transaction has no session.
+SELECT DISTINCT ON (l.relation <> ALL (@oids::oid[]), l.pid)
+       coalesce(l.pid, 0)::integer AS pid, (l.relation::regclass::text)::text AS relation, l.granted::boolean AS granted,
+       coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application
+FROM pg_catalog.pg_locks l
+JOIN pg_catalog.pg_class c ON c.oid = l.relation AND c.relkind IN ('r', 'p', 'v', 'm') AND c.relpersistence <> 't'
+LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid
+WHERE l.mode = 'AccessExclusiveLock' AND l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
+ORDER BY l.relation <> ALL (@oids::oid[]), l.pid
+LIMIT 3;
+
+-- name: CountLinkSessions :one
+SELECT count(*)::integer FROM pg_catalog.pg_stat_activity a WHERE a.usename = @link_role::text;
+
+-- name: IsNameTaken :one
+-- A table takes its name among types too.
+SELECT EXISTS (
+    SELECT FROM pg_catalog.pg_namespace n WHERE n.nspname = @schema::text AND (
+        EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.relnamespace = n.oid AND c.relname = @name::text)
+        OR EXISTS (SELECT FROM pg_catalog.pg_type t WHERE t.typnamespace = n.oid AND t.typname = @name::text AND t.typcategory <> 'A'))
+)::boolean;
+
+-- name: ListFunctionsMentioning :many
+-- The application's functions whose text holds one of the words, in any case.
+SELECT (p.oid::regprocedure::text)::text AS identity, p.prosrc::text AS body
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+WHERE p.oid >= 16384 AND l.lanname IN ('sql', 'plpgsql') AND NOT starts_with(p.pronamespace::regnamespace::text, 'shardhelm')
+  AND EXISTS (SELECT FROM generate_subscripts(@words::text[], 1) AS i WHERE strpos(lower(p.prosrc), lower((@words::text[])[i])) > 0)
+ORDER BY 1;
+
+-- name: FindStatementStatistics :one
+SELECT n.nspname::text FROM pg_catalog.pg_extension e JOIN pg_catalog.pg_namespace n ON n.oid = e.extnamespace
+WHERE e.extname = 'pg_stat_statements';
+
+-- name: ListAllForeignKeys :many
+-- A partition's own foreign key counts as its parent's.
+SELECT k.conname::text AS name,
+       coalesce(pg_partition_root(k.conrelid)::oid, k.conrelid)::oid AS from_oid,
+       coalesce(pg_partition_root(k.confrelid)::oid, k.confrelid)::oid AS to_oid,
+       ARRAY(SELECT a.attname FROM generate_subscripts(k.conkey, 1) AS i
+             JOIN pg_catalog.pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = k.conkey[i] ORDER BY i)::text[] AS columns,
+       ARRAY(SELECT a.attname FROM generate_subscripts(k.confkey, 1) AS i
+             JOIN pg_catalog.pg_attribute a ON a.attrelid = k.confrelid AND a.attnum = k.confkey[i] ORDER BY i)::text[] AS referenced_columns
+FROM pg_catalog.pg_constraint k
+WHERE k.contype = 'f' AND k.conparentid = 0 AND NOT starts_with(k.connamespace::regnamespace::text, 'shardhelm')
+ORDER BY k.oid;
+
+-- name: NameRelation :one
+SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = @oid::oid;
+
+-- name: CountTablesWithColumn :one
+SELECT count(*)::integer FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
+WHERE a.attname = @name::text AND a.atttypid = @type_oid::oid AND c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition
+  AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm');
