@@ -29,7 +29,3 @@ GROUP BY 1, 2;
 -- name: CountJobs :one
 SELECT coalesce(max(id), 0)::bigint AS newest, (SELECT count(*) FROM shardhelm.jobs WHERE ended_at IS NULL) AS unfinished
 FROM shardhelm.jobs;
-
--- name: GetPlannerRows :one
--- How many rows the planner takes a table to have, or -1 if it was never analyzed.
-SELECT reltuples::bigint FROM pg_catalog.pg_class WHERE oid = @oid::oid;

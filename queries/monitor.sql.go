@@ -26,18 +26,6 @@ func (q *Queries) CountJobs(ctx context.Context) (CountJobsRow, error) {
 	return i, err
 }
 
-const getPlannerRows = `-- name: GetPlannerRows :one
-SELECT reltuples::bigint FROM pg_catalog.pg_class WHERE oid = $1::oid
-`
-
-// How many rows the planner takes a table to have, or -1 if it was never analyzed.
-func (q *Queries) GetPlannerRows(ctx context.Context, oid uint32) (int64, error) {
-	row := q.db.QueryRow(ctx, getPlannerRows, oid)
-	var reltuples int64
-	err := row.Scan(&reltuples)
-	return reltuples, err
-}
-
 const sampleNode = `-- name: SampleNode :one
 
 SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,

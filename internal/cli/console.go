@@ -38,7 +38,7 @@ func consoleFlags(cmd *cobra.Command) *consoleSettings {
 	flags := cmd.Flags()
 	flags.StringVar(&s.address, "listen", defaultAddress, "`address` to serve the console on")
 	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
-	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 for never")
+	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 analyzes none, not even new ones")
 	flags.BoolVar(&s.logJSON, "log-json", false, "write the log as JSON")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	return &s

@@ -6,7 +6,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
 
-func TestNodesPageFollowsAnOutageAndALostSocket(t *testing.T) {
+func TestBrowserFollowsAnOutageAndALostSocket(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Unenrolled: true})
 	b := rig.NewBrowser(t)

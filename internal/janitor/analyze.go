@@ -1,6 +1,7 @@
 package janitor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,81 +9,101 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 const (
 	analyzeLockTimeout = 100 * time.Millisecond
-	// yieldInterval is how soon an ANALYZE notices a job that may want its locks.
-	yieldInterval = 100 * time.Millisecond
+	// yieldInterval is how soon an ANALYZE notices that it is in someone's way.
+	yieldInterval = 50 * time.Millisecond
+	analyzeRetry  = 30 * time.Second
 )
 
-var errJobFirst = errors.New("a job goes first")
+var errYielded = errors.New("gave way to a session that wants the table")
 
-// analyzeRouters refreshes the statistics of routers, which autovacuum never does.
+// keepAnalyzing does for routers what autovacuum never does. It looks at each
+// interval, and whenever a job has ended, since that may have made a router.
+func (j *Janitor) keepAnalyzing(ctx context.Context) {
+	var seen queries.CountJobsRow
+	var due time.Time
+	for cluster.Pause(ctx, choreInterval) == nil {
+		now, err := j.cluster.Queries.CountJobs(ctx)
+		if err != nil || now == seen && time.Now().Before(due) {
+			continue
+		}
+		err = j.analyzeRouters(ctx)
+		j.report(ctx, "analyze routers", err)
+		if seen, due = now, time.Now().Add(j.analyzeEvery); err != nil {
+			due = time.Now().Add(min(analyzeRetry, j.analyzeEvery))
+		}
+	}
+}
+
 func (j *Janitor) analyzeRouters(ctx context.Context) error {
-	sizes, err := j.monitor.DistributedSizes(ctx)
+	routers, err := j.cluster.Queries.ListRouterStatistics(ctx)
+	if err != nil || len(routers) == 0 {
+		return err
+	}
+	measured, err := j.monitor.Measure(ctx)
 	if err != nil {
 		return err
 	}
 	var failures error
-	for table, size := range sizes {
-		before, known := j.analyzedAt[table.ID]
+	for _, router := range routers {
+		table, found := measured[router.ID]
+		// The shards' estimates may never agree with the planner's, so they are compared with their own past.
+		before, known := j.analyzedAt[router.ID]
 		if !known {
-			if before, err = j.cluster.Queries.GetPlannerRows(ctx, table.Router); err != nil {
-				return err
-			}
+			before = router.PlannerRows
 		}
-		if !stale(before, size.Rows) {
+		if !found || !router.Unanalyzed && (table.Size == nil || !stale(before, table.Size.Rows)) {
 			continue
 		}
-		switch err := j.analyze(ctx, table); {
-		case err == nil:
-			j.analyzedAt[table.ID] = size.Rows
-		case !errors.Is(err, errJobFirst):
+		done, err := j.analyzeIfFree(ctx, table.Table)
+		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", table.Name, err))
+		} else if done && table.Size != nil {
+			j.analyzedAt[router.ID] = table.Size.Rows
 		}
 	}
 	return failures
 }
 
 // stale is autovacuum's default rule, applied to the net change in rows.
-func stale(before, now int64) bool {
-	return before < 0 || max(now-before, before-now) > 50+before/10
+func stale(before, now int64) bool { return max(now-before, before-now) > 50+before/10 }
+
+func (j *Janitor) analyzeIfFree(ctx context.Context, table cluster.Table) (done bool, err error) {
+	working, err := j.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Claim: jobs.TableClaim(table.Name), Unfinished: true, MaxRows: 1})
+	if err != nil || len(working) > 0 {
+		return false, err
+	}
+	return true, j.analyze(ctx, table)
 }
 
-// analyze holds locks on the router and on every shard for as long as it reads them, so it gives way to any job.
+// analyze locks the router for as long as it reads the shards, so, like autovacuum, it stops when someone waits.
 func (j *Janitor) analyze(ctx context.Context, table cluster.Table) error {
-	if err := j.idle(ctx); err != nil {
-		return err
-	}
 	conn, err := j.cluster.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm analyze"})
 	if err != nil {
 		return err
 	}
 	defer conn.Release(ctx)
+	pid := int32(conn.PgConn().PID())
 
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	ctx, stop := context.WithCancelCause(ctx)
+	analyzing, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	watching.Go(func() {
-		for cluster.Pause(ctx, yieldInterval) == nil {
-			if err := j.idle(ctx); err != nil {
-				stop(err)
+		for cluster.Pause(analyzing, yieldInterval) == nil {
+			if inTheWay, err := j.cluster.Queries.HoldsUpAnyone(ctx, pid); err != nil || inTheWay {
+				stop(cmp.Or(err, errYielded))
 			}
 		}
 	})
-	err = conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(analyzeLockTimeout), "ANALYZE "+table.Name.String(), "COMMIT")
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
-}
-
-func (j *Janitor) idle(ctx context.Context) error {
-	jobs, err := j.cluster.Queries.CountJobs(ctx)
-	if err == nil && jobs.Unfinished > 0 {
-		return errJobFirst
+	err = conn.Run(analyzing, "BEGIN", cluster.SetLockTimeout(analyzeLockTimeout), "ANALYZE "+table.Name.String(), "COMMIT")
+	if err != nil && analyzing.Err() != nil {
+		return context.Cause(analyzing)
 	}
 	return err
 }

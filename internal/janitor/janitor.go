@@ -48,11 +48,9 @@ func (j *Janitor) Run(ctx context.Context) {
 			_ = cluster.Pause(ctx, choreInterval)
 		}
 	})
-	chores.Go(func() {
-		for j.analyzeEvery > 0 && cluster.Pause(ctx, j.analyzeEvery) == nil {
-			j.report(ctx, "analyze routers", j.analyzeRouters(ctx))
-		}
-	})
+	if j.analyzeEvery > 0 {
+		chores.Go(func() { j.keepAnalyzing(ctx) })
+	}
 	j.cluster.Patrol(ctx, choreInterval, func(node cluster.Node) {
 		if node.ID != cluster.CoordinatorID {
 			j.report(ctx, "tend "+node.Name, j.tend(ctx, node))

@@ -72,7 +72,7 @@ type check struct {
 var checks = []check{
 	{eachNode(silence), "Every node answers."},
 	{eachNode(doubt), "No transaction is in doubt."},
-	{eachNode(shortage), "Every node has the settings and the room that jobs need."},
+	{eachNode(shortage), "No node reports a shortage or a wrong setting."},
 	{stuckJobs, "No job needs you."},
 }
 

@@ -149,23 +149,27 @@ func (m *Monitor) columns(ctx context.Context, name sqltext.Name) ([]Column, err
 	return columns, err
 }
 
-// DistributedSizes returns the size of each distributed table whose shards have all been sampled.
-func (m *Monitor) DistributedSizes(ctx context.Context) (map[cluster.Table]Size, error) {
+// Measured is a table of the metadata, and the size of its shards if they have all been sampled.
+type Measured struct {
+	cluster.Table
+	Size *Size
+}
+
+// Measure returns the tables of the metadata, by their number.
+func (m *Monitor) Measure(ctx context.Context) (map[int32]Measured, error) {
 	known, err := m.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
-	sizes := map[cluster.Table]Size{}
-	for _, table := range known.tables.Where(func(t cluster.Table) bool { return t.Active() && !t.Reference() }) {
+	measured := map[int32]Measured{}
+	for _, table := range known.tables {
 		shards, err := known.shards(ctx, table)
 		if err != nil {
 			return nil, err
 		}
-		if size := sum(shards); size != nil {
-			sizes[table] = *size
-		}
+		measured[table.ID] = Measured{Table: table, Size: sum(shards)}
 	}
-	return sizes, nil
+	return measured, nil
 }
 
 func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []Shard, error) {

@@ -1,0 +1,45 @@
+# PG_BIN picks the PostgreSQL that the demo and the tests run.
+
+LINTER_VERSION := v2.15.0
+LINTER := .tools/$(LINTER_VERSION)/golangci-lint
+
+.PHONY: build demo test test-full lint generate check-generated screenshots
+
+build:
+	@scripts/require compiler
+	go build -o shardhelm .
+
+demo: build
+	@scripts/require postgres
+	./shardhelm demo
+
+test:
+	@scripts/require compiler postgres chromium
+	go test -race -timeout 20m ./...
+
+test-full:
+	@scripts/require compiler postgres chromium
+	go test -race -timeout 90m -tags full ./...
+
+lint: $(LINTER)
+	@scripts/require compiler
+	go vet -tags full ./...
+	$(LINTER) run
+
+generate:
+	@scripts/require compiler
+	go tool sqlc generate
+	go tool templ fmt -log-level error views
+	go tool templ generate -log-level error
+
+check-generated: generate
+	@test -z "$$(git status --porcelain queries views)" || { git status --short queries views; echo 'Run "make generate" and commit the result.'; exit 1; }
+
+screenshots:
+	@scripts/require compiler postgres chromium
+	mkdir -p .tools/screenshots
+	SCREENSHOTS=$(CURDIR)/.tools/screenshots go test -count 1 -run Browser ./internal/e2e
+	cp .tools/screenshots/job.png docs/job.png
+
+$(LINTER):
+	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)

@@ -1,0 +1,12 @@
+-- name: ListRouterStatistics :many
+-- How many rows the planner takes each router to have, and whether any of its partitions has never been analyzed.
+SELECT t.id, greatest(router.reltuples, 0)::bigint AS planner_rows,
+       (router.oid IN (SELECT pg_partition_root(leaf.oid)::oid FROM pg_catalog.pg_class leaf
+                       WHERE leaf.relkind = 'f' AND leaf.relispartition AND leaf.reltuples < 0))::boolean AS unanalyzed
+FROM shardhelm.tables t JOIN pg_catalog.pg_class router ON router.oid = t.router::oid
+WHERE t.group_id IS NOT NULL AND t.parent_id IS NULL;
+
+-- name: HoldsUpAnyone :one
+SELECT EXISTS (
+    SELECT FROM pg_catalog.pg_locks l WHERE NOT l.granted AND @pid::integer = ANY (pg_blocking_pids(l.pid))
+)::boolean;
