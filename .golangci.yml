@@ -52,12 +52,13 @@ linters:
         - G104 # errcheck's job
         - G115 # shard counts and catalog numbers are bounded where they enter
         - G304 # files are named by the user who runs the command
+        - G703 # so are folders
         - G404 # randomness for secrets comes from crypto/rand; the rest is jitter
     nolintlint:
       require-explanation: true
       require-specific: true
     thelper:
-      tb: { name: false }
+      tb: { name: false, begin: false }
 
     # Imports run one way: cli -> web -> handlers -> views, hub, kinds of job -> engines -> ground -> queries.
     # Each rule names what a layer may import of this module.

@@ -58,7 +58,7 @@ func started(w http.ResponseWriter, r *http.Request, id int64) error {
 }
 
 func redirect(w http.ResponseWriter, r *http.Request, path string) error {
-	http.Redirect(w, r, path, http.StatusSeeOther)
+	http.Redirect(w, r, path, http.StatusSeeOther) //nolint:gosec // a path of ours, or one that localPath has passed
 	return nil
 }
 

@@ -32,8 +32,7 @@ func readForm(r *http.Request) (*form, error) {
 	switch {
 	case err != nil:
 	case kind == "multipart/form-data":
-		// The route limits the body, so it can all stay in memory.
-		err = r.ParseMultipartForm(1 << 30)
+		err = r.ParseMultipartForm(1 << 30) //nolint:gosec // the route limits the body, so it can all stay in memory
 	case kind != "application/x-www-form-urlencoded" && r.ContentLength != 0:
 		return nil, &statusError{http.StatusUnsupportedMediaType, "Send the fields as a form, URL-encoded or multipart."}
 	}

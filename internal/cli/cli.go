@@ -16,7 +16,7 @@ import (
 )
 
 // tokenVariable holds the operator's token. It has no flag, since any user can read a command line.
-const tokenVariable = "SHARDHELM_TOKEN" //nolint:gosec // a name, not a secret
+const tokenVariable = "SHARDHELM_TOKEN"
 
 // Env is the process that a command runs in.
 type Env struct {

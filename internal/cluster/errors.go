@@ -57,13 +57,13 @@ func (n Node) WrapShard(table string, shard int, err error) error {
 func Describe(err error) string {
 	text := err.Error()
 	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
-		worded := fmt.Sprintf("%s (%s)", pg.Message, pg.Code)
+		sentences := []string{fmt.Sprintf("%s (%s)", pg.Message, pg.Code)}
 		for _, more := range []string{pg.Detail, pg.Hint} {
 			if more != "" {
-				worded += ". " + strings.TrimSuffix(more, ".")
+				sentences = append(sentences, strings.TrimSuffix(more, "."))
 			}
 		}
-		text = strings.Replace(text, pg.Error(), worded, 1)
+		text = strings.Replace(text, pg.Error(), strings.Join(sentences, ". "), 1)
 	}
 	return strings.Join(strings.Fields(text), " ")
 }

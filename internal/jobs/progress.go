@@ -160,9 +160,10 @@ func (p *Progress) snapshot() Progress {
 		table.States, table.Rows = slices.Clone(table.States), slices.Clone(table.Rows)
 		s.Tally.Total += len(table.States)
 		for _, state := range table.States {
-			if state == CellDone {
+			switch state {
+			case CellDone:
 				s.Tally.Done++
-			} else if state == CellFailed {
+			case CellFailed:
 				s.Tally.Failed++
 			}
 		}

@@ -145,7 +145,8 @@ func shortage(n Node) (findings []Finding) {
 
 func stuckJobs(o Overview) (findings []Finding) {
 	for _, job := range slices.Concat(o.Unfinished, o.Recent) {
-		level, news := Warning, ""
+		var news string
+		level := Warning
 		switch {
 		case job.State == jobs.Failed && time.Since(*job.EndedAt) < failureMemory:
 			level, news = Problem, "failed: "+job.Error
