@@ -9,6 +9,42 @@ import (
 	"context"
 )
 
+const findStoppedFile = `-- name: FindStoppedFile :one
+SELECT j.id FROM shardhelm.jobs j
+WHERE j.state IN ('failed', 'canceled') AND $1::text = ANY (j.exclusive_claims) AND j.spec ->> 'checksum' = $2::text
+  AND EXISTS (SELECT FROM shardhelm.committed_steps s WHERE s.job_id = j.id)
+ORDER BY j.id DESC LIMIT 1
+`
+
+type FindStoppedFileParams struct {
+	Claim    string
+	Checksum string
+}
+
+// The latest job that committed a part of this very file, and stopped.
+func (q *Queries) FindStoppedFile(ctx context.Context, arg FindStoppedFileParams) (int64, error) {
+	row := q.db.QueryRow(ctx, findStoppedFile, arg.Claim, arg.Checksum)
+	var id int64
+	err := row.Scan(&id)
+	return id, err
+}
+
+const getAppliedFile = `-- name: GetAppliedFile :one
+SELECT name, checksum, job_id, applied_at FROM shardhelm.applied_files WHERE name = $1
+`
+
+func (q *Queries) GetAppliedFile(ctx context.Context, name string) (ShardhelmAppliedFile, error) {
+	row := q.db.QueryRow(ctx, getAppliedFile, name)
+	var i ShardhelmAppliedFile
+	err := row.Scan(
+		&i.Name,
+		&i.Checksum,
+		&i.JobID,
+		&i.AppliedAt,
+	)
+	return i, err
+}
+
 const listAppliedFiles = `-- name: ListAppliedFiles :many
 SELECT name, checksum, job_id, applied_at FROM shardhelm.applied_files ORDER BY applied_at, name
 `

@@ -168,7 +168,7 @@ func (s *source) action(sp span, cmd *pg.AlterTableCmd) Action {
 			a.Bare, a.Expression = s.slice(span{sp.from, using}), s.fragment(span{using + 1, sp.to}, def.GetRawDefault())
 		}
 	case *pg.Constraint:
-		if def.GetIndexname() != "" {
+		if a.Name = def.GetConname(); def.GetIndexname() != "" {
 			a.Kind, a.Name = AdoptIndex, def.GetIndexname()
 		}
 	case *pg.PartitionCmd:

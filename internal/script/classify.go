@@ -30,7 +30,7 @@ var (
 )
 
 func (s *source) classify(tree *pg.RawStmt) Statement {
-	st := Statement{Fragment: s.fragment(s.extent(tree), tree)}
+	st := Statement{Fragment: s.fragment(s.extent(tree), tree), tree: tree}
 	node := unwrap(tree.GetStmt())
 	if st.Command = st.sessionCommand(node); st.Command != nil {
 		return st
@@ -79,6 +79,10 @@ func (st *Statement) sessionCommand(node proto.Message) Command {
 				return Setting{Name: strings.ToLower(firstString(args)), Value: firstString(args[1:]), Local: args[2].GetAConst().GetBoolval().GetBoolval()}
 			}
 		}
+	case *pg.ConstraintsSetStmt:
+		constraints := st.Relations
+		st.Relations = nil
+		return SetConstraints{Names: constraints, Deferred: node.GetDeferred()}
 	case *pg.NotifyStmt:
 		return Notify{}
 	case *pg.ListenStmt, *pg.UnlistenStmt, *pg.DiscardStmt:
@@ -96,37 +100,31 @@ func firstString(args []*pg.Node) string {
 
 // queryCommand returns nil for a statement that runs no query.
 func (st *Statement) queryCommand(node proto.Message) Command {
+	var query Query
 	switch node := node.(type) {
 	case *pg.InsertStmt, *pg.UpdateStmt, *pg.DeleteStmt:
-		return Query{Write: newWrite(node)}
+		query.Write = newWrite(node)
 	case *pg.SelectStmt:
-		return Query{Reads: !writes(node), Defines: node.GetIntoClause() != nil}
+		query.Defines = node.GetIntoClause() != nil
 	case *pg.CreateTableAsStmt:
-		return Query{Reads: !writes(node), Defines: true}
-	case *pg.RefreshMatViewStmt, *pg.DeclareCursorStmt, *pg.ExplainStmt:
-		return Query{Reads: !writes(node)}
-	case *pg.MergeStmt, *pg.CallStmt, *pg.PrepareStmt, *pg.ExecuteStmt:
-		return Query{}
+		query.Defines = true
 	case *pg.CopyStmt:
 		if node.GetFilename() == "" {
 			return clientCopy
 		}
-		return Query{Reads: !node.GetIsFrom()}
+		if node.GetIsFrom() {
+			query.Written = append(query.Written, relationName(node.GetRelation()))
+		}
 	case *pg.DoStmt:
 		return st.block(node)
+	case *pg.RefreshMatViewStmt, *pg.DeclareCursorStmt, *pg.ExplainStmt, *pg.MergeStmt, *pg.CallStmt, *pg.PrepareStmt, *pg.ExecuteStmt:
+	default:
+		return nil
 	}
-	return nil
-}
-
-func writes(tree proto.Message) (found bool) {
-	walk(tree, func(node proto.Message) bool {
-		switch node.(type) {
-		case *pg.InsertStmt, *pg.UpdateStmt, *pg.DeleteStmt, *pg.MergeStmt:
-			found = true
-		}
-		return !found
-	})
-	return found
+	for _, write := range collect[writeTree](node) {
+		query.Written = appendNew(query.Written, relationName(write.GetRelation()))
+	}
+	return query
 }
 
 func (st *Statement) definitionCommand(node proto.Message) Command {

@@ -26,6 +26,13 @@ type Setting struct {
 	Local       bool
 }
 
+// SetConstraints says when constraints are checked. No names means all.
+type SetConstraints struct {
+	command
+	Names    []sqltext.Name
+	Deferred bool
+}
+
 // Unsupported is a statement that no script may hold.
 type Unsupported struct {
 	command
@@ -165,7 +172,9 @@ type Maintain struct {
 	// Verb is the statement up to its first subject.
 	Verb string
 	// Subjects is empty if the statement is about a whole schema or database.
-	Subjects                                            []Subject
+	Subjects []Subject
+	// Transactional says that it can run inside a transaction.
+	Transactional                                       bool
 	Analyzes, Rewrites, Reindexes, Concurrent, Clusters bool
 }
 
@@ -179,8 +188,8 @@ type Subject struct {
 // Query is any statement that runs a query.
 type Query struct {
 	command
-	// Reads says that it writes no rows, unless a function that it calls does.
-	Reads bool
+	// Written holds the tables that it writes, other than through functions and triggers.
+	Written []sqltext.Name
 	// Defines says that it also creates a relation.
 	Defines bool
 	// Write is set for a plain INSERT, UPDATE or DELETE.

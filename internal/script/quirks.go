@@ -33,16 +33,24 @@ func Quirks(sql string, table sqltext.Name, key string) []Quirk {
 	if err != nil || len(trees) != 1 {
 		return nil
 	}
-	f := quirkFinder{table: table, key: key}
+	return findQuirks(trees[0], sql, quirkFinder{table: table, key: key})
+}
+
+// Quirks is the function of that name, for a statement of a script.
+func (st Statement) Quirks(table sqltext.Name, key string) []Quirk {
+	return findQuirks(st.tree, st.String(), quirkFinder{table: table, key: key})
+}
+
+func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 	var quirks []Quirk
-	walk(trees[0], func(node proto.Message) bool {
+	walk(tree, func(node proto.Message) bool {
 		code, message, rewrite := f.examine(node)
 		if code == "" || slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code == code }) {
 			return true
 		}
 		quirk := Quirk{Code: code, Message: message}
 		// A part of a larger statement cannot be replaced by several statements.
-		if rewrite != nil && node == unwrap(trees[0].GetStmt()) {
+		if rewrite != nil && node == unwrap(tree.GetStmt()) {
 			quirk.Rewrite = rewrite()
 		}
 		if quirk.Rewrite == "" {

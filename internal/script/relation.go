@@ -80,6 +80,8 @@ func (st *Statement) maintain(node proto.Message) Maintain {
 	case *pg.ClusterStmt:
 		m.Clusters, m.Rewrites = true, true
 	}
+	vacuum, _ := node.(*pg.VacuumStmt)
+	m.Transactional = !vacuum.GetIsVacuumcmd() && !m.Concurrent
 	st.Targets = st.Relations
 	src, verb := st.src, st.span
 	if len(st.holes) > 0 {

@@ -40,6 +40,8 @@ type Statement struct {
 	Confined bool
 	// Temporary is the temporary relation that it creates, if any.
 	Temporary string
+
+	tree *pg.RawStmt
 }
 
 // Position is a place in a file. Both numbers start at 1, and a column counts characters.

@@ -165,3 +165,18 @@ BEGIN
     END LOOP;
 END $$;
 -- +goose StatementEnd
+
+-- Whether this session has gone through a link, after which its transaction cannot be prepared.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.link_used() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    home regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'postgres_fdw');
+    used boolean := false;
+BEGIN
+    IF home IS NOT NULL THEN
+        EXECUTE format('SELECT EXISTS (SELECT FROM %s.postgres_fdw_get_connections())', home) INTO used;
+    END IF;
+    RETURN used;
+END $$;
+-- +goose StatementEnd

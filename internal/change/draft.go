@@ -1,0 +1,146 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+const (
+	// rehearsalPatience outlasts another plan's hold on a template, but not another job's.
+	rehearsalPatience = 300 * time.Millisecond
+	// mostRemarks bounds the problems, and the hazards of one code, in a plan.
+	mostRemarks = 20
+)
+
+// draft is a script that has been rehearsed and cut into steps.
+type draft struct {
+	verdict.Verdict
+	script  script.Script
+	effects []effect
+	steps   []step
+	checks  []preflight.Check
+	// nodes and tables are as they were before the script.
+	nodes  cluster.Nodes
+	tables cluster.Tables
+}
+
+// draw rehearses a script and checks that the nodes have room for it.
+func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft, error) {
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	d := &draft{Verdict: verdict.New(), script: parsed, nodes: nodes}
+	if err := d.rehearse(ctx, c); err != nil {
+		return nil, c.Coordinator().Wrap(err)
+	}
+	report := preflight.Measure(ctx, c, needs(nodes, d.steps...))
+	d.checks, d.Problems = report.Checks, append(d.Problems, report.Problems...)
+	return d, nil
+}
+
+func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster) error {
+	conn, err := c.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm plan", AsApplication: true})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	// Checking a function's body would lock the tables that it names.
+	if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(rehearsalPatience), "SET LOCAL check_function_bodies = off"); err != nil {
+		return err
+	}
+	s, err := openSession(ctx, c, conn, d.nodes, true)
+	if err != nil {
+		return err
+	}
+	d.tables = s.tables
+	cut := cutter{session: s, autocommit: d.script.Autocommit}
+	for _, st := range d.script.Statements {
+		e, err := d.try(ctx, s, st)
+		if err != nil {
+			return err
+		}
+		d.effects = append(d.effects, e)
+		d.note(e.hazards)
+		if err := d.absorb(cut.add(st, e)); err != nil {
+			return err
+		}
+	}
+	steps, err := cut.finish()
+	if d.steps = steps; len(steps) > 1 {
+		d.note([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
+			"The script runs as %d steps, each committed by itself. If one fails, those before it stay, and the job can be resumed.", len(steps))}})
+	}
+	return d.absorb(err)
+}
+
+// try rehearses one statement. PostgreSQL's refusal is a problem only if the
+// rehearsal has done all that the script does before it.
+func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effect, error) {
+	e, err := s.apply(ctx, st)
+	if cluster.Code(err) == "" || cluster.Away(err) {
+		if err != nil {
+			s.unseen = definitions
+		}
+		return e, d.absorb(err)
+	}
+	sure := s.unseen == nothing || s.unseen == routerParts && e.place == OnShards
+	e.rehearsed, s.unseen = false, definitions
+	switch {
+	case cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
+		e.note = "Another job is changing this now, so it is checked when its turn comes."
+		return e, s.conn.Run(ctx, cluster.SetLockTimeout(time.Millisecond))
+	case sure && !cluster.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
+		return e, d.absorb(verdict.Problemf("rejected", "%s.", err).At(scriptField).Err())
+	}
+	e.note = "It depends on statements that a plan does not run, so it is checked when it runs."
+	return e, nil
+}
+
+func (d *draft) absorb(err error) error {
+	if _, refused := errors.AsType[*verdict.RefusedError](err); refused && len(d.Problems) >= mostRemarks {
+		return nil
+	}
+	return d.Absorb(err)
+}
+
+func (d *draft) note(hazards []verdict.Hazard) {
+	for _, h := range hazards {
+		alike := slices.DeleteFunc(slices.Clone(d.Hazards), func(other verdict.Hazard) bool { return other.Code != h.Code })
+		if len(alike) < mostRemarks {
+			d.Hazards = appendNew(d.Hazards, h)
+		}
+	}
+}
+
+// claims returns what the job must have to itself, and what it may share.
+func (d *draft) claims() (exclusive, shared []string) {
+	// With this claim, no other job changes a shared object or the set of workers under this one.
+	alone := map[string]bool{jobs.SharedObjectsClaim: false}
+	for _, e := range d.effects {
+		for _, claim := range slices.Concat(e.exclusive, e.shared) {
+			alone[claim] = cmp.Or(alone[claim], slices.Contains(e.exclusive, claim))
+		}
+	}
+	for _, claim := range slices.Sorted(maps.Keys(alone)) {
+		if alone[claim] {
+			exclusive = append(exclusive, claim)
+		} else {
+			shared = append(shared, claim)
+		}
+	}
+	return exclusive, shared
+}

@@ -1,0 +1,199 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// longestStep bounds the SQL that a job's progress shows of one step.
+const longestStep = 400
+
+// job is one run of a script.
+type job struct {
+	run    *jobs.Run
+	spec   spec
+	script script.Script
+	// nodes leaves out the workers that are being added.
+	nodes cluster.Nodes
+	saved checkpoint
+}
+
+// checkpoint is what a job must know when it goes on after a crash or a failure.
+type checkpoint struct {
+	Steps []step `json:"steps"`
+	// Strays are those of the step called StrayStep, until they have been looked for.
+	Strays    []stray `json:"strays"`
+	StrayStep string  `json:"stray_step"`
+}
+
+func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
+	j := &job{run: run}
+	var err error
+	if j.spec, err = jobs.Spec[spec](run); err != nil {
+		return jobs.Work{}, err
+	}
+	if j.saved, err = jobs.Checkpoint[checkpoint](run); err != nil {
+		return jobs.Work{}, err
+	}
+	if j.nodes, err = run.Cluster.Nodes(ctx); err != nil {
+		return jobs.Work{}, err
+	}
+	if j.script, err = script.Parse([]byte(j.spec.Text)); err != nil {
+		return jobs.Work{}, err
+	}
+	return jobs.Work{
+		Phases: []jobs.Phase{
+			{Name: "check", Run: j.check},
+			{Name: "apply", Run: j.apply},
+			{Name: "finish", Run: j.removeStrays, Final: true},
+		},
+		Committed: j.committed,
+		Undo:      j.removeStrays,
+	}, nil
+}
+
+func stepName(index int) string { return strconv.Itoa(index + 1) }
+
+// check plans again, now that the job has its claims: the jobs before it may have
+// changed its tables. Once a step has committed, the steps stay as they are.
+func (j *job) check(ctx context.Context) error {
+	if len(j.saved.Steps) > 0 {
+		if begun, err := fanout.Committed(ctx, j.run, stepName(0)); err != nil || begun {
+			return err
+		}
+	}
+	if err := refuseApplied(ctx, j.run.Cluster.Queries, j.spec); err != nil {
+		return err
+	}
+	d, err := draw(ctx, j.run.Cluster, j.script)
+	if err != nil {
+		return err
+	}
+	if err := d.Permit(j.spec.Accept); err != nil {
+		return j.stopped(0, err)
+	}
+	j.saved.Steps = d.steps
+	shown := make([]jobs.StepProgress, len(d.steps))
+	for i, st := range d.steps {
+		shown[i].SQL = summary(j.script.Statements[st.From:st.To], longestStep)
+	}
+	j.run.Update(func(p *jobs.Progress) { p.Steps, p.Tables = shown, nil })
+	return jobs.Save(ctx, j.run, j.saved)
+}
+
+func (j *job) apply(ctx context.Context) error {
+	j.run.Update(func(p *jobs.Progress) { p.Replace(jobs.CellQueued, jobs.CellFailed) })
+	for i := range j.saved.Steps {
+		committed, err := fanout.Committed(ctx, j.run, stepName(i))
+		if err == nil && !committed {
+			j.run.Say("Running step %d of %d.", i+1, len(j.saved.Steps))
+			err = j.runStep(ctx, i)
+		}
+		if err != nil {
+			return j.stopped(i, err)
+		}
+		j.run.Update(func(p *jobs.Progress) {
+			if i < len(p.Steps) {
+				p.Steps[i].Committed = true
+			}
+		})
+		if j.saved.StrayStep == stepName(i) {
+			if err := j.removeStrays(ctx); err != nil {
+				return j.stopped(i+1, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (j *job) committed(ctx context.Context) (bool, error) {
+	if len(j.saved.Steps) == 0 {
+		return false, nil
+	}
+	return fanout.Committed(ctx, j.run, stepName(len(j.saved.Steps)-1))
+}
+
+// room is what a step may use.
+type room struct {
+	lanes, prepared cluster.Counts
+	sizes           sizes
+}
+
+// runStep checks the nodes' capacity and reserves connections, before any lock is taken.
+func (j *job) runStep(ctx context.Context, index int) error {
+	st, c := j.saved.Steps[index], j.run.Cluster
+	report := preflight.Measure(ctx, c, needs(j.nodes, st))
+	if report.Unreachable != nil {
+		return report.Unreachable
+	}
+	if err := verdict.Refuse(report.Problems...); err != nil {
+		return err
+	}
+	// Catalog work is bound by round trips, which one pipelined lane saves best.
+	most, r := 1, room{prepared: report.Prepared}
+	if len(st.Heavy) > 0 {
+		tables, err := cluster.LoadTables(ctx, c.Queries)
+		if err != nil {
+			return err
+		}
+		most, r.sizes = j.spec.Lanes, measure(ctx, c, j.nodes, withIDs(tables, st.Heavy))
+	}
+	demands := map[cluster.NodeID]cluster.Demand{
+		cluster.CoordinatorID: {Min: coordinatorConnections, Max: coordinatorConnections, Ceiling: report.Connections[cluster.CoordinatorID]},
+	}
+	for _, worker := range st.workers() {
+		demands[worker] = cluster.Demand{Min: 1, Max: min(most, st.Locks[worker]), Ceiling: report.Connections[worker]}
+	}
+	granted, release, err := j.run.Reserve(ctx, c.Connections, demands)
+	if err != nil {
+		return err
+	}
+	defer release()
+	r.lanes = cluster.Counts{}
+	for _, worker := range st.workers() {
+		r.lanes[worker] = granted[worker]
+	}
+	if st.Kind == Concurrent {
+		return j.runConcurrent(ctx, index, r)
+	}
+	return j.runAtomic(ctx, index, r)
+}
+
+// stoppedError says where a script stopped, and what stays.
+type stoppedError struct {
+	err       error
+	committed int
+}
+
+func (j *job) stopped(committed int, err error) error {
+	if cluster.Away(err) {
+		return err // the job waits, and goes on
+	}
+	return &stoppedError{err: err, committed: committed}
+}
+
+func (e *stoppedError) Unwrap() error { return e.err }
+
+func (e *stoppedError) Error() string {
+	text := strings.TrimSuffix(cluster.Describe(e.err), ".") + "."
+	if open, ok := errors.AsType[*verdict.UnacceptedError](e.err); ok {
+		text = "The script turned out to have a hazard that was not accepted, " + open.Hazards[0].Code + ": " + open.Hazards[0].Message
+	}
+	switch e.committed {
+	case 0:
+		return text + " Nothing was changed."
+	case 1:
+		return text + " Step 1 is committed; resume the job to go on from step 2."
+	}
+	return fmt.Sprintf("%s Steps 1 to %d are committed; resume the job to go on from step %d.", text, e.committed, e.committed+1)
+}

@@ -1,0 +1,80 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/layout"
+)
+
+// The lock table entries that one foreign partition takes, with its row types and its schema.
+const (
+	locksToDropRoute    = 4
+	locksToRebuildRoute = 6
+)
+
+// onRouters runs statements on the application's own tables, unless this is a rehearsal.
+func (s *session) onRouters(ctx context.Context, statements ...string) error {
+	if s.rehearsal {
+		s.unseen = max(s.unseen, routerParts)
+		return nil
+	}
+	return s.exec(ctx, statements...)
+}
+
+func (d definition) mirrors() []layout.Mirror { return layout.Mirrors(d.table.Name, d.Table) }
+
+// mirrored reports whether the router shows the constraint or index of a name.
+func (d definition) mirrored(name string) bool {
+	return d.table.Reference() || slices.ContainsFunc(d.mirrors(), func(m layout.Mirror) bool { return m.Name == name })
+}
+
+// remirror returns the statements that take routers' mirrors from one definition
+// to another: those to run before any other change of the routers, and those to
+// run after. With allUnique, no unique mirror exists in between.
+func remirror(before, after family, allUnique, cascade bool) (drop, add []string) {
+	missing := func(from definition, in family) []layout.Mirror {
+		others := in.find(from.table.ID).mirrors()
+		return slices.DeleteFunc(from.mirrors(), func(m layout.Mirror) bool {
+			same := func(other layout.Mirror) bool { return other.OID == m.OID && other.IsIndex == m.IsIndex }
+			return slices.ContainsFunc(others, same) && (!allUnique || !m.Unique)
+		})
+	}
+	for _, def := range before {
+		for _, m := range missing(def, after) {
+			if cascade {
+				m.Drop += " CASCADE"
+			}
+			drop = append(drop, m.Drop)
+		}
+	}
+	// Partitions go first, so that their parent adopts their indexes under their own names.
+	for _, def := range slices.Backward(after) {
+		add = append(add, layout.AddMirrors(missing(def, before))...)
+	}
+	return drop, add
+}
+
+// changeRouters runs statements on routers, and brings their mirrors in line.
+func (op *operation) changeRouters(ctx context.Context, before, after family, statements ...string) error {
+	drop, add := remirror(before, after, false, op.Cascade)
+	if len(drop) > 0 {
+		op.out.locksPerRoute = max(op.out.locksPerRoute, 2)
+	}
+	return op.onRouters(ctx, slices.Concat(drop, statements, add)...)
+}
+
+// changeBareRouters is changeRouters for statements that PostgreSQL runs only
+// on a table without foreign partitions. It takes them off, and makes them anew.
+func (op *operation) changeBareRouters(ctx context.Context, before, after family, statements ...string) error {
+	op.out.locksPerRoute = locksToRebuildRoute
+	// A unique mirror that only steps aside must not take a view with it.
+	kept, _ := remirror(before, after, false, op.Cascade)
+	drop, add := remirror(before, after, true, false)
+	var routes []string
+	for _, def := range after {
+		drop = append(drop, layout.DropRoutes(def.table)...)
+		routes = append(routes, layout.CreateRoutes(def.table.Name, def.table, op.placements(def.table))...)
+	}
+	return op.onRouters(ctx, slices.Concat(kept, drop, statements, routes, add)...)
+}

@@ -1,0 +1,176 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sharedobj"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// gap is what a rehearsal has left out so far.
+type gap int
+
+const (
+	nothing gap = iota
+	// routerParts leaves the templates as they would be, but not the routers.
+	routerParts
+	// definitions may have left out anything.
+	definitions
+)
+
+// session is one transaction on the coordinator: a step's, or a rehearsal's.
+type session struct {
+	cluster *cluster.Cluster
+	conn    *cluster.Conn
+	q       *queries.Queries
+	workers []cluster.NodeID
+
+	// rehearsal keeps every statement away from the application's tables.
+	rehearsal bool
+	// routed says that the transaction goes through links, and can give workers no other work.
+	routed bool
+	// opaque says that some statement may have used a link without showing it.
+	opaque bool
+	// watchLinks bounds the lock waits of the session's links. A rehearsal has none.
+	watchLinks func()
+
+	// tables holds the active tables as the statements so far have left them.
+	tables    cluster.Tables
+	templates map[int32]queries.ListTemplateFilesRow
+	groups    map[int32]cluster.Group
+	shared    *sharedobj.Tracker
+	// resolved is forgotten whenever a name may have come to mean something else.
+	resolved map[sqltext.Name]relation
+	settings settings
+
+	// heldLocks is the transaction's locks, and earlierLocks those that a rehearsal took for earlier steps.
+	heldLocks, earlierLocks map[heldLock]bool
+	routerLocks             map[int32]lockwait.Mode
+
+	// The rest stands in for what a rehearsal does not run.
+	unseen gap
+	// routers holds the relations that were routers at the start.
+	routers map[uint32]bool
+	// created holds the relations that the rehearsal made, which nobody else can see.
+	created map[uint32]bool
+	// hooked holds the tables that get a trigger or a rule.
+	hooked map[int32]bool
+	// linked holds the bare names of new views that read routers.
+	linked map[string]bool
+}
+
+func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
+	s := &session{
+		cluster: c, conn: conn, q: conn.Q, workers: workerIDs(nodes), rehearsal: rehearsal,
+		groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
+		routers: map[uint32]bool{}, created: map[uint32]bool{}, hooked: map[int32]bool{}, linked: map[string]bool{},
+	}
+	if err := s.reload(ctx); err != nil {
+		return nil, err
+	}
+	for _, t := range s.tables {
+		s.routers[t.Router] = true
+	}
+	var err error
+	s.shared, err = catalog.Pinned(ctx, s.q, func() (*sharedobj.Tracker, error) { return sharedobj.Track(ctx, s.q) })
+	return s, err
+}
+
+func workerIDs(nodes cluster.Nodes) []cluster.NodeID {
+	var ids []cluster.NodeID
+	for _, worker := range nodes.Workers() {
+		ids = append(ids, worker.ID)
+	}
+	return ids
+}
+
+// reload reads the metadata again. A table that is still being distributed is a local table.
+func (s *session) reload(ctx context.Context) error {
+	tables, err := cluster.LoadTables(ctx, s.q)
+	if err != nil {
+		return err
+	}
+	s.tables, s.resolved = tables.Where(cluster.Table.Active), map[sqltext.Name]relation{}
+	files, err := s.q.ListTemplateFiles(ctx)
+	s.templates = map[int32]queries.ListTemplateFilesRow{}
+	for _, file := range files {
+		s.templates[file.ID] = file
+	}
+	return err
+}
+
+// loadGroup makes a table's placements known.
+func (s *session) loadGroup(ctx context.Context, t cluster.Table) (err error) {
+	if _, known := s.groups[t.GroupID]; !known && !t.Reference() {
+		s.groups[t.GroupID], err = cluster.LoadGroup(ctx, s.q, t.GroupID)
+	}
+	return err
+}
+
+// placements returns the worker of each shard, or of each copy of a reference table.
+func (s *session) placements(t cluster.Table) []cluster.NodeID {
+	if t.Reference() {
+		return s.workers
+	}
+	return s.groups[t.GroupID].Placements
+}
+
+// tree returns a table and all its partitions, each parent before its partitions.
+func (s *session) tree(t cluster.Table) cluster.Tables {
+	tree := cluster.Tables{t}
+	for _, partition := range s.tables {
+		if partition.ParentID == t.ID {
+			tree = append(tree, s.tree(partition)...)
+		}
+	}
+	return tree
+}
+
+// lineage returns a table's ancestors from the root down, followed by the table.
+func (s *session) lineage(t cluster.Table) cluster.Tables {
+	i := slices.IndexFunc(s.tables, func(parent cluster.Table) bool { return parent.ID == t.ParentID })
+	if i < 0 {
+		return cluster.Tables{t}
+	}
+	return append(s.lineage(s.tables[i]), t)
+}
+
+// mayUseLinks is called before a statement that runs queries.
+func (s *session) mayUseLinks() {
+	if !s.opaque && s.watchLinks != nil {
+		s.watchLinks()
+	}
+	s.opaque = true
+}
+
+// exec runs statements of our own on the coordinator.
+func (s *session) exec(ctx context.Context, statements ...string) error {
+	_, err := s.conn.RunCounted(ctx, statements)
+	return err
+}
+
+// attempt runs work so that its failure leaves the transaction as it was.
+func (s *session) attempt(ctx context.Context, work func() error) error {
+	if err := s.exec(ctx, "SAVEPOINT attempt"); err != nil {
+		return err
+	}
+	failure := work()
+	if failure == nil {
+		return s.exec(ctx, "RELEASE attempt")
+	}
+	if ctx.Err() != nil || cluster.Away(failure) {
+		return failure
+	}
+	if err := s.exec(ctx, "ROLLBACK TO attempt", "RELEASE attempt"); err != nil {
+		return err
+	}
+	if err := s.reload(ctx); err != nil {
+		return err
+	}
+	return failure
+}

@@ -1,0 +1,167 @@
+package change
+
+import (
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/script"
+)
+
+// step is a run of a script's statements, as a job keeps it.
+type step struct {
+	Kind StepKind `json:"kind"`
+	// From and To bound the indexes of its statements; To is one past the last.
+	From int `json:"from"`
+	To   int `json:"to"`
+	// Locks holds the lock table entries that it needs, for each node on which it has work.
+	Locks cluster.Counts `json:"locks"`
+	// Heavy holds the tables that it rewrites or scans.
+	Heavy []int32 `json:"heavy"`
+}
+
+// workers returns the workers on which the step has work.
+func (st step) workers() []cluster.NodeID {
+	var workers []cluster.NodeID
+	for node := range st.Locks {
+		if node != cluster.CoordinatorID {
+			workers = append(workers, node)
+		}
+	}
+	return workers
+}
+
+// cutter cuts a script into the fewest steps that its statements and its own COMMITs allow.
+type cutter struct {
+	session    *session
+	autocommit bool
+
+	steps []step
+	next  int
+	// open is the last step's state, while more statements may join it.
+	open *openStep
+	// begun is the BEGIN that has had no COMMIT yet.
+	begun *script.Statement
+	// temporary holds the number of steps there were when each temporary relation was made.
+	temporary map[string]int
+}
+
+type openStep struct {
+	reach reach
+	// newLabels says that an enum has values that cannot be used before a commit.
+	newLabels bool
+	// routes holds the locks on each table's router, which its statements share.
+	routes map[int32]int
+}
+
+func (c *cutter) add(st script.Statement, e effect) error {
+	defer func() {
+		c.next++
+		c.session.routed = c.open != nil && c.open.reach == unprepared
+	}()
+	switch command := st.Command.(type) {
+	case script.Setting:
+		return nil
+	case script.Begin:
+		c.begun = &st
+		return nil
+	case script.Commit:
+		if !command.Chain {
+			c.begun = nil
+		}
+		c.close()
+		return nil
+	}
+	definition, _ := st.Command.(script.Definition)
+	if c.open != nil && (c.open.newLabels && !definition.AddsLabel || e.reach == alone ||
+		e.reach != anywhere && c.open.reach != anywhere && e.reach != c.open.reach) {
+		c.open = nil
+	}
+	if c.open == nil {
+		c.begin()
+	}
+	c.join(e)
+	if c.open.newLabels = definition.AddsLabel; e.reach == alone || c.autocommit && c.begun == nil {
+		c.close()
+	}
+	return c.checkTemporary(st)
+}
+
+// begin starts a step. It takes the settings and the BEGIN that come before its first statement.
+func (c *cutter) begin() {
+	from := 0
+	if len(c.steps) > 0 {
+		from = c.steps[len(c.steps)-1].To
+	}
+	c.steps = append(c.steps, step{Kind: Atomic, From: from, Locks: cluster.Counts{}})
+	c.open = &openStep{routes: map[int32]int{}}
+}
+
+func (c *cutter) close() {
+	if c.open != nil {
+		c.steps[len(c.steps)-1].To = c.next + 1
+	}
+	c.open, c.session.earlierLocks = nil, c.session.heldLocks
+}
+
+func (c *cutter) join(e effect) {
+	st := &c.steps[len(c.steps)-1]
+	st.To = c.next + 1
+	switch c.open.reach = max(c.open.reach, e.reach); c.open.reach {
+	case unprepared:
+		st.Kind = Routed
+	case alone:
+		st.Kind = Concurrent
+	case anywhere, lanes:
+	}
+	if e.place == OnWorkers || slices.ContainsFunc(e.tasks, func(t task) bool { return t.table.ID == 0 }) {
+		for _, worker := range c.session.workers {
+			st.Locks[worker]++
+		}
+	}
+	for i, t := range e.tables {
+		if e.heavy() {
+			st.Heavy = appendNew(st.Heavy, t.ID)
+		}
+		if more := max(1, e.locksPerRoute)*layout.RouterRelations(t.Shards) - c.open.routes[t.ID]; more > 0 && !t.Partitioned {
+			c.open.routes[t.ID] += more
+			st.Locks[cluster.CoordinatorID] += more
+		}
+		for _, node := range c.session.placements(t) {
+			switch {
+			case e.reach == alone:
+				st.Locks[node] = 1
+			case e.reach == lanes && i == 0:
+				st.Locks[node] += e.locksPerShard
+			}
+		}
+	}
+}
+
+func (c *cutter) checkTemporary(st script.Statement) error {
+	if st.Temporary != "" {
+		if c.temporary == nil {
+			c.temporary = map[string]int{}
+		}
+		c.temporary[st.Temporary] = len(c.steps)
+	}
+	for _, name := range st.Relations {
+		if made, temporary := c.temporary[name.Name]; temporary && made != len(c.steps) && (name.Schema == "" || name.Schema == "pg_temp") {
+			return placed(st, refusef("temporary_table",
+				"temporary table %s is made in an earlier step, and lasts only as long as that. Make it an ordinary table, and drop it at the end.", name))
+		}
+	}
+	return nil
+}
+
+// finish returns the steps. Even an empty script has one, in which it is recorded.
+func (c *cutter) finish() ([]step, error) {
+	if len(c.steps) == 0 {
+		c.begin()
+	}
+	c.steps[len(c.steps)-1].To = c.next
+	if c.begun != nil {
+		return c.steps, placed(*c.begun, refusef("transaction_control", "this BEGIN has no COMMIT. Is the script cut short?"))
+	}
+	return c.steps, nil
+}

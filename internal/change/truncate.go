@@ -1,0 +1,102 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// onTruncate is the bit of TRUNCATE in pg_trigger.
+const onTruncate catalog.Event = 1 << 5
+
+func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
+	op.warnOfLoss("empties", cmd.Tables)
+	managed, local := op.sort(cmd.Tables)
+	if len(managed) == 0 {
+		return op.define(ctx)
+	}
+	emptied, err := op.truncateTemplates(ctx, managed)
+	if err != nil {
+		return err
+	}
+	for _, t := range emptied {
+		// The templates have shown that the cascade goes no further than it may.
+		op.onShards(t, func(index int) []string { return []string{"TRUNCATE " + layout.Shard(t, index).String() + " CASCADE"} })
+		if t.Reference() {
+			local = append(local, t.Name)
+		}
+	}
+	op.guard(emptied)
+	routers := op.out.tables.Where(func(t cluster.Table) bool { return !t.Reference() })
+	if hooked, err := op.fires(ctx, routers, onTruncate); err != nil || hooked {
+		if err == nil {
+			err = refusef("trigger_skipped", "emptying the shards would skip a TRUNCATE trigger. Use DELETE, or drop the trigger first.")
+		}
+		return err
+	}
+	if len(local) > 0 {
+		if err := op.onRouters(ctx, "SET LOCAL shardhelm.copies = off", op.truncateSQL(local, cmd.RestartIdentity), "SET LOCAL shardhelm.copies = on"); err != nil {
+			return err
+		}
+	}
+	if !cmd.RestartIdentity {
+		return nil
+	}
+	return op.restartSequences(ctx, routers)
+}
+
+// truncateTemplates returns the tables that lose their rows, those that a CASCADE reaches included.
+func (op *operation) truncateTemplates(ctx context.Context, managed []relation) (emptied cluster.Tables, err error) {
+	var templates []sqltext.Name
+	for _, r := range managed {
+		templates = append(templates, templateName(r))
+		if err := op.touch(ctx, r.table); err != nil {
+			return nil, err
+		}
+	}
+	// Only in a subtransaction of its own is every table sure to get a new file.
+	err = op.attempt(ctx, func() (err error) {
+		emptied, err = op.onTemplates(ctx, own(op.truncateSQL(templates, false)))
+		return err
+	})
+	for _, t := range emptied {
+		if !slices.ContainsFunc(op.out.tables, func(named cluster.Table) bool { return named.ID == t.ID }) {
+			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
+		}
+		if err := op.touch(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	return emptied, err
+}
+
+func (op *operation) truncateSQL(tables []sqltext.Name, restart bool) string {
+	sql := "TRUNCATE " + list(tables)
+	if restart {
+		sql += " RESTART IDENTITY"
+	}
+	if op.Cascade {
+		sql += " CASCADE"
+	}
+	return sql
+}
+
+func (op *operation) restartSequences(ctx context.Context, routers cluster.Tables) error {
+	for _, t := range routers {
+		sequences, err := op.q.ListOwnedSequences(ctx, t.Router)
+		if err != nil {
+			return err
+		}
+		for _, s := range sequences {
+			if err := op.onRouters(ctx, "ALTER SEQUENCE "+catalog.Sequence(s).Qualified().String()+" RESTART"); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
