@@ -5,6 +5,7 @@ package readiness
 
 import (
 	"context"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -73,17 +74,47 @@ type Report struct {
 	// Capacity is what the job needs, and Links what the application's sessions will need afterwards.
 	Capacity []preflight.Check `json:"capacity"`
 	Links    []preflight.Check `json:"links"`
+
+	// The rest is set by Advise, where there is anything to say. Keys is for the first sharded member.
+	Keys     []Candidate `json:"keys,omitempty"`
+	Skew     *Skew       `json:"skew,omitempty"`
+	Usage    *Usage      `json:"statements,omitempty"`
+	Proposal *Proposal   `json:"proposal,omitempty"`
 }
 
 // A step adds its findings to the survey's report. It returns an error only if it could not look.
 type step func(*survey, context.Context) error
 
+// checks are in order: a later one may use what an earlier one has read, and fixes are listed as they should run.
 var checks = []step{
 	(*survey).readMembers,
 	(*survey).checkRivals,
 	(*survey).chooseGroup,
 	(*survey).findRows,
+	(*survey).checkShape,
+	(*survey).checkSurroundings,
+	(*survey).checkRowSecurity,
+	(*survey).checkTriggers,
+	(*survey).checkGeneratedColumns,
+	(*survey).checkDependents,
+	(*survey).checkPublications,
+	(*survey).readForeignKeys,
+	(*survey).checkUniqueness,
+	(*survey).checkForeignKeys,
+	(*survey).warnOfRouters,
+	(*survey).warnOfReferences,
+	(*survey).warnOfJob,
+	(*survey).warnOfTriggers,
+	(*survey).warnOfFunctions,
 	(*survey).measureCapacity,
+	(*survey).checkWorkers,
+}
+
+var advice = []step{
+	(*survey).rankKeys,
+	(*survey).estimateSkew,
+	(*survey).findStatements,
+	(*survey).propose,
 }
 
 // Check finds a request's problems and hazards, and measures the room for it.
@@ -94,5 +125,11 @@ func Check(ctx context.Context, c *cluster.Cluster, r Request) (Report, error) {
 
 // Advise is Check with what helps an operator to choose.
 func Advise(ctx context.Context, c *cluster.Cluster, r Request) (Report, error) {
-	return conduct(ctx, c, r, checks)
+	return conduct(ctx, c, r, slices.Concat(checks, advice))
+}
+
+// SuggestKeys ranks a table's columns as keys. A table that cannot be distributed, or read just now, has none.
+func SuggestKeys(ctx context.Context, c *cluster.Cluster, table sqltext.Name) ([]Candidate, error) {
+	report, err := conduct(ctx, c, Request{Members: []Member{{Name: table}}}, []step{(*survey).readMembers, (*survey).suggestKeys})
+	return report.Keys, err
 }

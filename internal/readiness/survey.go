@@ -29,8 +29,9 @@ type survey struct {
 	nodes   cluster.Nodes
 	known   cluster.Tables
 	// members holds those of the request's tables that could be read.
-	members []*member
-	report  Report
+	members     []*member
+	foreignKeys []*foreignKey
+	report      Report
 }
 
 // member is a table of the request with its definition.
@@ -180,15 +181,4 @@ func (s *survey) exists(ctx context.Context, query string) (found bool, err erro
 // unreadable reports whether reading rows failed for want of a right or of time.
 func unreadable(ctx context.Context, err error) bool {
 	return ctx.Err() == nil && cluster.HasCode(err, pgerrcode.InsufficientPrivilege, pgerrcode.QueryCanceled)
-}
-
-// allFixes joins the fixes. Problems with one cause have the same fix, which is needed once.
-func allFixes(problems []verdict.Problem) string {
-	var fixes []string
-	for _, p := range problems {
-		if p.Fix != "" && !p.ByAdmin && !slices.Contains(fixes, p.Fix) {
-			fixes = append(fixes, p.Fix)
-		}
-	}
-	return strings.Join(fixes, "\n\n")
 }

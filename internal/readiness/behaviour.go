@@ -1,0 +1,75 @@
+package readiness
+
+import (
+	"context"
+
+	"github.com/shardhelm/shardhelm/internal/mover"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// checkRowSecurity refuses row security: a router does not enforce WITH CHECK, and a copy has no policies.
+func (s *survey) checkRowSecurity(context.Context) error {
+	for _, m := range s.members {
+		for _, t := range m.family {
+			if t.RowSecurity {
+				s.refuse(verdict.Problemf("row_security", "%s has row security, which could not be enforced exactly once its rows are on workers.", t.Name).
+					WithFix(giveUp("row security: every role with a grant will see and change all rows",
+						alterTable(t.Name, "NO FORCE ROW LEVEL SECURITY, DISABLE ROW LEVEL SECURITY"))))
+			}
+		}
+	}
+	return nil
+}
+
+// checkTriggers refuses the triggers that a table with foreign partitions cannot have.
+func (s *survey) checkTriggers(context.Context) error {
+	for _, m := range s.sharded() {
+		for _, t := range m.family {
+			for _, trigger := range t.Triggers {
+				name := sqltext.Ident(trigger.Name) + " ON " + t.Name.String()
+				drop := giveUp("a trigger", "DROP TRIGGER IF EXISTS "+name)
+				if trigger.IsConstraint {
+					s.refuse(verdict.Problemf("constraint_trigger", "Trigger %s is a constraint trigger, which a router cannot have. "+
+						"An ordinary AFTER trigger does the same, but cannot be deferred.", name).WithFix(drop))
+				}
+				if trigger.HasTransitionTable {
+					s.refuse(verdict.Problemf("transition_table", "Trigger %s uses a transition table, which cannot hold rows from workers. "+
+						"Write it FOR EACH ROW instead.", name).WithFix(drop))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// checkGeneratedColumns refuses those that a worker could not compute, or the stream not carry.
+func (s *survey) checkGeneratedColumns(context.Context) error {
+	for _, m := range s.members {
+		for _, t := range m.family {
+			for _, c := range t.Columns {
+				column := sqltext.Ident(c.Name)
+				if c.IsGenerated() && c.UsesRelation && t.Name == m.Name {
+					s.refuse(verdict.Problemf("generated_column", "Column %s of %s is generated from another relation, which workers do not have.", column, t.Name).
+						WithFix(giveUp("computing the column", alterTable(t.Name, "ALTER "+column+" DROP EXPRESSION IF EXISTS"))))
+				}
+				if c.IsVirtual() && s.logsWholeRows(m) && t.Name == m.Name {
+					s.refuse(verdict.Problemf("virtual_column", "%s must log whole rows while it is copied, and PostgreSQL then rejects its updates "+
+						"because column %s is virtual. Drop the column, and add it again once the table is distributed.", t.Name, column).
+						WithFix(giveUp("a virtual column, for now", alterTable(t.Name, "DROP COLUMN IF EXISTS "+column))))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// logsWholeRows reports whether the job will have any of the member's tables log whole rows.
+func (s *survey) logsWholeRows(m *member) bool {
+	for _, leaf := range leaves(m.family) {
+		if !s.report.Empty && mover.NeedsWholeRows(leaf, !m.Reference() && s.report.Shards > 1) {
+			return true
+		}
+	}
+	return false
+}
