@@ -9,6 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/demo"
+	"github.com/shardhelm/shardhelm/internal/distribute"
 	"github.com/shardhelm/shardhelm/internal/enroll"
 	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -27,7 +28,8 @@ type Console struct {
 	Load *demo.Load
 
 	// The kinds of job.
-	Enroll *enroll.Service
+	Enroll     *enroll.Service
+	Distribute *distribute.Service
 }
 
 // Handler answers a request, or returns an error before it has written anything.

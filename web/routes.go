@@ -57,6 +57,11 @@ func privateRoutes(c *handlers.Console) []route {
 
 		get("/tables", c.Tables),
 		get("/tables/{name}", c.Table),
+		post("/tables/{name}/drop-old", c.DropOld),
+
+		post("/distributions", c.StartDistribution),
+		post("/distributions/plan", c.PlanDistribution),
+		post("/references", c.StartReference),
 
 		get("/nodes", c.Nodes),
 		post("/nodes", c.AddNode),

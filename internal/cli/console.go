@@ -14,6 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/handlers"
 	"github.com/shardhelm/shardhelm/internal/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/distribute"
 	"github.com/shardhelm/shardhelm/internal/enroll"
 	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/janitor"
@@ -86,6 +87,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 
 	// The kinds of job.
 	h.Enroll = enroll.New(c, runner)
+	h.Distribute = distribute.New(c, runner)
 
 	return &console{Console: h, env: env, listener: listener, janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
 }

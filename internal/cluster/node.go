@@ -182,3 +182,12 @@ func (n Node) Record(ctx context.Context, db queries.DBTX) (NodeID, error) {
 	id, err := queries.New(db).InsertWorker(ctx, queries.InsertWorkerParams{Name: n.Name, URL: n.url, LinkAddress: n.linkAddress})
 	return NodeID(id), err
 }
+
+// IDs returns the nodes' numbers.
+func (nodes Nodes) IDs() []NodeID {
+	ids := make([]NodeID, len(nodes))
+	for i, node := range nodes {
+		ids[i] = node.ID
+	}
+	return ids
+}

@@ -45,6 +45,8 @@ func (w worker) createLink(ctx context.Context) error {
 			"CREATE USER MAPPING FOR PUBLIC SERVER "+server+" "+cluster.ServerOptions("", credentials),
 			"CREATE FOREIGN TABLE "+cluster.LinkProbe(w.node.ID).String()+" (cluster_id text, node_id integer) SERVER "+server+
 				" OPTIONS (schema_name 'shardhelm', table_name 'identity')",
+			fmt.Sprintf("CREATE FOREIGN TABLE shardhelm.copy_link_%d (rel text, former text, latter text) SERVER %s "+
+				"OPTIONS (schema_name 'shardhelm', table_name 'copy_changes')", w.node.ID, server),
 		)
 	})
 }
@@ -74,6 +76,7 @@ func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password
 		"GRANT CONNECT ON DATABASE "+sqltext.Ident(conn.Config().Database)+" TO "+role,
 		"GRANT USAGE ON SCHEMA shardhelm TO "+role,
 		"GRANT SELECT ON shardhelm.identity TO "+role,
+		"GRANT INSERT ON shardhelm.copy_changes TO "+role,
 	)
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cutover"
 	"github.com/shardhelm/shardhelm/internal/monitor"
 	"github.com/shardhelm/shardhelm/internal/twophase"
 )
@@ -81,7 +82,7 @@ func (j *Janitor) tend(ctx context.Context, worker cluster.Node) error {
 		}
 		j.unmigrated.Delete(worker.ID)
 	}
-	return j.liftGuards(ctx, worker)
+	return cutover.LiftGuardsOn(ctx, j.cluster, worker)
 }
 
 // report logs a chore's failure once, not at every try.

@@ -103,6 +103,9 @@ const (
 	// SharedObjectsClaim is exclusive for a job that changes shared objects or
 	// the set of workers, and shared for one that may bring objects to workers.
 	SharedObjectsClaim = "shared objects"
+	// CopiesClaim is exclusive for a job that changes the set of workers, and
+	// shared for one that is making copies of a reference table on them.
+	CopiesClaim = "reference copies"
 )
 
 // TableClaim is the claim on a table, by its name as SQL.

@@ -10,6 +10,16 @@ import (
 
 var firings = map[string]string{"D": "DISABLE", "R": "ENABLE REPLICA", "A": "ENABLE ALWAYS"}
 
+// Dress gives a staged table def's triggers, comments and owner.
+func Dress(staged sqltext.Name, def catalog.Table) []string {
+	owner := sqltext.Ident(def.Owner)
+	return slices.Concat(Triggers(staged, def), Comments(staged, def), []string{
+		// A table can be given only to a role that could have created it.
+		"GRANT CREATE ON SCHEMA " + sqltext.Ident(staged.Schema) + " TO " + owner,
+		"ALTER TABLE " + staged.String() + " OWNER TO " + owner,
+	})
+}
+
 // Triggers gives a table def's triggers.
 func Triggers(table sqltext.Name, def catalog.Table) []string {
 	var statements []string

@@ -54,17 +54,23 @@ func CreateRoutes(router sqltext.Name, t cluster.Table, placements []cluster.Nod
 	if t.Partitioned {
 		return nil
 	}
-	var statements []string
-	branches := Branches(t.Shards)
-	if branches > 0 {
-		statements = append(statements, CreateSchema(branchSchema))
+	statements := CreateBranches(router, t)
+	for index, node := range placements {
+		statements = append(statements, CreateSchema(Route(t, index).Schema), CreateRoute(router, t, index, node))
 	}
+	return statements
+}
+
+// CreateBranches creates the tables between a router and its foreign partitions, if it has any.
+func CreateBranches(router sqltext.Name, t cluster.Table) []string {
+	branches := Branches(t.Shards)
+	if t.Partitioned || branches == 0 {
+		return nil
+	}
+	statements := []string{CreateSchema(branchSchema)}
 	for r := range branches {
 		statements = append(statements, fmt.Sprintf("CREATE TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %d, REMAINDER %d) PARTITION BY HASH (%s)",
 			branch(t, r), router, branches, r, sqltext.Ident(t.Key)))
-	}
-	for index, node := range placements {
-		statements = append(statements, CreateSchema(Route(t, index).Schema), CreateRoute(router, t, index, node))
 	}
 	return statements
 }

@@ -47,8 +47,11 @@ type GaveUpError struct {
 }
 
 func (e *GaveUpError) Error() string {
-	return fmt.Sprintf("gave up after %d attempts: %s", e.Attempts, reason(e.Last, e.Blockers))
+	return fmt.Sprintf("gave up after %d attempts: %s", e.Attempts, e.Reason())
 }
+
+// Reason says why the last attempt failed.
+func (e *GaveUpError) Reason() string { return reason(e.Last, e.Blockers) }
 
 // AgainError asks for another attempt, for a reason other than a lock.
 type AgainError struct{ Reason string }

@@ -153,6 +153,12 @@ func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast
 	if len(rows)+len(w.waits[node.ID]) == 0 {
 		return
 	}
+	// One that is seen only once may be a wait that LockAll is about to give up by itself.
+	deadlock := slices.ContainsFunc(rows, func(r queries.ListWaitsRow) bool {
+		return r.Deadlock && slices.ContainsFunc(w.waits[node.ID], func(before queries.ListWaitsRow) bool {
+			return before.Deadlock && before.BlockerPID == r.BlockerPID && before.Relation == r.Relation
+		})
+	})
 	w.waits[node.ID] = rows
 	w.show(node, rows)
 	if len(rows) == 0 || w.budget == 0 {
@@ -165,7 +171,7 @@ func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast
 	w.spent += min(sinceLast, time.Since(w.charged), slowestPoll)
 	w.charged = time.Now()
 	// In a deadlock we give way at once, before the server picks the application as its victim.
-	if w.spent >= w.budget || slices.ContainsFunc(rows, func(r queries.ListWaitsRow) bool { return r.Deadlock }) {
+	if w.spent >= w.budget || deadlock {
 		w.end(ErrTimeout)
 	}
 }

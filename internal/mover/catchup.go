@@ -16,8 +16,11 @@ const (
 	slowDrain  = 500 * time.Millisecond
 )
 
-// Follow starts replaying changes, if that has not begun. It goes on until Close.
+// Follow starts replaying changes, if that has not begun. It goes on until Close or Handover.
 func (m *Mover) Follow() {
+	for _, s := range m.streams {
+		s.setLimit(noLimit)
+	}
 	m.following.Do(func() {
 		m.mark(jobs.CellStreaming)
 		for _, s := range m.streams {
@@ -49,12 +52,15 @@ func (m *Mover) Drain(ctx context.Context) error {
 	})
 }
 
-// Handover returns what the targets must run in the transaction that makes them live, after the last drain.
+// Handover stops replaying after the last drain, and returns what the targets
+// must run in the transaction that makes them live. If that does not commit,
+// Follow goes on; if it does, nobody can replay a change on them again.
 func (m *Mover) Handover() []fanout.Unit {
 	var units []fanout.Unit
 	for _, s := range m.streams {
+		s.setLimit(0)
 		for _, id := range s.targets {
-			units = append(units, fanout.Plain(id, "SELECT shardhelm.drop_finders("+sqltext.Literal(s.name)+")"))
+			units = append(units, fanout.Plain(id, s.forget(), "SELECT shardhelm.drop_finders("+sqltext.Literal(s.name)+")"))
 		}
 	}
 	return units

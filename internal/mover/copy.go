@@ -9,7 +9,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -59,7 +58,7 @@ func (m *Mover) reset(ctx context.Context) error {
 	var units []fanout.Unit
 	for _, s := range m.streams {
 		for _, id := range s.targets {
-			units = append(units, fanout.Plain(id, "DELETE FROM shardhelm.streams WHERE name = "+sqltext.Literal(s.name)))
+			units = append(units, fanout.Plain(id, s.forget()))
 		}
 	}
 	for _, table := range m.tables {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,6 +62,15 @@ func (m *Mover) Version(ctx context.Context) (string, error) {
 	}
 	sum := sha256.Sum256([]byte(strings.Join(versions, ";")))
 	return hex.EncodeToString(sum[:]), nil
+}
+
+// CheckVersion returns an error if Version no longer returns what it once did.
+func (m *Mover) CheckVersion(ctx context.Context, former string) error {
+	version, err := m.Version(ctx)
+	if err == nil && version != former {
+		return errors.New("the job's publication was altered, so changes may have been missed")
+	}
+	return err
 }
 
 // Remove closes the mover, and removes all that it created but the targets' rows.

@@ -16,6 +16,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -191,4 +192,9 @@ func (s *stream) claimSlot(ctx context.Context) error {
 	}
 	// On a connection of the job's, so that an owner who has been replaced ends nobody's.
 	return s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return conn.Q.EndSlotUser(ctx, s.name) })
+}
+
+// forget returns the statement that removes a target's position in the stream.
+func (s *stream) forget() string {
+	return "DELETE FROM shardhelm.streams WHERE name = " + sqltext.Literal(s.name)
 }

@@ -1,16 +1,33 @@
-package janitor
+package cutover
 
 import (
 	"context"
+	"sync"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// liftGuards removes the guards that no snapshot is old enough to need, since a
+// liftTime is how long a job spends on guards; the rest are left to LiftGuardsOn's next caller.
+const liftTime = time.Second
+
+// LiftGuards lifts what guards it can in a moment.
+func LiftGuards(ctx context.Context, run *jobs.Run, workers []cluster.NodeID) {
+	ctx, cancel := context.WithTimeout(ctx, liftTime)
+	defer cancel()
+	var lifting sync.WaitGroup
+	for _, id := range workers {
+		lifting.Go(func() { _ = LiftGuardsOn(ctx, run.Cluster, run.Nodes.Get(id)) })
+	}
+	lifting.Wait()
+}
+
+// LiftGuardsOn removes the guards that no snapshot is old enough to need, since a
 // guard stops a direct client's COPY FROM.
-func (j *Janitor) liftGuards(ctx context.Context, worker cluster.Node) error {
-	pool, err := j.cluster.Control(ctx, worker)
+func LiftGuardsOn(ctx context.Context, c *cluster.Cluster, worker cluster.Node) error {
+	pool, err := c.Control(ctx, worker)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,70 @@
+package handlers
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cutover"
+	"github.com/shardhelm/shardhelm/internal/distribute"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/mover"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/views"
+)
+
+// readCare reads the fields that every job which moves rows takes.
+func readCare(f *form) distribute.Care {
+	const megabyte, most = 1 << 20, 1 << 30
+	return distribute.Care{
+		Limits: mover.Limits{
+			RowsPerSecond: int64(f.integer("rate_limit", 0, 0, most)),
+			WALBytes:      int64(f.integer("max_wal_mb", mover.DefaultWALBytes/megabyte, 1, most)) * megabyte,
+		},
+		Locks: lockwait.Policy{
+			Timeout:  f.duration("lock_timeout", cutover.DefaultLocks.Timeout, time.Millisecond, 10*time.Second),
+			RetryFor: f.duration("retry_for", cutover.DefaultLocks.RetryFor, 0, 24*time.Hour),
+		},
+	}
+}
+
+func origin(r *http.Request, f *form) distribute.Origin {
+	return distribute.Origin{By: actor(r), Accept: f.list("accept")}
+}
+
+// tables reads each value of a field as a table's name.
+func (f *form) tables(field string) []sqltext.Name {
+	var names []sqltext.Name
+	for _, text := range f.list(field) {
+		name, err := sqltext.ParseName(text)
+		if err != nil {
+			f.reject(field, "Cannot read the table's name: %s.", err)
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+// DropOld answers when the old table is gone, or with the job if that has to wait.
+func (c *Console) DropOld(w http.ResponseWriter, r *http.Request) error {
+	name, err := sqltext.ParseName(pathValue(r, "name"))
+	if err != nil {
+		return fmt.Errorf("%w: %w", err, verdict.ErrNotFound)
+	}
+	id, err := c.Distribute.DropOld(r.Context(), name, actor(r))
+	if err != nil {
+		return err
+	}
+	job, err := c.Runner.Await(r.Context(), id, 10*time.Second)
+	switch {
+	case err != nil:
+		return err
+	case job.State == jobs.Succeeded:
+		return done(w, r, jobRef{ID: id}, views.TablePath(name))
+	case job.State == jobs.Failed:
+		return verdict.Problemf("job_failed", "%s. Nothing was changed.", job.Error).Err()
+	}
+	return started(w, r, id)
+}

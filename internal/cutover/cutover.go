@@ -1,0 +1,157 @@
+// Package cutover switches an application from a mover's sources to its
+// targets: lock, drain, switch, all in one atomic commit.
+package cutover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fanout"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/mover"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// leastDrainTime is how long a drain may take, unless the lock timeout is longer.
+const leastDrainTime = time.Second
+
+// DefaultLocks is how patient a cutover is before it asks for the operator.
+var DefaultLocks = lockwait.Policy{Timeout: lockwait.Default.Timeout, RetryFor: time.Minute}
+
+// Plan is one cutover.
+type Plan struct {
+	// Step is the name under which the cutover commits, and Marker what the targets' guards wait for.
+	Step, Marker string
+	// Manual waits for the operator before the first attempt.
+	Manual bool
+	Locks  lockwait.Policy
+	// Mover is nil if there is nothing to drain.
+	Mover *mover.Mover
+	// Targets are the workers with guarded shards; Others the rest that take part.
+	Targets, Others []cluster.NodeID
+	// Ready, if set, runs before each attempt, while no lock is held.
+	Ready func(context.Context) error
+	// Lock stops all writes to the sources. It calls holding before it asks for the first lock.
+	Lock func(ctx context.Context, txn *fanout.Txn, holding func()) error
+	// Switch sends the application to the targets, which by then have every row.
+	Switch func(context.Context, *fanout.Txn) error
+}
+
+// Run returns once the cutover has committed. An attempt that does not get its
+// locks or drain in time lets go; if that keeps happening, the operator is asked.
+func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
+	if committed, err := fanout.Committed(ctx, run, p.Step); err != nil || committed {
+		return err
+	}
+	p.follow()
+	if p.Manual {
+		run.Say("Streaming changes until the operator asks for the cutover.")
+		if err := run.AwaitCutover(ctx); err != nil {
+			return err
+		}
+	}
+	for {
+		err := p.attempt(ctx, run)
+		gaveUp, stuck := errors.AsType[*lockwait.GaveUpError](err)
+		if !stuck {
+			return err
+		}
+		if cluster.Away(gaveUp.Last) {
+			continue // a node is waited for, however long it takes
+		}
+		p.follow()
+		if err := run.WithdrawCutover(ctx); err != nil {
+			return err
+		}
+		run.Note("The cutover %s", gaveUp)
+		run.Say("Streaming goes on, but the cutover %s. Ask for it again when that has passed.", gaveUp)
+		if err := run.AwaitCutover(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
+	step := fanout.Step{Name: p.Step, Locks: p.Locks, Lanes: cluster.Counts{}, Before: func(ctx context.Context) error { return p.ready(ctx, run) }}
+	for _, id := range slices.Concat(p.Others, p.Targets) {
+		if id != cluster.CoordinatorID {
+			step.Lanes[id] = 1
+		}
+	}
+	var began time.Time
+	err := fanout.Atomically(ctx, run, step, func(ctx context.Context, txn *fanout.Txn) error {
+		run.Say("Cutting over.")
+		if err := p.Lock(ctx, txn, func() { began = time.Now() }); err != nil {
+			return err
+		}
+		fault.At(ctx, fault.AfterCutoverLock)
+		if err := p.drain(ctx); err != nil {
+			return err
+		}
+		fault.At(ctx, fault.AfterDrain)
+		if err := txn.Run(ctx, p.arm(), true); err != nil {
+			return err
+		}
+		return p.Switch(ctx, txn)
+	})
+	if err == nil && !began.IsZero() {
+		held := time.Since(began)
+		run.Update(func(p *jobs.Progress) { p.HeldMillis = max(p.HeldMillis, held.Seconds()*1000) })
+		run.Note("Cut over; writes were held for %s", held.Round(100*time.Microsecond))
+	}
+	return err
+}
+
+func (p Plan) ready(ctx context.Context, run *jobs.Run) error {
+	p.follow()
+	if err := run.Yield(ctx); err != nil {
+		return err
+	}
+	if p.Ready != nil {
+		if err := p.Ready(ctx); err != nil {
+			return err
+		}
+	}
+	if p.Mover == nil {
+		return nil
+	}
+	return p.Mover.CatchUp(ctx)
+}
+
+func (p Plan) drain(ctx context.Context) error {
+	if p.Mover == nil {
+		return nil
+	}
+	limit := max(leastDrainTime, p.Locks.Timeout)
+	draining, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := p.Mover.Drain(draining)
+	if err != nil && ctx.Err() == nil && draining.Err() != nil {
+		return &lockwait.AgainError{Reason: fmt.Sprintf("the last changes were not replayed within %s", limit)}
+	}
+	return err
+}
+
+// arm makes the guards admit every snapshot that sees this commit.
+func (p Plan) arm() []fanout.Unit {
+	var units []fanout.Unit
+	if p.Mover != nil {
+		units = p.Mover.Handover()
+	}
+	for _, id := range p.Targets {
+		units = append(units, fanout.Plain(id, "INSERT INTO shardhelm.markers VALUES ("+sqltext.Literal(p.Marker)+")"))
+	}
+	return units
+}
+
+func (p Plan) follow() {
+	if p.Mover != nil {
+		p.Mover.Follow()
+	}
+}

@@ -1,0 +1,79 @@
+package distribute
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cutover"
+	"github.com/shardhelm/shardhelm/internal/fanout"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// finish leaves nothing but the routers, their shards, and the old tables in hidden schemas.
+func (d *distribution) finish(ctx context.Context) error {
+	d.mover.Close()
+	fault.At(ctx, fault.BeforeFinish)
+	d.run.Say("Cleaning up.")
+	policy := d.request.patient()
+	if err := d.mover.Remove(ctx, policy); err != nil {
+		return err
+	}
+	if err := d.opener().Remove(ctx, policy); err != nil {
+		return err
+	}
+	if err := d.load(ctx); err != nil {
+		return err
+	}
+	for _, m := range d.members.Sharded() {
+		if err := d.hideOld(ctx, m.Table); err != nil {
+			return err
+		}
+	}
+	if err := d.shards.completeForeignKeys(ctx, d.all, policy); err != nil {
+		return err
+	}
+	d.shards.markDone()
+	cutover.LiftGuards(ctx, d.run, d.workers())
+	return fanout.ForgetPieces(ctx, d.run, append(d.workers(), cluster.CoordinatorID))
+}
+
+func (d *distribution) hideOld(ctx context.Context, t cluster.Table) error {
+	if !t.HasOld() || t.Old.Schema == layout.OldSchema(t) {
+		return nil
+	}
+	old, err := catalog.ReadNamed(ctx, d.run.Cluster.Queries, t.Old)
+	if err != nil {
+		return err
+	}
+	coordinator, policy := d.run.Cluster.Coordinator(), d.request.patient()
+	if err := lockwait.OneByOne(ctx, d.run, coordinator, policy, cutover.ReownSequences(old, t.Name)); err != nil {
+		return err
+	}
+	hidden := sqltext.Name{Schema: layout.OldSchema(t), Name: t.Old.Name}
+	return lockwait.Locked(ctx, d.run, coordinator, policy, lockwait.Statements(slices.Concat(cutLoose(old), []string{
+		layout.CreateSchema(hidden.Schema),
+		"GRANT USAGE ON SCHEMA " + hidden.Schema + " TO " + sqltext.Ident(old.Owner),
+		"ALTER TABLE " + t.Old.String() + " SET SCHEMA " + hidden.Schema,
+		"ALTER TABLE " + hidden.String() + " RENAME TO " + sqltext.Ident(t.Name.Name),
+		layout.DropSchemaIfEmpty(d.staged(t).Schema),
+	})...))
+}
+
+// cutLoose keeps an old table from holding on to the application's sequences and functions.
+func cutLoose(old catalog.Table) []string {
+	var statements []string
+	for _, c := range old.StoredColumns() {
+		if c.Expression != "" {
+			statements = append(statements, "ALTER TABLE ONLY "+old.Name.String()+" ALTER "+sqltext.Ident(c.Name)+" DROP DEFAULT")
+		}
+	}
+	for _, trigger := range old.Triggers {
+		statements = append(statements, "DROP TRIGGER "+sqltext.Ident(trigger.Name)+" ON "+old.Name.String())
+	}
+	return statements
+}

@@ -1,0 +1,196 @@
+package distribute
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// readTemplates returns tables as a family, defined by their templates. If a
+// template is missing, it returns the error and members without definitions.
+func readTemplates(ctx context.Context, q *queries.Queries, tables cluster.Tables) (layout.Family, error) {
+	family := make(layout.Family, len(tables))
+	for i, t := range tables {
+		family[i].Table = t
+	}
+	depth := func(t cluster.Table) (levels int) {
+		for i := 0; t.ParentID != 0 && i >= 0; levels++ {
+			if i = slices.IndexFunc(tables, func(parent cluster.Table) bool { return parent.ID == t.ParentID }); i >= 0 {
+				t = tables[i]
+			}
+		}
+		return levels
+	}
+	slices.SortFunc(family, func(a, b layout.Member) int { return cmp.Or(depth(a.Table)-depth(b.Table), cmp.Compare(a.ID, b.ID)) })
+	for i, m := range family {
+		var err error
+		if family[i].Def, err = catalog.ReadNamed(ctx, q, layout.Template(m.Table)); err != nil {
+			return family, err
+		}
+	}
+	return family, nil
+}
+
+// shardSet is the shards and reference copies that a job builds.
+type shardSet struct {
+	run     *jobs.Run
+	marker  string
+	members layout.Family
+	group   cluster.Group
+	copies  []cluster.NodeID
+	// slices holds one entry per shard index, and one per copy.
+	slices []slice
+	shown  map[int32]int
+}
+
+// slice is the tables that are built together on one worker.
+type slice struct {
+	members layout.Family
+	index   int
+	node    cluster.NodeID
+}
+
+func newShardSet(run *jobs.Run, marker string, members layout.Family, group cluster.Group, copies []cluster.NodeID) *shardSet {
+	s := &shardSet{run: run, marker: marker, members: members, group: group, copies: copies, shown: map[int32]int{}}
+	for _, m := range members.Leaves() {
+		s.shown[m.ID] = run.Track(m.Name.String(), s.placements(m))
+	}
+	for _, part := range []layout.Family{members.References(), members.Sharded()} {
+		if len(part) == 0 {
+			continue
+		}
+		for index, node := range s.placements(part[0]) {
+			s.slices = append(s.slices, slice{members: part, index: index, node: node})
+		}
+	}
+	return s
+}
+
+func (s *shardSet) placements(m layout.Member) []cluster.NodeID {
+	if m.Reference() {
+		return s.copies
+	}
+	return s.group.Placements
+}
+
+func (s *shardSet) cell(m layout.Member, index int) jobs.Cell {
+	return jobs.Cell{Table: s.shown[m.ID], Shard: index}
+}
+
+// pieces returns one piece for each slice.
+func (s *shardSet) pieces(stage string, statements func(slice) []string) []fanout.Piece {
+	pieces := make([]fanout.Piece, len(s.slices))
+	for i, sl := range s.slices {
+		pieces[i] = fanout.Piece{Name: fmt.Sprintf("%s %s %d", stage, s.marker, i), Unit: fanout.Plain(sl.node, statements(sl)...)}
+		if leaves := sl.members.Leaves(); len(leaves) > 0 {
+			pieces[i].Unit = fanout.Placed(sl.node, leaves[0].Name.String(), s.cell(leaves[0], sl.index), statements(sl))
+		}
+	}
+	return pieces
+}
+
+func (s *shardSet) units(statements func(slice) []string) []fanout.Unit {
+	var units []fanout.Unit
+	for _, sl := range s.slices {
+		if all := statements(sl); len(all) > 0 {
+			units = append(units, fanout.Plain(sl.node, all...))
+		}
+	}
+	return units
+}
+
+func (s *shardSet) building() fanout.Pieces {
+	return fanout.Pieces{Turn: layout.GroupTurn(s.group.ID), Done: jobs.CellQueued}
+}
+
+// create creates the shards, empty and guarded, together with some other pieces.
+func (s *shardSet) create(ctx context.Context, others ...fanout.Piece) error {
+	s.run.Say("Creating shards.")
+	return s.building().RunOnce(ctx, s.run, append(others, s.pieces("create", func(sl slice) []string {
+		return sl.members.CreateShards(sl.index, s.run.Cluster.LinkRole(sl.node), s.marker)
+	})...))
+}
+
+// complete gives the filled shards their checks and indexes.
+func (s *shardSet) complete(ctx context.Context, room *room) error {
+	s.run.Say("Building indexes and checks on the shards.")
+	lanes, release, err := room.widen(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	pieces := s.pieces("complete", func(sl slice) []string { return sl.members.CompleteShards(sl.index) })
+	// The rows copied stand in for the bytes, so that the largest go first.
+	const bytesPerRow = 100
+	s.run.Update(func(p *jobs.Progress) {
+		for i, sl := range s.slices {
+			for _, m := range sl.members.Leaves() {
+				if rows := p.Tables[s.shown[m.ID]].Rows; rows != nil {
+					pieces[i].Bytes += rows[sl.index] * bytesPerRow
+				}
+			}
+		}
+	})
+	return fanout.Pieces{Lanes: lanes, Done: jobs.CellStreaming, Pausable: true}.RunOnce(ctx, s.run, pieces)
+}
+
+// foreignKeys returns the work that a cutover does once no more changes are replayed.
+func (s *shardSet) foreignKeys(all cluster.Tables) []fanout.Unit {
+	return s.units(func(sl slice) []string { return sl.members.AddForeignKeys(all, layout.ShardAt(sl.index)) })
+}
+
+// completeForeignKeys finishes, on live shards, what foreignKeys began.
+func (s *shardSet) completeForeignKeys(ctx context.Context, all cluster.Tables, policy lockwait.Policy) error {
+	adoptions := map[cluster.NodeID][]string{}
+	units := s.units(func(sl slice) []string {
+		validate, adopt := sl.members.CompleteForeignKeys(all, layout.ShardAt(sl.index))
+		adoptions[sl.node] = append(adoptions[sl.node], adopt...)
+		return validate
+	})
+	if len(units) > 0 {
+		s.run.Say("Validating foreign keys on the shards.")
+	}
+	if err := (fanout.Pieces{}).Run(ctx, s.run, units); err != nil {
+		return err
+	}
+	for node, statements := range adoptions {
+		if err := lockwait.OneByOne(ctx, s.run, s.run.Nodes.Get(node), policy, statements); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// drop removes what create has made. A table that merely has the name of a copy is left alone.
+func (s *shardSet) drop(ctx context.Context) error {
+	created, _, err := fanout.SortPieces(ctx, s.run, s.pieces("create", func(sl slice) []string {
+		return sl.members.Up(func(m layout.Member) []string { return layout.DropShard(m.Table, sl.index) })
+	}))
+	if err != nil {
+		return err
+	}
+	units := make([]fanout.Unit, len(created))
+	for i, piece := range created {
+		units[i] = piece.Unit
+	}
+	return s.building().Run(ctx, s.run, units)
+}
+
+func (s *shardSet) markDone() {
+	s.run.Update(func(p *jobs.Progress) {
+		for _, sl := range s.slices {
+			for _, m := range sl.members.Leaves() {
+				p.Set(jobs.CellDone, s.cell(m, sl.index))
+			}
+		}
+	})
+}

@@ -1,0 +1,83 @@
+package fanout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Piece is a unit whose node records, in the same transaction, that it has committed.
+type Piece struct {
+	// Name is unique within the job and the node.
+	Name string
+	Unit
+}
+
+// RunOnce is Run for work that is not safe to repeat: it leaves out the pieces that have committed.
+func (p Pieces) RunOnce(ctx context.Context, run *jobs.Run, pieces []Piece) error {
+	_, missing, err := SortPieces(ctx, run, pieces)
+	if err != nil {
+		return err
+	}
+	units := make([]Unit, len(missing))
+	for i, piece := range missing {
+		record := fmt.Sprintf("INSERT INTO shardhelm.pieces VALUES (%d, %s)", run.ID, sqltext.Literal(piece.Name))
+		units[i] = piece.Unit
+		units[i].Statements = append([]Statement{{SQL: record}}, piece.Statements...)
+	}
+	return p.Run(ctx, run, units)
+}
+
+// SortPieces tells the pieces that have committed from those that have not.
+func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, missing []Piece, err error) {
+	recorded := map[cluster.NodeID][]string{}
+	for _, piece := range pieces {
+		names, asked := recorded[piece.Node]
+		if !asked {
+			node := run.Nodes.Get(piece.Node)
+			// No session that the job has lost may commit a piece after this look.
+			if err := run.Fence(ctx, node); err != nil {
+				return nil, nil, err
+			}
+			names, err = cluster.Ask(ctx, run.Cluster, node, func(q *queries.Queries) ([]string, error) { return q.ListPieces(ctx, run.ID) })
+			if err != nil {
+				return nil, nil, err
+			}
+			slices.Sort(names)
+			recorded[piece.Node] = names
+		}
+		if _, found := slices.BinarySearch(names, piece.Name); found {
+			committed = append(committed, piece)
+		} else {
+			missing = append(missing, piece)
+		}
+	}
+	return committed, missing, nil
+}
+
+// ForgetPieces removes a job's records of pieces from some nodes.
+func ForgetPieces(ctx context.Context, run *jobs.Run, nodes []cluster.NodeID) error {
+	for _, id := range nodes {
+		_, err := cluster.Ask(ctx, run.Cluster, run.Nodes.Get(id), func(q *queries.Queries) (struct{}, error) {
+			return struct{}{}, q.DeletePieces(ctx, run.ID)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Placed returns a unit whose statements all concern one placement.
+func Placed(node cluster.NodeID, table string, cell jobs.Cell, statements []string) Unit {
+	unit := Unit{Node: node}
+	for _, sql := range statements {
+		unit.Statements = append(unit.Statements, Statement{SQL: sql, Table: table, Cell: cell})
+	}
+	return unit
+}

@@ -1,0 +1,39 @@
+package lockwait
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+)
+
+const firstPatience = 10 * time.Millisecond
+
+// LockAll runs statements that each take a lock, in whatever order gets them all.
+//
+// A session that holds one of the tables may be queued for another that we
+// hold. So only the first lock is waited for at length. If a later one does
+// not come soon, all are let go, and that one goes first.
+func (w *Watch) LockAll(ctx context.Context, conn *cluster.Conn, statements []string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	statements = slices.Clone(statements)
+	deadline := time.Now().Add(w.budget)
+	for patience := firstPatience; ; patience += patience / 2 {
+		left := max(time.Until(deadline), time.Millisecond)
+		head := []string{"SAVEPOINT locks", cluster.SetLockTimeout(left), statements[0], cluster.SetLockTimeout(min(patience, left))}
+		results, err := conn.RunCounted(ctx, slices.Concat(head, statements[1:], []string{"RELEASE locks", cluster.SetLockTimeout(w.budget)}))
+		failed := len(results) - len(head) + 1
+		if !cluster.HasCode(err, pgerrcode.LockNotAvailable) || failed < 1 || time.Now().After(deadline) {
+			return conn.Node.Wrap(err)
+		}
+		if err := conn.Run(ctx, "ROLLBACK TO locks", "RELEASE locks"); err != nil {
+			return err
+		}
+		statements = slices.Concat(statements[failed:failed+1], statements[:failed], statements[failed+1:])
+	}
+}
