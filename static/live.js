@@ -4,6 +4,7 @@
 const topic = document.querySelector("main").dataset.live;
 const notice = document.getElementById("offline");
 const cellStates = new Map();
+let applied = Promise.resolve();
 
 function replace(element, html) {
   const focused = element.contains(document.activeElement) && document.activeElement.outerHTML;
@@ -33,13 +34,22 @@ function apply({ html = {}, cells = {} }) {
   }
 }
 
+// A link that is replaced between press and release is never clicked, so messages wait for the release.
+let released = Promise.resolve();
+addEventListener("pointerdown", () => {
+  released = new Promise((resolve) => {
+    addEventListener("pointerup", () => setTimeout(resolve), { once: true });
+    setTimeout(resolve, 1000);
+  });
+});
+
 function connect(pause) {
   const url = new URL(topic, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url);
   socket.onmessage = ({ data }) => {
     pause = 250;
-    apply(JSON.parse(data));
+    applied = applied.then(() => released).then(() => apply(JSON.parse(data)));
     notice.hidden = true;
     document.body.dataset.connected = "true";
   };
