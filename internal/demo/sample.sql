@@ -97,7 +97,7 @@ SELECT tenant_id, placed_at, 'order placed', jsonb_build_object('order', id) FRO
 -- Some tenants are busier than others.
 INSERT INTO page_views (tenant_id, path, duration_ms, viewed_at)
 SELECT 1 + floor(500 * random() ^ 1.5), '/products/' || n % 200, 20 + 900 * random() ^ 3, now() - random() * interval '30 days'
-FROM generate_series(1, 200000) AS n;
+FROM generate_series(1, 100000) AS n;
 
 INSERT INTO notes (tenant_id, body) SELECT 1 + n % 500, 'Note ' || n FROM generate_series(1, 5000) AS n;
 
