@@ -38,13 +38,18 @@ func origin(r *http.Request, f *form) distribute.Origin {
 func (f *form) tables(field string) []sqltext.Name {
 	var names []sqltext.Name
 	for _, text := range f.list(field) {
-		name, err := sqltext.ParseName(text)
-		if err != nil {
-			f.reject(field, "Cannot read the table's name: %s.", err)
-		}
-		names = append(names, name)
+		names = append(names, f.tableName(field, text))
 	}
 	return names
+}
+
+// tableName reads one value of a field as a table's name.
+func (f *form) tableName(field, text string) sqltext.Name {
+	name, err := sqltext.ParseName(text)
+	if err != nil {
+		f.reject(field, "Cannot read the table's name: %s.", err)
+	}
+	return name
 }
 
 // DropOld answers when the old table is gone, or with the job if that has to wait.

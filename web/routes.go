@@ -59,6 +59,7 @@ func privateRoutes(c *handlers.Console) []route {
 		get("/tables/{name}", c.Table),
 		post("/tables/{name}/drop-old", c.DropOld),
 
+		get("/distributions/new", c.NewDistribution),
 		post("/distributions", c.StartDistribution),
 		post("/distributions/plan", c.PlanDistribution),
 		post("/references", c.StartReference),

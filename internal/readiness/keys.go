@@ -42,10 +42,10 @@ func (c *Candidate) weigh(points int, format string, args ...any) {
 	}
 }
 
-// rankKeys ranks the columns of the first sharded member, whose key decides the others'.
+// rankKeys ranks the columns of the first member, whose key decides the others'.
 func (s *survey) rankKeys(ctx context.Context) (err error) {
-	if sharded := s.sharded(); len(sharded) > 0 {
-		s.report.Keys, err = s.candidates(ctx, sharded[0])
+	if first := s.shardedMember(s.Members[0].Name); first != nil {
+		s.report.Keys, err = s.candidates(ctx, first)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -19,12 +20,12 @@ func (s *survey) readMembers(ctx context.Context) error {
 	s.report.Families = make([][]catalog.Table, len(s.Members))
 	for i, asked := range s.Members {
 		if slices.ContainsFunc(s.Members[:i], func(m Member) bool { return m.Name == asked.Name }) {
-			s.refuse(verdict.Problemf("duplicate_table", "%s is named twice.", asked.Name).At("table"))
+			s.refuse(verdict.Problemf("duplicate_table", "%s is named twice.", asked.Name).At(asked.field()))
 			continue
 		}
 		m, err := s.readMember(ctx, asked)
 		if errors.Is(err, verdict.ErrNotFound) {
-			err = verdict.Problemf("unknown_table", "There is no table %s.", asked.Name).At("table").Err()
+			err = verdict.Problemf("unknown_table", "There is no table %s.", asked.Name).At(asked.field()).Err()
 		}
 		if err == nil {
 			s.members, s.report.Families[i] = append(s.members, m), m.family
@@ -40,7 +41,7 @@ func (s *survey) readMember(ctx context.Context, asked Member) (*member, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := s.admit(asked.Name, kind); err != nil {
+	if err := s.admit(asked, kind); err != nil {
 		return nil, err
 	}
 	m := &member{Member: asked, dependents: map[uint32]catalog.Dependents{}}
@@ -57,7 +58,8 @@ func (s *survey) readMember(ctx context.Context, asked Member) (*member, error) 
 }
 
 // admit refuses a relation that is not worth a closer look.
-func (s *survey) admit(name sqltext.Name, kind string) error {
+func (s *survey) admit(asked Member, kind string) error {
+	name := asked.Name
 	known, isKnown := s.known.Find(name)
 	var p verdict.Problem
 	switch {
@@ -76,7 +78,7 @@ func (s *survey) admit(name sqltext.Name, kind string) error {
 	default:
 		return nil
 	}
-	return p.At("table").Err()
+	return p.At(asked.field()).Err()
 }
 
 // keyTypeOf returns the type of a column as a key, or why it cannot be one.
@@ -89,6 +91,9 @@ func keyTypeOf(t catalog.Table, key, encoding string) (shardkey.Type, error) {
 	switch {
 	case !found:
 		p = verdict.Problemf("unknown_column", "%s has no column %s.", t.Name, sqltext.Ident(key))
+		if i := slices.IndexFunc(t.Columns, func(c catalog.Column) bool { return strings.EqualFold(c.Name, key) }); i >= 0 {
+			p.Message += " It has " + sqltext.Ident(t.Columns[i].Name) + ": write it as in SQL."
+		}
 	case !supported:
 		p = verdict.Problemf("key_type", "%s has type %s. The types that a key may have are %s.", name, column.Type, shardkey.Supported)
 	case column.IsGenerated():
@@ -111,7 +116,7 @@ func (s *survey) checkRivals(ctx context.Context) error {
 			return err
 		}
 		if len(rivals) > 0 && rivals[0] != s.Job {
-			s.refuse(inProgress(rivals[0], m.Name).At("table"))
+			s.refuse(inProgress(rivals[0], m.Name).At(m.field()))
 		}
 	}
 	return nil

@@ -43,6 +43,14 @@ type Member struct {
 // Reference reports whether the table is to be copied whole to every worker.
 func (m Member) Reference() bool { return m.Key == "" }
 
+// field names the form field in which the table is named.
+func (m Member) field() string {
+	if m.Reference() {
+		return "reference"
+	}
+	return "table"
+}
+
 // Request asks for tables to be distributed together.
 type Request struct {
 	Members []Member `json:"members"`
@@ -75,7 +83,7 @@ type Report struct {
 	Capacity []preflight.Check `json:"capacity"`
 	Links    []preflight.Check `json:"links"`
 
-	// The rest is set by Advise, where there is anything to say. Keys is for the first sharded member.
+	// The rest is set by Advise, where there is anything to say. Keys is for the first member.
 	Keys     []Candidate `json:"keys,omitempty"`
 	Skew     *Skew       `json:"skew,omitempty"`
 	Usage    *Usage      `json:"statements,omitempty"`

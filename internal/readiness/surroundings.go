@@ -19,7 +19,7 @@ func (s *survey) checkSurroundings(ctx context.Context) error {
 			}
 			if around.IsPartition && t.Name == m.Name {
 				s.refuse(verdict.Problemf("partition", "%s is a partition of %s. Name the topmost table, which takes all its partitions along.",
-					t.Name, around.Parents[0]).At("table"))
+					t.Name, around.Parents[0]).At(m.field()))
 			}
 			if around.Subscribed {
 				s.refuse(verdict.Problemf("subscribed", "A subscription writes to %s, and its rows would not reach the workers. "+

@@ -1,0 +1,96 @@
+package views
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/readiness"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// DistributionView is the form of a distribution, with its readiness report once there is one.
+type DistributionView struct {
+	Form
+	// Members is what the form's tables and keys were read as.
+	Members []readiness.Member
+	// Keys ranks the first table's columns.
+	Keys   []readiness.Candidate
+	Report *readiness.Report
+}
+
+var (
+	memberFields = []string{"table", "key", "reference"}
+	careFields   = []string{"verify", "open_links", "rate_limit", "max_wal_mb", "lock_timeout", "retry_for"}
+	// distributionFields are all that show their own problems.
+	distributionFields = slices.Concat(memberFields, careFields, []string{"shards", "colocate_with", "cutover"})
+)
+
+// pair is one row of the form: a table and its key, as they were typed.
+type pair struct{ table, key string }
+
+// pairs returns the rows that are filled in, and an empty one for the next table.
+func (v DistributionView) pairs() []pair {
+	tables, keys := v.Values["table"], v.Values["key"]
+	rows := make([]pair, max(len(tables), len(keys)))
+	for i, table := range tables {
+		rows[i].table = table
+	}
+	for i, key := range keys {
+		rows[i].key = key
+	}
+	return append(slices.DeleteFunc(rows, func(row pair) bool { return row == pair{} }), pair{})
+}
+
+func (v DistributionView) references() []string {
+	return append(slices.DeleteFunc(slices.Clone(v.Values["reference"]), func(name string) bool { return name == "" }), "")
+}
+
+// rowID leaves the first of a repeated field its plain name, which its label points at.
+func rowID(field string, row int) string {
+	if row == 0 {
+		return field
+	}
+	return fmt.Sprintf("%s-%d", field, row+1)
+}
+
+// mistyped reports whether a field needs the operator before the report does.
+func (v DistributionView) mistyped() bool {
+	return len(v.Besides(distributionFields...)) < len(v.Problems)
+}
+
+func (v DistributionView) careMistyped() bool { return len(v.Besides(careFields...)) < len(v.Problems) }
+
+func (v DistributionView) fixable() int {
+	return len(slices.DeleteFunc(slices.Clone(v.Problems), func(p verdict.Problem) bool { return p.Fix == "" || p.ByAdmin }))
+}
+
+// withMembers returns the form's values with other tables, for which no hazard is accepted yet.
+func (v DistributionView) withMembers(members []readiness.Member) url.Values {
+	values := url.Values{}
+	maps.Copy(values, v.Values)
+	for _, field := range append([]string{"accept"}, memberFields...) {
+		values.Del(field)
+	}
+	for _, m := range members {
+		if m.Reference() {
+			values.Add("reference", m.Name.String())
+		} else {
+			values.Add("table", m.Name.String())
+			values.Add("key", sqltext.Ident(m.Key))
+		}
+	}
+	return values
+}
+
+// withKey returns the form's values with another key for the first table.
+func (v DistributionView) withKey(column string) url.Values {
+	members := slices.Clone(v.Members)
+	members[0].Key = column
+	return v.withMembers(members)
+}
+
+// The fullest shard's rows, against the mean, from which skew is pointed out.
+const notableSkew = 1.5
