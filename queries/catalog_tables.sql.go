@@ -458,9 +458,9 @@ SELECT DISTINCT d.classid::regclass::text AS catalog,
        coalesce(v.oid, k.conrelid, d.objid)::oid AS oid,
        coalesce(v.relkind::text, k.contype::text, '')::text AS kind,
        coalesce(k.conname, '')::text AS constraint_name,
-       (CASE WHEN v.oid IS NULL THEN (pg_identify_object(d.classid, d.objid, 0)).type
+       (CASE WHEN v.oid IS NULL THEN (pg_identify_object(d.classid, d.objid, d.objsubid)).type
              ELSE (pg_identify_object('pg_class'::regclass, v.oid, 0)).type END)::text AS object_type,
-       (CASE WHEN v.oid IS NULL THEN (pg_identify_object(d.classid, d.objid, 0)).identity
+       (CASE WHEN v.oid IS NULL THEN (pg_identify_object(d.classid, d.objid, d.objsubid)).identity
              ELSE v.oid::regclass::text END)::text AS identity
 FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_type t ON t.oid = c.reltype
@@ -471,7 +471,7 @@ JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobji
 LEFT JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid AND w.rulename = '_RETURN'
 LEFT JOIN pg_catalog.pg_class v ON v.oid = w.ev_class
 LEFT JOIN pg_catalog.pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
-WHERE c.oid = $1::oid AND d.deptype <> 'i' AND k.conrelid IS DISTINCT FROM c.oid AND coalesce(k.conparentid, 0) = 0
+WHERE c.oid = $1::oid AND d.deptype NOT IN ('i', 'S') AND k.conrelid IS DISTINCT FROM c.oid AND coalesce(k.conparentid, 0) = 0
   AND d.classid <> 'pg_publication_rel'::regclass
   AND NOT (d.classid = 'pg_class'::regclass AND d.deptype = 'a')
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits i WHERE d.classid = 'pg_class'::regclass AND i.inhrelid = d.objid AND i.inhparent = c.oid)

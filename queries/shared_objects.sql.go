@@ -348,6 +348,7 @@ WITH self AS (
     FROM self s, parts p JOIN pg_catalog.pg_depend d ON d.classid = p.classid AND d.objid = p.objid
     WHERE d.deptype = 'n' AND (d.refobjid >= 16384 OR d.refclassid = 'pg_namespace'::regclass)
       AND NOT (s.is_table AND (d.refclassid = 'pg_namespace'::regclass OR d.refclassid = 'pg_class'::regclass AND d.refobjid = s.objid))
+      AND NOT (s.is_table AND p.objid = s.objid AND d.refclassid = 'pg_class'::regclass) -- a parent by inheritance
     UNION ALL
     SELECT 'pg_proc'::regclass::oid, p.oid, true FROM body b JOIN pg_catalog.pg_proc p ON lower(p.proname) = ANY (b.words)
     WHERE p.oid >= 16384 AND p.oid <> b.oid AND p.pronamespace <> 'shardhelm'::regnamespace

@@ -27,15 +27,15 @@ func (s *survey) checkTriggers(context.Context) error {
 	for _, m := range s.sharded() {
 		for _, t := range m.family {
 			for _, trigger := range t.Triggers {
-				name := sqltext.Ident(trigger.Name) + " ON " + t.Name.String()
-				drop := giveUp("a trigger", "DROP TRIGGER IF EXISTS "+name)
+				name := sqltext.Ident(trigger.Name)
+				drop := giveUp("a trigger", "DROP TRIGGER IF EXISTS "+name+" ON "+t.Name.String())
 				if trigger.IsConstraint {
-					s.refuse(verdict.Problemf("constraint_trigger", "Trigger %s is a constraint trigger, which a router cannot have. "+
-						"An ordinary AFTER trigger does the same, but cannot be deferred.", name).WithFix(drop))
+					s.refuse(verdict.Problemf("constraint_trigger", "Trigger %s on %s is a constraint trigger, which a router cannot have. "+
+						"An ordinary AFTER trigger does the same, but cannot be deferred.", name, t.Name).WithFix(drop))
 				}
 				if trigger.HasTransitionTable {
-					s.refuse(verdict.Problemf("transition_table", "Trigger %s uses a transition table, which cannot hold rows from workers. "+
-						"Write it FOR EACH ROW instead.", name).WithFix(drop))
+					s.refuse(verdict.Problemf("transition_table", "Trigger %s on %s uses a transition table, which cannot hold rows from workers. "+
+						"Write it FOR EACH ROW instead.", name, t.Name).WithFix(drop))
 				}
 			}
 		}

@@ -46,8 +46,11 @@ func (s *survey) checkDependents(context.Context) error {
 
 func refuseDependent(t catalog.Table, d catalog.Dependent) verdict.Problem {
 	bond := "is bound to " + t.Name.String()
-	if d.OnRowType {
+	switch {
+	case d.OnRowType:
 		bond = "uses the row type or an identity sequence of " + t.Name.String()
+	case strings.HasSuffix(d.Identity, " on "+t.Name.String()):
+		bond = "cannot move to the router"
 	}
 	kind, known := dependentKinds[d.Type]
 	if !known {
