@@ -56,3 +56,10 @@ FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamesp
 SELECT count(*)::integer FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
 WHERE a.attname = @name::text AND a.atttypid = @type_oid::oid AND c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition
   AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm');
+
+-- name: ListViewsGroupedBy :many
+-- Views that group by a primary key, and select other columns on the strength of it.
+SELECT DISTINCT (w.ev_class::regclass::text)::text AS name
+FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid
+JOIN pg_catalog.pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
+WHERE d.refclassid = 'pg_constraint'::regclass AND d.refobjid = @constraint_oid::oid ORDER BY 1;

@@ -202,6 +202,34 @@ func (q *Queries) ListFunctionsMentioning(ctx context.Context, words []string) (
 	return items, nil
 }
 
+const listViewsGroupedBy = `-- name: ListViewsGroupedBy :many
+SELECT DISTINCT (w.ev_class::regclass::text)::text AS name
+FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid
+JOIN pg_catalog.pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
+WHERE d.refclassid = 'pg_constraint'::regclass AND d.refobjid = $1::oid ORDER BY 1
+`
+
+// Views that group by a primary key, and select other columns on the strength of it.
+func (q *Queries) ListViewsGroupedBy(ctx context.Context, constraintOid uint32) ([]string, error) {
+	rows, err := q.db.Query(ctx, listViewsGroupedBy, constraintOid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, err
+		}
+		items = append(items, name)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const nameRelation = `-- name: NameRelation :one
 SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1::oid

@@ -63,8 +63,19 @@ func (v DistributionView) mistyped() bool {
 
 func (v DistributionView) careMistyped() bool { return len(v.Besides(careFields...)) < len(v.Problems) }
 
-func (v DistributionView) fixable() int {
-	return len(slices.DeleteFunc(slices.Clone(v.Problems), func(p verdict.Problem) bool { return p.Fix == "" || p.ByAdmin }))
+// findings returns the problems that no field shows. One whose fix an earlier one has says so instead.
+func (v DistributionView) findings() []verdict.Problem {
+	problems := v.Besides(distributionFields...)
+	for i, p := range problems {
+		if !p.ByAdmin && p.Fix != "" && slices.ContainsFunc(problems[:i], func(earlier verdict.Problem) bool { return earlier.Fix == p.Fix }) {
+			problems[i].Fix, problems[i].Message = "", p.Message+" It is shown above."
+		}
+	}
+	return problems
+}
+
+func fixable(problems []verdict.Problem) int {
+	return len(slices.DeleteFunc(slices.Clone(problems), func(p verdict.Problem) bool { return p.Fix == "" || p.ByAdmin }))
 }
 
 // withMembers returns the form's values with other tables, for which no hazard is accepted yet.

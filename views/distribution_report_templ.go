@@ -127,7 +127,7 @@ func readinessFindings(v DistributionView) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if problems := v.Besides(distributionFields...); len(problems) > 0 {
+		if problems := v.findings(); len(problems) > 0 {
 			templ_7745c5c3_Var6 := templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 				templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 				templ_7745c5c3_Buffer, templ_7745c5c3_IsBuffer := templruntime.GetBuffer(templ_7745c5c3_W)
@@ -140,7 +140,7 @@ func readinessFindings(v DistributionView) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				if v.Report != nil && v.fixable() > 1 {
+				if v.Report != nil && fixable(problems) > 1 {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "<form method=\"post\" action=\"/changes/plan\" class=\"actions\"><input type=\"hidden\" name=\"sql\" value=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

@@ -76,7 +76,7 @@ func (fk *foreignKey) add(f *fix) {
 	add := "ADD CONSTRAINT " + name + " " + fk.definition()
 	for _, leaf := range leaves(fk.from.below(fk.table)) {
 		f.swap = append(f.swap, alterTable(leaf.Name, add+" NOT VALID"))
-		if fk.Valid || fk.table.Kind == catalog.Partitioned {
+		if fk.Valid || fk.table.Kind == catalog.Partitioned && fk.enforced() {
 			f.validate = append(f.validate, alterTable(leaf.Name, "VALIDATE CONSTRAINT "+name))
 		}
 	}
@@ -100,5 +100,12 @@ func (fk *foreignKey) definition() string {
 	if clears(fk.OnDelete) {
 		sql += " (" + sqltext.Idents(fk.ClearedColumns) + ")"
 	}
-	return sql + deferral(fk.Definition)
+	if sql += deferral(fk.Definition); !fk.enforced() {
+		sql += notEnforced
+	}
+	return sql
 }
+
+const notEnforced = " NOT ENFORCED"
+
+func (fk *foreignKey) enforced() bool { return !strings.HasSuffix(fk.Definition, notEnforced) }

@@ -39,9 +39,9 @@ func (f *fix) String() string {
 func statements(list ...string) string { return strings.Join(list, ";\n") + ";" }
 
 // giveUp marks a fix that removes something on which the application may rely.
-func giveUp(what string, list ...string) string {
-	return "-- This gives up " + what + ".\n" + statements(list...)
-}
+func giveUp(what, statement string) string { return givesUp(what) + statements(statement) }
+
+func givesUp(what string) string { return "-- This gives up " + what + ".\n" }
 
 func alterTable(table sqltext.Name, action string) string {
 	return "ALTER TABLE " + table.String() + " " + action

@@ -117,8 +117,11 @@ func weighDefinition(c *Candidate, m *member, column catalog.Column) {
 // weighRelations favours a column by which other tables can be colocated.
 func (s *survey) weighRelations(c *Candidate, m *member, sharing int) {
 	root := m.root()
-	if i := slices.IndexFunc(root.ForeignKeys(), func(fk catalog.Constraint) bool { return slices.Contains(fk.Columns, c.Column) }); i >= 0 {
-		c.weigh(15, "refers to %s", root.ForeignKeys()[i].Referenced())
+	for _, fk := range root.ForeignKeys() {
+		if slices.Contains(fk.Columns, c.Column) && fk.Referenced() != root.Name {
+			c.weigh(15, "refers to %s", fk.Referenced())
+			break
+		}
 	}
 	// Every table has an id or a name of its own; those join nothing.
 	own := slices.ContainsFunc(root.Sequences, func(q catalog.Sequence) bool { return q.ColumnName == c.Column }) ||

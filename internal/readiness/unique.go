@@ -48,24 +48,38 @@ func (s *survey) checkUniqueness(ctx context.Context) error {
 			continue
 		}
 		for _, narrow := range m.narrowIndexes() {
-			w := widening{narrowIndex: narrow}
-			if column, _ := w.table.Column(m.Key); !column.NotNull {
-				var err error
-				w.nullable = true
-				w.hasNulls, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %[1]s FROM %s LIMIT %d) AS probed WHERE %[1]s IS NULL",
-					sqltext.Ident(m.Key), w.table.Name, nullProbeRows))
-				if err != nil {
-					return err
-				}
+			if err := s.refuseNarrow(ctx, narrow); err != nil {
+				return err
 			}
-			w.pointing = slices.DeleteFunc(slices.Clone(s.foreignKeys), func(fk *foreignKey) bool { return !narrow.serves(fk) })
-			p := w.problem()
-			for _, fk := range w.pointing {
-				fk.widening = p.Fix
-			}
-			s.refuse(p)
 		}
 	}
+	return nil
+}
+
+func (s *survey) refuseNarrow(ctx context.Context, narrow narrowIndex) error {
+	views, err := s.conn.Q.ListViewsGroupedBy(ctx, narrow.constraint.OID)
+	if err != nil {
+		return err
+	}
+	for _, view := range views {
+		s.refuse(verdict.Problemf("grouped_view", "View %s groups by the primary key of %s, which cannot be widened while it does. "+
+			"Replace the view first, with one whose GROUP BY lists every column that it selects from that table.", view, narrow.table.Name))
+	}
+	column, _ := narrow.table.Column(narrow.Key)
+	w := widening{narrowIndex: narrow, nullable: !column.NotNull}
+	if w.nullable && w.primary() {
+		w.hasNulls, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %[1]s FROM %s LIMIT %d) AS probed WHERE %[1]s IS NULL",
+			sqltext.Ident(w.Key), w.table.Name, nullProbeRows))
+		if err != nil {
+			return err
+		}
+	}
+	w.pointing = slices.DeleteFunc(slices.Clone(s.foreignKeys), func(fk *foreignKey) bool { return !narrow.serves(fk) })
+	p := w.problem()
+	for _, fk := range w.pointing {
+		fk.widening = p.Fix
+	}
+	s.refuse(p)
 	return nil
 }
 
@@ -84,7 +98,7 @@ func (w widening) problem() verdict.Problem {
 	sentences := []string{
 		fmt.Sprintf("%s %s of %s does not include %s, so no one shard can enforce it.",
 			constraintWords[w.constraint.Kind], sqltext.Ident(w.index.Name), w.table.Name, key),
-		"The fix adds " + key + ": rows that differ in it will no longer conflict.",
+		"The fix adds " + key + ": rows that differ in it will no longer conflict, and an ON CONFLICT that lists the columns must list it too.",
 	}
 	switch {
 	case w.excludes() && !w.hasSeveralColumns():
@@ -98,11 +112,17 @@ func (w widening) problem() verdict.Problem {
 		sentences = append(sentences, "It also makes "+key+" NOT NULL.")
 	}
 	for _, fk := range w.pointing {
-		fate := "dropped"
-		if fk.canWiden() {
-			fate = "widened with it"
-		}
-		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s is %s.", sqltext.Ident(fk.Name), fk.table.Name, fate))
+		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s %s.", sqltext.Ident(fk.Name), fk.table.Name, fk.fateInWidening()))
 	}
 	return verdict.Problemf(code, "%s", strings.Join(sentences, " ")).WithFix(w.fix())
+}
+
+func (fk *foreignKey) fateInWidening() string {
+	if !fk.canWiden() {
+		return "is dropped"
+	}
+	if tame := fk.widened().tamed(); tame.OnDelete != fk.OnDelete || tame.OnUpdate != fk.OnUpdate {
+		return "is widened with it, and loses an action that would change the key or skip the table's triggers"
+	}
+	return "is widened with it"
 }

@@ -43,12 +43,15 @@ func (w widening) fix() string {
 	f.swap = slices.Concat(f.swap,
 		keepComment("CONSTRAINT "+name+" ON "+w.table.Name.String(), w.constraint.Comment),
 		keepComment("INDEX "+w.table.Name.Sibling(w.index.Name).String(), w.index.Comment))
+	var losses string
 	for _, fk := range w.pointing {
-		if fk.canWiden() {
-			fk.widened().tamed().add(f)
+		if !fk.canWiden() {
+			losses = givesUp("a foreign key")
+			continue
 		}
+		fk.widened().tamed().add(f)
 	}
-	return f.String()
+	return losses + f.String()
 }
 
 // rebuild is for the constraints that cannot adopt an index.
