@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/change"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/demo"
 	"github.com/shardhelm/shardhelm/internal/distribute"
@@ -30,6 +31,7 @@ type Console struct {
 	// The kinds of job.
 	Enroll     *enroll.Service
 	Distribute *distribute.Service
+	Changes    *change.Service
 }
 
 // Handler answers a request, or returns an error before it has written anything.

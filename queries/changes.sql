@@ -20,6 +20,15 @@ JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = t.name::nam
 SELECT k.conrelid::oid FROM pg_catalog.pg_constraint k
 WHERE k.conname = (@name::text)::name AND k.conrelid = ANY (@oids::oid[]) AND k.contype <> 'c';
 
+-- name: ListReferrers :many
+-- The tables whose foreign keys lead to the given ones, however indirectly.
+WITH RECURSIVE referrers AS (
+    SELECT k.conrelid FROM pg_catalog.pg_constraint k WHERE k.confrelid = ANY (@oids::oid[])
+    UNION
+    SELECT k.conrelid FROM referrers r JOIN pg_catalog.pg_constraint k ON k.confrelid = r.conrelid
+)
+SELECT r.conrelid::oid FROM referrers r;
+
 -- name: ReadsRouter :one
 -- Whether a view reads a distributed table, itself or through other views.
 WITH RECURSIVE reached AS (
@@ -77,7 +86,7 @@ FROM pg_catalog.pg_class c CROSS JOIN LATERAL (
     SELECT 'default of ' || a.attname, d.oid::text
     FROM pg_catalog.pg_attrdef d JOIN pg_catalog.pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum WHERE d.adrelid = c.oid
     UNION ALL
-    SELECT 'constraint ' || k.conname, concat_ws(' ', k.oid, k.convalidated) FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid AND k.contype <> 't'
+    SELECT 'constraint ' || k.conname, concat_ws(' ', k.oid, k.convalidated) FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid AND k.contype NOT IN ('t', 'f')
     UNION ALL
     SELECT 'index ' || x.relname, x.oid::text FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid
 ) part

@@ -238,6 +238,36 @@ func (q *Queries) ListPlacedIndexes(ctx context.Context, arg ListPlacedIndexesPa
 	return items, nil
 }
 
+const listReferrers = `-- name: ListReferrers :many
+WITH RECURSIVE referrers AS (
+    SELECT k.conrelid FROM pg_catalog.pg_constraint k WHERE k.confrelid = ANY ($1::oid[])
+    UNION
+    SELECT k.conrelid FROM referrers r JOIN pg_catalog.pg_constraint k ON k.confrelid = r.conrelid
+)
+SELECT r.conrelid::oid FROM referrers r
+`
+
+// The tables whose foreign keys lead to the given ones, however indirectly.
+func (q *Queries) ListReferrers(ctx context.Context, oids []uint32) ([]uint32, error) {
+	rows, err := q.db.Query(ctx, listReferrers, oids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []uint32
+	for rows.Next() {
+		var r_conrelid uint32
+		if err := rows.Scan(&r_conrelid); err != nil {
+			return nil, err
+		}
+		items = append(items, r_conrelid)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listShapes = `-- name: ListShapes :many
 SELECT c.oid::oid AS oid, part.name::text AS part, part.version::text AS version
 FROM pg_catalog.pg_class c CROSS JOIN LATERAL (
@@ -250,7 +280,7 @@ FROM pg_catalog.pg_class c CROSS JOIN LATERAL (
     SELECT 'default of ' || a.attname, d.oid::text
     FROM pg_catalog.pg_attrdef d JOIN pg_catalog.pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum WHERE d.adrelid = c.oid
     UNION ALL
-    SELECT 'constraint ' || k.conname, concat_ws(' ', k.oid, k.convalidated) FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid AND k.contype <> 't'
+    SELECT 'constraint ' || k.conname, concat_ws(' ', k.oid, k.convalidated) FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid AND k.contype NOT IN ('t', 'f')
     UNION ALL
     SELECT 'index ' || x.relname, x.oid::text FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid
 ) part

@@ -69,6 +69,11 @@ func privateRoutes(c *handlers.Console) []route {
 		post("/nodes/{name}/routing", c.SwitchRouting),
 		post("/nodes/{name}/remove", c.RemoveNode),
 
+		get("/changes/new", c.NewChange),
+		upload("/changes/plan", c.PlanChange),
+		upload("/changes", c.StartChange),
+		get("/migrations", c.Migrations),
+
 		get("/jobs", c.Jobs),
 		get("/jobs/{id}", c.Job),
 		post("/jobs/{id}/{action}", c.AskJob),

@@ -11,7 +11,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 // alteration is an ALTER TABLE of a distributed or reference table.
@@ -48,7 +47,12 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 	if err := a.screen(); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(cmd.Actions, reachesTemplate) {
+	if a.table.Reference() {
+		if err := a.setForeignKeysAside(ctx); err != nil {
+			return err
+		}
+	}
+	if !slices.ContainsFunc(a.cmd.Actions, reachesTemplate) {
 		return a.alterRouter(ctx)
 	}
 	return a.run(ctx)
@@ -76,6 +80,23 @@ func (a *alteration) screen() error {
 		}
 	}
 	return a.screenReferences(a.table)
+}
+
+// setForeignKeysAside leaves a reference table's foreign keys to the table itself: its template and its copies have none.
+func (a *alteration) setForeignKeysAside(ctx context.Context) error {
+	defs, err := a.read(ctx, cluster.Tables{a.table})
+	if err != nil {
+		return err
+	}
+	a.cmd = a.cmd.WithoutInlineReferences()
+	a.cmd.Actions = slices.Clone(a.cmd.Actions)
+	for i, action := range a.cmd.Actions {
+		named := action.Kind == script.DropConstraint || action.Kind == script.ValidateConstraint || action.Kind == script.AlterConstraint
+		if action.ForeignKey || named && !defs[0].hasConstraint(action.Name) {
+			a.cmd.Actions[i].Kind = script.AlterSurface
+		}
+	}
+	return nil
 }
 
 func rowSecurity(table sqltext.Name) error {
@@ -163,7 +184,7 @@ func (op *operation) onOwnTable(ctx context.Context) error {
 // reachesRouter is false for what a router cannot have, and for what it gets as a mirror.
 func (a *alteration) reachesRouter(action script.Action) bool {
 	switch action.Kind {
-	case script.AddConstraint, script.AdoptIndex, script.AlterStorage:
+	case script.AddConstraint, script.AdoptIndex, script.AlterConstraint, script.AlterStorage:
 		return false
 	case script.DropConstraint:
 		return a.before[0].namesNotNull(action.Name)
@@ -216,7 +237,7 @@ func (a *alteration) alterShards(ctx context.Context, added additions) error {
 	// These may name a constraint or an index that the statement has only just added.
 	var last []string
 	for _, action := range a.cmd.Actions {
-		if (action.Kind == script.AlterStorage || action.Kind == script.ValidateConstraint) && a.after[0].onShards(action.Name) {
+		if action.Kind == script.AlterStorage || action.Kind == script.AlterConstraint || action.Kind == script.ValidateConstraint {
 			last = append(last, action.SQL)
 		}
 	}
@@ -240,7 +261,7 @@ func (a *alteration) shardActions(ctx context.Context, action script.Action) (no
 			later = []string{layout.ShardDefault(column)}
 		}
 	case script.DropConstraint:
-		if _, existed := a.before[0].constraint(action.Name); existed && a.before[0].onShards(action.Name) || a.before[0].namesNotNull(action.Name) {
+		if a.before[0].hasConstraint(action.Name) {
 			now = []string{action.SQL}
 		}
 	case script.DropColumn, script.SetNotNull, script.AlterColumn, script.AdoptIndex:
@@ -261,27 +282,27 @@ func (a *alteration) assess(added additions, rewrites bool) {
 	}
 	a.warnOfIndexes(added, func(def definition, index catalog.Index) string {
 		c, _ := def.ConstraintOf(index)
-		if c.Kind == catalog.Exclusion || len(a.cmd.Actions) > 1 || a.cmd.Has(script.AddColumn) {
+		if c.Kind == catalog.Exclusion || c.IsDeferrable || len(a.cmd.Actions) > 1 || a.cmd.Has(script.AddColumn) {
 			return ""
 		}
 		name, kind := sqltext.Ident(index.Name), "UNIQUE"
 		if c.Kind == catalog.PrimaryKey {
 			kind = "PRIMARY KEY"
 		}
-		if c.IsDeferrable {
-			return ""
-		}
 		return layout.CreateIndexConcurrently(a.table.Name, index) + ";\n" +
 			"ALTER TABLE " + a.table.Name.String() + " ADD CONSTRAINT " + name + " " + kind + " USING INDEX " + name + ";"
 	})
 }
 
-// screenReferences refuses foreign keys from a table on the workers to one that is not.
+// screenReferences refuses the foreign keys that must not get as far as the templates.
 func (op *operation) screenReferences(from cluster.Table) error {
 	for _, name := range op.References {
-		if r := op.names[name]; !r.managed() {
-			return verdict.Problemf("foreign_key", "%s is on the workers, and cannot refer to %s, which is not. "+
-				"Make that a reference table or distribute it first, or leave the foreign key out.", from.Name, r.name).Err()
+		switch r := op.names[name]; {
+		case from.Reference() && r.sharded():
+			return refusef("foreign_key", "reference table %s cannot refer to distributed table %s.", from.Name, r.name)
+		case !from.Reference() && !r.managed():
+			return refusef("foreign_key", "%s is distributed, and cannot refer to %s, which the workers do not have. "+
+				"Make that a reference table or distribute it first, or leave the foreign key out.", from.Name, r.name)
 		}
 	}
 	return nil

@@ -80,9 +80,10 @@ func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
 	if err == nil {
 		err = refuseApplied(ctx, s.cluster.Queries, sp)
 	}
-	plan := Plan{Verdict: verdict.New(), Steps: []Step{}, Text: parsed.Text}
 	if err != nil {
-		return plan, plan.Absorb(err)
+		plan := Plan{Verdict: verdict.New(), Steps: []Step{}}
+		err = plan.Absorb(err)
+		return plan, err
 	}
 	d, err := draw(ctx, s.cluster, parsed)
 	if err != nil {

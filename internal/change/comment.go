@@ -23,6 +23,8 @@ func (op *operation) comment(ctx context.Context, cmd script.Comment) error {
 	switch {
 	case cmd.Part == script.Column:
 		object = "COLUMN " + template + "." + name
+	case cmd.Part == script.Constraint && target.table.Reference() && !defs[0].hasConstraint(cmd.Name):
+		return op.onOwnTable(ctx)
 	case cmd.Part == script.Constraint:
 		object, onRouter = "CONSTRAINT "+name+" ON "+template, defs[0].mirrored(cmd.Name) || defs[0].namesNotNull(cmd.Name)
 	case cmd.Index:

@@ -25,10 +25,9 @@ func (d definition) namesNotNull(name string) bool {
 	return slices.ContainsFunc(d.Columns, func(c catalog.Column) bool { return c.NotNullName == name })
 }
 
-// onShards is false for the name of a reference table's foreign key, which only the coordinator enforces.
-func (d definition) onShards(name string) bool {
-	c, _ := d.constraint(name)
-	return c.Kind != catalog.ForeignKey || !d.table.Reference()
+func (d definition) hasConstraint(name string) bool {
+	_, found := d.constraint(name)
+	return found || d.namesNotNull(name)
 }
 
 // additions is the constraints and indexes that a statement added, under the names that PostgreSQL gave them.
@@ -132,8 +131,6 @@ func (op *operation) checkForeignKey(from cluster.Table, c catalog.Constraint) e
 		return refuse("its action would change the key. List the other columns after ON DELETE SET NULL.")
 	case to.Reference():
 		return nil
-	case from.Reference():
-		return refuse("a reference table can refer only to reference tables.")
 	case from.GroupID != to.GroupID:
 		return refuse("the two tables are not colocated.")
 	case !c.Pairs(from.Key, to.Key):
@@ -152,11 +149,10 @@ func (op *operation) addIndexes(added additions) {
 
 func (op *operation) addForeignKeys(t cluster.Table, keys []catalog.Constraint) {
 	for _, c := range keys {
-		if to, _ := op.tableOf(c.Referenced()); !t.Reference() {
-			op.onShards(t, func(index int) []string {
-				return layout.Alter(layout.Shard(t, index), false, layout.AddConstraint(layout.Repointed(c, layout.Shard(to, index))))
-			})
-		}
+		to, _ := op.tableOf(c.Referenced())
+		op.onShards(t, func(index int) []string {
+			return layout.Alter(layout.Shard(t, index), false, layout.AddConstraint(layout.Repointed(c, layout.Shard(to, index))))
+		})
 	}
 }
 

@@ -19,6 +19,11 @@ type Migration struct {
 	AppliedAt time.Time `json:"applied_at"`
 }
 
+// History is the answer to a request for the applied files.
+type History struct {
+	Migrations []Migration `json:"migrations"`
+}
+
 // Migrations lists the recorded files, oldest first.
 func (s *Service) Migrations(ctx context.Context) ([]Migration, error) {
 	rows, err := s.cluster.Queries.ListAppliedFiles(ctx)

@@ -17,8 +17,6 @@ type Plan struct {
 	verdict.Verdict
 	Steps  []Step            `json:"steps"`
 	Checks []preflight.Check `json:"checks"`
-	// Text is the script as it was read, or empty if it could not be.
-	Text string `json:"-"`
 }
 
 // StepKind says how a step commits.
@@ -78,7 +76,7 @@ type Statement struct {
 
 // describe turns a draft into what the operator reads.
 func (d *draft) describe(ctx context.Context, c *cluster.Cluster) Plan {
-	plan := Plan{Verdict: d.Verdict, Steps: []Step{}, Checks: d.checks, Text: d.script.Text}
+	plan := Plan{Verdict: d.Verdict, Steps: []Step{}, Checks: d.checks}
 	var heavy []int32
 	for _, st := range d.steps {
 		heavy = append(heavy, st.Heavy...)

@@ -26,16 +26,19 @@ func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 	if err != nil {
 		return err
 	}
+	if cmd.Part == script.Constraint && table.Reference() && !before[0].hasConstraint(cmd.From) {
+		return op.onOwnTable(ctx)
+	}
 	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(table))); err != nil {
 		return err
 	}
 	def, from, to := before[0], sqltext.Ident(cmd.From), sqltext.Ident(cmd.To)
-	onRouter, onShards, action := true, true, "RENAME TO "+to
+	onRouter, action := true, "RENAME TO "+to
 	switch {
 	case cmd.Part == script.Column:
 		action, onRouter = "RENAME COLUMN "+from+" TO "+to, !target.index
 	case cmd.Part == script.Constraint:
-		action, onRouter, onShards = "RENAME CONSTRAINT "+from+" TO "+to, def.mirrored(cmd.From) || def.namesNotNull(cmd.From), def.onShards(cmd.From)
+		action, onRouter = "RENAME CONSTRAINT "+from+" TO "+to, def.mirrored(cmd.From) || def.namesNotNull(cmd.From)
 	case target.index:
 		onRouter = def.mirrored(target.name.Name)
 	}
@@ -43,11 +46,9 @@ func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 	if target.index && cmd.Part == script.Whole {
 		verb = "ALTER INDEX "
 	}
-	if onShards {
-		op.onShards(table, func(index int) []string {
-			return []string{verb + layout.Shard(table, index).Sibling(target.name.Name).String() + " " + action}
-		})
-	}
+	op.onShards(table, func(index int) []string {
+		return []string{verb + layout.Shard(table, index).Sibling(target.name.Name).String() + " " + action}
+	})
 	if onRouter {
 		if err := op.onRouters(ctx, verb+target.name.String()+" "+action); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -17,6 +18,13 @@ const onTruncate catalog.Event = 1 << 5
 func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 	op.warnOfLoss("empties", cmd.Tables)
 	managed, local := op.sort(cmd.Tables)
+	if op.Cascade {
+		reached, err := op.referringReferenceTables(ctx)
+		if err != nil {
+			return err
+		}
+		managed = append(managed, reached...)
+	}
 	if len(managed) == 0 {
 		return op.define(ctx)
 	}
@@ -48,6 +56,23 @@ func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 		return nil
 	}
 	return op.restartSequences(ctx, routers)
+}
+
+// referringReferenceTables follows the foreign keys that only the coordinator's own tables have.
+func (op *operation) referringReferenceTables(ctx context.Context) ([]relation, error) {
+	var named []uint32
+	for _, r := range op.names {
+		named = append(named, cmp.Or(r.table.Router, r.oid))
+	}
+	referrers, err := op.q.ListReferrers(ctx, named)
+	var reached []relation
+	for _, t := range op.tables {
+		if slices.Contains(referrers, t.Router) && !slices.Contains(named, t.Router) {
+			reached = append(reached, relation{name: t.Name, table: t})
+			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
+		}
+	}
+	return reached, err
 }
 
 // truncateTemplates returns the tables that lose their rows, those that a CASCADE reaches included.

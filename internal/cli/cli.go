@@ -39,6 +39,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 		serveCommand(env),
 		demoCommand(env),
 		recoverCommand(env),
+		applyCommand(env),
 		distributeCommand(env),
 		jobsCommand(env),
 	)

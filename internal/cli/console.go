@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/handlers"
 	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/change"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/distribute"
 	"github.com/shardhelm/shardhelm/internal/enroll"
@@ -88,6 +89,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	// The kinds of job.
 	h.Enroll = enroll.New(c, runner)
 	h.Distribute = distribute.New(c, runner)
+	h.Changes = change.New(c, runner)
 
 	return &console{Console: h, env: env, listener: listener, janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
 }

@@ -16,6 +16,16 @@ type AlterTable struct {
 	Actions  []Action
 
 	statement Fragment
+	// omitted is left out of the statement's text.
+	omitted []span
+}
+
+// WithoutInlineReferences returns the command with no REFERENCES clause on its new columns.
+func (a AlterTable) WithoutInlineReferences() AlterTable {
+	for _, action := range a.Actions {
+		a.omitted = slices.Concat(a.omitted, action.references)
+	}
+	return a
 }
 
 // ActionKind sorts actions by what must be done about them on a distributed table.
@@ -38,7 +48,8 @@ const (
 	AdoptIndex
 	DropConstraint
 	ValidateConstraint
-	// AlterStorage changes how rows are kept or checked.
+	AlterConstraint
+	// AlterStorage changes how rows are kept.
 	AlterStorage
 	// AlterSurface changes the owner, or switches one trigger or rule.
 	AlterSurface
@@ -63,8 +74,9 @@ var actionTypes = map[ActionKind][]pg.AlterTableType{
 	AddConstraint:      {pg.AlterTableType_AT_AddConstraint},
 	DropConstraint:     {pg.AlterTableType_AT_DropConstraint},
 	ValidateConstraint: {pg.AlterTableType_AT_ValidateConstraint},
+	AlterConstraint:    {pg.AlterTableType_AT_AlterConstraint},
 	AlterStorage: {
-		pg.AlterTableType_AT_AlterConstraint, pg.AlterTableType_AT_ClusterOn, pg.AlterTableType_AT_DropCluster,
+		pg.AlterTableType_AT_ClusterOn, pg.AlterTableType_AT_DropCluster,
 		pg.AlterTableType_AT_SetLogged, pg.AlterTableType_AT_DropOids, pg.AlterTableType_AT_SetAccessMethod,
 		pg.AlterTableType_AT_SetTableSpace, pg.AlterTableType_AT_SetRelOptions, pg.AlterTableType_AT_ResetRelOptions,
 		pg.AlterTableType_AT_ReplicaIdentity,
@@ -98,12 +110,17 @@ type Action struct {
 	Other      sqltext.Name
 	Concurrent bool
 
+	// ForeignKey says that it adds a foreign key and nothing else.
+	ForeignKey bool
+
 	span span
+	// references holds a new column's REFERENCES clauses.
+	references []span
 }
 
 // Keeping returns the statement with only some of its actions, of which there must be one.
 func (a AlterTable) Keeping(keep func(Action) bool, with Substitution) Text {
-	var omitted []span
+	omitted := slices.Clone(a.omitted)
 	first := true
 	for _, action := range a.Actions {
 		switch {
@@ -168,6 +185,7 @@ func (s *source) action(sp span, cmd *pg.AlterTableCmd) Action {
 			a.Bare, a.Expression = s.slice(span{sp.from, using}), s.fragment(span{using + 1, sp.to}, def.GetRawDefault())
 		}
 	case *pg.Constraint:
+		a.ForeignKey = a.Kind == AddConstraint && def.GetContype() == pg.ConstrType_CONSTR_FOREIGN
 		if a.Name = def.GetConname(); def.GetIndexname() != "" {
 			a.Kind, a.Name = AdoptIndex, def.GetIndexname()
 		}
@@ -191,10 +209,18 @@ func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
 	}
 	slices.Sort(starts)
 	var omitted []span
+	referring := false
 	for _, node := range def.GetConstraints() {
 		constraint := node.GetConstraint()
 		clause := span{from: s.at(constraint.GetLocation())}
 		clause.to = starts[slices.Index(starts, clause.from)+1]
+		// DEFERRABLE and its kin are clauses of their own, which belong to the one before.
+		if kind := constraint.GetContype(); kind < pg.ConstrType_CONSTR_ATTR_DEFERRABLE {
+			referring = kind == pg.ConstrType_CONSTR_FOREIGN
+		}
+		if referring {
+			a.references = append(a.references, clause)
+		}
 		switch constraint.GetContype() {
 		case pg.ConstrType_CONSTR_DEFAULT:
 			a.Expression = s.fragment(span{s.find(clause, "default") + 1, clause.to}, constraint.GetRawExpr())

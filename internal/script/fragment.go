@@ -116,7 +116,7 @@ type Substitution struct {
 // Render returns the fragment with names and constants replaced.
 func (f Fragment) Render(with Substitution) Text { return f.render(with, nil) }
 
-// render also leaves out some spans, which must be in order.
+// render also leaves out some spans.
 func (f Fragment) render(with Substitution, omitted []span) Text {
 	type edit struct {
 		span span

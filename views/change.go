@@ -1,0 +1,96 @@
+package views
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/change"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+)
+
+// mostStatements bounds how much of a plan a page shows.
+const mostStatements = 200
+
+var (
+	sqlField         = Field{Name: "sql", Label: "SQL", Placeholder: "ALTER TABLE orders ADD COLUMN note text;"}
+	fileField        = Field{Name: "file", Label: "Or a migration file", Help: "Up to 10 MB. Of a goose or dbmate file, only the up section runs."}
+	lockTimeoutField = Field{Name: "lock_timeout", Label: "Lock timeout", Placeholder: lockwait.Default.Timeout.String(),
+		Help: "The longest that the application may queue behind one attempt."}
+	retryForField = Field{Name: "retry_for", Label: "Retry for", Placeholder: "5m", Help: "How long to keep trying for the locks."}
+	lanesField    = Field{Name: "lanes", Label: "Lanes", Placeholder: strconv.Itoa(change.DefaultLanes), Help: "The most connections per worker."}
+)
+
+var stepKinds = map[change.StepKind]string{
+	change.Atomic:     "Commits on every node or on none.",
+	change.Routed:     "One transaction on the coordinator, as an application's would be.",
+	change.Concurrent: "Runs by itself, outside a transaction.",
+}
+
+// shownSteps cuts a plan down to its first statements, and says how many are left out.
+func shownSteps(steps []change.Step) (shown []change.Step, omitted int) {
+	room := mostStatements
+	for _, step := range steps {
+		kept := min(room, len(step.Statements))
+		omitted, room = omitted+len(step.Statements)-kept, room-kept
+		if step.Statements = step.Statements[:kept]; kept > 0 {
+			shown = append(shown, step)
+		}
+	}
+	return shown, omitted
+}
+
+func stepTitle(index, steps int) string {
+	if steps == 1 {
+		return "One step"
+	}
+	return fmt.Sprintf("Step %d of %d", index+1, steps)
+}
+
+// Whereabouts says where a statement runs.
+func Whereabouts(st change.Statement) string {
+	switch st.Place {
+	case change.OnShards:
+		if st.Placements == 0 {
+			return "On " + firstNames(st.Tables)
+		}
+		return "On " + Plural(st.Placements, "placement") + " of " + firstNames(st.Tables)
+	case change.OnWorkers:
+		return "On the coordinator, then on every worker"
+	case change.ThroughRouters:
+		return "On the coordinator, through routers"
+	case change.OnCoordinator:
+		return "On the coordinator only"
+	default:
+		return "Not sent to any node"
+	}
+}
+
+func firstNames(tables []string) string {
+	const most = 3
+	if len(tables) > most {
+		return strings.Join(tables[:most], ", ") + " and " + Count(len(tables)-most) + " more"
+	}
+	return strings.Join(tables, ", ")
+}
+
+// Cost says what a statement locks, reads and writes on the shards, or "".
+func Cost(st change.Statement) string {
+	var sentences []string
+	if st.Lock != "" {
+		sentences = append(sentences, "Takes "+st.Lock+", which blocks "+st.Blocks+".")
+	}
+	switch {
+	case st.Rewrites:
+		sentences = append(sentences, "Rewrites "+Bytes(st.Bytes)+".")
+	case st.Scans:
+		sentences = append(sentences, "Scans "+Bytes(st.Bytes)+".")
+	case st.Lock != "":
+		sentences = append(sentences, "Reads no rows.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+func hasOptions(form Form) bool {
+	return form.Value(lockTimeoutField)+form.Value(retryForField)+form.Value(lanesField) != ""
+}
