@@ -21,6 +21,10 @@ var distributeFlags = []struct{ name, usage string }{
 	{"verify", "compare every shard with the source before cutover: `on` or off"},
 	{"cutover", "`auto`, or manual to keep streaming until the operator cuts over"},
 	{"open-links", "open the application's links just before cutover: `on` or off"},
+	{"rate-limit", "most `rows` to copy per second"},
+	{"max-wal-mb", "`megabytes` of retained WAL at which the job gives up"},
+	{"lock-timeout", "longest `time` that queries queue behind one attempt to cut over"},
+	{"retry-for", "`time` after which a cutover that keeps failing waits for the operator"},
 }
 
 func distributeCommand(env Env) *cobra.Command {
