@@ -1,12 +1,15 @@
 package distribute
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/readiness"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -20,13 +23,16 @@ func (d *distribution) check(ctx context.Context) error {
 	d.run.Say("Checking the tables and the nodes.")
 	request := d.request.Request
 	request.Job = d.run.ID
-	report, err := readiness.Check(ctx, d.run.Cluster, request)
-	if err == nil {
-		err = report.Room.Unreachable
-	}
-	if err == nil {
-		err = verdict.Refuse(report.Problems...)
-	}
+	var report readiness.Report
+	err := lockwait.Retry(ctx, d.run, d.request.patient(), func(ctx context.Context, _ lockwait.Attempt) (err error) {
+		if report, err = readiness.Check(ctx, d.run.Cluster, request); err != nil || report.Room.Unreachable != nil {
+			return cmp.Or(err, report.Room.Unreachable)
+		}
+		if i := slices.IndexFunc(report.Problems, func(p verdict.Problem) bool { return p.Code == readiness.CodeLocked }); i >= 0 {
+			return &lockwait.AgainError{Reason: report.Problems[i].Message}
+		}
+		return verdict.Refuse(report.Problems...)
+	})
 	if err != nil {
 		return err
 	}
@@ -34,7 +40,7 @@ func (d *distribution) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.room.ceilings = report.Room.Connections
+	d.room.Ceilings = report.Room.Connections
 	d.saved = distributionCheckpoint{Fingerprints: map[string]string{}, Workers: nodes.Workers().IDs(), Empty: report.Empty}
 	for _, family := range report.Families {
 		for _, def := range family {

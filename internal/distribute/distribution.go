@@ -13,6 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/mover"
+	"github.com/shardhelm/shardhelm/internal/shardset"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -23,7 +24,7 @@ type distribution struct {
 	run     *jobs.Run
 	request Request
 	saved   distributionCheckpoint
-	room    *room
+	room    *shardset.Room
 
 	// all is every table in the metadata; members is this job's, defined by their templates once those exist.
 	all     cluster.Tables
@@ -31,7 +32,7 @@ type distribution struct {
 	group   cluster.Group
 	// mover is nil until the templates exist.
 	mover  *mover.Mover
-	shards *shardSet
+	shards *shardset.Set
 }
 
 type distributionCheckpoint struct {
@@ -50,19 +51,19 @@ type distributionCheckpoint struct {
 func (d *distribution) phases() []jobs.Phase {
 	return []jobs.Phase{
 		{Name: "check", Run: d.check},
-		{Name: "prepare", Run: d.room.hold(d.prepare)},
-		{Name: "copy", Run: d.room.hold(d.copySnapshot)},
-		{Name: "index", Run: d.room.hold(d.buildIndexes)},
-		{Name: "catch up", Run: d.room.hold(d.catchUp)},
-		{Name: "verify", Run: d.room.hold(d.verify)},
-		{Name: "cut over", Run: d.room.hold(d.cutOver)},
+		{Name: "prepare", Run: d.room.Hold(d.prepare)},
+		{Name: "copy", Run: d.room.Hold(d.copySnapshot)},
+		{Name: "index", Run: d.room.Hold(d.buildIndexes)},
+		{Name: "catch up", Run: d.room.Hold(d.catchUp)},
+		{Name: "verify", Run: d.room.Hold(d.verify)},
+		{Name: "cut over", Run: d.room.Hold(d.cutOver)},
 		{Name: "finish", Run: d.finish, Final: true},
 	}
 }
 
 func openDistribution(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	d := &distribution{run: run}
-	d.room = &room{run: run, nodes: d.workers}
+	d.room = &shardset.Room{Run: run, Nodes: d.workers}
 	var specErr, savedErr error
 	d.request, specErr = jobs.Spec[Request](run)
 	d.saved, savedErr = jobs.Checkpoint[distributionCheckpoint](run)
@@ -81,7 +82,7 @@ func (d *distribution) close() {
 	if d.mover != nil {
 		d.mover.Close()
 	}
-	d.room.release()
+	d.room.Release()
 }
 
 // load reads what the job has recorded so far.
@@ -90,7 +91,7 @@ func (d *distribution) load(ctx context.Context) (err error) {
 	if d.all, err = cluster.LoadTables(ctx, q); err != nil {
 		return err
 	}
-	d.members, err = readTemplates(ctx, q, d.all.Where(func(t cluster.Table) bool { return t.JobID == d.run.ID }))
+	d.members, err = shardset.ReadTemplates(ctx, q, d.all.Where(func(t cluster.Table) bool { return t.JobID == d.run.ID }))
 	defined := err == nil && len(d.members) > 0
 	if err != nil && !errors.Is(err, verdict.ErrNotFound) {
 		return err
@@ -100,28 +101,11 @@ func (d *distribution) load(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	d.shards = newShardSet(d.run, d.marker(), d.members, d.group, d.saved.Workers)
+	d.shards = shardset.New(d.run, d.marker(), d.members, d.group, d.saved.Workers)
 	if defined && d.mover == nil {
-		d.mover = mover.New(d.run, 0, d.flows(), d.request.Limits)
+		d.mover = mover.New(d.run, 0, d.shards.Flows(shardset.OnCoordinator), d.request.Limits)
 	}
 	return nil
-}
-
-// flows splits each sharded table, and copies each reference table to all.
-func (d *distribution) flows() []*mover.Table {
-	var flows []*mover.Table
-	for _, m := range d.members.Leaves() {
-		flow := &mover.Table{
-			Name: m.Name.String(), Def: m.Def, Key: m.Key, KeyType: m.KeyType,
-			Sources: []mover.Place{{Node: cluster.CoordinatorID, Name: m.Name}},
-		}
-		for index, node := range d.shards.placements(m) {
-			flow.Targets = append(flow.Targets, mover.Place{Node: node, Name: layout.Shard(m.Table, index)})
-			flow.Cells = append(flow.Cells, d.shards.cell(m, index))
-		}
-		flows = append(flows, flow)
-	}
-	return flows
 }
 
 func (d *distribution) marker() string { return fmt.Sprintf("j%d", d.run.ID) }
@@ -164,7 +148,7 @@ func (d *distribution) copySnapshot(ctx context.Context) error {
 	return d.mover.Copy(ctx)
 }
 
-func (d *distribution) buildIndexes(ctx context.Context) error { return d.shards.complete(ctx, d.room) }
+func (d *distribution) buildIndexes(ctx context.Context) error { return d.shards.Complete(ctx, d.room) }
 
 func (d *distribution) catchUp(ctx context.Context) error {
 	if d.saved.Empty {

@@ -34,10 +34,10 @@ func (d *distribution) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := d.shards.completeForeignKeys(ctx, d.all, policy); err != nil {
+	if err := d.shards.CompleteForeignKeys(ctx, d.all, policy); err != nil {
 		return err
 	}
-	d.shards.markDone()
+	d.shards.MarkDone()
 	cutover.LiftGuards(ctx, d.run, d.workers())
 	return fanout.ForgetPieces(ctx, d.run, append(d.workers(), cluster.CoordinatorID))
 }

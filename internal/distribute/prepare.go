@@ -33,7 +33,7 @@ func (d *distribution) prepare(ctx context.Context) error {
 	if err := d.load(ctx); err != nil {
 		return err
 	}
-	if err := d.shards.create(ctx, d.routes()...); err != nil {
+	if err := d.shards.Create(ctx, d.routes()...); err != nil {
 		return err
 	}
 	fault.At(ctx, fault.AfterShardsCreated)

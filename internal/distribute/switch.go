@@ -55,7 +55,7 @@ func (d *distribution) plan() cutover.Plan {
 			if err := txn.Coordinator.Run(ctx, swap...); err != nil {
 				return err
 			}
-			return txn.Run(ctx, d.shards.foreignKeys(d.all), true)
+			return txn.Run(ctx, d.shards.ForeignKeys(d.all), true)
 		},
 	}
 	if d.saved.Empty {

@@ -25,7 +25,7 @@ func (d *distribution) undo(ctx context.Context) error {
 		if err := d.opener().Remove(ctx, policy); err != nil {
 			return err
 		}
-		if err := d.shards.drop(ctx); err != nil {
+		if err := d.shards.Drop(ctx); err != nil {
 			return err
 		}
 		if err := fanout.ForgetPieces(ctx, d.run, append(d.workers(), cluster.CoordinatorID)); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -29,7 +30,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: AddKind, Title: "Add " + request.Name, By: request.By,
-		Exclusive: []string{jobs.SharedObjectsClaim},
+		Exclusive: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim},
 		Record: func(tx pgx.Tx, spec *spec) (err error) {
 			if spec.Node, err = node.Record(ctx, tx); cluster.HasCode(err, pgerrcode.UniqueViolation) {
 				return nameTaken(request.Name).Err()
@@ -44,17 +45,26 @@ type additionCheckpoint struct {
 	Touched bool `json:"touched"`
 }
 
-func openAddition(_ context.Context, run *jobs.Run) (jobs.Work, error) {
+func openAddition(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	w, err := openWorker(run)
+	if err != nil {
+		return jobs.Work{}, err
+	}
+	s, err := openSupply(ctx, w)
+	if err != nil {
+		return jobs.Work{}, err
+	}
 	return jobs.Work{
 		Phases: []jobs.Phase{
 			{Name: "install", Run: impatient(w.install)},
 			{Name: "link", Run: impatient(w.createLink)},
 			{Name: probePhase, Run: impatient(w.probeLink)},
-			{Name: "activate", Run: w.activate, Final: true},
+			{Name: "share objects", Run: impatient(s.shareObjects)},
+			{Name: "copy reference tables", Run: s.copyReferences},
+			{Name: "activate", Run: s.finish, Final: true},
 		},
-		Undo: w.undoAddition,
-	}, err
+		Committed: s.joined, Undo: s.undoAddition, Close: s.close,
+	}, nil
 }
 
 // impatient fails where a job would wait for a node to come back: someone is waiting for the answer.
@@ -106,19 +116,18 @@ func (w worker) install(ctx context.Context) error {
 	})
 }
 
-func (w worker) activate(ctx context.Context) error {
-	return w.run.Cluster.Queries.ActivateWorker(ctx, int32(w.node.ID))
-}
-
-func (w worker) undoAddition(ctx context.Context) error {
-	checkpoint, err := jobs.Checkpoint[additionCheckpoint](w.run)
+func (s *supply) undoAddition(ctx context.Context) error {
+	checkpoint, err := jobs.Checkpoint[additionCheckpoint](s.run)
 	if err != nil {
 		return err
 	}
+	if err := s.mover.Unpublish(ctx, lockwait.Default); err != nil {
+		return err
+	}
 	if checkpoint.Touched {
-		if err := w.dismantle(ctx); err != nil {
+		if err := s.dismantle(ctx); err != nil {
 			return err
 		}
 	}
-	return w.forget(ctx)
+	return s.forget(ctx)
 }

@@ -3,16 +3,19 @@ package enroll
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
+
+const retireStep = "retire"
 
 // Remove queues the job that takes a worker without shards out of the cluster.
 func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
@@ -28,7 +31,7 @@ func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: RemoveKind, Title: "Remove " + name, By: by, Spec: spec{Node: node.ID},
-		Exclusive: []string{jobs.SharedObjectsClaim},
+		Exclusive: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim},
 	})
 }
 
@@ -56,18 +59,30 @@ func openRemoval(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 			{Name: "clean", Run: w.dismantle, Final: true},
 			{Name: "forget", Run: w.forget, Final: true},
 		},
-		Undo: w.activate,
+		Committed: func(ctx context.Context) (bool, error) { return fanout.Committed(ctx, run, retireStep) },
 	}, err
 }
 
 // retire looks for shards again, since the job may have been queued behind a distribution.
 func (w worker) retire(ctx context.Context) error {
-	return w.run.Cluster.Transact(ctx, func(tx pgx.Tx) error {
-		q := queries.New(tx)
+	return fanout.Atomically(ctx, w.run, fanout.Step{Name: retireStep, Locks: lockwait.Default}, func(ctx context.Context, txn *fanout.Txn) error {
+		q := txn.Coordinator.Q
 		if err := q.LockWorker(ctx, int32(w.node.ID)); err != nil {
 			return err
 		}
 		if err := refuseIfUsed(ctx, q, w.node); err != nil {
+			return err
+		}
+		references, err := readReferences(ctx, q)
+		if err != nil {
+			return err
+		}
+		nodes, err := w.run.Cluster.Nodes(ctx)
+		if err != nil {
+			return err
+		}
+		staying := slices.DeleteFunc(nodes.Workers().IDs(), func(id cluster.NodeID) bool { return id == w.node.ID })
+		if err := feed(ctx, txn, references, staying); err != nil {
 			return err
 		}
 		return q.DeactivateWorker(ctx, int32(w.node.ID))
@@ -100,7 +115,11 @@ func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours clu
 	if err != nil {
 		return err
 	}
-	statements := []string{"SET lock_timeout = '10s'", "DROP SCHEMA IF EXISTS shardhelm CASCADE"}
+	statements := []string{"SET lock_timeout = '10s'"}
+	if found {
+		statements = append(statements, "SELECT shardhelm.leave()")
+	}
+	statements = append(statements, "DROP SCHEMA IF EXISTS shardhelm CASCADE")
 	if exists {
 		statements = append(statements, "DROP OWNED BY "+role, "DROP ROLE "+role)
 	}

@@ -73,11 +73,16 @@ func (m *Mover) CheckVersion(ctx context.Context, former string) error {
 	return err
 }
 
+// Unpublish closes the mover, and leaves the sources as they were.
+func (m *Mover) Unpublish(ctx context.Context, policy lockwait.Policy) error {
+	m.Close()
+	return m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.unpublish(ctx, policy) })
+}
+
 // Remove closes the mover, and removes all that it created but the targets' rows.
 func (m *Mover) Remove(ctx context.Context, policy lockwait.Policy) error {
-	m.Close()
 	// Sources go first, so that a target that is down does not keep them retaining WAL.
-	if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.unpublish(ctx, policy) }); err != nil {
+	if err := m.Unpublish(ctx, policy); err != nil {
 		return err
 	}
 	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {

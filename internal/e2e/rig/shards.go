@@ -45,9 +45,14 @@ func (c *Cluster) Placements(table string) []Placement {
 func (c *Cluster) OnRightShards(table, key string) {
 	c.t.Helper()
 	placements := c.Placements(table)
+	judges := map[*Node]*DB{}
 	for _, p := range placements {
-		p.Want("0", fmt.Sprintf(`CREATE TEMP TABLE judge (LIKE %[1]s) PARTITION BY HASH (%[2]s) ON COMMIT DROP;
-			SELECT count(*) FROM %[1]s WHERE NOT satisfies_hash_partition('judge'::regclass, %[3]d, %[4]d, %[2]s)`, p.Table, key, len(placements), p.Index))
+		if judges[p.Node] == nil {
+			judges[p.Node] = p.Session()
+			defer judges[p.Node].Close()
+			judges[p.Node].Exec(fmt.Sprintf("CREATE TEMP TABLE judge (LIKE %s) PARTITION BY HASH (%s)", p.Table, key))
+		}
+		judges[p.Node].Want("0", fmt.Sprintf("SELECT count(*) FROM %s WHERE NOT satisfies_hash_partition('judge'::regclass, %d, %d, %s)", p.Table, len(placements), p.Index, key))
 	}
 }
 

@@ -82,3 +82,23 @@ EXCEPTION WHEN foreign_key_violation THEN
     RETURN;
 END $$;
 -- +goose StatementEnd
+
+-- Removes all that a worker holds outside schema shardhelm, as it leaves the cluster.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.leave() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    doomed record;
+BEGIN
+    FOR doomed IN SELECT tgrelid::regclass AS name FROM pg_trigger WHERE tgfoid = 'shardhelm.protect_copy'::regproc LOOP
+        EXECUTE format('DROP TABLE %s CASCADE', doomed.name);
+    END LOOP;
+    FOR doomed IN SELECT nspname AS name FROM pg_namespace WHERE starts_with(nspname, 'shardhelm_') LOOP
+        EXECUTE format('DROP SCHEMA %I CASCADE', doomed.name);
+    END LOOP;
+    -- Newest first, which puts each before what it needs.
+    FOR doomed IN SELECT kind, identity FROM shardhelm.copies ORDER BY kind = 'schema', shardhelm.find_object(kind, identity) DESC LOOP
+        PERFORM shardhelm.drop_copy(doomed.kind, doomed.identity);
+    END LOOP;
+END $$;
+-- +goose StatementEnd

@@ -1,4 +1,5 @@
-package distribute
+// Package shardset builds, and removes again, the shards and reference copies that a mover fills.
+package shardset
 
 import (
 	"cmp"
@@ -12,12 +13,13 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/mover"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// readTemplates returns tables as a family, defined by their templates. If a
+// ReadTemplates returns tables as a family, defined by their templates. If a
 // template is missing, it returns the error and members without definitions.
-func readTemplates(ctx context.Context, q *queries.Queries, tables cluster.Tables) (layout.Family, error) {
+func ReadTemplates(ctx context.Context, q *queries.Queries, tables cluster.Tables) (layout.Family, error) {
 	family := make(layout.Family, len(tables))
 	for i, t := range tables {
 		family[i].Table = t
@@ -40,8 +42,8 @@ func readTemplates(ctx context.Context, q *queries.Queries, tables cluster.Table
 	return family, nil
 }
 
-// shardSet is the shards and reference copies that a job builds.
-type shardSet struct {
+// Set is the shards and reference copies that a job builds.
+type Set struct {
 	run     *jobs.Run
 	marker  string
 	members layout.Family
@@ -59,8 +61,10 @@ type slice struct {
 	node    cluster.NodeID
 }
 
-func newShardSet(run *jobs.Run, marker string, members layout.Family, group cluster.Group, copies []cluster.NodeID) *shardSet {
-	s := &shardSet{run: run, marker: marker, members: members, group: group, copies: copies, shown: map[int32]int{}}
+// New shows the members' placements, and returns the set of them all: a group's
+// shards, and a copy of each reference table on the given workers. Their guards wait for marker.
+func New(run *jobs.Run, marker string, members layout.Family, group cluster.Group, copies []cluster.NodeID) *Set {
+	s := &Set{run: run, marker: marker, members: members, group: group, copies: copies, shown: map[int32]int{}}
 	for _, m := range members.Leaves() {
 		s.shown[m.ID] = run.Track(m.Name.String(), s.placements(m))
 	}
@@ -75,19 +79,19 @@ func newShardSet(run *jobs.Run, marker string, members layout.Family, group clus
 	return s
 }
 
-func (s *shardSet) placements(m layout.Member) []cluster.NodeID {
+func (s *Set) placements(m layout.Member) []cluster.NodeID {
 	if m.Reference() {
 		return s.copies
 	}
 	return s.group.Placements
 }
 
-func (s *shardSet) cell(m layout.Member, index int) jobs.Cell {
+func (s *Set) cell(m layout.Member, index int) jobs.Cell {
 	return jobs.Cell{Table: s.shown[m.ID], Shard: index}
 }
 
 // pieces returns one piece for each slice.
-func (s *shardSet) pieces(stage string, statements func(slice) []string) []fanout.Piece {
+func (s *Set) pieces(stage string, statements func(slice) []string) []fanout.Piece {
 	pieces := make([]fanout.Piece, len(s.slices))
 	for i, sl := range s.slices {
 		pieces[i] = fanout.Piece{Name: fmt.Sprintf("%s %s %d", stage, s.marker, i), Unit: fanout.Plain(sl.node, statements(sl)...)}
@@ -98,7 +102,7 @@ func (s *shardSet) pieces(stage string, statements func(slice) []string) []fanou
 	return pieces
 }
 
-func (s *shardSet) units(statements func(slice) []string) []fanout.Unit {
+func (s *Set) units(statements func(slice) []string) []fanout.Unit {
 	var units []fanout.Unit
 	for _, sl := range s.slices {
 		if all := statements(sl); len(all) > 0 {
@@ -108,20 +112,20 @@ func (s *shardSet) units(statements func(slice) []string) []fanout.Unit {
 	return units
 }
 
-func (s *shardSet) building() fanout.Pieces {
+func (s *Set) building() fanout.Pieces {
 	return fanout.Pieces{Turn: layout.GroupTurn(s.group.ID), Done: jobs.CellQueued}
 }
 
-// create creates the shards, empty and guarded, together with some other pieces.
-func (s *shardSet) create(ctx context.Context, others ...fanout.Piece) error {
+// Create creates the shards, empty and guarded, together with some other pieces.
+func (s *Set) Create(ctx context.Context, others ...fanout.Piece) error {
 	s.run.Say("Creating shards.")
 	return s.building().RunOnce(ctx, s.run, append(others, s.pieces("create", func(sl slice) []string {
 		return sl.members.CreateShards(sl.index, s.run.Cluster.LinkRole(sl.node), s.marker)
 	})...))
 }
 
-// complete gives the filled shards their checks and indexes.
-func (s *shardSet) complete(ctx context.Context, room *room) error {
+// Complete gives the filled shards their checks and indexes.
+func (s *Set) Complete(ctx context.Context, room *Room) error {
 	s.run.Say("Building indexes and checks on the shards.")
 	lanes, release, err := room.widen(ctx)
 	if err != nil {
@@ -143,13 +147,13 @@ func (s *shardSet) complete(ctx context.Context, room *room) error {
 	return fanout.Pieces{Lanes: lanes, Done: jobs.CellStreaming, Pausable: true}.RunOnce(ctx, s.run, pieces)
 }
 
-// foreignKeys returns the work that a cutover does once no more changes are replayed.
-func (s *shardSet) foreignKeys(all cluster.Tables) []fanout.Unit {
+// ForeignKeys returns the work that a cutover does once no more changes are replayed.
+func (s *Set) ForeignKeys(all cluster.Tables) []fanout.Unit {
 	return s.units(func(sl slice) []string { return sl.members.AddForeignKeys(all, layout.ShardAt(sl.index)) })
 }
 
-// completeForeignKeys finishes, on live shards, what foreignKeys began.
-func (s *shardSet) completeForeignKeys(ctx context.Context, all cluster.Tables, policy lockwait.Policy) error {
+// CompleteForeignKeys finishes, on live shards, what ForeignKeys began.
+func (s *Set) CompleteForeignKeys(ctx context.Context, all cluster.Tables, policy lockwait.Policy) error {
 	adoptions := map[cluster.NodeID][]string{}
 	units := s.units(func(sl slice) []string {
 		validate, adopt := sl.members.CompleteForeignKeys(all, layout.ShardAt(sl.index))
@@ -170,8 +174,8 @@ func (s *shardSet) completeForeignKeys(ctx context.Context, all cluster.Tables, 
 	return nil
 }
 
-// drop removes what create has made. A table that merely has the name of a copy is left alone.
-func (s *shardSet) drop(ctx context.Context) error {
+// Drop removes what Create has made. A table that merely has the name of a copy is left alone.
+func (s *Set) Drop(ctx context.Context) error {
 	created, _, err := fanout.SortPieces(ctx, s.run, s.pieces("create", func(sl slice) []string {
 		return sl.members.Up(func(m layout.Member) []string { return layout.DropShard(m.Table, sl.index) })
 	}))
@@ -185,7 +189,8 @@ func (s *shardSet) drop(ctx context.Context) error {
 	return s.building().Run(ctx, s.run, units)
 }
 
-func (s *shardSet) markDone() {
+// MarkDone shows every placement as done.
+func (s *Set) MarkDone() {
 	s.run.Update(func(p *jobs.Progress) {
 		for _, sl := range s.slices {
 			for _, m := range sl.members.Leaves() {
@@ -193,4 +198,31 @@ func (s *shardSet) markDone() {
 			}
 		}
 	})
+}
+
+// Only narrows the set to the shards with one index.
+func (s *Set) Only(index int) *Set {
+	s.slices = slices.DeleteFunc(s.slices, func(sl slice) bool { return sl.index != index })
+	return s
+}
+
+// Flows returns a mover's work: each member that holds rows, from the given source to its places in the set.
+func (s *Set) Flows(source func(cluster.Table) mover.Place) []*mover.Table {
+	var flows []*mover.Table
+	for _, m := range s.members.Leaves() {
+		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, Key: m.Key, KeyType: m.KeyType, Sources: []mover.Place{source(m.Table)}}
+		for _, sl := range s.slices {
+			if sl.members[0].Reference() == m.Reference() {
+				flow.Targets = append(flow.Targets, mover.Place{Node: sl.node, Name: layout.Shard(m.Table, sl.index)})
+				flow.Cells = append(flow.Cells, s.cell(m, sl.index))
+			}
+		}
+		flows = append(flows, flow)
+	}
+	return flows
+}
+
+// OnCoordinator is the source of a table that still has its rows there.
+func OnCoordinator(t cluster.Table) mover.Place {
+	return mover.Place{Node: cluster.CoordinatorID, Name: t.Name}
 }

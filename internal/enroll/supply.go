@@ -1,0 +1,144 @@
+package enroll
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cutover"
+	"github.com/shardhelm/shardhelm/internal/fanout"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/mover"
+	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/shardset"
+	"github.com/shardhelm/shardhelm/internal/sharedobj"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// joinStep makes the coordinator feed a new worker's copies.
+const joinStep = "join"
+
+// supply gives a new worker what every worker has, before it gets any shard.
+type supply struct {
+	worker
+	references layout.Family
+	copies     *shardset.Set
+	room       *shardset.Room
+	mover      *mover.Mover
+}
+
+func openSupply(ctx context.Context, w worker) (*supply, error) {
+	references, err := readReferences(ctx, w.run.Cluster.Queries)
+	if err != nil {
+		return nil, err
+	}
+	s := &supply{worker: w, references: references}
+	s.copies = shardset.New(w.run, s.marker(), references, cluster.Group{}, s.ids())
+	s.room = &shardset.Room{Run: w.run, Nodes: s.ids}
+	s.mover = mover.New(w.run, 0, s.copies.Flows(shardset.OnCoordinator), mover.Limits{WALBytes: mover.DefaultWALBytes})
+	return s, nil
+}
+
+func readReferences(ctx context.Context, q *queries.Queries) (layout.Family, error) {
+	tables, err := cluster.LoadTables(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	return shardset.ReadTemplates(ctx, q, tables.Where(func(t cluster.Table) bool { return t.Reference() && t.Active() }))
+}
+
+func (s *supply) ids() []cluster.NodeID { return []cluster.NodeID{s.node.ID} }
+func (s *supply) marker() string        { return fmt.Sprintf("j%d", s.run.ID) }
+
+func (s *supply) close() {
+	s.mover.Close()
+	s.room.Release()
+}
+
+func (s *supply) shareObjects(ctx context.Context) error {
+	objects, err := sharedobj.Recorded(ctx, s.run.Cluster.Queries)
+	if err != nil || len(objects) == 0 {
+		return err
+	}
+	s.run.Say("Copying types and functions to %s.", s.node)
+	return s.run.On(ctx, s.node, func(conn *cluster.Conn) error {
+		problems, err := sharedobj.Check(ctx, conn.Q, s.node.Name, objects)
+		if err != nil || len(problems) > 0 {
+			return cmp.Or(err, verdict.Refuse(problems...))
+		}
+		if err := conn.Run(ctx, sharedobj.Copy(objects)...); err != nil {
+			return err
+		}
+		return s.run.Cluster.Queries.ShipExtensions(ctx)
+	})
+}
+
+func (s *supply) joined(ctx context.Context) (bool, error) {
+	return fanout.Committed(ctx, s.run, joinStep)
+}
+
+// copyReferences copies the reference tables while the application writes to them.
+func (s *supply) copyReferences(ctx context.Context) error {
+	if joined, err := s.joined(ctx); err != nil || joined || len(s.references) == 0 {
+		return err
+	}
+	for _, step := range []func(context.Context) error{
+		s.checkRoom,
+		func(ctx context.Context) error { return s.copies.Create(ctx) },
+		func(ctx context.Context) error { return s.mover.Publish(ctx, lockwait.Default) },
+		s.mover.Copy,
+		func(ctx context.Context) error { return s.copies.Complete(ctx, s.room) },
+		s.mover.Verify,
+	} {
+		if err := s.room.Hold(step)(ctx); err != nil {
+			return err
+		}
+	}
+	nodes, err := s.run.Cluster.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	return cutover.Plan{
+		Step: joinStep, Marker: s.marker(), Locks: lockwait.Default, Mover: s.mover, Targets: s.ids(),
+		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) error {
+			holding()
+			return feed(ctx, txn, s.references, append(nodes.Workers().IDs(), s.node.ID))
+		},
+		Switch: func(ctx context.Context, txn *fanout.Txn) error {
+			return txn.Coordinator.Q.ActivateWorker(ctx, int32(s.node.ID))
+		},
+	}.Run(ctx, s.run)
+}
+
+func (s *supply) checkRoom(ctx context.Context) error {
+	report := preflight.Measure(ctx, s.run.Cluster, []preflight.Need{{Node: s.run.Cluster.Coordinator(), Prepared: 1, Slots: 2}})
+	return cmp.Or(report.Unreachable, verdict.Refuse(report.Problems...))
+}
+
+// feed stops writes to the reference tables, and has those that follow repeated on the given workers.
+func feed(ctx context.Context, txn *fanout.Txn, references layout.Family, workers []cluster.NodeID) error {
+	err := txn.Attempt.LockAll(ctx, txn.Coordinator, references.Down(func(m layout.Member) []string {
+		return []string{lockwait.Lock{Table: m.Name.String(), Mode: lockwait.AccessExclusive}.SQL()}
+	}))
+	if err != nil {
+		return err
+	}
+	return txn.Coordinator.Run(ctx, references.Down(func(m layout.Member) []string { return layout.FeedCopies(m.Name, workers) })...)
+}
+
+// finish puts the worker in use, if no cutover has.
+func (s *supply) finish(ctx context.Context) error {
+	if len(s.references) > 0 {
+		if err := s.mover.Remove(ctx, lockwait.Default); err != nil {
+			return err
+		}
+		if err := fanout.ForgetPieces(ctx, s.run, s.ids()); err != nil {
+			return err
+		}
+		s.copies.MarkDone()
+	}
+	return s.run.Cluster.Queries.ActivateWorker(ctx, int32(s.node.ID))
+}
