@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"fmt"
+	"net/url"
+	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/demo"
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+)
+
+const tickEveryHazard = `document.querySelectorAll("input[name=accept]").forEach((box) => box.checked = true)`
+
+// awaitState waits for the websocket to bring a job's page to a state.
+func awaitState(b *rig.Browser, state string) {
+	b.Until(fmt.Sprintf(`document.querySelector(".status").dataset.state === %q`, state))
+}
+
+func runChange(b *rig.Browser, sql string) {
+	b.Press("New change")
+	b.Fill("sql", sql)
+	b.Press("Plan")
+	b.Eval(tickEveryHazard)
+	b.Look("change plan")
+	b.Press("Run")
+}
+
+func TestBrowserFirstRun(t *testing.T) {
+	t.Parallel()
+	d := startDemo(t, t.TempDir(), "3")
+	b := rig.NewBrowser(t)
+	b.Open(d.command.Expect(`Sign in: +(\S+)`))
+	b.See("Every node answers", "worker-3", " MB")
+	b.Press("Start the load")
+	b.Until(`/running\s+[1-9]/.test(document.getElementById("load-status").innerText)`)
+	b.Look("overview")
+	b.Press("Tables")
+	b.See("public.page_views", " MB")
+	b.Look("tables")
+
+	// An open transaction keeps the job from starting its copy, until the page is watching.
+	blocker := d.db.Session()
+	blocker.Exec("BEGIN; INSERT INTO plans VALUES ('trial', 0)")
+	b.Press("Distribute public.page_views")
+	b.Fill("key", "tenant_id")
+	b.Fill("cutover", "manual")
+	b.Press("Check readiness")
+	b.Look("readiness")
+	b.Eval(tickEveryHazard)
+	b.Press("Start distribution")
+	b.See("Held up by", "INSERT INTO plans")
+	b.Until(`document.querySelectorAll(".map .q").length === 32`)
+	blocker.Exec("COMMIT")
+	awaitState(b, "waiting")
+	b.Until(`document.querySelectorAll(".map .s").length === 32 && document.querySelector(".chart polyline")`)
+	b.See("Rows copied", "WAL retained")
+	b.Look("job")
+	b.Press("Cut over now")
+	awaitState(b, "succeeded")
+	b.See("32 of 32", "Writes held for")
+	b.Look("job finished")
+
+	runChange(b, "ALTER TABLE page_views ADD COLUMN referrer text;\nCREATE INDEX ON page_views (viewed_at);")
+	awaitState(b, "succeeded")
+	b.Until(`document.querySelectorAll(".map .d").length === 32`)
+	b.Look("job change")
+
+	runChange(b, "ALTER TABLE page_views ALTER referrer SET NOT NULL")
+	awaitState(b, "failed")
+	b.See("contains null values")
+	b.Look("job failed")
+	d.db.Want("f", "SELECT attnotnull FROM pg_attribute WHERE attrelid = 'page_views'::regclass AND attname = 'referrer'")
+
+	b.Press("Jobs")
+	b.Look("jobs")
+	b.Open(d.URL + "/tables/page_views")
+	b.See("referrer", "Size per shard")
+	b.Look("table")
+	load := rig.Decode[demo.LoadStatus](d.Post("/demo/load", url.Values{"load": {"off"}}))
+	if load.Writes == 0 || load.Failures > 0 {
+		t.Errorf("the application's writes: %+v", load)
+	}
+}
+
+func TestBrowserWithoutScripts(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.Owner.Exec(smallTable)
+	c.Distribute("t", "k", 4)
+	b := rig.NewBrowser(t)
+	b.DisableScripts()
+	b.Open(c.URL + "/tables/t")
+	b.Fill("key", rig.Token)
+	b.Press("Sign in")
+
+	b.Click("#drop-old summary")
+	b.Press("Drop the old table")
+	c.Coordinator.Until("SELECT old_table IS NULL FROM shardhelm.tables")
+
+	b.Press("New change")
+	b.Fill("sql", "ALTER TABLE t ADD c int")
+	b.Press("Plan")
+	b.Press("Run")
+	c.Owner.Until("SELECT count(*) = 1 FROM pg_attribute WHERE attrelid = 't'::regclass AND attname = 'c'")
+	if connected := b.Eval("document.body.dataset.connected"); connected != "undefined" {
+		t.Errorf("the page's script ran: connected is %s", connected)
+	}
+}
