@@ -29,7 +29,6 @@ lint: $(LINTER)
 generate:
 	@scripts/require compiler
 	go tool sqlc generate
-	go tool templ fmt -log-level error views
 	go tool templ generate -log-level error
 
 check-generated: generate

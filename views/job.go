@@ -36,7 +36,7 @@ func (j JobView) status() []Fragment {
 
 func (j JobView) placements(painted bool) []Fragment {
 	tables := j.Progress.Tables
-	return []Fragment{{"job-legend", legend(tables)}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(tables)}}
+	return []Fragment{{"job-legend", legend(tables, j.State.Ended())}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(tables)}}
 }
 
 func (j JobView) story() []Fragment {

@@ -14,18 +14,24 @@ type mapRow struct {
 	shards []int
 }
 
-// cellNames is the legend, in the order that a placement goes through.
-var cellNames = []struct {
+type cellName struct {
 	state jobs.CellState
 	name  string
-}{
-	{jobs.CellQueued, "queued"},
-	{jobs.CellRunning, "running"},
-	{jobs.CellBlocked, "waiting for a lock"},
-	{jobs.CellStreaming, "streaming"},
-	{jobs.CellPrepared, "prepared"},
-	{jobs.CellDone, "done"},
-	{jobs.CellFailed, "failed"},
+}
+
+// cellNames returns the legend, in the order that a placement goes through.
+func cellNames(ended bool) []cellName {
+	outcomes := []cellName{{jobs.CellDone, "done"}, {jobs.CellFailed, "failed"}}
+	if ended {
+		return append(outcomes, cellName{jobs.CellQueued, "not done"})
+	}
+	return append([]cellName{
+		{jobs.CellQueued, "queued"},
+		{jobs.CellRunning, "running"},
+		{jobs.CellBlocked, "waiting for a lock"},
+		{jobs.CellStreaming, "streaming"},
+		{jobs.CellPrepared, "prepared"},
+	}, outcomes...)
 }
 
 func progressRows(table jobs.TableProgress) []mapRow {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/demo"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/monitor"
 )
 
 const tickEveryHazard = `document.querySelectorAll("input[name=accept]").forEach((box) => box.checked = true)`
@@ -30,7 +31,8 @@ func TestBrowserFirstRun(t *testing.T) {
 	d := startDemo(t, t.TempDir(), "3")
 	b := rig.NewBrowser(t)
 	b.Open(d.command.Expect(`Sign in: +(\S+)`))
-	b.See("Every node answers", "worker-3", " MB")
+	b.See("Every node answers")
+	b.Until(`document.getElementById("overview-nodes").innerText.match(/ MB/g)?.length >= 4`)
 	b.Press("Start the load")
 	b.Until(`/running\s+[1-9]/.test(document.getElementById("load-status").innerText)`)
 	b.Look("overview")
@@ -73,6 +75,7 @@ func TestBrowserFirstRun(t *testing.T) {
 
 	b.Press("Jobs")
 	b.Look("jobs")
+	rig.Eventually(t, "the shards' sizes", func() bool { return rig.Decode[monitor.Table](d.Get("/tables/page_views")).Size != nil })
 	b.Open(d.URL + "/tables/page_views")
 	b.See("referrer", "Size per shard")
 	b.Look("table")

@@ -34,6 +34,7 @@ func NewBrowser(t testing.TB) *Browser {
 	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(findBrowser(t)), chromedp.WindowSize(pageWidth, pageHeight)}
 	for _, flag := range []string{
 		"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync",
+		"hide-scrollbars",
 	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
