@@ -68,6 +68,25 @@ func expect(t *testing.T, conn *websocket.Conn, want hub.View) {
 	}
 }
 
+// expectSnapshot renders the same view again and again, until a browser that is joining has had it.
+func expectSnapshot(t *testing.T, conn *websocket.Conn, renderings chan<- hub.View, view hub.View) {
+	t.Helper()
+	var rendering sync.WaitGroup
+	defer rendering.Wait()
+	received := make(chan struct{})
+	defer close(received)
+	rendering.Go(func() {
+		for {
+			select {
+			case renderings <- view:
+			case <-received:
+				return
+			}
+		}
+	})
+	expect(t, conn, view)
+}
+
 func TestBrowsersGetTheWholeViewAndThenChanges(t *testing.T) {
 	t.Parallel()
 	renderings := make(chan hub.View)
@@ -81,9 +100,7 @@ func TestBrowsersGetTheWholeViewAndThenChanges(t *testing.T) {
 	expect(t, first, view("copy", "qq"))
 
 	second := connect()
-	renderings <- view("copy", "qq") // nothing new for the first
-	renderings <- view("copy", "qq")
-	expect(t, second, view("copy", "qq"))
+	expectSnapshot(t, second, renderings, view("copy", "qq")) // nothing new for the first
 
 	renderings <- view("copy", "dq")
 	renderings <- view("", "dq")
@@ -100,13 +117,12 @@ func TestBrowsersGetTheWholeViewAndThenChanges(t *testing.T) {
 
 func TestBrowserThatNeverReadsIsDroppedAndDelaysNobody(t *testing.T) {
 	t.Parallel()
-	const frames, frameBytes = 26, 2 << 20 // more than the backlog and the sockets hold
+	const frames, frameBytes = 30, 1 << 20 // more than the backlog and the sockets hold
 	renderings := make(chan hub.View)
 	connect := serve(t, renderings)
 	stuck, reader := connect(), connect()
-	renderings <- hub.View{}
-	renderings <- hub.View{}
-	expect(t, reader, hub.View{})
+	expectSnapshot(t, stuck, renderings, hub.View{})
+	expectSnapshot(t, reader, renderings, hub.View{})
 
 	for i := range frames {
 		renderings <- hub.View{HTML: map[string]string{"big": strings.Repeat(string(rune('a'+i)), frameBytes)}}
@@ -114,7 +130,7 @@ func TestBrowserThatNeverReadsIsDroppedAndDelaysNobody(t *testing.T) {
 			t.Fatalf("frame %d: %d bytes, %v", i, len(message), err)
 		}
 	}
-	for range 1 + frames {
+	for range frames {
 		if _, _, err := stuck.ReadMessage(); err != nil {
 			return
 		}
