@@ -88,11 +88,12 @@ func (w widening) replace(f *fix) {
 		f.swap = append(f.swap, "CREATE UNIQUE INDEX "+name+" ON "+w.table.Name.String()+" "+w.body())
 		return
 	}
-	kind, definition := w.kind(), w.constraint.Definition
+	kind := w.kind()
 	if strings.Contains(w.body(), nullsNotDistinct) {
 		kind += nullsNotDistinct
 	}
-	f.swap = append(f.swap, alterTable(w.table.Name, "ADD CONSTRAINT "+name+" "+kind+" "+w.withKey(definition[strings.Index(definition, "("):])))
+	_, columns, _ := strings.Cut(w.constraint.Definition, "(")
+	f.swap = append(f.swap, alterTable(w.table.Name, "ADD CONSTRAINT "+name+" "+kind+" "+w.withKey("("+columns)))
 }
 
 func (w widening) replaceOn(f *fix, leaf catalog.Table) {

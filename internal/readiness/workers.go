@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/preflight"
 	"github.com/shardhelm/shardhelm/internal/sharedobj"
@@ -18,7 +19,9 @@ func (s *survey) checkWorkers(ctx context.Context) error {
 	var oids []uint32
 	for _, m := range s.members {
 		for _, t := range m.family {
-			oids = append(oids, t.OID)
+			if t.Kind != catalog.Foreign { // refused for what it is
+				oids = append(oids, t.OID)
+			}
 		}
 	}
 	found := verdict.New()
