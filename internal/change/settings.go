@@ -114,13 +114,15 @@ func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	if setting.Name != "role" {
 		return nil
 	}
-	former, err := op.q.SwapSettings(ctx, queries.SwapSettingsParams{Names: []string{"role"}, Settings: []string{noRole}})
-	if err == nil {
-		if op.settings.role = former[0]; former[0] == noRole {
-			op.settings.role = ""
-		}
+	role, err := op.q.ReadSettings(ctx, []string{"role"})
+	if err != nil {
+		return err
 	}
-	return err
+	if op.settings.role = role[0]; role[0] == noRole {
+		op.settings.role = ""
+	}
+	// For the session, or the role would come back to commit what the console has prepared.
+	return op.exec(ctx, "SET role = "+noRole)
 }
 
 // replay repeats the settings that earlier steps made, and that still hold after them.

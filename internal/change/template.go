@@ -147,7 +147,13 @@ func (op *operation) lockRouter(ctx context.Context, t cluster.Table, mode lockw
 
 // guard makes rewritten placements refuse older snapshots, to which they would look empty.
 func (op *operation) guard(rewritten cluster.Tables) {
+	var ids []int32
 	for _, t := range rewritten {
+		for _, above := range op.lineage(t) {
+			ids = append(ids, above.ID)
+		}
+	}
+	for _, t := range withIDs(op.out.tables, ids) {
 		op.out.locksPerShard++
 		op.onShards(t, func(index int) []string { return []string{layout.GuardNow(layout.Shard(t, index))} })
 	}

@@ -57,6 +57,10 @@ func scan(text string) (*source, error) {
 		if t.GetToken() == pg.Token_SQL_COMMENT || t.GetToken() == pg.Token_C_COMMENT {
 			continue
 		}
+		if last := len(s.tokens) - 1; last >= 0 && s.escapes(last, t) {
+			s.tokens[last].end = t.GetEnd()
+			continue
+		}
 		end := t.GetEnd()
 		if t.GetToken() == pg.Token_UIDENT || t.GetToken() == pg.Token_USCONST {
 			// The scanner misplaces the end of U&"..." and U&'...'.
@@ -67,6 +71,14 @@ func scan(text string) (*source, error) {
 		s.tokens = append(s.tokens, token{t.GetStart(), end, t.GetToken(), t.GetKeywordKind()})
 	}
 	return s, nil
+}
+
+// escapes reports whether a token is part of the UESCAPE clause of the token at an index.
+func (s *source) escapes(i int, next *pg.ScanToken) bool {
+	if kind := s.tokens[i].kind; kind != pg.Token_UIDENT && kind != pg.Token_USCONST {
+		return false
+	}
+	return next.GetToken() == pg.Token_UESCAPE || next.GetToken() == pg.Token_SCONST && strings.HasSuffix(s.word(i), "uescape")
 }
 
 func (s *source) syntaxError(err error) error {

@@ -1,0 +1,101 @@
+package e2e
+
+import (
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/shardhelm/shardhelm/internal/change"
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+// savedOnWindows returns a text as Notepad's "Unicode" saves it.
+func savedOnWindows(text string) string {
+	var file []byte
+	for _, unit := range utf16.Encode([]rune("\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"))) {
+		file = append(file, byte(unit), byte(unit>>8))
+	}
+	return string(file)
+}
+
+func TestApplyRunsEachFileOnce(t *testing.T) {
+	l := newLab(t, rig.Options{})
+	dir := t.TempDir()
+	args := []string{"apply"}
+	write := func(name, content string) string {
+		path := filepath.Join(dir, name)
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	const second = "-- migrate:up\nALTER TYPE e ADD VALUE 'é'\n-- migrate:down\nDROP TABLE t;\n"
+	for _, file := range [][2]string{
+		{"1.sql", "-- +goose Up\nCREATE TYPE e AS ENUM ('a');\nALTER TABLE t ADD s e;\n-- +goose Down\nDROP TABLE t;\n"},
+		{"2.sql", savedOnWindows(second)},
+		{"3.down.sql", "DROP TABLE t"},
+		{"3.up.sql", "\uFEFF\\restrict k3y\r\nSET lock_timeout = 0;\r\nSELECT pg_catalog.set_config('search_path', '', false);\r\nUPDATE public.t SET s = 'é';\r\n\\unrestrict k3y\r\n"},
+		{"4.sql", "-- only a comment"},
+	} {
+		args = append(args, write(file[0], file[1]))
+	}
+	wantExit(t, l.CLI(append(args, "--dry-run")...), 0, "On 4 placements of public.t", "4 files to apply")
+	l.compare("a dry run")
+	wantExit(t, l.CLI(args...), 0, "Applied 4 files, skipped 1")
+	l.twin.Exec("CREATE TYPE e AS ENUM ('a', 'é'); ALTER TABLE t ADD s e; UPDATE t SET s = 'é'")
+	l.compare("four files")
+
+	write("2.sql", second)
+	const steps = "UPDATE t SET n = n + 1; COMMIT; ALTER TABLE t ADD CHECK (n > 2)"
+	args = append(args, write("5.sql", steps))
+	wantExit(t, l.CLI(args...), 1, "--accept not_atomic")
+	args = append(args, "--accept", change.HazardNotAtomic)
+	wantExit(t, l.CLI(args...), 1, "5.sql", "Step 1 is committed")
+	l.prepare("DELETE FROM t WHERE id = 1")
+	wantExit(t, l.CLI(args...), 0, "Applied 1 file, skipped 5")
+	l.twin.Exec(steps)
+	l.compare("a file that stopped half way")
+
+	write("1.sql", "SELECT 1")
+	wantExit(t, l.CLI(append(args, write("6.sql", "DROP TABLE t"))...), 1, "1.sql has changed")
+	l.Upload("/changes", url.Values{"record": {"on"}}, "1.sql", []byte("SELECT 1")).Refused("file_changed")
+	l.Upload("/changes", url.Values{"record": {"on"}}, "2.sql", []byte(second)).Refused("already_applied")
+	if applied := rig.Decode[change.History](l.Get("/migrations")).Migrations; len(applied) != 5 || applied[4].Name != "5.sql" {
+		t.Errorf("got %+v", applied)
+	}
+	l.Pages().Get("/migrations").Want(http.StatusOK, "3.up.sql")
+
+	l.Await(l.Upload("/changes", nil, "once.sql", []byte(savedOnWindows("ALTER TABLE t ADD c text DEFAULT 'a\nb'"))).Started(), jobs.Succeeded)
+	l.twin.Exec("ALTER TABLE t ADD c text DEFAULT 'a\nb'")
+	l.compare("an upload")
+}
+
+func TestBrowserPlansAndRunsAChange(t *testing.T) {
+	l := newLab(t, rig.Options{})
+	b := signedInBrowser(t, l.URL)
+	b.Open(l.URL + "/changes/new?sql=" + url.QueryEscape("ALTER TABLE t ADD email text UNIQUE -- </textarea><b>"))
+	b.Press("Plan")
+	b.See("must include the key k")
+	if typed := b.Eval("document.getElementById('sql').value"); !strings.HasSuffix(typed, "</textarea><b>") {
+		t.Errorf("the form now holds %q", typed)
+	}
+	b.Look("change-refused")
+
+	const sql = "ALTER TABLE t ADD email text DEFAULT 'none', ADD any_at timestamptz DEFAULT now();\nUPDATE t SET email = v || '@example.com';\nCREATE INDEX ON t (email);"
+	b.Fill("sql", sql)
+	b.Press("Plan")
+	b.See("One step", "On 4 placements of public.t", "ACCESS EXCLUSIVE", "CONCURRENTLY")
+	b.Look("change-plan")
+	b.Press("Run")
+	b.See(change.HazardBlockingIndex)
+	b.Click("input[value=blocking_index]")
+	b.Press("Run")
+	b.See("succeeded")
+	l.twin.Exec(sql)
+	l.compare("a change from the browser")
+}

@@ -1,0 +1,190 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/change"
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/localpg"
+	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// outline puts a plan in one line: each step's kind, its statements' places, and the hazards.
+func outline(plan change.Plan) string {
+	var steps []string
+	for _, step := range plan.Steps {
+		var places []string
+		for _, st := range step.Statements {
+			if st.Place != change.Nowhere {
+				places = append(places, string(st.Place))
+			}
+		}
+		steps = append(steps, fmt.Sprint(step.Kind, places))
+	}
+	return strings.Join(slices.Concat(steps, verdict.Codes(plan.Hazards)), " ")
+}
+
+func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
+	l := newLab(t, rig.Options{})
+	l.prepare("CREATE TABLE local (a int); CREATE VIEW seen AS SELECT * FROM t")
+	holder := l.Owner.Session()
+	holder.Exec("BEGIN; LOCK t, u, local, seen")
+
+	for sql, want := range map[string]string{
+		"BEGIN; ALTER TABLE t ADD c int; UPDATE t SET c = n; ALTER TABLE t ALTER c SET NOT NULL; COMMIT;":       "atomic[shards shards shards]",
+		"ALTER TABLE t ALTER n TYPE bigint, DROP v, ADD UNIQUE (k, n)":                                          "atomic[shards] data_loss rewrite blocking_index",
+		"CREATE TYPE e AS ENUM (); ALTER TABLE t ADD s e; ALTER TYPE e ADD VALUE 'a'; UPDATE t SET s = 'a'":     "atomic[coordinator shards workers] atomic[shards] not_atomic",
+		"ALTER TABLE local ADD b int; UPDATE local SET b = 1; CREATE INDEX ON local (b); GRANT ALL ON t TO app": "atomic[coordinator coordinator coordinator coordinator]",
+		"ALTER TABLE t ADD c int; UPDATE t SET c = (SELECT max(n) FROM u); DELETE FROM u":                       "atomic[shards] routed[routers routers] not_atomic",
+		"CREATE VIEW more AS SELECT * FROM seen; CREATE TABLE copy AS SELECT * FROM more":                       "routed[coordinator routers]",
+		"UPDATE t SET v = pg_backend_pid()":                                                                     "routed[routers] not_atomic",
+		"SET work_mem = '1MB'; CREATE INDEX CONCURRENTLY ON t (n); RESET ALL":                                   "concurrent[coordinator shards coordinator]",
+		"ALTER TABLE t RENAME TO x; CREATE TABLE t (a int); ALTER TABLE t ADD b int; TRUNCATE x":                "atomic[shards coordinator coordinator shards] data_loss",
+		"DO $$ BEGIN CREATE TYPE e AS ENUM (); END $$; ALTER TABLE t ADD s e":                                   "atomic[coordinator shards]",
+		"-- migrate:up transaction:false\nALTER TABLE t ADD a int; ALTER TABLE t ADD b int":                     "atomic[shards] atomic[shards] not_atomic",
+	} {
+		if plan := l.plan(sql); outline(plan) != want || len(plan.Problems) > 0 {
+			t.Errorf("%s\n got: %s %v\nwant: %s", sql, outline(plan), plan.Problems, want)
+		}
+	}
+
+	plan := l.plan("ALTER TABLE t ADD CHECK (n > 0) NOT VALID; COMMIT;\nALTER TABLE t VALIDATE CONSTRAINT t_n_check; COMMIT; CREATE INDEX ON t (n)")
+	var got []string
+	for _, step := range plan.Steps {
+		st := step.Statements[0]
+		got = append(got, fmt.Sprintf("%d %s, %s, %t %t, %d: %s", st.Line, st.Lock, st.Blocks, st.Scans, st.Bytes > 0, st.Placements, st.ShardSQL))
+	}
+	if want := []string{
+		"1 ACCESS EXCLUSIVE, reads and writes, false false, 4: ALTER TABLE shardhelm_shard_1_0_1.t ADD CONSTRAINT t_n_check CHECK ((n > 0)) NOT VALID;",
+		"2 SHARE UPDATE EXCLUSIVE, only vacuum and other schema changes, true true, 4: ALTER TABLE shardhelm_shard_1_0_1.t VALIDATE CONSTRAINT t_n_check;",
+		"2 SHARE, writes, true true, 4: CREATE INDEX t_n_idx ON shardhelm_shard_1_0_1.t USING btree (n);",
+	}; !slices.Equal(got, want) {
+		t.Errorf("got\n%s", strings.Join(got, "\n"))
+	}
+	holder.Exec("ROLLBACK")
+	l.compare("plans")
+}
+
+func TestHazardsAreAcceptedByNameOrAvoided(t *testing.T) {
+	l := newLab(t, rig.Options{})
+	const sql = "CREATE INDEX ON t (n); ALTER TABLE t DROP v"
+	l.Post("/changes", changeForm(sql, "accept", change.HazardDataLoss)).Want(http.StatusConflict, change.HazardBlockingIndex)
+	l.Succeed("/changes", url.Values{"sql": {sql}, "accept": {change.HazardDataLoss, change.HazardBlockingIndex}})
+	l.twin.Exec(sql)
+
+	for _, sql := range []string{"CREATE INDEX ON u (n)", "ALTER TABLE u ADD UNIQUE (k, v)", "ALTER TABLE u ADD any_r float8 NOT NULL DEFAULT random()", "REINDEX TABLE u"} {
+		hazard := l.plan(sql).Hazards[0]
+		if slices.Contains(verdict.Codes(l.plan(hazard.Safer).Hazards), hazard.Code) {
+			t.Errorf("the safer form has the same hazard:\n%s", hazard.Safer)
+		}
+		l.Change(hazard.Safer)
+		l.twin.Exec(sql)
+		l.compare(hazard.Safer)
+	}
+
+	// A plan does not run the block, so only the job can see the rewrite.
+	hidden := l.start("DO $$ BEGIN CREATE DOMAIN big AS bigint; END $$; ALTER TABLE t ALTER n TYPE big", "accept", change.HazardDataLoss)
+	wantTexts(t, "an unforeseen hazard", l.Await(hidden, jobs.Failed).Error, change.HazardRewrite, "Nothing was changed")
+	l.compare("an unforeseen hazard")
+}
+
+func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
+	l := newLab(t, rig.Options{})
+	l.prepare("CREATE TABLE local (id int PRIMARY KEY); CREATE TABLE far (k bigint PRIMARY KEY)")
+	l.distribute(2, "far")
+	for _, refusal := range [][]string{
+		{"ALTER TABLE t ADD c nosuchtype", "rejected", `Line 1, column 21: type "nosuchtype" does not exist (42704)`},
+		{"SELECT 1;\n  ALTER TABLE t ADD", "syntax", "Line 2, column 20"},
+		{"SELECT 1" + strings.Repeat("+1", 40_000), "too_deep"},
+		{" \n", "empty"},
+		{"ALTER TABLE t ADD email text UNIQUE", "unique_without_key", "(k, email)"},
+		{"CREATE UNIQUE INDEX CONCURRENTLY ON t (lower(v))", "unique_without_key", "(k, lower(v))"},
+		{"ALTER TABLE t ADD EXCLUDE (n WITH =)", "unique_without_key", "(k WITH =, n WITH =)"},
+		{"ALTER TABLE t DROP k", "key_column"},
+		{"ALTER TABLE t ALTER k TYPE int", "key_column"},
+		{"ALTER TABLE t ADD FOREIGN KEY (n) REFERENCES local", "foreign_key", "reference table"},
+		{"ALTER TABLE t ADD FOREIGN KEY (k) REFERENCES far", "foreign_key", "not colocated"},
+		{"ALTER TABLE u ADD FOREIGN KEY (id, k) REFERENCES t", "foreign_key", "must match key"},
+		{"ALTER TABLE u ADD FOREIGN KEY (k, id) REFERENCES t ON DELETE SET NULL", "foreign_key", "change the key"},
+		{"CREATE TABLE child (k bigint REFERENCES far)", "foreign_key", "public.far"},
+		{"ALTER TABLE t ENABLE ROW LEVEL SECURITY", "row_security"},
+		{"CREATE POLICY p ON t USING (true)", "row_security"},
+		{"ALTER TABLE t SET UNLOGGED", "unsupported"},
+		{"CREATE PUBLICATION p FOR TABLE t", "unsupported"},
+		{"CREATE TRIGGER g AFTER INSERT ON t REFERENCING NEW TABLE AS n EXECUTE FUNCTION f()", "unsupported", "transition"},
+		{"CREATE TABLE heir () INHERITS (t)", "inheritance"},
+		{"BEGIN; SAVEPOINT a; ROLLBACK", "transaction_control"},
+		{"BEGIN; ALTER TABLE t ADD c int", "transaction_control", "no COMMIT"},
+		{"COPY t FROM stdin;\n1\t1\tit's\t1\n\\.\n", "copy_stdin"},
+		{"DO $$ BEGIN IF true THEN ALTER TABLE t ADD c int; END IF; END $$", "router_alone", "ALTER TABLE t ADD c int;"},
+		{"UPDATE t SET k = k + 1", script.QuirkKeyUpdate},
+		{"INSERT INTO t VALUES (1, 1) ON CONFLICT (k, id) DO NOTHING", script.QuirkUpsert, "ON CONFLICT DO NOTHING"},
+		{"DELETE FROM t WHERE ctid IN (SELECT ctid FROM t LIMIT 5)", "ctid"},
+		{"CREATE TEMP TABLE x AS SELECT * FROM t; ALTER TABLE t ADD c int; UPDATE t SET c = x.n FROM x", "temporary_table"},
+		{"DELETE FROM shardhelm.tables", "hidden_schema"},
+		{"SET shardhelm.copies = off", "setting"},
+	} {
+		l.refuses(refusal[0], refusal[1], refusal[2:]...)
+	}
+	l.Upload("/changes", nil, "big.sql", make([]byte, script.MaxBytes+1)).Want(http.StatusRequestEntityTooLarge)
+	l.Post("/changes", changeForm("SELECT 1", "lock_timeout", "soon")).Refused("bad_field")
+	l.Coordinator.Want("0", "SELECT count(*) FROM shardhelm.jobs WHERE kind = $1", change.Kind)
+
+	l.alike(l.refuses("ALTER TABLE t ADD email text UNIQUE", "unique_without_key").Fix)
+	for _, sql := range []string{
+		"UPDATE t SET k = k + 1 WHERE n < 30",
+		"INSERT INTO u (k, id, n) VALUES (1, 1, 5) ON CONFLICT (k, id) DO UPDATE SET n = u.n + excluded.n",
+		"MERGE INTO u USING t ON (u.k, u.id) = (t.k, t.id) WHEN MATCHED THEN UPDATE SET n = 0 WHEN NOT MATCHED THEN INSERT (k, id) VALUES (t.k, t.id)",
+	} {
+		l.Change(l.plan(sql).Problems[0].Fix)
+		l.twin.Exec(sql)
+		l.compare("the rewrite of " + sql)
+	}
+
+	l.fails("DO $$ BEGIN EXECUTE 'ALTER TABLE ' || 't ADD c int'; END $$", "public.t (column c) without its shards")
+	l.prepare("CREATE FUNCTION drop_it() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DROP TABLE ' || 'u'; END $$")
+	l.fails("SELECT drop_it()", "without its shards")
+	l.fails("ALTER TABLE t ADD c int; DO $$ BEGIN EXECUTE 'DELETE FROM ' || 'u'; END $$", "Put COMMIT")
+}
+
+func TestTooLittleCapacityIsRefusedUpFront(t *testing.T) {
+	l := emptyLab(t, rig.Options{Workers: 1, WorkerSettings: localpg.Settings{"max_connections": "20", "max_prepared_transactions": "2"}})
+	l.prepare(labTables)
+	l.distribute(256, "t")
+	worker := l.Workers[0]
+	l.twin.Exec("CREATE INDEX ON t (n)")
+	l.Await(l.start("CREATE INDEX ON t (n)", "lanes", "16"), jobs.Succeeded)
+	l.compare("an index on two lanes")
+
+	restart := func(settings localpg.Settings) {
+		if err := worker.Server.Restart(t.Context(), settings); err != nil {
+			t.Fatal(err)
+		}
+		rig.Eventually(t, "the console reaches the worker", func() bool { return len(l.plan("ALTER TABLE t ADD c int").Checks) > 3 })
+	}
+	restart(localpg.Settings{"max_prepared_transactions": "0"})
+	l.refuses("ALTER TABLE t ADD c int", "prepared_transactions", "worker-1", "max_prepared_transactions", "need 1, have 0")
+	restart(localpg.Settings{"max_prepared_transactions": "2", "max_locks_per_transaction": "10"})
+	l.refuses("ALTER TABLE t ALTER v TYPE int USING 1", "lock_table", "worker-1", "max_locks_per_transaction", "need", "have")
+	worker.Server.Stop()
+	l.refuses("ALTER TABLE t ADD c int", "node_unreachable", "worker-1")
+	l.Change("CREATE TABLE needs_no_worker ()")
+}
+
+func TestDDLSentStraightToARouterIsStopped(t *testing.T) {
+	l := newLab(t, rig.Options{Superuser: true})
+	for _, sql := range []string{"ALTER TABLE t ADD c int", "CREATE INDEX ON t (n)", "ALTER TABLE t RENAME v TO w", "DROP TABLE u"} {
+		if err := l.Owner.Try(sql); err == nil || !strings.Contains(err.Error(), "distributed by Shardhelm") {
+			t.Errorf("%s: %v", sql, err)
+		}
+	}
+	l.prepare("CREATE TABLE local (a int); COMMENT ON TABLE t IS 'free'; GRANT SELECT ON t TO app")
+	l.alike("ALTER TABLE t ADD c int; CREATE INDEX ON t (n); DROP TABLE u")
+}
