@@ -73,11 +73,11 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster) error {
 		if err != nil {
 			return err
 		}
-		d.effects = append(d.effects, e)
-		d.note(e.hazards)
-		if err := d.absorb(cut.add(st, e)); err != nil {
+		if err := d.absorb(cut.add(st, &e)); err != nil {
 			return err
 		}
+		d.effects = append(d.effects, e)
+		d.note(e.hazards)
 	}
 	steps, err := cut.finish()
 	if d.steps = steps; len(steps) > 1 {

@@ -59,7 +59,7 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 	if err := op.share(ctx, op.out.tables); err != nil {
 		return err
 	}
-	op.out.scans, op.out.lock = true, max(lockwait.Share, op.routerLocks[table.ID])
+	op.out.scans = true
 	if cmd.Concurrent {
 		op.buildConcurrently(before, after, added.indexes[0].index)
 		return nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/script"
 )
 
@@ -52,9 +53,11 @@ type openStep struct {
 	newLabels bool
 	// routes holds the locks on each table's router, which its statements share.
 	routes map[int32]int
+	modes  map[int32]lockwait.Mode
 }
 
-func (c *cutter) add(st script.Statement, e effect) error {
+// add puts a statement in a step, and raises its lock level to what the step already holds on its tables.
+func (c *cutter) add(st script.Statement, e *effect) error {
 	defer func() {
 		c.next++
 		c.session.routed = c.open != nil && c.open.reach == unprepared
@@ -94,7 +97,7 @@ func (c *cutter) begin() {
 		from = c.steps[len(c.steps)-1].To
 	}
 	c.steps = append(c.steps, step{Kind: Atomic, From: from, Locks: cluster.Counts{}})
-	c.open = &openStep{routes: map[int32]int{}}
+	c.open = &openStep{routes: map[int32]int{}, modes: map[int32]lockwait.Mode{}}
 }
 
 func (c *cutter) close() {
@@ -104,7 +107,7 @@ func (c *cutter) close() {
 	c.open, c.session.earlierLocks = nil, c.session.heldLocks
 }
 
-func (c *cutter) join(e effect) {
+func (c *cutter) join(e *effect) {
 	st := &c.steps[len(c.steps)-1]
 	st.To = c.next + 1
 	switch c.open.reach = max(c.open.reach, e.reach); c.open.reach {
@@ -120,6 +123,8 @@ func (c *cutter) join(e effect) {
 		}
 	}
 	for i, t := range e.tables {
+		e.lock = max(e.lock, c.open.modes[t.ID])
+		c.open.modes[t.ID] = e.lock
 		if e.heavy() {
 			st.Heavy = appendNew(st.Heavy, t.ID)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -35,12 +34,6 @@ func repeat(t *testing.T, work func()) (rounds *atomic.Int64, stop func()) {
 	}
 	t.Cleanup(stop)
 	return rounds, stop
-}
-
-func blockedBy(pid int) func(jobs.Job) bool {
-	return func(job jobs.Job) bool {
-		return slices.ContainsFunc(job.Progress.Waits, func(w jobs.Wait) bool { return int(w.PID) == pid })
-	}
 }
 
 func TestOneBadShardChangesNoNode(t *testing.T) {
@@ -196,7 +189,7 @@ func TestConcurrentBuildsOutwaitSnapshotsAndCrashes(t *testing.T) {
 	const sql = "CREATE INDEX CONCURRENTLY IF NOT EXISTS i ON t (n)"
 	const valid = "SELECT indexrelid FROM pg_index WHERE indexrelid::regclass::text LIKE '%.i' AND indisvalid ORDER BY 1"
 	done, held := l.Workers[0], l.Workers[1]
-	snapshot := held.Session()
+	snapshot := held.As(rig.ConsoleRole).Session()
 	snapshot.Exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
 	id := l.start(sql, "lock_timeout", "200ms", "lanes", "1")
 	l.Until(id, "it has waited five lock timeouts, and one worker is done", func(job jobs.Job) bool {
