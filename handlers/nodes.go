@@ -66,7 +66,7 @@ func (c *Console) RemoveNode(w http.ResponseWriter, r *http.Request) error {
 	return done(w, r, nodeRef{Name: name, Job: id}, "/nodes")
 }
 
-// SwitchRouting switches a worker's routing.
+// SwitchRouting answers when the worker's routing has been switched.
 func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request) error {
 	f, err := readForm(r)
 	if err != nil {
@@ -76,10 +76,14 @@ func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request) error {
 	if err := f.err(); err != nil {
 		return err
 	}
-	if err := c.Enroll.SetRouting(r.Context(), name, on); err != nil {
-		return err
+	id, err := c.Enroll.SetRouting(r.Context(), name, on, actor(r))
+	if err == nil {
+		err = c.Enroll.Finish(r.Context(), id)
 	}
-	return done(w, r, nodeRef{Name: name}, "/nodes")
+	if err != nil {
+		return c.nodeRefused(w, r, err, &form{})
+	}
+	return done(w, r, nodeRef{Name: name, Job: id}, "/nodes")
 }
 
 func (c *Console) nodeRefused(w http.ResponseWriter, r *http.Request, refusal error, f *form) error {

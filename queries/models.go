@@ -50,4 +50,5 @@ type ShardhelmWorker struct {
 	URL         string
 	LinkAddress string
 	Active      bool
+	Routing     bool
 }

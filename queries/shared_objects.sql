@@ -26,6 +26,13 @@ WHERE c.relkind IN ('r', 'p') AND starts_with(n.nspname, 'shardhelm_template_') 
 -- body uses, so whatever it mentions by name is a guess.
 WITH self AS (
     SELECT (@catalog::text)::regclass::oid AS classid, @oid::oid AS objid, @catalog::text = 'pg_class' AS is_table
+), routed AS (
+    -- While any worker routes, a template also needs what its router calls.
+    SELECT to_regclass(format('%I.%I', n.name, t.name))::oid AS oid
+    FROM self s JOIN pg_catalog.pg_class c ON s.is_table AND c.oid = s.objid
+    JOIN shardhelm.schemas n ON c.relnamespace::regnamespace::text = 'shardhelm_template_' || n.id
+    JOIN shardhelm.tables t ON t.schema_id = n.id AND t.name = c.relname AND t.group_id IS NOT NULL
+    WHERE EXISTS (SELECT FROM shardhelm.workers w WHERE w.routing)
 ), parts AS (
     SELECT s.classid, s.objid FROM self s
     UNION ALL
@@ -50,6 +57,12 @@ WITH self AS (
     WHERE d.deptype = 'n' AND (d.refobjid >= 16384 OR d.refclassid = 'pg_namespace'::regclass)
       AND NOT (s.is_table AND (d.refclassid = 'pg_namespace'::regclass OR d.refclassid = 'pg_class'::regclass AND d.refobjid = s.objid))
       AND NOT (s.is_table AND p.objid = s.objid AND d.refclassid = 'pg_class'::regclass) -- a parent by inheritance
+    UNION ALL
+    SELECT 'pg_proc'::regclass::oid, p.oid, false FROM routed r JOIN pg_catalog.pg_trigger g ON g.tgrelid = r.oid JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
+    WHERE p.oid >= 16384 AND p.pronamespace <> 'shardhelm'::regnamespace
+    UNION ALL
+    SELECT d.refclassid, d.refobjid, false FROM routed r JOIN pg_catalog.pg_attrdef a ON a.adrelid = r.oid
+    JOIN pg_catalog.pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = a.oid AND d.refclassid = 'pg_proc'::regclass AND d.refobjid >= 16384
     UNION ALL
     SELECT 'pg_proc'::regclass::oid, p.oid, true FROM body b JOIN pg_catalog.pg_proc p ON lower(p.proname) = ANY (b.words)
     WHERE p.oid >= 16384 AND p.oid <> b.oid AND p.pronamespace <> 'shardhelm'::regnamespace

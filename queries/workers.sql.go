@@ -76,7 +76,7 @@ func (q *Queries) InsertWorker(ctx context.Context, arg InsertWorkerParams) (int
 }
 
 const listWorkers = `-- name: ListWorkers :many
-SELECT id, name, url, link_address, active FROM shardhelm.workers ORDER BY id
+SELECT id, name, url, link_address, active, routing FROM shardhelm.workers ORDER BY id
 `
 
 func (q *Queries) ListWorkers(ctx context.Context) ([]ShardhelmWorker, error) {
@@ -94,6 +94,7 @@ func (q *Queries) ListWorkers(ctx context.Context) ([]ShardhelmWorker, error) {
 			&i.URL,
 			&i.LinkAddress,
 			&i.Active,
+			&i.Routing,
 		); err != nil {
 			return nil, err
 		}

@@ -17,11 +17,16 @@ func (j *job) runAtomic(ctx context.Context, index int, r room) error {
 	st := j.saved.Steps[index]
 	return j.transact(ctx, stepName(index), st.From, r, func(ctx context.Context, txn *fanout.Txn, s *session) error {
 		s.routed = st.Kind == Routed
+		routers, err := j.watchRouters(ctx, txn, s)
+		if err != nil {
+			return err
+		}
 		effects, err := j.onCoordinator(ctx, s, st)
 		if err != nil {
 			return err
 		}
-		if err := j.onWorkers(ctx, txn, s, effects, r); err != nil {
+		together := slices.ContainsFunc(effects, func(e effect) bool { return e.ordered })
+		if err := routers.follow(ctx, together, func() error { return j.onWorkers(ctx, txn, s, effects, r) }); err != nil {
 			return err
 		}
 		return j.recordFile(ctx, s, index)

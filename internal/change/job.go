@@ -141,6 +141,11 @@ func (j *job) runStep(ctx context.Context, index int) error {
 	}
 	// Catalog work is bound by round trips, which one pipelined lane saves best.
 	most, r := 1, room{prepared: report.Prepared}
+	for _, worker := range j.nodes.Routing() {
+		if r.prepared[worker.ID] > 1 {
+			r.prepared[worker.ID]-- // for its routers' lane
+		}
+	}
 	if len(st.Heavy) > 0 {
 		tables, err := cluster.LoadTables(ctx, c.Queries)
 		if err != nil {

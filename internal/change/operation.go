@@ -114,6 +114,9 @@ func (op *operation) resolveNames(ctx context.Context) error {
 		if r.name.Schema == "pg_temp" {
 			op.out.reach = unprepared
 		}
+		if _, query := op.Command.(script.Query); op.routing && changed && r.managed() && !query {
+			op.out.reach = max(op.out.reach, lanes)
+		}
 		op.claim(r, changed)
 	}
 	return nil

@@ -29,6 +29,8 @@ type session struct {
 	conn    *cluster.Conn
 	q       *queries.Queries
 	workers []cluster.NodeID
+	// routing says that some worker has routers too.
+	routing bool
 
 	// rehearsal keeps every statement away from the application's tables.
 	rehearsal bool
@@ -66,7 +68,7 @@ type session struct {
 
 func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
 	s := &session{
-		cluster: c, conn: conn, q: conn.Q, workers: workerIDs(nodes), rehearsal: rehearsal,
+		cluster: c, conn: conn, q: conn.Q, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
 		groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
 		routers: map[uint32]bool{}, created: map[uint32]bool{}, hooked: map[int32]bool{}, linked: map[string]bool{},
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -22,12 +23,29 @@ func LinkProbe(id NodeID) sqltext.Name {
 	return sqltext.Name{Schema: "shardhelm", Name: fmt.Sprintf("link_%d", id)}
 }
 
+// LinkRolePrefix starts the name of every link's role.
+const LinkRolePrefix = "shardhelm_link_"
+
 // LinkRole names the role as which routers sign in to a worker.
-func (c *Cluster) LinkRole(id NodeID) string { return fmt.Sprintf("shardhelm_link_%s_%d", c.ID, id) }
+func (c *Cluster) LinkRole(id NodeID) string { return fmt.Sprintf("%s%s_%d", LinkRolePrefix, c.ID, id) }
 
 // LinkSessionPrefix starts the name of a link's session on a worker. The
 // process ID of the session on the coordinator follows it.
 const LinkSessionPrefix = "shardhelm link "
+
+// LinkOriginSeparator follows that process ID if the session is on a routing worker, whose name comes next.
+const LinkOriginSeparator = " on "
+
+// LinkOrigin returns the session for which a link's session works, given the latter's name.
+func LinkOrigin(application string) (node string, pid int32, ok bool) {
+	origin, linked := strings.CutPrefix(application, LinkSessionPrefix)
+	process, node, _ := strings.Cut(origin, LinkOriginSeparator)
+	number, err := strconv.ParseInt(process, 10, 32)
+	return cmp.Or(node, CoordinatorName), int32(number), linked && err == nil
+}
+
+// SetCoordinatorLinkAddress says at which host:port routing workers reach the coordinator. Call it before any job runs.
+func (c *Cluster) SetCoordinatorLinkAddress(address string) { c.coordinator.linkAddress = address }
 
 // LinkOptions returns, as "name=value", the foreign server options that say where the worker is.
 func (n Node) LinkOptions() ([]string, error) {

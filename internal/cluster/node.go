@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
@@ -35,6 +36,8 @@ var ErrBadURL = errors.New("the URL is not a PostgreSQL URL such as postgres://u
 type Node struct {
 	ID   NodeID
 	Name string
+	// Routing says that a worker has routers of its own.
+	Routing bool
 
 	url         string
 	linkAddress string
@@ -171,7 +174,7 @@ func (c *Cluster) listNodes(ctx context.Context, inactive bool) (Nodes, error) {
 	nodes := Nodes{c.coordinator}
 	for _, row := range rows {
 		if row.Active || inactive {
-			nodes = append(nodes, Node{ID: NodeID(row.ID), Name: row.Name, url: row.URL, linkAddress: row.LinkAddress})
+			nodes = append(nodes, Node{ID: NodeID(row.ID), Name: row.Name, Routing: row.Routing, url: row.URL, linkAddress: row.LinkAddress})
 		}
 	}
 	return nodes, nil
@@ -190,4 +193,9 @@ func (nodes Nodes) IDs() []NodeID {
 		ids[i] = node.ID
 	}
 	return ids
+}
+
+// Routing returns the routing workers.
+func (nodes Nodes) Routing() Nodes {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Routing })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -118,7 +119,9 @@ func (s *Survey) PrepareSwap(ctx context.Context, q *queries.Queries, staged lay
 }
 
 func privileges(def catalog.Table) layout.Privileges {
-	return layout.Privileges{Explicit: def.HasGrants, Grants: def.Grants}
+	// A link's grant was for the time of the job.
+	grants := slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool { return strings.HasPrefix(g.Grantee, cluster.LinkRolePrefix) })
+	return layout.Privileges{Explicit: def.HasGrants, Grants: grants}
 }
 
 func dropForeignKeys(m layout.Member) []string {

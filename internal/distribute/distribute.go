@@ -68,7 +68,7 @@ func (s *Service) Start(ctx context.Context, request Request, origin Origin) (in
 	}
 	submission := jobs.Submission[Request]{
 		Kind: readiness.Kind, Title: title(request.Members), By: origin.By, Spec: request, Sole: true,
-		Shared: []string{jobs.SharedObjectsClaim},
+		Shared: []string{jobs.SharedObjectsClaim, jobs.RoutingClaim},
 	}
 	for _, family := range report.Families {
 		for _, def := range family {

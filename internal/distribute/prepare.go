@@ -40,6 +40,9 @@ func (d *distribution) prepare(ctx context.Context) error {
 	if err := d.step(ctx, "dress", d.dress); err != nil {
 		return err
 	}
+	if err := d.forward(ctx); err != nil {
+		return err
+	}
 	return d.publish(ctx)
 }
 
@@ -77,7 +80,7 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Run(ctx, slices.Concat([]string{cluster.TakeTurn(schemasTurn)}, d.templates(live), d.routers(live.Sharded()))...); err != nil {
+	if err := conn.Run(ctx, slices.Concat([]string{cluster.TakeTurn(schemasTurn)}, d.templates(live), d.bareRouters(live.Sharded()))...); err != nil {
 		return err
 	}
 	return d.shareObjects(ctx, txn, live)
@@ -102,7 +105,7 @@ func (d *distribution) templates(live layout.Family) []string {
 	)
 }
 
-func (d *distribution) routers(live layout.Family) []string {
+func (d *distribution) bareRouters(live layout.Family) []string {
 	return append(live.Down(func(m layout.Member) []string {
 		router := d.staged(m.Table)
 		return slices.Concat([]string{layout.CreateSchema(router.Schema)}, layout.CreateRouter(router, m.Table, m.Def), layout.CreateBranches(router, m.Table))

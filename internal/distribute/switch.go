@@ -45,14 +45,21 @@ func (d *distribution) cutOver(ctx context.Context) error {
 
 func (d *distribution) plan() cutover.Plan {
 	var swap []string
+	var swapRouters func(context.Context) error
 	plan := cutover.Plan{
 		Step: cutoverStep, Marker: d.marker(), Manual: d.request.Manual, Locks: d.request.Locks, Targets: d.workers(),
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
+			if swapRouters, err = d.stageRouters(ctx, txn); err != nil {
+				return err
+			}
 			swap, err = d.lock(ctx, txn, holding)
 			return err
 		},
 		Switch: func(ctx context.Context, txn *fanout.Txn) error {
 			if err := txn.Coordinator.Run(ctx, swap...); err != nil {
+				return err
+			}
+			if err := swapRouters(ctx); err != nil {
 				return err
 			}
 			return txn.Run(ctx, d.shards.ForeignKeys(d.all), true)
@@ -88,6 +95,9 @@ func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()
 		return nil, err
 	}
 	holding()
+	if err := d.stopRouters(ctx, txn); err != nil {
+		return nil, err
+	}
 	if err := survey.Lock(ctx, txn.Attempt, conn, referencedBy(survey.Live)); err != nil {
 		return nil, err
 	}

@@ -25,6 +25,9 @@ func (d *distribution) undo(ctx context.Context) error {
 		if err := d.opener().Remove(ctx, policy); err != nil {
 			return err
 		}
+		if err := d.withdraw(ctx); err != nil {
+			return err
+		}
 		if err := d.shards.Drop(ctx); err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ func TestWorkerJoinsAndLeavesNoTrace(t *testing.T) {
 	c.Enroll(worker)
 	c.Coordinator.Want("3", "SELECT node_id FROM shardhelm.link_3")
 	c.Post("/nodes/coordinator/remove", nil).Refused("is_coordinator")
-	c.Post("/nodes/worker-1/routing", url.Values{"routing": {"on"}}).Refused("unsupported")
+	c.Post("/nodes/worker-1/routing", url.Values{"routing": {"on"}}).Refused("postgres_fdw")
 	c.NoLeftovers()
 }
 
@@ -61,7 +61,7 @@ func TestUnfitWorkersAreRefused(t *testing.T) {
 		{"bad_name", "name", "<b>"},
 		{"name_taken", "name", "coordinator"},
 		{"bad_link_address", "link_address", "nowhere"},
-		{"unsupported", "routing", "on"},
+		{"bad_field", "routing", "maybe"},
 		// The link leads to a server that does not know its role.
 		{"link", "link_address", c.Coordinator.Server.Address()},
 	} {

@@ -30,7 +30,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: AddKind, Title: "Add " + request.Name, By: request.By,
-		Exclusive: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim},
+		Spec: spec{Routing: request.Routing}, Exclusive: claims(request.Routing),
 		Record: func(tx pgx.Tx, spec *spec) (err error) {
 			if spec.Node, err = node.Record(ctx, tx); cluster.HasCode(err, pgerrcode.UniqueViolation) {
 				return nameTaken(request.Name).Err()
@@ -38,6 +38,14 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 			return err
 		},
 	})
+}
+
+// claims returns those of a job that adds or removes a worker.
+func claims(routing bool) []string {
+	if routing {
+		return []string{jobs.SharedObjectsClaim, jobs.CopiesClaim, jobs.RoutingClaim}
+	}
+	return []string{jobs.SharedObjectsClaim, jobs.CopiesClaim}
 }
 
 // additionCheckpoint keeps a job that never got to the database from cleaning it.
@@ -59,11 +67,13 @@ func openAddition(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 			{Name: "install", Run: impatient(w.install)},
 			{Name: "link", Run: impatient(w.createLink)},
 			{Name: probePhase, Run: impatient(w.probeLink)},
+			{Name: "link routing workers", Run: impatient(w.linkRouters)},
 			{Name: "share objects", Run: impatient(s.shareObjects)},
 			{Name: "copy reference tables", Run: s.copyReferences},
+			{Name: "route", Run: func(ctx context.Context) error { return w.switchRouting(ctx, w.routes) }},
 			{Name: "activate", Run: s.finish, Final: true},
 		},
-		Committed: s.joined, Undo: s.undoAddition, Close: s.close,
+		Committed: s.committed, Undo: s.undoAddition, Close: s.close,
 	}, nil
 }
 
@@ -81,11 +91,13 @@ func impatient(phase func(context.Context) error) func(context.Context) error {
 type worker struct {
 	run  *jobs.Run
 	node cluster.Node
+	// routes says that the job makes it a routing worker.
+	routes bool
 }
 
 func openWorker(run *jobs.Run) (worker, error) {
 	s, err := jobs.Spec[spec](run)
-	return worker{run: run, node: run.Nodes.Get(s.Node)}, err
+	return worker{run: run, node: run.Nodes.Get(s.Node), routes: s.Routing}, err
 }
 
 func (w worker) identity() cluster.Identity {
@@ -118,6 +130,13 @@ func (w worker) install(ctx context.Context) error {
 
 func (s *supply) undoAddition(ctx context.Context) error {
 	checkpoint, err := jobs.Checkpoint[additionCheckpoint](s.run)
+	if err != nil {
+		return err
+	}
+	joined, err := s.joined(ctx)
+	if err == nil && joined {
+		err = s.retire(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, e
 		return v, err
 	}
 	v.Problems = append(v.Problems, checkFields(request, nodes)...)
-	if err := v.Absorb(s.checkWrapper(ctx, found.coordinator)); err != nil {
+	if err := v.Absorb(checkWrapper(ctx, s.cluster.Queries, found.coordinator, "the coordinator")); err != nil {
 		return v, err
 	}
 	if err := found.visit(ctx, request); err != nil {
@@ -68,7 +68,14 @@ func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, e
 	for _, check := range checks {
 		v.Problems = append(v.Problems, check(found)...)
 	}
-	return v, nil
+	if len(v.Problems) > 0 || !request.Routing {
+		return v, nil
+	}
+	node, err := cluster.Candidate(request.Name, request.URL, "")
+	if err == nil {
+		err = v.Absorb(s.checkRouting(ctx, node))
+	}
+	return v, err
 }
 
 func checkFields(request Request, nodes cluster.Nodes) []verdict.Problem {
@@ -82,14 +89,7 @@ func checkFields(request Request, nodes cluster.Nodes) []verdict.Problem {
 	if request.LinkAddress != "" && !isAddress(request.LinkAddress) {
 		problems = append(problems, verdict.Problemf("bad_link_address", "Write the link address as host:port.").At("link_address"))
 	}
-	if request.Routing {
-		problems = append(problems, routingUnsupported())
-	}
 	return problems
-}
-
-func routingUnsupported() verdict.Problem {
-	return verdict.Problemf("unsupported", "Routing workers are not supported yet. Leave routing off.").At("routing")
 }
 
 func nameTaken(name string) verdict.Problem {
@@ -226,25 +226,25 @@ func checkPrivileges(s survey) []verdict.Problem {
 	return problems
 }
 
-// checkWrapper refuses unless postgres_fdw is usable on the coordinator, or the job can make it so.
-func (s *Service) checkWrapper(ctx context.Context, coordinator queries.DescribeServerRow) error {
-	wrapper, err := s.cluster.Queries.DescribeWrapper(ctx)
+// checkWrapper refuses unless postgres_fdw is usable on a node, or the job can make it so.
+func checkWrapper(ctx context.Context, q *queries.Queries, server queries.DescribeServerRow, node string) error {
+	wrapper, err := q.DescribeWrapper(ctx)
 	if err != nil || wrapper.Usable {
 		return err
 	}
-	grant := "GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO " + sqltext.Ident(coordinator.Role) + ";"
+	grant := "GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO " + sqltext.Ident(server.Role) + ";"
 	if wrapper.Schema != "" {
-		return verdict.Problemf("postgres_fdw", "Role %s may not use postgres_fdw on the coordinator.", coordinator.Role).WithAdminFix(grant).Err()
+		return verdict.Problemf("postgres_fdw", "Role %s may not use postgres_fdw on %s.", server.Role, node).WithAdminFix(grant).Err()
 	}
-	available, err := s.cluster.Queries.WrapperIsAvailable(ctx)
+	available, err := q.WrapperIsAvailable(ctx)
 	switch {
 	case err != nil:
 		return err
 	case !available:
-		return verdict.Problemf("postgres_fdw", "The coordinator's server lacks postgres_fdw. Install PostgreSQL's contrib package there.").Err()
-	case !coordinator.Superuser:
-		return verdict.Problemf("postgres_fdw", "postgres_fdw is not installed in the coordinator's database, and role %s may not install it.",
-			coordinator.Role).WithAdminFix("CREATE EXTENSION postgres_fdw;\n" + grant).Err()
+		return verdict.Problemf("postgres_fdw", "The server of %s lacks postgres_fdw. Install PostgreSQL's contrib package there.", node).Err()
+	case !server.Superuser:
+		return verdict.Problemf("postgres_fdw", "postgres_fdw is not installed in the database of %s, and role %s may not install it.",
+			node, server.Role).WithAdminFix("CREATE EXTENSION postgres_fdw;\n" + grant).Err()
 	}
 	return nil
 }

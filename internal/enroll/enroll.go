@@ -14,8 +14,9 @@ import (
 
 // The kinds of job.
 const (
-	AddKind    = "add worker"
-	RemoveKind = "remove worker"
+	AddKind     = "add worker"
+	RemoveKind  = "remove worker"
+	RoutingKind = "switch routing"
 )
 
 // Service plans and starts changes to the set of workers.
@@ -28,12 +29,15 @@ type Service struct {
 func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 	runner.Register(jobs.Kind{Name: AddKind, Open: openAddition})
 	runner.Register(jobs.Kind{Name: RemoveKind, Open: openRemoval})
+	runner.Register(jobs.Kind{Name: RoutingKind, Open: openSwitch})
 	return &Service{cluster: c, runner: runner}
 }
 
-// spec is what both kinds of job are submitted with. The URL stays in the worker's row.
+// spec is what all kinds of job are submitted with. The URL stays in the worker's row.
 type spec struct {
 	Node cluster.NodeID `json:"node"`
+	// Routing says that the worker is to route.
+	Routing bool `json:"routing"`
 }
 
 // Finish waits for one of this package's jobs, and returns its failure as a refusal.
@@ -53,14 +57,6 @@ func (s *Service) Finish(ctx context.Context, id int64) error {
 			return verdict.Problemf("job_failed", "%s. Nothing was changed.", job.Error).Err()
 		}
 	}
-}
-
-// SetRouting switches a worker's routing. No worker routes, and none can be made to.
-func (s *Service) SetRouting(ctx context.Context, name string, on bool) error {
-	if _, err := s.find(ctx, name); err != nil || !on {
-		return err
-	}
-	return routingUnsupported().Err()
 }
 
 func (s *Service) find(ctx context.Context, name string) (cluster.Node, error) {

@@ -76,7 +76,7 @@ func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password
 		"GRANT CONNECT ON DATABASE "+sqltext.Ident(conn.Config().Database)+" TO "+role,
 		"GRANT USAGE ON SCHEMA shardhelm TO "+role,
 		"GRANT SELECT ON shardhelm.identity TO "+role,
-		"GRANT INSERT ON shardhelm.copy_changes TO "+role,
+		"GRANT "+linkPrivilege(w.node)+" TO "+role,
 	)
 }
 
@@ -127,4 +127,12 @@ func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn, superus
 
 func asksNoPassword(err error) bool {
 	return cluster.HasCode(err, pgerrcode.ProhibitedSQLStatementAttemptedSQLRoutineException)
+}
+
+// linkPrivilege is what a link may do on a node, other than use shards.
+func linkPrivilege(node cluster.Node) string {
+	if node.ID == cluster.CoordinatorID {
+		return "INSERT, SELECT ON shardhelm.draws"
+	}
+	return "INSERT ON shardhelm.copy_changes"
 }

@@ -31,7 +31,7 @@ func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: RemoveKind, Title: "Remove " + name, By: by, Spec: spec{Node: node.ID},
-		Exclusive: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim},
+		Exclusive: claims(node.Routing),
 	})
 }
 
@@ -85,6 +85,9 @@ func (w worker) retire(ctx context.Context) error {
 		if err := feed(ctx, txn, references, staying); err != nil {
 			return err
 		}
+		if err := q.SetWorkerRouting(ctx, queries.SetWorkerRoutingParams{ID: int32(w.node.ID)}); err != nil {
+			return err
+		}
 		return q.DeactivateWorker(ctx, int32(w.node.ID))
 	})
 }
@@ -110,8 +113,7 @@ func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours clu
 	if err != nil || found && identity != ours {
 		return err
 	}
-	role := c.LinkRole(ours.Node)
-	exists, err := conn.Q.RoleExists(ctx, role)
+	drop, err := dropRole(ctx, conn, c.LinkRole(ours.Node))
 	if err != nil {
 		return err
 	}
@@ -119,14 +121,21 @@ func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours clu
 	if found {
 		statements = append(statements, "SELECT shardhelm.leave()")
 	}
-	statements = append(statements, "DROP SCHEMA IF EXISTS shardhelm CASCADE")
-	if exists {
-		statements = append(statements, "DROP OWNED BY "+role, "DROP ROLE "+role)
+	return conn.Run(ctx, slices.Concat(statements, []string{"DROP SCHEMA IF EXISTS shardhelm CASCADE"}, drop)...)
+}
+
+// dropRole returns the statements that remove a role with its grants, if it exists.
+func dropRole(ctx context.Context, conn *cluster.Conn, role string) ([]string, error) {
+	if exists, err := conn.Q.RoleExists(ctx, role); err != nil || !exists {
+		return nil, err
 	}
-	return conn.Run(ctx, statements...)
+	return []string{"DROP OWNED BY " + role, "DROP ROLE " + role}, nil
 }
 
 func (w worker) forget(ctx context.Context) error {
 	defer w.run.Cluster.Forget(w.node)
-	return w.run.Cluster.Queries.DeleteWorker(ctx, int32(w.node.ID))
+	if err := w.run.Cluster.Queries.DeleteWorker(ctx, int32(w.node.ID)); err != nil {
+		return err
+	}
+	return w.tidyLinks(ctx)
 }

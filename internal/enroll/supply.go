@@ -76,6 +76,14 @@ func (s *supply) shareObjects(ctx context.Context) error {
 	})
 }
 
+// committed reports whether the job's last step has.
+func (s *supply) committed(ctx context.Context) (bool, error) {
+	if s.routes {
+		return fanout.Committed(ctx, s.run, routingStep)
+	}
+	return s.joined(ctx)
+}
+
 func (s *supply) joined(ctx context.Context) (bool, error) {
 	return fanout.Committed(ctx, s.run, joinStep)
 }

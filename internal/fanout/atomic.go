@@ -67,7 +67,7 @@ func tryStep(ctx context.Context, run *jobs.Run, step Step, attempt lockwait.Att
 	}
 	defer release()
 
-	t := &Txn{Attempt: attempt, run: run, lanes: map[cluster.NodeID][]*lane{}}
+	t := &Txn{Attempt: attempt, run: run, lanes: map[cluster.NodeID][]*lane{}, routers: map[cluster.NodeID][]*lane{}}
 	confirmed := false
 	if err = t.open(ctx, step.Session, granted); err == nil {
 		if err = body(ctx, t); err == nil {

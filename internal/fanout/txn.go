@@ -27,13 +27,16 @@ type Txn struct {
 	// sent says that a commit was begun, whose outcome only recovery may know.
 	sent bool
 
-	mu    sync.Mutex
-	lanes map[cluster.NodeID][]*lane
+	mu sync.Mutex
+	// lanes work on shards, and routers on a routing worker's routers.
+	lanes, routers map[cluster.NodeID][]*lane
 }
 
 type lane struct {
 	*cluster.Conn
 	begun bool
+	// routes says that it holds locks on routers, and so commits last.
+	routes bool
 	// rest stops the heartbeat that runs while the lane has nothing to do.
 	rest func()
 }
@@ -53,7 +56,7 @@ func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.C
 	}
 	for node, n := range lanes {
 		for i := 0; i < n && node != cluster.CoordinatorID; i++ {
-			group.Go(func() error { return t.addLane(ctx, node) })
+			group.Go(func() error { return t.addLane(ctx, t.lanes, node) })
 		}
 	}
 	if err := group.Wait(); err != nil {
@@ -78,14 +81,14 @@ func (t *Txn) LockContested(ctx context.Context) error {
 	return nil
 }
 
-func (t *Txn) addLane(ctx context.Context, node cluster.NodeID) error {
+func (t *Txn) addLane(ctx context.Context, lanes map[cluster.NodeID][]*lane, node cluster.NodeID) error {
 	conn, err := t.run.Connect(ctx, t.run.Nodes.Get(node), cluster.Session{})
 	if err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.lanes[node] = append(t.lanes[node], &lane{Conn: conn, rest: func() {}})
+	lanes[node] = append(lanes[node], &lane{Conn: conn, rest: func() {}})
 	return nil
 }
 
@@ -96,7 +99,7 @@ func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 	counts := cluster.Counts{}
 	for _, unit := range units {
 		if len(t.lanes[unit.Node]) == 0 {
-			if err := t.addLane(ctx, unit.Node); err != nil {
+			if err := t.addLane(ctx, t.lanes, unit.Node); err != nil {
 				return err
 			}
 		}
@@ -122,16 +125,32 @@ func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 
 func (t *Txn) drain(ctx context.Context, l *lane, q *queue) error {
 	for batch := q.next(); len(batch) > 0; batch = q.next() {
-		if !l.begun {
-			l.begun = true
-			t.Attempt.Add(l.Conn)
-			batch = append([]Statement{{SQL: "BEGIN"}, {SQL: cluster.SetLockTimeout(t.Attempt.Budget())}}, batch...)
-		}
+		batch = append(Plain(l.Node.ID, t.begin(l)...).Statements, batch...)
 		if _, err := send(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// begin returns the statements that open a lane's transaction, unless it is open.
+func (t *Txn) begin(l *lane) []string {
+	if l.begun {
+		return nil
+	}
+	l.begun = true
+	t.Attempt.Add(l.Conn)
+	return []string{"BEGIN", cluster.SetLockTimeout(t.Attempt.Budget())}
+}
+
+func (t *Txn) allLanes() []*lane {
+	var all []*lane
+	for _, lanes := range []map[cluster.NodeID][]*lane{t.lanes, t.routers} {
+		for _, node := range slices.Sorted(maps.Keys(lanes)) {
+			all = append(all, lanes[node]...)
+		}
+	}
+	return all
 }
 
 // Ask uses the first lane on a worker, in its transaction. Run must have given it work before.
@@ -149,15 +168,15 @@ func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err erro
 	if err := t.Coordinator.Q.RecordStep(ctx, queries.RecordStepParams{JobID: t.run.ID, Step: step}); err != nil {
 		return false, t.Coordinator.Node.Wrap(err)
 	}
-	var shards []*cluster.Conn
-	for _, node := range slices.Sorted(maps.Keys(t.lanes)) {
-		for _, l := range t.lanes[node] {
-			if l.rest(); l.begun {
-				shards = append(shards, l.Conn)
-			}
+	var shards, routers []*cluster.Conn
+	for _, l := range t.allLanes() {
+		if l.rest(); l.routes {
+			routers = append(routers, l.Conn)
+		} else if l.begun {
+			shards = append(shards, l.Conn)
 		}
 	}
-	if len(shards) == 0 {
+	if len(shards)+len(routers) == 0 {
 		t.sent = true
 		err := twophase.CommitAlone(ctx, t.Coordinator)
 		return err == nil, err
@@ -169,7 +188,7 @@ func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err erro
 	}
 	t.sent = true
 	return twophase.Transaction{
-		Run: t.run, Step: step, Control: t.control, Shards: shards, Routers: []*cluster.Conn{t.Coordinator},
+		Run: t.run, Step: step, Control: t.control, Shards: shards, Routers: append(routers, t.Coordinator),
 	}.Commit(ctx)
 }
 
@@ -180,13 +199,11 @@ func (t *Txn) close(ctx context.Context) {
 			closing.Go(func() { conn.Release(ctx) })
 		}
 	}
-	for _, lanes := range t.lanes {
-		for _, l := range lanes {
-			closing.Go(func() {
-				l.rest()
-				l.Release(ctx)
-			})
-		}
+	for _, l := range t.allLanes() {
+		closing.Go(func() {
+			l.rest()
+			l.Release(ctx)
+		})
 	}
 	closing.Wait()
 }

@@ -106,6 +106,9 @@ const (
 	// CopiesClaim is exclusive for a job that changes the set of workers, and
 	// shared for one that is making copies of a reference table on them.
 	CopiesClaim = "reference copies"
+	// RoutingClaim is exclusive for a job that changes the set of routing
+	// workers, and shared for one that ends in a cutover.
+	RoutingClaim = "routing workers"
 )
 
 // TableClaim is the claim on a table, by its name as SQL.

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -31,6 +32,41 @@ func StageOf(job int64) Namer {
 	return func(t cluster.Table) sqltext.Name {
 		return sqltext.Name{Schema: fmt.Sprintf("shardhelm_stage_%d_%d", job, t.SchemaID), Name: t.Name.Name}
 	}
+}
+
+// FamilyOf returns tables as a family, without their definitions.
+func FamilyOf(tables cluster.Tables) Family {
+	family := make(Family, len(tables))
+	parents := map[int32]int32{}
+	for i, t := range tables {
+		family[i].Table, parents[t.ID] = t, t.ParentID
+	}
+	depth := func(id int32) (levels int) {
+		for ; id != 0; id = parents[id] {
+			levels++
+		}
+		return levels
+	}
+	slices.SortFunc(family, func(a, b Member) int { return cmp.Or(depth(a.ID)-depth(b.ID), cmp.Compare(a.ID, b.ID)) })
+	return family
+}
+
+// Tables returns the members without their definitions.
+func (f Family) Tables() cluster.Tables {
+	tables := make(cluster.Tables, len(f))
+	for i, m := range f {
+		tables[i] = m.Table
+	}
+	return tables
+}
+
+// Find returns the member with an ID.
+func (f Family) Find(id int32) (Member, bool) {
+	i := slices.IndexFunc(f, func(m Member) bool { return m.ID == id })
+	if i < 0 {
+		return Member{}, false
+	}
+	return f[i], true
 }
 
 // Where returns the members that satisfy keep.
@@ -69,11 +105,11 @@ func (f Family) Up(statements func(Member) []string) []string {
 // Assemble attaches each partition to its table.
 func (f Family) Assemble(name Namer) []string {
 	return f.Down(func(m Member) []string {
-		i := slices.IndexFunc(f, func(parent Member) bool { return parent.ID == m.ParentID })
-		if i < 0 {
+		parent, found := f.Find(m.ParentID)
+		if !found {
 			return nil
 		}
-		return []string{Attach(name(f[i].Table), name(m.Table), m.Def)}
+		return []string{Attach(name(parent.Table), name(m.Table), m.Def)}
 	})
 }
 

@@ -57,6 +57,17 @@ func columns(table sqltext.Name, def catalog.Table, f form) string {
 	return strings.Join(list, ", ")
 }
 
+// ColumnList returns def's columns, without any identity, as CREATE TABLE takes them.
+func ColumnList(def catalog.Table) string {
+	def.Sequences = nil
+	return columns(sqltext.Name{}, def, whole)
+}
+
+// ColumnDefinition is ColumnList for one column.
+func ColumnDefinition(c catalog.Column) string {
+	return ColumnList(catalog.Table{Columns: []catalog.Column{c}})
+}
+
 // columnSource says where a column's value comes from when none is given.
 func columnSource(table sqltext.Name, def catalog.Table, c catalog.Column, f form) string {
 	switch {

@@ -163,8 +163,8 @@ func Describe(blockers []jobs.Wait) string {
 		if b.PID == 0 {
 			name = "a prepared transaction on " + b.Node
 		}
-		if origin, linked := strings.CutPrefix(b.Application, cluster.LinkSessionPrefix); linked {
-			name += ", for process " + origin + " on the coordinator"
+		if node, pid, linked := cluster.LinkOrigin(b.Application); linked {
+			name += fmt.Sprintf(", for process %d on %s", pid, strings.Replace(node, cluster.CoordinatorName, "the coordinator", 1))
 		}
 		if b.Relation != "" {
 			name += ", which holds " + b.Relation

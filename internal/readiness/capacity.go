@@ -59,6 +59,9 @@ func (s *survey) coordinatorNeed() preflight.Need {
 
 func (s *survey) workerNeed(worker cluster.Node, shards int) preflight.Need {
 	need := preflight.Need{Node: worker, Connections: workerConnections, Prepared: 1}
+	if worker.Routing {
+		need.Prepared++
+	}
 	for _, m := range s.members {
 		placements := shards
 		if m.Reference() {

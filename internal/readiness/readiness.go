@@ -116,6 +116,7 @@ var checks = []step{
 	(*survey).warnOfFunctions,
 	(*survey).measureCapacity,
 	(*survey).checkWorkers,
+	(*survey).checkRoutingWorkers,
 }
 
 var advice = []step{

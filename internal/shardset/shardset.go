@@ -2,7 +2,6 @@
 package shardset
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,19 +19,7 @@ import (
 // ReadTemplates returns tables as a family, defined by their templates. If a
 // template is missing, it returns the error and members without definitions.
 func ReadTemplates(ctx context.Context, q *queries.Queries, tables cluster.Tables) (layout.Family, error) {
-	family := make(layout.Family, len(tables))
-	for i, t := range tables {
-		family[i].Table = t
-	}
-	depth := func(t cluster.Table) (levels int) {
-		for i := 0; t.ParentID != 0 && i >= 0; levels++ {
-			if i = slices.IndexFunc(tables, func(parent cluster.Table) bool { return parent.ID == t.ParentID }); i >= 0 {
-				t = tables[i]
-			}
-		}
-		return levels
-	}
-	slices.SortFunc(family, func(a, b layout.Member) int { return cmp.Or(depth(a.Table)-depth(b.Table), cmp.Compare(a.ID, b.ID)) })
+	family := layout.FamilyOf(tables)
 	for i, m := range family {
 		var err error
 		if family[i].Def, err = catalog.ReadNamed(ctx, q, layout.Template(m.Table)); err != nil {

@@ -133,3 +133,19 @@ func (db *DB) Fails(code, sql string) {
 		db.t.Errorf("%s\ngave %v, want SQLSTATE %s", sql, err, code)
 	}
 }
+
+// AllowRouting does what an administrator must before a worker can route, and returns the worker as AppRole sees it.
+func (c *Cluster) AllowRouting(worker *Node) *DB {
+	c.t.Helper()
+	worker.Exec("CREATE EXTENSION postgres_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO " + ConsoleRole +
+		"; CREATE ROLE " + AppRole + " LOGIN PASSWORD '" + Password + "'")
+	return worker.As(AppRole)
+}
+
+// Route makes a worker a routing worker, and returns it as AppRole sees it.
+func (c *Cluster) Route(worker *Node) *DB {
+	c.t.Helper()
+	app := c.AllowRouting(worker)
+	c.Post("/nodes/"+worker.Name+"/routing", Form("routing", "on")).Want(http.StatusOK)
+	return app
+}

@@ -7,7 +7,8 @@ CREATE TABLE shardhelm.workers (
     url          text    NOT NULL,
     -- host:port at which routers reach the worker; empty if it is the one in url.
     link_address text    NOT NULL,
-    active       boolean NOT NULL DEFAULT false
+    active       boolean NOT NULL DEFAULT false,
+    routing      boolean NOT NULL DEFAULT false
 );
 
 -- Numbers the application's schemas, so that hidden schemas are never named from user text.

@@ -93,6 +93,16 @@ BEGIN
     FOR doomed IN SELECT tgrelid::regclass AS name FROM pg_trigger WHERE tgfoid = 'shardhelm.protect_copy'::regproc LOOP
         EXECUTE format('DROP TABLE %s CASCADE', doomed.name);
     END LOOP;
+    -- A routing worker's routers are the tables that its foreign partitions belong to.
+    FOR doomed IN
+        SELECT DISTINCT pg_partition_root(f.ftrelid) AS name FROM pg_foreign_table f JOIN pg_foreign_server s ON s.oid = f.ftserver
+        WHERE starts_with(s.srvname, 'shardhelm_worker_') AND pg_partition_root(f.ftrelid) IS NOT NULL
+    LOOP
+        EXECUTE format('DROP TABLE %s CASCADE', doomed.name);
+    END LOOP;
+    FOR doomed IN SELECT srvname AS name FROM pg_foreign_server WHERE starts_with(srvname, 'shardhelm_worker_') LOOP
+        EXECUTE format('DROP SERVER %I CASCADE', doomed.name);
+    END LOOP;
     FOR doomed IN SELECT nspname AS name FROM pg_namespace WHERE starts_with(nspname, 'shardhelm_') LOOP
         EXECUTE format('DROP SCHEMA %I CASCADE', doomed.name);
     END LOOP;

@@ -1,0 +1,78 @@
+package fanout
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+)
+
+// OnRouters runs work on all the given workers at once, each on a lane that commits after the shards' lanes.
+//
+// Work that must see, or would wait for, the step's work on the same worker's
+// shards needs together. It then shares the worker's first lane with them.
+func (t *Txn) OnRouters(ctx context.Context, workers []cluster.NodeID, together bool, work func(context.Context, *cluster.Conn) error) error {
+	if len(workers) == 0 {
+		return nil
+	}
+	defer t.Coordinator.KeepAlive(ctx)()
+	lanes := make([]*lane, len(workers))
+	for i, node := range workers {
+		var err error
+		if lanes[i], err = t.routerLane(ctx, node, together); err != nil {
+			return err
+		}
+	}
+	group, working := errgroup.WithContext(ctx)
+	for _, l := range lanes {
+		group.Go(func() error {
+			l.rest()
+			if err := l.Run(working, t.begin(l)...); err != nil {
+				return err
+			}
+			if err := work(working, l.Conn); err != nil {
+				return l.Node.Wrap(err)
+			}
+			l.rest = l.KeepAlive(ctx)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (t *Txn) routerLane(ctx context.Context, node cluster.NodeID, together bool) (*lane, error) {
+	lanes := t.routers
+	if together {
+		lanes = t.lanes
+	}
+	if len(lanes[node]) == 0 {
+		if err := t.addLane(ctx, lanes, node); err != nil {
+			return nil, err
+		}
+	}
+	lanes[node][0].routes = true
+	return lanes[node][0], nil
+}
+
+// PerNode holds statements that were worked out on each node's lane, for a later turn there.
+type PerNode struct {
+	mu         sync.Mutex
+	statements map[cluster.NodeID][]string
+}
+
+// Put keeps the statements for a lane's node.
+func (p *PerNode) Put(conn *cluster.Conn, statements []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.statements == nil {
+		p.statements = map[cluster.NodeID][]string{}
+	}
+	p.statements[conn.Node.ID] = statements
+}
+
+// Run is work for OnRouters that runs what was kept.
+func (p *PerNode) Run(ctx context.Context, conn *cluster.Conn) error {
+	return conn.Run(ctx, p.statements[conn.Node.ID]...)
+}

@@ -1,0 +1,76 @@
+package routing
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// adapt returns the part of a router's definition that a routing worker has.
+// Sequences stay on the coordinator, which is what keeps their values unique.
+func adapt(def catalog.Table) catalog.Table {
+	def.Columns = slices.Clone(def.Columns)
+	for i, c := range def.Columns {
+		column := catalog.Column{
+			Name: c.Name, Type: c.Type, Collation: c.Collation, NotNull: c.NotNull, Generated: c.Generated, Statistics: -1,
+			Expression: drawRemotely(c.Expression),
+		}
+		for _, s := range def.Sequences {
+			if s.IsIdentity && s.ColumnName == c.Name {
+				column.Expression = drawRemotely("nextval('" + strings.ReplaceAll(s.Qualified().String(), "'", "''") + "'::regclass)")
+			}
+		}
+		def.Columns[i] = column
+	}
+	def.Constraints = slices.DeleteFunc(slices.Clone(def.Constraints), func(c catalog.Constraint) bool {
+		return c.Kind != catalog.PrimaryKey && c.Kind != catalog.Unique
+	})
+	for i := range def.Constraints {
+		def.Constraints[i].Comment = ""
+	}
+	def.Triggers = slices.Clone(def.Triggers)
+	for i := range def.Triggers {
+		def.Triggers[i].Comment = ""
+	}
+	def.Indexes, def.Sequences = nil, nil
+	return def
+}
+
+// drawRemotely rewrites each nextval in a default, as the catalog prints it.
+func drawRemotely(expression string) string {
+	before, rest, found := strings.Cut(expression, "nextval('")
+	name, after, closed := strings.Cut(rest, "'::regclass)")
+	if !found || !closed {
+		return expression
+	}
+	return before + "shardhelm.next_value('" + name + "'::text)" + drawRemotely(after)
+}
+
+func adaptAll(family layout.Family) layout.Family {
+	adapted := slices.Clone(family)
+	for i, m := range adapted {
+		adapted[i].Def = adapt(m.Def)
+	}
+	return adapted
+}
+
+func ownName(t cluster.Table) sqltext.Name { return t.Name }
+
+// openSchema gives a worker one of the application's schemas, if it lacks it.
+func openSchema(schema string) string {
+	name := sqltext.Ident(schema)
+	return "SELECT shardhelm.make_copy('schema', " + sqltext.Literal(name) + ", ARRAY[" +
+		sqltext.Literal("CREATE SCHEMA "+name) + ", " + sqltext.Literal("GRANT USAGE ON SCHEMA "+name+" TO PUBLIC") + "])"
+}
+
+// createRouter creates one member's router with its foreign partitions, attached to nothing yet.
+func (u *Update) createRouter(name sqltext.Name, m layout.Member) []string {
+	return slices.Concat(
+		[]string{cluster.TakeTurn(layout.GroupTurn(m.GroupID))},
+		layout.CreateRouter(name, m.Table, m.Def), layout.CreateRoutes(name, m.Table, u.groups[m.GroupID].Placements),
+	)
+}
