@@ -124,7 +124,7 @@ func (s *survey) weighRelations(c *Candidate, m *member, sharing int) {
 		}
 	}
 	// Every table has an id or a name of its own; those join nothing.
-	own := slices.ContainsFunc(root.Sequences, func(q catalog.Sequence) bool { return q.ColumnName == c.Column }) ||
+	own := c.Column == "id" || slices.ContainsFunc(root.Sequences, func(q catalog.Sequence) bool { return q.ColumnName == c.Column }) ||
 		slices.ContainsFunc(root.Indexes, func(index catalog.Index) bool {
 			return index.IsUnique && slices.Equal(index.Columns, []string{c.Column})
 		})
