@@ -20,7 +20,7 @@ const (
 	analyzeRetry  = 30 * time.Second
 )
 
-var errYielded = errors.New("gave way to a session that wants the table")
+var errYielded = errors.New("gave way to a job or a session")
 
 // keepAnalyzing does for routers what autovacuum never does. It looks at each
 // interval, and whenever a job has ended, since that may have made a router.
@@ -32,22 +32,22 @@ func (j *Janitor) keepAnalyzing(ctx context.Context) {
 		if err != nil || now == seen && time.Now().Before(due) {
 			continue
 		}
-		err = j.analyzeRouters(ctx)
+		postponed, err := j.analyzeRouters(ctx)
 		j.report(ctx, "analyze routers", err)
-		if seen, due = now, time.Now().Add(j.analyzeEvery); err != nil {
+		if seen, due = now, time.Now().Add(j.analyzeEvery); postponed || err != nil {
 			due = time.Now().Add(min(analyzeRetry, j.analyzeEvery))
 		}
 	}
 }
 
-func (j *Janitor) analyzeRouters(ctx context.Context) error {
+func (j *Janitor) analyzeRouters(ctx context.Context) (postponed bool, err error) {
 	routers, err := j.cluster.Queries.ListRouterStatistics(ctx)
 	if err != nil || len(routers) == 0 {
-		return err
+		return false, err
 	}
 	measured, err := j.monitor.Measure(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	var failures error
 	for _, router := range routers {
@@ -60,25 +60,27 @@ func (j *Janitor) analyzeRouters(ctx context.Context) error {
 		if !found || !router.Unanalyzed && (table.Size == nil || !stale(before, table.Size.Rows)) {
 			continue
 		}
-		done, err := j.analyzeIfFree(ctx, table.Table)
-		if err != nil {
+		switch err := j.analyzeIfFree(ctx, table.Table); {
+		case errors.Is(err, errYielded):
+			postponed = true
+		case err != nil:
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", table.Name, err))
-		} else if done && table.Size != nil {
+		case table.Size != nil:
 			j.analyzedAt[router.ID] = table.Size.Rows
 		}
 	}
-	return failures
+	return postponed, failures
 }
 
 // stale is autovacuum's default rule, applied to the net change in rows.
 func stale(before, now int64) bool { return max(now-before, before-now) > 50+before/10 }
 
-func (j *Janitor) analyzeIfFree(ctx context.Context, table cluster.Table) (done bool, err error) {
+func (j *Janitor) analyzeIfFree(ctx context.Context, table cluster.Table) error {
 	working, err := j.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Claim: jobs.TableClaim(table.Name), Unfinished: true, MaxRows: 1})
 	if err != nil || len(working) > 0 {
-		return false, err
+		return cmp.Or(err, errYielded)
 	}
-	return true, j.analyze(ctx, table)
+	return j.analyze(ctx, table)
 }
 
 // analyze locks the router for as long as it reads the shards, so, like autovacuum, it stops when someone waits.

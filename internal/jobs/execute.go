@@ -114,9 +114,9 @@ func (r *Run) forward(phases []Phase, firstFinal int) (ending, error) {
 		case r.owned.Err() != nil:
 			return ending{}, err
 		case errors.Is(context.Cause(r.wanted), ErrCanceled):
-			return ending{state: Canceled}, nil //nolint:nilerr // the error is only the echo of the cancel
+			return ending{state: Canceled}, nil
 		case r.wanted.Err() != nil:
-			return ending{state: Failed, message: cluster.Describe(context.Cause(r.wanted))}, nil
+			return ending{state: Failed, message: cluster.Describe(context.Cause(r.wanted))}, nil //nolint:nilerr // the ending carries the error
 		case cluster.Away(err) && !permanent:
 			return ending{}, err
 		default:

@@ -1,6 +1,7 @@
 package shardkey_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -100,9 +101,11 @@ func compare(t *testing.T, db *rig.DB, encoding string, source keySource) {
 		tag, err := pgx.ForEachRow(rows, []any{&text, &binary, &shard, &routed}, func() error {
 			ofText, textErr := hasher.Text(text)
 			ofBinary, binaryErr := hasher.Binary(binary)
-			if !routed || ofText != shard || ofBinary != shard || textErr != nil || binaryErr != nil {
-				return fmt.Errorf("key %.60q: SQL says %d (the server agrees: %t), text %d (%v), binary %d (%v)", //nolint:errorlint // either may be nil
-					text, shard, routed, ofText, textErr, ofBinary, binaryErr)
+			if err := errors.Join(textErr, binaryErr); err != nil {
+				return err
+			}
+			if !routed || ofText != shard || ofBinary != shard {
+				return fmt.Errorf("key %.60q: SQL says %d (the server agrees: %t), text %d, binary %d", text, shard, routed, ofText, ofBinary)
 			}
 			return nil
 		})
