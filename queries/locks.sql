@@ -45,3 +45,6 @@ WHERE l.pid = pg_backend_pid() AND l.locktype IN ('relation', 'object') AND coal
 SELECT pg_terminate_backend(a.pid, 10000) FROM pg_catalog.pg_stat_activity a
 WHERE CASE WHEN a.usename = session_user AND starts_with(a.application_name, @prefix::text)
            THEN substr(a.application_name, length(@prefix::text) + 1)::bigint < @generation::bigint END;
+
+-- name: SessionIsWorking :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity WHERE pid = @pid::integer AND wait_event_type IS DISTINCT FROM 'Client')::boolean;

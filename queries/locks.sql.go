@@ -144,6 +144,17 @@ func (q *Queries) LockUntilCommit(ctx context.Context, name string) error {
 	return err
 }
 
+const sessionIsWorking = `-- name: SessionIsWorking :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity WHERE pid = $1::integer AND wait_event_type IS DISTINCT FROM 'Client')::boolean
+`
+
+func (q *Queries) SessionIsWorking(ctx context.Context, pid int32) (bool, error) {
+	row := q.db.QueryRow(ctx, sessionIsWorking, pid)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const tryLock = `-- name: TryLock :one
 SELECT pg_try_advisory_lock(hashtextextended('shardhelm ' || $1::text, 0))::boolean
 `

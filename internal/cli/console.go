@@ -30,6 +30,7 @@ const defaultAddress = "127.0.0.1:8080"
 type consoleSettings struct {
 	address        string
 	maxConnections int
+	linkAddress    string
 	analyzeEvery   time.Duration
 	logJSON        bool
 	logLevel       slog.Level
@@ -40,6 +41,7 @@ func consoleFlags(cmd *cobra.Command) *consoleSettings {
 	flags := cmd.Flags()
 	flags.StringVar(&s.address, "listen", defaultAddress, "`address` to serve the console on")
 	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
+	flags.StringVar(&s.linkAddress, "coordinator-link-address", "", "`host:port` at which routing workers reach the coordinator, if not the one in its URL")
 	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 analyzes none, not even new ones")
 	flags.BoolVar(&s.logJSON, "log-json", false, "write the log as JSON")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
@@ -50,6 +52,9 @@ func consoleFlags(cmd *cobra.Command) *consoleSettings {
 func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
 	if s.maxConnections < 1 {
 		return nil, errors.New("--max-connections must be at least 1")
+	}
+	if _, _, err := net.SplitHostPort(s.linkAddress); err != nil && s.linkAddress != "" {
+		return nil, errors.New("--coordinator-link-address must be host:port")
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.address)
 	if err != nil {
@@ -76,6 +81,7 @@ type console struct {
 
 func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener net.Listener) *console {
 	log := settings.logger(env)
+	c.SetCoordinatorLinkAddress(settings.linkAddress)
 	runner := jobs.NewRunner(c, log)
 	h := &handlers.Console{
 		Log:     log,

@@ -41,6 +41,8 @@ type Conn struct {
 	Node Node
 	// Q runs on this connection.
 	Q *queries.Queries
+
+	unsupervise func()
 }
 
 // Connect opens a dedicated connection.
@@ -67,12 +69,15 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		return &canceler{conn: conn}
 	}
+	dialSockets(&config.Config, 0)
 	raw, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, n.Wrap(err)
 	}
-	conn := &Conn{Conn: raw, Node: n, Q: queries.New(raw)}
-	if err := conn.Run(ctx, optionalSettings); err != nil {
+	conn := &Conn{Conn: raw, Node: n, Q: queries.New(raw), unsupervise: func() {}}
+	greeting, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
+	defer cancel()
+	if err := conn.Run(greeting, optionalSettings); err != nil {
 		conn.Release(ctx)
 		return nil, err
 	}
@@ -132,6 +137,7 @@ func (c *Conn) KeepAlive(ctx context.Context) (stop func()) {
 
 // Release rolls back whatever is open and closes the connection, also on a cancelled context.
 func (c *Conn) Release(ctx context.Context) {
+	c.unsupervise()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelGrace)
 	defer cancel()
 	if raw := c.PgConn(); !raw.IsClosed() && !raw.IsBusy() && raw.TxStatus() != 'I' {

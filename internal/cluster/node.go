@@ -137,6 +137,7 @@ func (n Node) openPool(ctx context.Context, size int32) (*pgxpool.Pool, error) {
 		return nil, err
 	}
 	maps.Copy(config.ConnConfig.RuntimeParams, uniformSettings)
+	dialSockets(&config.ConnConfig.Config, shortQueryLimit)
 	config.MaxConns = size
 	config.MaxConnIdleTime = time.Minute
 	config.PingTimeout = connectTimeout

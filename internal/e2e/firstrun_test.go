@@ -53,7 +53,7 @@ func TestDistributeUnderPgbenchThenChangeSchema(t *testing.T) {
 	c := rig.New(t, rig.Options{Workers: 3})
 	createBenchTable(c)
 	wait := startInserts(t, c.App.URL)
-	c.Owner.Until("SELECT last_value > 20000 FROM test_z_seq")
+	c.Owner.Until("SELECT last_value > 50000 FROM test_z_seq")
 	job := c.Distribute("test", "x", 32)
 	wait()
 	if job.Placements != (jobs.Tally{Total: 32, Done: 32}) || job.Progress.Lag.Changes == 0 || job.Progress.HeldMillis == 0 {

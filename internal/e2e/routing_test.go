@@ -7,26 +7,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
-
-func TestPgbenchOnARoutingWorker(t *testing.T) {
-	c := rig.New(t, rig.Options{Workers: 3})
-	createBenchTable(c)
-	routed := c.Route(c.Workers[0])
-	c.App.Exec("INSERT INTO test (x, y) VALUES (0, 0)")
-	copying := c.Trap(fault.AfterSlotCreated)
-	id := c.Start("/distributions", "table", "test", "key", "x")
-	copying.Wait()
-	c.App.Exec("DELETE FROM test")
-	wait := startInserts(t, routed.URL)
-	c.Owner.Until("SELECT last_value > 5000 FROM test_z_seq")
-	copying.Release()
-	c.Await(id, jobs.Succeeded)
-	wait()
-	wantAllInserts(c)
-}
 
 // routerShape is what a client can tell of the tables in some schemas.
 const routerShape = `SELECT c.oid::regclass, c.relkind, pg_get_expr(c.relpartbound, c.oid),

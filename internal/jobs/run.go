@@ -123,6 +123,7 @@ func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Se
 	if err != nil {
 		return nil, err
 	}
+	r.Cluster.Supervise(ctx, conn)
 	epoch, err := r.Cluster.Queries.GetJobEpoch(ctx, r.ID)
 	if err == nil && epoch != r.Epoch {
 		r.disown(ErrDisowned)

@@ -19,8 +19,6 @@ import (
 
 const (
 	statusInterval = 200 * time.Millisecond
-	// silenceLimit is longer than a sender may stay quiet while it skips a large transaction.
-	silenceLimit = 90 * time.Second
 	// queueBudget bounds the changes that wait for the targets, whatever a transaction's size.
 	queueBudget = 8 << 20
 )
@@ -36,7 +34,6 @@ type reader struct {
 	// commit is where the transaction being read commits, and 0 between transactions.
 	commit  pglogrepl.LSN
 	touched []cluster.NodeID
-	heard   time.Time
 }
 
 func newReader(s *stream, conn *cluster.Conn) *reader {
@@ -57,7 +54,7 @@ func (r *reader) run(ctx context.Context) error {
 	// The socket's deadline is the clock for reports. Ending a context would send a cancel request instead.
 	socket, steady := r.conn.PgConn().Conn(), context.WithoutCancel(ctx)
 	defer context.AfterFunc(ctx, func() { _ = socket.SetReadDeadline(time.Now()) })()
-	for r.heard = time.Now(); time.Since(r.heard) < silenceLimit; {
+	for {
 		if err := errors.Join(socket.SetReadDeadline(time.Now().Add(statusInterval)), r.report(ctx)); err != nil {
 			return err
 		}
@@ -74,7 +71,6 @@ func (r *reader) run(ctx context.Context) error {
 			}
 		}
 	}
-	return cluster.ErrUnresponsive
 }
 
 // report acknowledges what every target has committed, and returns an error if reading must stop.
@@ -96,7 +92,6 @@ func (r *reader) receive(ctx context.Context, message pgproto3.BackendMessage) e
 	case *pgproto3.CopyDone, *pgproto3.CommandComplete:
 		return io.EOF // the server is shutting down
 	case *pgproto3.CopyData:
-		defer func() { r.heard = time.Now() }()
 		if message.Data[0] == pglogrepl.PrimaryKeepaliveMessageByteID {
 			return r.keepalive(message.Data[1:])
 		}
