@@ -7,7 +7,9 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -45,6 +47,12 @@ type Options struct {
 	CoordinatorSettings, WorkerSettings localpg.Settings
 	// Hook is called at each fault point. See also Console.Trap.
 	Hook fault.Hook
+	// Process runs each console in a process of its own. Program, if set, is a build to run there; it has no fault points.
+	Process bool
+	Program string
+	// Proxied puts a Proxy between the console and each node, which delays each direction by Delay. Links go straight.
+	Proxied bool
+	Delay   time.Duration
 	// Flags are added to "serve".
 	Flags []string
 }
@@ -54,6 +62,8 @@ type Node struct {
 	*DB
 	Name   string
 	Server *localpg.Server
+	// Proxy is nil unless the cluster is proxied.
+	Proxy *Proxy
 }
 
 // Cluster is a coordinator, its workers and a console.
@@ -90,6 +100,11 @@ func New(t testing.TB, options Options) *Cluster {
 	c.Owner, c.App = c.Coordinator.As(OwnerRole), c.Coordinator.As(AppRole)
 	for i, server := range servers[1:] {
 		c.Workers = append(c.Workers, newWorker(t, fmt.Sprintf("worker-%d", i+1), server, options.Superuser))
+	}
+	for _, node := range c.Nodes() {
+		if options.Proxied {
+			node.Proxy = NewProxy(t, node.Server.Address(), options.Delay)
+		}
 	}
 	c.Console = c.NewConsole()
 	if !options.Unenrolled {
@@ -134,7 +149,7 @@ const grantsToApp = `
 
 func newWorker(t testing.TB, name string, server *localpg.Server, superuser bool) *Node {
 	t.Helper()
-	return newNode(t, name, server, ConsoleRole, consoleRole("", superuser))
+	return newNode(t, name, server, ConsoleRole, consoleRole("REPLICATION", superuser))
 }
 
 func consoleRole(attributes string, superuser bool) string {
@@ -146,6 +161,14 @@ func consoleRole(attributes string, superuser bool) string {
 
 // URLFor returns the URL with which a role signs in to the node.
 func (n *Node) URLFor(role string) string { return n.Server.URL(role, Password, Database) }
+
+// ConsoleURL returns the URL with which the console reaches the node.
+func (n *Node) ConsoleURL() string {
+	if n.Proxy == nil {
+		return n.URLFor(ConsoleRole)
+	}
+	return strings.Replace(n.URLFor(ConsoleRole), n.Server.Address(), n.Proxy.Address(), 1)
+}
 
 // As returns the node as a role sees it.
 func (n *Node) As(role string) *DB { return Open(n.t, n.URLFor(role)) }
@@ -165,7 +188,11 @@ func (c *Cluster) Nodes() []*Node { return append([]*Node{c.Coordinator}, c.Work
 // Enroll adds a worker through the console.
 func (c *Cluster) Enroll(worker *Node) {
 	c.t.Helper()
-	c.Post("/nodes", url.Values{"name": {worker.Name}, "url": {worker.URLFor(ConsoleRole)}}).Want(200)
+	form := url.Values{"name": {worker.Name}, "url": {worker.ConsoleURL()}}
+	if worker.Proxy != nil {
+		form.Set("link_address", worker.Server.Address())
+	}
+	c.Post("/nodes", form).Want(200)
 }
 
 // Twin returns a plain database beside the coordinator's, as the owning role: the

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/shardhelm/shardhelm/internal/fault"
 )
@@ -34,15 +35,24 @@ func (c *Console) StartConsole() {
 	c.t.Helper()
 	options := c.cluster.options
 	running, stop := context.WithCancel(c.t.Context())
-	ctx := fault.WithHook(running, func(ctx context.Context, point fault.Point) {
+	hook := func(ctx context.Context, point fault.Point) {
 		if options.Hook != nil {
 			options.Hook(ctx, point)
 		}
 		c.spring(ctx, point, running.Done())
-	})
-	args := []string{"serve", "--coordinator", c.cluster.Coordinator.URLFor(ConsoleRole), "--listen", strings.TrimPrefix(c.URL, "http://")}
-	c.Command = Launch(ctx, c.t, Variables{"SHARDHELM_TOKEN": Token}, append(args, options.Flags...)...)
-	c.Command.interrupt = stop
+	}
+	args := []string{"serve", "--coordinator", c.cluster.Coordinator.ConsoleURL(), "--listen", strings.TrimPrefix(c.URL, "http://")}
+	args = append(args, options.Flags...)
+	c.t.Cleanup(stop)
+	switch {
+	case options.Program != "":
+		c.Command = LaunchProgram(c.t, options.Program, nil, args...)
+	case options.Process:
+		c.Command = launchChild(c.t, hook, args...)
+	default:
+		c.Command = Launch(fault.WithHook(running, hook), c.t, Variables{"SHARDHELM_TOKEN": Token}, args...)
+		c.Command.interrupt = stop
+	}
 	c.URL = c.Command.Expect(`Ready at (\S+)\n`)
 }
 
@@ -53,6 +63,13 @@ func (c *Console) StopConsole() {
 	if status := c.Command.Interrupt(); status != 0 {
 		c.t.Fatalf("the console ended with status %d", status)
 	}
+}
+
+// KillConsole ends a console's process with SIGKILL.
+func (c *Console) KillConsole() {
+	c.Command.Signal(syscall.SIGKILL)
+	c.Command.Wait()
+	c.http.CloseIdleConnections()
 }
 
 // CLI runs a client command against the console, and returns it once it has ended.

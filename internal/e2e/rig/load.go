@@ -57,6 +57,8 @@ type LoadOptions struct {
 	MoveKeys bool
 	// Outages makes clients retry after any error. Otherwise only SQLSTATE 40001 is no failure.
 	Outages bool
+	// Gentle slows the clients to a fifth of their pace.
+	Gentle bool
 }
 
 // Load is clients that insert, update and delete in some tables and their twins, in the same transactions.
@@ -107,6 +109,9 @@ func (l *Load) run(client int) {
 	ctx := l.t.Context()
 	random := rand.New(rand.NewPCG(l.options.Seed, uint64(client)))
 	pace := time.NewTicker(loadPace)
+	if l.options.Gentle {
+		pace.Reset(5 * loadPace)
+	}
 	defer pace.Stop()
 	var conn *pgx.Conn
 	defer func() {

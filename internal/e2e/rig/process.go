@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -31,7 +32,7 @@ func (o *Output) String() string {
 // Variables is a command's environment.
 type Variables map[string]string
 
-// Command is one of Shardhelm's commands, running in the test's process.
+// Command is one of Shardhelm's commands, running or ended.
 type Command struct {
 	Stdout, Stderr Output
 
@@ -39,6 +40,8 @@ type Command struct {
 	interrupt context.CancelFunc
 	exited    chan struct{}
 	status    int
+	// process is nil if it runs in the test's.
+	process *os.Process
 }
 
 // Launch starts a command, which is stopped when the test ends.

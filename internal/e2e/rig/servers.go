@@ -31,6 +31,9 @@ var farm struct {
 
 // Main runs a package's tests, stops the servers that they used, and fails if a goroutine is left.
 func Main(m *testing.M) {
+	if hookURL := os.Getenv(hookVariable); hookURL != "" {
+		os.Exit(runAsChild(hookURL))
+	}
 	code, err := runTests(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

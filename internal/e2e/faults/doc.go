@@ -1,0 +1,2 @@
+// Package faults breaks real processes and connections at every named step of every protocol.
+package faults

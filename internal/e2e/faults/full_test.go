@@ -1,0 +1,5 @@
+//go:build full
+
+package faults
+
+func choose(all []scenario) []scenario { return all }

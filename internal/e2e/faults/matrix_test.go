@@ -1,0 +1,183 @@
+package faults
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+const (
+	rows   = 1000
+	shards = 4
+)
+
+var commitPoints = []fault.Point{fault.BeforePrepare, fault.AfterPrepare, fault.AfterDecision, fault.BetweenCommits}
+
+// work is a kind of job on table t, with the points at which it is broken.
+type work struct {
+	name   string
+	points []fault.Point
+	// distributed says that t is distributed beforehand.
+	distributed bool
+	path        string
+	form        []string
+	// check looks at the cluster after the job, which has either succeeded or changed nothing.
+	check func(c *rig.Cluster, succeeded bool)
+}
+
+var works = []work{
+	{
+		name: "change", points: commitPoints, distributed: true,
+		path: "/changes", form: []string{"sql", "ALTER TABLE t ADD c int DEFAULT 1, ALTER n TYPE bigint"},
+		check: everywhere("SELECT count(*) = 1 FROM pg_attribute WHERE attrelid = $1::regclass AND attname = 'c'"),
+	},
+	{
+		name: "index", points: []fault.Point{fault.AfterShardIndex}, distributed: true,
+		path: "/changes", form: []string{"sql", "CREATE INDEX CONCURRENTLY i ON t (n)"},
+		check: everywhere("SELECT count(*) = 1 FROM pg_index WHERE indrelid = $1::regclass AND indisvalid AND NOT indisprimary"),
+	},
+	{
+		name: "distribution",
+		points: slices.Concat([]fault.Point{
+			fault.AfterShardsCreated, fault.AfterSlotCreated, fault.DuringCopy, fault.AfterCopy, fault.AfterApply,
+			fault.BeforeVerify, fault.AfterCutoverLock, fault.AfterDrain, fault.BeforeFinish,
+		}, commitPoints),
+		path: "/distributions", form: []string{"table", "t", "key", "k", "shards", fmt.Sprint(shards)},
+		check: func(c *rig.Cluster, succeeded bool) {
+			if succeeded {
+				c.OnRightShards("t", "k")
+			}
+		},
+	},
+}
+
+// everywhere wants a query to be true of the router and of every shard, or of none.
+func everywhere(sql string) func(*rig.Cluster, bool) {
+	return func(c *rig.Cluster, succeeded bool) {
+		want := fmt.Sprint(succeeded)[:1]
+		c.Coordinator.Want(want, sql, "t")
+		for _, p := range c.Placements("t") {
+			p.Want(want, sql, p.Table)
+		}
+	}
+}
+
+// A blow is dealt while the job stands at a point. It may return what to do once the job has been let go.
+type blow struct {
+	name string
+	deal func(c *rig.Cluster, job int64, victim *rig.Node) (mend func())
+}
+
+var blows = []blow{
+	{"kill the console", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
+		c.KillConsole()
+		return c.StartConsole
+	}},
+	{"crash a worker", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
+		c.Workers[0].Server.Crash()
+		return c.Workers[0].Restart
+	}},
+	{"crash the coordinator", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
+		c.Coordinator.Server.Crash()
+		return c.Coordinator.Restart
+	}},
+	{"cut connections", func(_ *rig.Cluster, _ int64, victim *rig.Node) func() {
+		victim.Proxy.Cut()
+		return nil
+	}},
+	{"hang connections", func(_ *rig.Cluster, _ int64, victim *rig.Node) func() {
+		victim.Proxy.Hang()
+		return nil
+	}},
+	{"cancel", func(c *rig.Cluster, job int64, _ *rig.Node) func() {
+		c.Post(fmt.Sprintf("/jobs/%d/cancel", job), nil) // refused past the point of no return
+		return nil
+	}},
+}
+
+type scenario struct {
+	work  work
+	point fault.Point
+	blow  blow
+	// number seeds the load, and picks the node whose connections suffer.
+	number int
+}
+
+func scenarios() []scenario {
+	var all []scenario
+	for _, w := range works {
+		for i, point := range w.points {
+			for j, b := range blows {
+				all = append(all, scenario{work: w, point: point, blow: b, number: i + j})
+			}
+		}
+	}
+	return all
+}
+
+func TestMatrix(t *testing.T) {
+	t.Parallel()
+	for _, s := range choose(scenarios()) {
+		t.Run(fmt.Sprintf("%s/%s/%s", s.work.name, s.point, s.blow.name), func(t *testing.T) {
+			t.Parallel()
+			s.run(t)
+		})
+	}
+}
+
+// setUp returns a cluster whose table t is populated and under load.
+func setUp(t *testing.T, distributed bool, seed int) (*rig.Cluster, *rig.Load) {
+	t.Helper()
+	c := rig.New(t, rig.Options{Process: true, Proxied: true})
+	c.CreateTwinned(rows, "t")
+	if distributed {
+		c.Distribute("t", "k", shards)
+	}
+	return c, rig.StartLoad(c.App, rig.LoadOptions{Tables: []string{"t"}, Rows: rows, Seed: uint64(seed), Outages: true, Gentle: true})
+}
+
+// ended waits for a job in the metadata, since the console's own connections may be the ones that hang.
+func ended(c *rig.Cluster, job int64) (state jobs.State, message string) {
+	c.Coordinator.Until("SELECT ended_at IS NOT NULL FROM shardhelm.jobs WHERE id = $1", job)
+	return jobs.State(c.Coordinator.Text("SELECT state FROM shardhelm.jobs WHERE id = $1", job)),
+		c.Coordinator.Text("SELECT error FROM shardhelm.jobs WHERE id = $1", job)
+}
+
+func (s scenario) run(t *testing.T) {
+	c, load := setUp(t, s.work.distributed, s.number)
+	before := c.TakeInventory()
+	// The load must have written since the snapshot, or there would be nothing to replay.
+	snapshot, trap := c.Trap(fault.AfterSlotCreated), c.Trap(s.point)
+	job := c.Start(s.work.path, s.work.form...)
+	if s.point == fault.AfterApply {
+		snapshot.Wait()
+		load.Await(20)
+	}
+	snapshot.Release()
+	trap.Wait()
+	mend := s.blow.deal(c, job, c.Nodes()[s.number%2])
+	trap.Release()
+	if mend != nil {
+		mend()
+	}
+
+	state, message := ended(c, job)
+	if state != jobs.Succeeded && (state != jobs.Canceled || s.blow.name != "cancel") {
+		t.Fatalf("the job is %s: %s", state, message)
+	}
+	rig.Eventually(t, "pages load again", func() bool { return c.Get("/tables/t").Status < http.StatusInternalServerError })
+	load.Await(5)
+	load.Stop()
+	c.EqualTwins("t")
+	s.work.check(c, state == jobs.Succeeded)
+	if c.Tidy(); state == jobs.Canceled {
+		before.Unchanged()
+	}
+}
