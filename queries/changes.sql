@@ -41,7 +41,7 @@ WITH RECURSIVE reached AS (
 SELECT EXISTS (SELECT FROM reached r JOIN shardhelm.tables t ON t.router::oid = r.oid WHERE t.group_id IS NOT NULL)::boolean;
 
 -- name: DescribeCalls :many
--- Every function of the given names. Source is empty for one written in C.
+-- Every function of one name. Source is empty for one written in C.
 SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolatile::text AS volatility,
        (CASE WHEN l.lanname IN ('c', 'internal') OR p.oid < 16384 THEN '' ELSE p.prosrc END)::text AS source,
        (p.oid >= 16384 AND EXISTS (
@@ -51,7 +51,7 @@ SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolati
                 SELECT d.refobjid FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e')
        ))::boolean AS shared
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
-WHERE p.proname = ANY ((@names::text[])::name[]);
+WHERE p.proname = (@name::text)::name;
 
 -- name: WorkersKnowTypes :one
 -- Whether the types of the given names mean the same on every worker. An OID does not.

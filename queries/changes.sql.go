@@ -19,7 +19,7 @@ SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolati
                 SELECT d.refobjid FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e')
        ))::boolean AS shared
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
-WHERE p.proname = ANY (($1::text[])::name[])
+WHERE p.proname = ($1::text)::name
 `
 
 type DescribeCallsRow struct {
@@ -30,9 +30,9 @@ type DescribeCallsRow struct {
 	Shared     bool
 }
 
-// Every function of the given names. Source is empty for one written in C.
-func (q *Queries) DescribeCalls(ctx context.Context, names []string) ([]DescribeCallsRow, error) {
-	rows, err := q.db.Query(ctx, describeCalls, names)
+// Every function of one name. Source is empty for one written in C.
+func (q *Queries) DescribeCalls(ctx context.Context, name string) ([]DescribeCallsRow, error) {
+	rows, err := q.db.Query(ctx, describeCalls, name)
 	if err != nil {
 		return nil, err
 	}

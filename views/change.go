@@ -78,7 +78,7 @@ func firstNames(tables []string) string {
 func Cost(st change.Statement) string {
 	var sentences []string
 	if st.Lock != "" {
-		sentences = append(sentences, "Takes "+st.Lock+", which blocks "+st.Blocks+".")
+		sentences = append(sentences, "Holds "+st.Lock+", which blocks "+st.Blocks+".")
 	}
 	switch {
 	case st.Rewrites:

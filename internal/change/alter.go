@@ -26,7 +26,7 @@ type alteration struct {
 func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) error {
 	target := op.names[cmd.Relation]
 	for _, action := range cmd.Actions {
-		if action.Kind == script.DropColumn && !op.created[target.oid] {
+		if action.Kind == script.DropColumn && op.mayHoldData(target) {
 			op.warn(HazardDataLoss, "", "drops column %s of %s, with its values.", sqltext.Ident(action.Name), target.name)
 		}
 		if other := op.names[action.Other]; other.managed() && !target.managed() {

@@ -7,7 +7,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -61,8 +60,7 @@ func (j *job) onCoordinator(ctx context.Context, s *session, st step) ([]effect,
 		if err != nil {
 			return nil, err
 		}
-		// A plan cannot always tell the hazards of a statement that depends on one that it does not run.
-		if err := (verdict.Verdict{Hazards: e.hazards}).Permit(j.spec.Accept); err != nil {
+		if err := j.foreseen(st, e); err != nil {
 			return nil, err
 		}
 		if len(e.tasks) > 0 {

@@ -44,12 +44,20 @@ func (op *operation) backfill(ctx context.Context, write *script.Write, calls ca
 	}
 	op.out.scans, op.out.lock = true, lockwait.RowExclusive
 	frozen, err := op.freeze(ctx, op.Fragment)
+	if err != nil {
+		return false, err
+	}
 	op.onShards(table, func(index int) []string {
 		shard := op.forShard(index)
 		shard.Constants = frozen.Constants
 		return []string{op.Render(shard).SQL}
 	})
-	return true, err
+	// On the empty templates it changes nothing, but a mistake in it shows before a worker hears of it.
+	check := func() error { return op.send(ctx, op.Render(op.forTemplates(table))) }
+	if op.out.rehearsed = true; op.rehearsal {
+		return true, op.attempt(ctx, check)
+	}
+	return true, check()
 }
 
 // colocated reports whether each shard of a table has, on its own worker, all that the write reads for it.

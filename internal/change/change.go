@@ -33,8 +33,11 @@ const (
 	HazardNotAtomic     = "not_atomic"
 )
 
-// scriptField is the form field that holds the script.
-const scriptField = "sql"
+const (
+	// scriptField is the form field that holds the script.
+	scriptField = "sql"
+	longestName = 500
+)
 
 // Request asks for a script to be run.
 type Request struct {
@@ -131,6 +134,8 @@ func read(request Request) (script.Script, spec, error) {
 		err = verdict.Problemf(bad.Code, "%s", bad).At(scriptField).Err()
 	case request.Record && request.Name == "":
 		err = verdict.Problemf("bad_field", "Only an uploaded file can be recorded as applied.").At("file").Err()
+	case len(request.Name) > longestName:
+		err = verdict.Problemf("bad_field", "A file's name may have %d bytes.", longestName).At("file").Err()
 	case request.Name == "" && strings.TrimSpace(parsed.Text) == "":
 		err = verdict.Problemf("empty", "Type some SQL, or choose a file.").At(scriptField).Err()
 	}

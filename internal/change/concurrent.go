@@ -13,7 +13,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 // runConcurrent runs a statement that cannot be in a transaction:
@@ -35,7 +34,7 @@ func (j *job) runConcurrent(ctx context.Context, index int, r room) error {
 	if err != nil {
 		return err
 	}
-	if err := (verdict.Verdict{Hazards: e.hazards}).Permit(j.spec.Accept); err != nil {
+	if err := j.foreseen(st, e); err != nil {
 		return err
 	}
 	if len(j.saved.Strays) > 0 && e.solo.build == nil {

@@ -23,17 +23,29 @@ func (op *operation) sort(names []sqltext.Name) (managed []relation, local []sql
 	return managed, local
 }
 
-// warnOfLoss adds a hazard for each of the named tables that holds, or may hold, the application's rows.
+func (op *operation) noteCreation(name sqltext.Name) {
+	if r := op.names[name]; !r.exists() {
+		op.scratch[r.name] = true
+	}
+}
+
+// mayHoldData reports whether a table may have rows from before the script.
+func (op *operation) mayHoldData(r relation) bool {
+	return r.managed() || !op.scratch[r.name] && (r.exists() || op.unseen == definitions)
+}
+
 func (op *operation) warnOfLoss(verb string, names []sqltext.Name) {
 	for _, name := range names {
-		if r := op.names[name]; r.exists() && !r.index && !op.created[r.oid] {
+		if r := op.names[name]; op.mayHoldData(r) {
 			op.warn(HazardDataLoss, "", "%s %s, with all its rows.", verb, r.name)
 		}
 	}
 }
 
 func (op *operation) drop(ctx context.Context, cmd script.Drop) error {
-	op.warnOfLoss("drops", cmd.Names)
+	if !cmd.Index {
+		op.warnOfLoss("drops", cmd.Names)
+	}
 	switch managed, local := op.sort(cmd.Names); {
 	case len(managed) == 0 && cmd.Concurrent:
 		op.runAlone(op.String())

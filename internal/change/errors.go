@@ -41,7 +41,7 @@ func located(text script.Text, err error) error {
 func placed(st script.Statement, err error) error {
 	if refusal, ok := errors.AsType[*verdict.RefusedError](err); ok {
 		for i, p := range refusal.Problems {
-			refusal.Problems[i].Message = fmt.Sprintf("Line %d: %s", st.Start().Line, p.Message)
+			refusal.Problems[i].Message = fmt.Sprintf("Line %d: %s", st.Line(), p.Message)
 		}
 		return err
 	}

@@ -20,10 +20,19 @@ var nodeBound = []string{
 type calls []queries.DescribeCallsRow
 
 func (s *session) calls(ctx context.Context, f script.Fragment) (calls, error) {
-	if len(f.Functions) == 0 {
-		return nil, nil
+	var all calls
+	for _, name := range f.Functions {
+		described, known := s.functions[name.Name]
+		if !known {
+			var err error
+			if described, err = s.q.DescribeCalls(ctx, name.Name); err != nil {
+				return nil, err
+			}
+			s.functions[name.Name] = described
+		}
+		all = append(all, described...)
 	}
-	return s.q.DescribeCalls(ctx, bareNames(f.Functions))
+	return all, nil
 }
 
 func bareNames(names []sqltext.Name) []string {

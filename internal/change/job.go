@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -172,6 +173,17 @@ func (j *job) runStep(ctx context.Context, index int) error {
 		return j.runConcurrent(ctx, index, r)
 	}
 	return j.runAtomic(ctx, index, r)
+}
+
+// foreseen stops a statement that does more than its plan said. A plan can
+// misjudge one that depends on another that it does not run.
+func (j *job) foreseen(st step, e effect) error {
+	if (e.reach == alone) != (st.Kind == Concurrent) {
+		return refusef("unforeseen", "A statement's table is not the kind that the plan took it for. Run the rest of the script as a new change.")
+	}
+	// The other hazards follow from the text alone, which the plan has seen.
+	found := slices.DeleteFunc(slices.Clone(e.hazards), func(h verdict.Hazard) bool { return h.Code != HazardRewrite && h.Code != HazardBlockingIndex })
+	return verdict.Verdict{Hazards: found}.Permit(j.spec.Accept)
 }
 
 // stoppedError says where a script stopped, and what stays.

@@ -27,7 +27,8 @@ func (op *operation) define(ctx context.Context) error {
 		op.unseen = definitions
 		return nil
 	}
-	if err := op.runLocal(ctx, !op.Confined); err != nil {
+	managed, _ := op.sort(op.Targets)
+	if err := op.runLocal(ctx, !op.Confined || len(managed) > 0); err != nil {
 		return err
 	}
 	op.out.rehearsed = true
@@ -58,7 +59,7 @@ func (op *operation) runLocal(ctx context.Context, opaque bool) error {
 	run := func() error {
 		return op.asScript(ctx, func() error { return op.send(ctx, op.Render(script.Substitution{})) })
 	}
-	if query, ok := op.Command.(script.Query); ok && !opaque && !query.Defines {
+	if query, ok := op.Command.(script.Query); ok && !opaque && query.Creates.Name == "" {
 		return run()
 	}
 	var before shapes

@@ -158,6 +158,7 @@ func (op *operation) finish(ctx context.Context) error {
 // forget drops what the session remembers of names and settings.
 func (s *session) forget() {
 	clear(s.resolved)
+	clear(s.functions)
 	s.settings.current = nil
 }
 
@@ -199,7 +200,7 @@ func (op *operation) runAlone(local ...string) {
 }
 
 func (op *operation) warn(code, safer, format string, args ...any) {
-	message := fmt.Sprintf("Line %d ", op.Start().Line) + fmt.Sprintf(format, args...)
+	message := fmt.Sprintf("Line %d ", op.Line()) + fmt.Sprintf(format, args...)
 	op.out.hazards = append(op.out.hazards, verdict.Hazard{Code: code, Message: message, Safer: safer})
 }
 

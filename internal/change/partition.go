@@ -21,6 +21,7 @@ func (op *operation) createTable(ctx context.Context, cmd script.CreateTable) er
 		op.out.place, op.out.note = Nowhere, target.name.String()+" exists already."
 		return nil
 	case len(parents) == 0:
+		op.noteCreation(cmd.Table)
 		return op.define(ctx)
 	case !cmd.Partition || parents[0].table.Reference() || op.Temporary != "":
 		return refusef("inheritance", "%s is on the workers, and cannot share a hierarchy with local table %s.", parents[0].name, target.name)
@@ -85,6 +86,9 @@ func (op *operation) addPartition(ctx context.Context, parent, table cluster.Tab
 		return err
 	}
 	if err := op.activate(ctx, table, table.Name); err != nil {
+		return err
+	}
+	if err := op.exec(ctx, layout.EntrustRoutes(table.Name)); err != nil {
 		return err
 	}
 	return op.attachRouter(ctx, parent, def)

@@ -86,7 +86,7 @@ func (d *draft) describe(ctx context.Context, c *cluster.Cluster) Plan {
 		step := Step{Kind: st.Kind, Statements: []Statement{}}
 		for i := st.From; i < st.To; i++ {
 			statement := d.effects[i].describe(sizes)
-			statement.Line, statement.SQL = d.script.Statements[i].Start().Line, excerpt(d.script.Statements[i].String(), longestShown)
+			statement.Line, statement.SQL = d.script.Statements[i].Line(), excerpt(d.script.Statements[i].String(), longestShown)
 			step.Statements = append(step.Statements, statement)
 		}
 		plan.Steps = append(plan.Steps, step)

@@ -44,7 +44,7 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if !op.rehearsal {
 		return op.runLocal(ctx, calls.opaque())
 	}
-	if cmd.Defines || calls.opaque() {
+	if op.noteCreation(cmd.Creates); cmd.Creates.Name != "" || calls.opaque() {
 		op.unseen = definitions
 	}
 	return nil

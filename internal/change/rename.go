@@ -153,7 +153,12 @@ func (op *operation) renameSchema(ctx context.Context, cmd script.RenameSchema) 
 	if layout.Hidden(cmd.From) || layout.Hidden(cmd.To) {
 		return refusef("hidden_schema", "names that start with shardhelm are kept for Shardhelm's own schemas.")
 	}
-	for _, t := range op.tables {
+	// Those still on their way count too.
+	tables, err := cluster.LoadTables(ctx, op.q)
+	if err != nil {
+		return err
+	}
+	for _, t := range tables {
 		if t.Name.Schema == cmd.From {
 			op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
 		}

@@ -76,5 +76,6 @@ func (op *operation) changeBareRouters(ctx context.Context, before, after family
 		drop = append(drop, layout.DropRoutes(def.table)...)
 		routes = append(routes, layout.CreateRoutes(def.table.Name, def.table, op.placements(def.table))...)
 	}
+	routes = append(routes, layout.EntrustRoutes(after[0].table.Name))
 	return op.onRouters(ctx, slices.Concat(kept, drop, statements, routes, add)...)
 }

@@ -46,9 +46,10 @@ type session struct {
 	templates map[int32]queries.ListTemplateFilesRow
 	groups    map[int32]cluster.Group
 	shared    *sharedobj.Tracker
-	// resolved is forgotten whenever a name may have come to mean something else.
-	resolved map[sqltext.Name]relation
-	settings settings
+	// resolved and functions are forgotten whenever a name may have come to mean something else.
+	resolved  map[sqltext.Name]relation
+	functions map[string]calls
+	settings  settings
 
 	// heldLocks is the transaction's locks, and earlierLocks those that a rehearsal took for earlier steps.
 	heldLocks, earlierLocks map[heldLock]bool
@@ -60,6 +61,8 @@ type session struct {
 	routers map[uint32]bool
 	// created holds the relations that the rehearsal made, which nobody else can see.
 	created map[uint32]bool
+	// scratch holds the names of the local tables that the script makes, whose rows are no loss.
+	scratch map[sqltext.Name]bool
 	// hooked holds the tables that get a trigger or a rule.
 	hooked map[int32]bool
 	// linked holds the bare names of new views that read routers.
@@ -69,8 +72,9 @@ type session struct {
 func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
 	s := &session{
 		cluster: c, conn: conn, q: conn.Q, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
-		groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
-		routers: map[uint32]bool{}, created: map[uint32]bool{}, hooked: map[int32]bool{}, linked: map[string]bool{},
+		functions: map[string]calls{}, groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
+		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
+		hooked: map[int32]bool{}, linked: map[string]bool{},
 	}
 	if err := s.reload(ctx); err != nil {
 		return nil, err

@@ -173,6 +173,7 @@ func (op *operation) share(ctx context.Context, tables cluster.Tables) error {
 	if err != nil || changes.Empty() {
 		return err
 	}
+	clear(op.functions)
 	op.onWorkers(slices.Concat(changes.Before, changes.After)...)
 	if op.out.reach = max(op.out.reach, lanes); op.out.place == OnCoordinator {
 		op.out.place = OnWorkers

@@ -44,6 +44,7 @@ func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
 		"ALTER TABLE local ADD b int; UPDATE local SET b = 1; CREATE INDEX ON local (b); GRANT ALL ON t TO app": "atomic[coordinator coordinator coordinator coordinator]",
 		"ALTER TABLE t ADD c int; UPDATE t SET c = (SELECT max(n) FROM u); DELETE FROM u":                       "atomic[shards] routed[routers routers] not_atomic",
 		"CREATE VIEW more AS SELECT * FROM seen; CREATE TABLE copy AS SELECT * FROM more":                       "routed[coordinator routers]",
+		"ALTER TABLE local RENAME TO y; DROP TABLE y":                                                           "atomic[coordinator coordinator] data_loss",
 		"UPDATE t SET v = pg_backend_pid()":                                                                     "routed[routers] not_atomic",
 		"SET work_mem = '1MB'; CREATE INDEX CONCURRENTLY ON t (n); RESET ALL":                                   "concurrent[coordinator shards coordinator]",
 		"ALTER TABLE t RENAME TO x; CREATE TABLE t (a int); ALTER TABLE t ADD b int; TRUNCATE x":                "atomic[shards coordinator coordinator shards] data_loss",
@@ -89,6 +90,9 @@ func TestHazardsAreAcceptedByNameOrAvoided(t *testing.T) {
 		l.compare(hazard.Safer)
 	}
 
+	// What a script makes itself is no loss.
+	l.Succeed("/changes", url.Values{"sql": {"CREATE TABLE a (x int); CREATE TABLE b AS TABLE a; COMMIT; DROP TABLE a, b"}, "accept": {change.HazardNotAtomic}})
+
 	// A plan does not run the block, so only the job can see the rewrite.
 	hidden := l.start("DO $$ BEGIN CREATE DOMAIN big AS bigint; END $$; ALTER TABLE t ALTER n TYPE big", "accept", change.HazardDataLoss)
 	wantTexts(t, "an unforeseen hazard", l.Await(hidden, jobs.Failed).Error, change.HazardRewrite, "Nothing was changed")
@@ -101,6 +105,7 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 	l.distribute(2, "far")
 	for _, refusal := range [][]string{
 		{"ALTER TABLE t ADD c nosuchtype", "rejected", `Line 1, column 21: type "nosuchtype" does not exist (42704)`},
+		{"ALTER TABLE t ADD c int;\nUPDATE t SET d = 1", "rejected", "Line 2, column 14"},
 		{"SELECT 1;\n  ALTER TABLE t ADD", "syntax", "Line 2, column 20"},
 		{"SELECT 1" + strings.Repeat("+1", 40_000), "too_deep"},
 		{" \n", "empty"},
@@ -180,11 +185,15 @@ func TestTooLittleCapacityIsRefusedUpFront(t *testing.T) {
 
 func TestDDLSentStraightToARouterIsStopped(t *testing.T) {
 	l := newLab(t, rig.Options{Superuser: true})
-	for _, sql := range []string{"ALTER TABLE t ADD c int", "CREATE INDEX ON t (n)", "ALTER TABLE t RENAME v TO w", "DROP TABLE u"} {
-		if err := l.Owner.Try(sql); err == nil || !strings.Contains(err.Error(), "distributed by Shardhelm") {
-			t.Errorf("%s: %v", sql, err)
+	stopped := func(statements ...string) {
+		for _, sql := range statements {
+			if err := l.Owner.Try(sql); err == nil || !strings.Contains(err.Error(), "distributed by Shardhelm") {
+				t.Errorf("%s: %v", sql, err)
+			}
 		}
 	}
+	stopped("ALTER TABLE t ADD c int", "CREATE INDEX ON t (n)", "ALTER TABLE t RENAME v TO w", "DROP TABLE u")
 	l.prepare("CREATE TABLE local (a int); COMMENT ON TABLE t IS 'free'; GRANT SELECT ON t TO app")
-	l.alike("ALTER TABLE t ADD c int; CREATE INDEX ON t (n); DROP TABLE u")
+	l.alike("ALTER TABLE t ALTER v TYPE int USING v::int; CREATE INDEX ON t (n); DROP TABLE u")
+	stopped("ALTER TABLE t DROP v")
 }

@@ -77,3 +77,8 @@ func MoveRoutes(from, to cluster.Table) []string {
 	}
 	return append(statements, DropRouteSchemas(from)...)
 }
+
+// EntrustRoutes lets a router's foreign partitions follow its owner, where DDL sent straight to it is fenced off.
+func EntrustRoutes(router sqltext.Name) string {
+	return "SELECT shardhelm.entrust_routes(" + router.Regclass() + ")"
+}

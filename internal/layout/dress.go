@@ -17,6 +17,7 @@ func Dress(staged sqltext.Name, def catalog.Table) []string {
 		// A table can be given only to a role that could have created it.
 		"GRANT CREATE ON SCHEMA " + sqltext.Ident(staged.Schema) + " TO " + owner,
 		"ALTER TABLE " + staged.String() + " OWNER TO " + owner,
+		EntrustRoutes(staged),
 	})
 }
 

@@ -2,6 +2,7 @@ package script
 
 import (
 	"slices"
+	"sort"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -213,7 +214,7 @@ func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
 	for _, node := range def.GetConstraints() {
 		constraint := node.GetConstraint()
 		clause := span{from: s.at(constraint.GetLocation())}
-		clause.to = starts[slices.Index(starts, clause.from)+1]
+		clause.to = starts[sort.SearchInts(starts, clause.from+1)]
 		// DEFERRABLE and its kin are clauses of their own, which belong to the one before.
 		if kind := constraint.GetContype(); kind < pg.ConstrType_CONSTR_ATTR_DEFERRABLE {
 			referring = kind == pg.ConstrType_CONSTR_FOREIGN

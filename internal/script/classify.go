@@ -43,7 +43,7 @@ func (s *source) classify(tree *pg.RawStmt) Statement {
 		switch node := node.(type) {
 		case *pg.Constraint:
 			if node.GetPktable() != nil {
-				st.References = appendNew(st.References, relationName(node.GetPktable()))
+				st.References = append(st.References, relationName(node.GetPktable()))
 			}
 		case *pg.RangeVar:
 			if node.GetRelpersistence() == "t" {
@@ -54,6 +54,7 @@ func (s *source) classify(tree *pg.RawStmt) Statement {
 		}
 		return true
 	})
+	st.Relations, st.Targets = distinct(st.Relations), distinct(st.Targets)
 	st.Confined = confined(node) && !st.Cascade
 	return st
 }
@@ -105,9 +106,11 @@ func (st *Statement) queryCommand(node proto.Message) Command {
 	case *pg.InsertStmt, *pg.UpdateStmt, *pg.DeleteStmt:
 		query.Write = newWrite(node)
 	case *pg.SelectStmt:
-		query.Defines = node.GetIntoClause() != nil
+		if into := node.GetIntoClause(); into != nil {
+			query.Creates = st.target(into.GetRel())
+		}
 	case *pg.CreateTableAsStmt:
-		query.Defines = true
+		query.Creates = st.target(node.GetInto().GetRel())
 	case *pg.CopyStmt:
 		if node.GetFilename() == "" {
 			return clientCopy
@@ -122,7 +125,7 @@ func (st *Statement) queryCommand(node proto.Message) Command {
 		return nil
 	}
 	for _, write := range collect[writeTree](node) {
-		query.Written = appendNew(query.Written, relationName(write.GetRelation()))
+		query.Written = append(query.Written, relationName(write.GetRelation()))
 	}
 	return query
 }
@@ -183,7 +186,7 @@ func (st *Statement) target(relation *pg.RangeVar) sqltext.Name {
 }
 
 func (st *Statement) namedTarget(name sqltext.Name) sqltext.Name {
-	st.Targets, st.Relations = appendNew(st.Targets, name), appendNew(st.Relations, name)
+	st.Targets, st.Relations = append(st.Targets, name), append(st.Relations, name)
 	return name
 }
 

@@ -190,8 +190,8 @@ type Query struct {
 	command
 	// Written holds the tables that it writes, other than through functions and triggers.
 	Written []sqltext.Name
-	// Defines says that it also creates a relation.
-	Defines bool
+	// Creates is the relation that it fills with its result, if any.
+	Creates sqltext.Name
 	// Write is set for a plain INSERT, UPDATE or DELETE.
 	Write *Write
 }

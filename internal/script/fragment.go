@@ -49,14 +49,14 @@ func (s *source) fragment(sp span, tree proto.Message) Fragment {
 	walk(tree, func(node proto.Message) bool {
 		switch node := node.(type) {
 		case *pg.RangeVar:
-			f.Relations = appendNew(f.Relations, relationName(node))
+			f.Relations = append(f.Relations, relationName(node))
 			f.holes = append(f.holes, hole{s.dotted(s.at(node.GetLocation())), relationName(node)})
 		case *pg.DefElem:
 			if node.GetDefname() == "sequence_name" {
 				f.holes = append(f.holes, hole{s.dotted(s.at(node.GetLocation()) + 2), nameOf(objectParts(node.GetArg()))})
 			}
 		case *pg.TypeName:
-			f.Types = appendNew(f.Types, nameOf(words(node.GetNames())))
+			f.Types = append(f.Types, nameOf(words(node.GetNames())))
 		case *pg.ColumnRef:
 			f.UsesCTID = f.UsesCTID || nameOf(words(node.GetFields())).Name == "ctid"
 		case *pg.SQLValueFunction:
@@ -66,10 +66,11 @@ func (s *source) fragment(sp span, tree proto.Message) Fragment {
 				f.addConstant(node.GetLocation())
 				return false
 			}
-			f.Functions = appendNew(f.Functions, nameOf(words(node.GetFuncname())))
+			f.Functions = append(f.Functions, nameOf(words(node.GetFuncname())))
 		}
 		return true
 	})
+	f.Relations, f.Functions, f.Types, f.Constants = distinct(f.Relations), distinct(f.Functions), distinct(f.Types), distinct(f.Constants)
 	slices.SortFunc(f.holes, func(a, b hole) int { return cmp.Compare(a.span.from, b.span.from) })
 	return f
 }
@@ -85,15 +86,21 @@ func (f *Fragment) addConstant(location int32) {
 	if f.src.word(sp.to) == "(" {
 		sp.to = f.src.skip(sp.to)
 	}
-	f.Constants = appendNew(f.Constants, f.src.slice(sp))
+	f.Constants = append(f.Constants, f.src.slice(sp))
 	f.holes = append(f.holes, hole{span: sp})
 }
 
-func appendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
+// distinct keeps the first of each item.
+func distinct[T comparable](list []T) []T {
+	if len(list) < 2 {
 		return list
 	}
-	return append(list, item)
+	seen := map[T]bool{}
+	return slices.DeleteFunc(slices.Clone(list), func(item T) bool {
+		repeated := seen[item]
+		seen[item] = true
+		return repeated
+	})
 }
 
 // Empty reports whether there is no such fragment.
@@ -104,6 +111,9 @@ func (f Fragment) String() string { return f.src.slice(f.span) }
 
 // Start returns where the fragment starts.
 func (f Fragment) Start() Position { return f.src.position(int(f.src.tokens[f.span.from].start)) }
+
+// Line returns the line on which the fragment starts.
+func (f Fragment) Line() int { return f.src.line(int(f.src.tokens[f.span.from].start)) }
 
 // Substitution says what Render replaces. Its zero value replaces nothing.
 type Substitution struct {

@@ -102,8 +102,10 @@ func byteOffset(text string, position int) int {
 	return len(text)
 }
 
+func (s *source) line(offset int) int { return sort.SearchInts(s.lines, offset+1) }
+
 func (s *source) position(offset int) Position {
-	line := sort.SearchInts(s.lines, offset+1)
+	line := s.line(offset)
 	return Position{Line: line, Column: 1 + utf8.RuneCountInString(s.text[s.lines[line-1]:offset])}
 }
 

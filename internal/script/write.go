@@ -113,6 +113,9 @@ func plain(tree proto.Message) bool {
 	return ok
 }
 
+// maxMembers bounds the work of a proof.
+const maxMembers = 64
+
 // scope is the tables of one query.
 type scope struct {
 	keyOf   KeyOf
@@ -162,6 +165,9 @@ func (s *scope) addAll(items []*pg.Node) bool {
 }
 
 func (s *scope) add(item *pg.Node) bool {
+	if len(s.members) == maxMembers {
+		return false
+	}
 	switch item := unwrap(item).(type) {
 	case *pg.RangeVar:
 		s.members = append(s.members, &member{alias: visibleName(item), key: s.keyOf(relationName(item))})

@@ -181,3 +181,23 @@ BEGIN
     RETURN used;
 END $$;
 -- +goose StatementEnd
+
+-- Gives a router's foreign partitions to its owner where the fence stands, so that
+-- the owner's DDL gets as far as the fence's message. Elsewhere, not owning them stops it.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.entrust_routes(router regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner regrole := (SELECT relowner FROM pg_class WHERE oid = router);
+    route regclass;
+BEGIN
+    IF current_setting('is_superuser') = 'on' THEN
+        FOR route IN
+            SELECT t.relid FROM pg_partition_tree(router) t JOIN pg_class c ON c.oid = t.relid
+            WHERE starts_with(c.relnamespace::regnamespace::text, 'shardhelm_route') AND c.relowner <> owner
+        LOOP
+            EXECUTE format('ALTER TABLE %s OWNER TO %s', route, owner);
+        END LOOP;
+    END IF;
+END $$;
+-- +goose StatementEnd
