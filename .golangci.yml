@@ -83,7 +83,7 @@ linters:
             - github.com/shardhelm/shardhelm/internal/verdict
         engines:
           list-mode: lax
-          files: ["**/internal/{preflight,readiness,sharedobj,fanout,twophase,lockwait,mover,cutover}/*.go", "!$test"]
+          files: ["**/internal/{preflight,readiness,sharedobj,fanout,twophase,lockwait,mover,cutover,routing,shardset}/*.go", "!$test"]
           deny:
             - { pkg: github.com/shardhelm/shardhelm/internal/change, desc: an engine knows no kind of job }
             - { pkg: github.com/shardhelm/shardhelm/internal/distribute, desc: an engine knows no kind of job }
