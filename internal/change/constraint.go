@@ -115,9 +115,10 @@ func (n newIndex) check(first string) error {
 		n.index.Body = strings.Replace(n.index.Body, "(", widened, 1)
 		fix, columns = layout.CreateIndex(table.Name, n.index), n.index.Body
 	}
+	_, columns, _ = strings.Cut(columns, "(")
 	return verdict.Problemf("unique_without_key",
-		"each shard of %s sees only its own rows, so %s must include the key %s to be enforced, as in %s.",
-		table.Name, sqltext.Ident(n.index.Name), key, columns[strings.Index(columns, "("):],
+		"each shard of %s sees only its own rows, so %s must include the key %s to be enforced, as in (%s.",
+		table.Name, sqltext.Ident(n.index.Name), key, columns,
 	).WithFix(first + lines(fix)).Err()
 }
 

@@ -39,6 +39,9 @@ func (s *source) classify(tree *pg.RawStmt) Statement {
 		st.Command = st.definitionCommand(node)
 		st.Objects = append(st.Objects, alteredObjects(node)...)
 	}
+	if query, ok := st.Command.(Query); ok && query.Creates.Name == "" {
+		return st // a file of data is nearly all such statements, and they hold nothing more to find
+	}
 	walk(node, func(node proto.Message) bool {
 		switch node := node.(type) {
 		case *pg.Constraint:

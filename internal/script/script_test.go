@@ -100,6 +100,7 @@ func TestBadFilesAreRefusedWithTheirPlace(t *testing.T) {
 		{"SELECT 1;\n\\i other.sql", "psql_command", Position{2, 1}},
 		{"COPY t (a) FROM stdin;\n1\tit's\n\\.\n", "copy_stdin", Position{1, 1}},
 		{"-- +goose ENVSUB ON\nSELECT '${A}'", "unsupported", Position{1, 1}},
+		{strings.Repeat(";", maxTokens+1), "too_long", Position{}},
 		{strings.Repeat(" ", MaxBytes+1), CodeTooLarge, Position{}},
 	}
 	for _, test := range tests {

@@ -16,6 +16,8 @@ const (
 	codeSyntax = "syntax"
 	// longestMessage keeps an unclosed quote from bringing the rest of the file into its error.
 	longestMessage = 200
+	// maxTokens bounds the memory of a tree, which takes some hundred bytes for each token.
+	maxTokens = 3_000_000
 )
 
 // source is a text and its tokens, comments left out.
@@ -52,6 +54,9 @@ func scan(text string) (*source, error) {
 		return nil, s.syntaxError(err)
 	}
 	all := scanned.GetTokens()
+	if len(all) > maxTokens {
+		return nil, &Error{Code: "too_long", Message: "The script has more than 3 million words, numbers and signs. Split it, and load bulk data with psql."}
+	}
 	s.tokens = make([]token, 0, len(all))
 	for i, t := range all {
 		if t.GetToken() == pg.Token_SQL_COMMENT || t.GetToken() == pg.Token_C_COMMENT {
