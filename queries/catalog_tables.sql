@@ -124,7 +124,8 @@ WHERE g.tgrelid = @oid::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pr
 ORDER BY g.tgname;
 
 -- name: ListGrants :many
-SELECT coalesce(r.rolname, '')::text AS grantee, g.privilege::text AS privilege,
+-- In the order in which they were given, which is the one that pg_dump prints.
+SELECT coalesce(pg_get_userbyid(nullif(g.grantee, 0)), '')::text AS grantee, g.privilege::text AS privilege,
        g.grantable::boolean AS grantable, g.column_name::text AS column_name
 FROM (
     SELECT (aclexplode(c.relacl)).grantee AS grantee, (aclexplode(c.relacl)).privilege_type AS privilege,
@@ -133,8 +134,7 @@ FROM (
     UNION ALL
     SELECT (aclexplode(a.attacl)).grantee, (aclexplode(a.attacl)).privilege_type, (aclexplode(a.attacl)).is_grantable, a.attname
     FROM pg_catalog.pg_attribute a WHERE a.attrelid = @oid::oid AND NOT a.attisdropped
-) g LEFT JOIN pg_catalog.pg_roles r ON r.oid = g.grantee
-ORDER BY 4, 1, 2;
+) g;
 
 -- name: ListOwnedSequences :many
 SELECT c.oid::oid AS oid, n.nspname::text AS schema, c.relname::text AS name, a.attname::text AS column_name,

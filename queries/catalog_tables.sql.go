@@ -520,7 +520,7 @@ func (q *Queries) ListDependents(ctx context.Context, oid uint32) ([]ListDepende
 }
 
 const listGrants = `-- name: ListGrants :many
-SELECT coalesce(r.rolname, '')::text AS grantee, g.privilege::text AS privilege,
+SELECT coalesce(pg_get_userbyid(nullif(g.grantee, 0)), '')::text AS grantee, g.privilege::text AS privilege,
        g.grantable::boolean AS grantable, g.column_name::text AS column_name
 FROM (
     SELECT (aclexplode(c.relacl)).grantee AS grantee, (aclexplode(c.relacl)).privilege_type AS privilege,
@@ -529,8 +529,7 @@ FROM (
     UNION ALL
     SELECT (aclexplode(a.attacl)).grantee, (aclexplode(a.attacl)).privilege_type, (aclexplode(a.attacl)).is_grantable, a.attname
     FROM pg_catalog.pg_attribute a WHERE a.attrelid = $1::oid AND NOT a.attisdropped
-) g LEFT JOIN pg_catalog.pg_roles r ON r.oid = g.grantee
-ORDER BY 4, 1, 2
+) g
 `
 
 type ListGrantsRow struct {
@@ -540,6 +539,7 @@ type ListGrantsRow struct {
 	ColumnName string
 }
 
+// In the order in which they were given, which is the one that pg_dump prints.
 func (q *Queries) ListGrants(ctx context.Context, oid uint32) ([]ListGrantsRow, error) {
 	rows, err := q.db.Query(ctx, listGrants, oid)
 	if err != nil {

@@ -25,3 +25,39 @@ SELECT clock_timestamp()::timestamptz;
 
 -- name: ListTablesWithTrigger :many
 SELECT (tgrelid::regclass::text)::text FROM pg_catalog.pg_trigger WHERE tgname = @name::text ORDER BY 1;
+
+-- name: ListViewsOnKeys :many
+-- Views that group by a table's key, and so keep it from being dropped.
+SELECT DISTINCT w.ev_class::oid AS oid FROM pg_catalog.pg_constraint k
+JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_constraint'::regclass AND d.refobjid = k.oid AND d.classid = 'pg_rewrite'::regclass
+JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid
+WHERE k.conrelid = @oid::oid ORDER BY 1;
+
+-- name: FindOtherColumns :many
+-- Those of the tables that are missing, or whose columns are not the given ones. It takes no lock.
+SELECT (@tables::text[])[i]::text AS name FROM generate_subscripts(@tables::text[], 1) AS i
+WHERE (@columns::text[])[i] IS DISTINCT FROM (
+    SELECT string_agg(a.attname || ' ' || format_type(a.atttypid, a.atttypmod), ', ' ORDER BY a.attname::text COLLATE "C")
+    FROM pg_catalog.pg_attribute a WHERE a.attrelid = to_regclass((@tables::text[])[i]) AND a.attnum > 0 AND NOT a.attisdropped);
+
+-- name: CurrentTransaction :one
+SELECT pg_current_xact_id()::xid::text;
+
+-- name: ListOlderSnapshots :many
+-- The application's sessions whose snapshot may not see a transaction.
+SELECT a.pid::integer AS pid, coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
+       coalesce(a.state, '')::text AS state, coalesce(a.query, '')::text AS query,
+       coalesce(extract(epoch FROM clock_timestamp() - a.xact_start), 0)::float8 AS seconds
+FROM pg_catalog.pg_stat_activity a
+WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND age(a.backend_xmin) >= age((@xid::text)::xid)
+  AND (starts_with(a.application_name, 'shardhelm link') OR NOT starts_with(a.application_name, 'shardhelm'))
+ORDER BY a.xact_start LIMIT 20;
+
+-- name: ListTemplateKeys :many
+-- The foreign keys between templates, by the numbers of their tables.
+WITH templates AS (
+    SELECT t.id, to_regclass(format('shardhelm_template_%s.%I', t.schema_id, t.name)) AS oid FROM shardhelm.tables t
+)
+SELECT k.conname::text AS name, own.id::integer AS table_id, other.id::integer AS referenced_id
+FROM pg_catalog.pg_constraint k JOIN templates own ON own.oid = k.conrelid JOIN templates other ON other.oid = k.confrelid
+WHERE k.contype = 'f' AND k.conparentid = 0 ORDER BY 2, 1;

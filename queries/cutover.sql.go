@@ -48,6 +48,97 @@ func (q *Queries) CountSessions(ctx context.Context, role string) (int64, error)
 	return count, err
 }
 
+const currentTransaction = `-- name: CurrentTransaction :one
+SELECT pg_current_xact_id()::xid::text
+`
+
+func (q *Queries) CurrentTransaction(ctx context.Context) (string, error) {
+	row := q.db.QueryRow(ctx, currentTransaction)
+	var column_1 string
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const findOtherColumns = `-- name: FindOtherColumns :many
+SELECT ($1::text[])[i]::text AS name FROM generate_subscripts($1::text[], 1) AS i
+WHERE ($2::text[])[i] IS DISTINCT FROM (
+    SELECT string_agg(a.attname || ' ' || format_type(a.atttypid, a.atttypmod), ', ' ORDER BY a.attname::text COLLATE "C")
+    FROM pg_catalog.pg_attribute a WHERE a.attrelid = to_regclass(($1::text[])[i]) AND a.attnum > 0 AND NOT a.attisdropped)
+`
+
+type FindOtherColumnsParams struct {
+	Tables  []string
+	Columns []string
+}
+
+// Those of the tables that are missing, or whose columns are not the given ones. It takes no lock.
+func (q *Queries) FindOtherColumns(ctx context.Context, arg FindOtherColumnsParams) ([]string, error) {
+	rows, err := q.db.Query(ctx, findOtherColumns, arg.Tables, arg.Columns)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var name string
+		if err := rows.Scan(&name); err != nil {
+			return nil, err
+		}
+		items = append(items, name)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listOlderSnapshots = `-- name: ListOlderSnapshots :many
+SELECT a.pid::integer AS pid, coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
+       coalesce(a.state, '')::text AS state, coalesce(a.query, '')::text AS query,
+       coalesce(extract(epoch FROM clock_timestamp() - a.xact_start), 0)::float8 AS seconds
+FROM pg_catalog.pg_stat_activity a
+WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND age(a.backend_xmin) >= age(($1::text)::xid)
+  AND (starts_with(a.application_name, 'shardhelm link') OR NOT starts_with(a.application_name, 'shardhelm'))
+ORDER BY a.xact_start LIMIT 20
+`
+
+type ListOlderSnapshotsRow struct {
+	PID         int32
+	Role        string
+	Application string
+	State       string
+	Query       string
+	Seconds     float64
+}
+
+// The application's sessions whose snapshot may not see a transaction.
+func (q *Queries) ListOlderSnapshots(ctx context.Context, xid string) ([]ListOlderSnapshotsRow, error) {
+	rows, err := q.db.Query(ctx, listOlderSnapshots, xid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListOlderSnapshotsRow
+	for rows.Next() {
+		var i ListOlderSnapshotsRow
+		if err := rows.Scan(
+			&i.PID,
+			&i.Role,
+			&i.Application,
+			&i.State,
+			&i.Query,
+			&i.Seconds,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listTablesWithTrigger = `-- name: ListTablesWithTrigger :many
 SELECT (tgrelid::regclass::text)::text FROM pg_catalog.pg_trigger WHERE tgname = $1::text ORDER BY 1
 `
@@ -65,6 +156,70 @@ func (q *Queries) ListTablesWithTrigger(ctx context.Context, name string) ([]str
 			return nil, err
 		}
 		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listTemplateKeys = `-- name: ListTemplateKeys :many
+WITH templates AS (
+    SELECT t.id, to_regclass(format('shardhelm_template_%s.%I', t.schema_id, t.name)) AS oid FROM shardhelm.tables t
+)
+SELECT k.conname::text AS name, own.id::integer AS table_id, other.id::integer AS referenced_id
+FROM pg_catalog.pg_constraint k JOIN templates own ON own.oid = k.conrelid JOIN templates other ON other.oid = k.confrelid
+WHERE k.contype = 'f' AND k.conparentid = 0 ORDER BY 2, 1
+`
+
+type ListTemplateKeysRow struct {
+	Name         string
+	TableID      int32
+	ReferencedID int32
+}
+
+// The foreign keys between templates, by the numbers of their tables.
+func (q *Queries) ListTemplateKeys(ctx context.Context) ([]ListTemplateKeysRow, error) {
+	rows, err := q.db.Query(ctx, listTemplateKeys)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListTemplateKeysRow
+	for rows.Next() {
+		var i ListTemplateKeysRow
+		if err := rows.Scan(&i.Name, &i.TableID, &i.ReferencedID); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listViewsOnKeys = `-- name: ListViewsOnKeys :many
+SELECT DISTINCT w.ev_class::oid AS oid FROM pg_catalog.pg_constraint k
+JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_constraint'::regclass AND d.refobjid = k.oid AND d.classid = 'pg_rewrite'::regclass
+JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid
+WHERE k.conrelid = $1::oid ORDER BY 1
+`
+
+// Views that group by a table's key, and so keep it from being dropped.
+func (q *Queries) ListViewsOnKeys(ctx context.Context, oid uint32) ([]uint32, error) {
+	rows, err := q.db.Query(ctx, listViewsOnKeys, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []uint32
+	for rows.Next() {
+		var oid uint32
+		if err := rows.Scan(&oid); err != nil {
+			return nil, err
+		}
+		items = append(items, oid)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

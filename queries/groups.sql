@@ -25,3 +25,6 @@ SELECT FROM shardhelm.groups WHERE id = $1 FOR UPDATE;
 -- name: DeleteGroupIfEmpty :exec
 DELETE FROM shardhelm.groups g
 WHERE g.id = $1 AND NOT EXISTS (SELECT FROM shardhelm.tables t WHERE t.group_id = g.id);
+
+-- name: MovePlacement :exec
+UPDATE shardhelm.placements SET worker_id = $3 WHERE group_id = $1 AND shard_index = $2;

@@ -116,3 +116,18 @@ func (q *Queries) LockGroup(ctx context.Context, id int32) error {
 	_, err := q.db.Exec(ctx, lockGroup, id)
 	return err
 }
+
+const movePlacement = `-- name: MovePlacement :exec
+UPDATE shardhelm.placements SET worker_id = $3 WHERE group_id = $1 AND shard_index = $2
+`
+
+type MovePlacementParams struct {
+	GroupID    int32
+	ShardIndex int32
+	WorkerID   int32
+}
+
+func (q *Queries) MovePlacement(ctx context.Context, arg MovePlacementParams) error {
+	_, err := q.db.Exec(ctx, movePlacement, arg.GroupID, arg.ShardIndex, arg.WorkerID)
+	return err
+}

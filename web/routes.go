@@ -64,6 +64,16 @@ func privateRoutes(c *handlers.Console) []route {
 		post("/distributions/plan", c.PlanDistribution),
 		post("/references", c.StartReference),
 
+		get("/moves/new", c.NewMove),
+		post("/moves", c.StartMove),
+		post("/moves/plan", c.PlanMove),
+		get("/rebalances/new", c.NewRebalance),
+		post("/rebalances", c.StartRebalance),
+		post("/rebalances/plan", c.PlanRebalance),
+		get("/undistributions/new", c.NewUndistribution),
+		post("/undistributions", c.StartUndistribution),
+		post("/undistributions/plan", c.PlanUndistribution),
+
 		get("/nodes", c.Nodes),
 		post("/nodes", c.AddNode),
 		post("/nodes/{name}/routing", c.SwitchRouting),

@@ -14,6 +14,12 @@ type View struct {
 	Name sqltext.Name
 }
 
+// ReadView reads a view.
+func ReadView(ctx context.Context, q *queries.Queries, oid uint32) (View, error) {
+	row, err := q.DescribeView(ctx, oid)
+	return View{DescribeViewRow: row, OID: oid, Name: sqltext.Name{Schema: row.Schema, Name: row.Name}}, err
+}
+
 // Reference is a foreign key of another table.
 type Reference struct {
 	TableOID   uint32
@@ -45,11 +51,11 @@ func ReadDependents(ctx context.Context, q *queries.Queries, oid uint32) (Depend
 	for _, row := range rows {
 		switch {
 		case row.Catalog == "pg_rewrite" && row.Kind == PlainView && row.OnTable:
-			view, err := q.DescribeView(ctx, row.OID)
+			view, err := ReadView(ctx, q, row.OID)
 			if err != nil {
 				return Dependents{}, err
 			}
-			d.Views = append(d.Views, View{DescribeViewRow: view, OID: row.OID, Name: sqltext.Name{Schema: view.Schema, Name: view.Name}})
+			d.Views = append(d.Views, view)
 		case row.Catalog == "pg_constraint" && row.Kind == ForeignKey:
 			d.References = append(d.References, Reference{TableOID: row.OID, Constraint: row.ConstraintName})
 		default:

@@ -65,6 +65,15 @@ func (n Node) Address() string {
 	return net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
 }
 
+// Role returns the role as which the console signs in.
+func (n Node) Role() string {
+	config, err := n.config()
+	if err != nil {
+		return ""
+	}
+	return config.User
+}
+
 // Migrate creates or migrates the node's metadata.
 func (n Node) Migrate(ctx context.Context) error {
 	config, err := n.config()

@@ -33,7 +33,7 @@ type Plan struct {
 	Locks  lockwait.Policy
 	// Mover is nil if there is nothing to drain.
 	Mover *mover.Mover
-	// Targets are the workers with guarded shards; Others the rest that take part.
+	// Targets are the nodes with guarded tables; Others the rest that take part.
 	Targets, Others []cluster.NodeID
 	// Ready, if set, runs before each attempt, while no lock is held.
 	Ready func(context.Context) error
@@ -95,7 +95,7 @@ func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
 			return err
 		}
 		fault.At(ctx, fault.AfterDrain)
-		if err := txn.Run(ctx, p.arm(), true); err != nil {
+		if err := p.arm(ctx, txn); err != nil {
 			return err
 		}
 		return p.Switch(ctx, txn)
@@ -139,7 +139,7 @@ func (p Plan) drain(ctx context.Context) error {
 }
 
 // arm makes the guards admit every snapshot that sees this commit.
-func (p Plan) arm() []fanout.Unit {
+func (p Plan) arm(ctx context.Context, txn *fanout.Txn) error {
 	var units []fanout.Unit
 	if p.Mover != nil {
 		units = p.Mover.Handover()
@@ -147,7 +147,19 @@ func (p Plan) arm() []fanout.Unit {
 	for _, id := range p.Targets {
 		units = append(units, fanout.Plain(id, "INSERT INTO shardhelm.markers VALUES ("+sqltext.Literal(p.Marker)+")"))
 	}
-	return units
+	var remote []fanout.Unit
+	for _, unit := range units {
+		if unit.Node != cluster.CoordinatorID {
+			remote = append(remote, unit)
+			continue
+		}
+		for _, statement := range unit.Statements {
+			if err := txn.Coordinator.Run(ctx, statement.SQL); err != nil {
+				return err
+			}
+		}
+	}
+	return txn.Run(ctx, remote, true)
 }
 
 func (p Plan) follow() {

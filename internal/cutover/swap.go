@@ -89,7 +89,7 @@ func Replaced(t cluster.Table, name string, oid uint32) sqltext.Name {
 // surveyed ones, other than reference tables. Those are renamed and made read-only.
 func (s *Survey) PrepareSwap(ctx context.Context, q *queries.Queries, staged layout.Namer, reason string) ([]string, error) {
 	live := s.Live.Sharded()
-	statements := live.Down(dropForeignKeys)
+	statements := live.Down(func(m layout.Member) []string { return layout.DropForeignKeys(m.Name, m.Def) })
 	for _, m := range live {
 		statements = append(statements, layout.ReadOnly(m.Name, reason)...)
 		statements = append(statements, stepAside(m)...)
@@ -122,16 +122,6 @@ func privileges(def catalog.Table) layout.Privileges {
 	// A link's grant was for the time of the job.
 	grants := slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool { return strings.HasPrefix(g.Grantee, cluster.LinkRolePrefix) })
 	return layout.Privileges{Explicit: def.HasGrants, Grants: grants}
-}
-
-func dropForeignKeys(m layout.Member) []string {
-	var statements []string
-	for _, key := range m.Def.ForeignKeys() {
-		if !key.Inherited {
-			statements = append(statements, "ALTER TABLE "+m.Name.String()+" DROP CONSTRAINT "+sqltext.Ident(key.Name))
-		}
-	}
-	return statements
 }
 
 // stepAside frees the names that a table's successor brings along. The table

@@ -23,9 +23,13 @@ type Service struct {
 
 // New registers the kinds of job.
 func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
+	s := &Service{cluster: c, runner: runner}
 	runner.Register(jobs.Kind{Name: readiness.Kind, Open: openDistribution, Pausable: true})
+	runner.Register(jobs.Kind{Name: MoveKind, Open: openMove, Pausable: true})
+	runner.Register(jobs.Kind{Name: RebalanceKind, Open: openRebalance, Pausable: true})
+	runner.Register(jobs.Kind{Name: UndistributeKind, Open: s.openUndistribution, Pausable: true})
 	runner.Register(jobs.Kind{Name: dropOldKind, Open: openDropOld})
-	return &Service{cluster: c, runner: runner}
+	return s
 }
 
 // Care says how a job spares the application.

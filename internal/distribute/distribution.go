@@ -132,10 +132,7 @@ func (d *distribution) publish(ctx context.Context) (err error) {
 	if d.saved.Empty || d.saved.Publication != "" {
 		return nil
 	}
-	if err := d.mover.Publish(ctx, d.request.patient()); err != nil {
-		return err
-	}
-	if d.saved.Publication, err = d.mover.Version(ctx); err != nil {
+	if d.saved.Publication, err = d.mover.Publish(ctx, d.request.patient()); err != nil {
 		return err
 	}
 	return jobs.Save(ctx, d.run, d.saved)

@@ -96,7 +96,10 @@ func (s *supply) copyReferences(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		s.checkRoom,
 		func(ctx context.Context) error { return s.copies.Create(ctx) },
-		func(ctx context.Context) error { return s.mover.Publish(ctx, lockwait.Default) },
+		func(ctx context.Context) error {
+			_, err := s.mover.Publish(ctx, lockwait.Default)
+			return err
+		},
 		s.mover.Copy,
 		func(ctx context.Context) error { return s.copies.Complete(ctx, s.room) },
 		s.mover.Verify,

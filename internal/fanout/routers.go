@@ -72,7 +72,10 @@ func (p *PerNode) Put(conn *cluster.Conn, statements []string) {
 	p.statements[conn.Node.ID] = statements
 }
 
+// Get returns what was kept for a lane's node.
+func (p *PerNode) Get(conn *cluster.Conn) []string { return p.statements[conn.Node.ID] }
+
 // Run is work for OnRouters that runs what was kept.
 func (p *PerNode) Run(ctx context.Context, conn *cluster.Conn) error {
-	return conn.Run(ctx, p.statements[conn.Node.ID]...)
+	return conn.Run(ctx, p.Get(conn)...)
 }

@@ -22,6 +22,9 @@ type Family []Member
 // Namer names one of the forms that a table has: its template, its router, one of its shards.
 type Namer func(cluster.Table) sqltext.Name
 
+// OwnName is the namer of what the application sees.
+func OwnName(t cluster.Table) sqltext.Name { return t.Name }
+
 // ShardAt returns the namer of the shards with one index.
 func ShardAt(index int) Namer {
 	return func(t cluster.Table) sqltext.Name { return Shard(t, index) }

@@ -61,3 +61,10 @@ func Guard(shard sqltext.Name, marker string) string {
 func GuardNow(shard sqltext.Name) string {
 	return "SELECT shardhelm.guard_now(" + shard.Regclass() + ")"
 }
+
+// GuardByIndex guards an application's own table, on which a policy would stop
+// COPY FROM and miss the owner. The index holds no row. A session evaluates its
+// predicate when it first uses the table, and only that use can have too old a snapshot.
+func GuardByIndex(table sqltext.Name, index, marker string) string {
+	return "CREATE INDEX " + sqltext.Ident(index) + " ON " + table.String() + " ((true)) WHERE NOT shardhelm.fresh(" + sqltext.Literal(marker) + ")"
+}

@@ -15,10 +15,13 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Publish makes the sources log their changes in a form that can be replayed.
-func (m *Mover) Publish(ctx context.Context, policy lockwait.Policy) error {
+// Publish makes the sources log their changes in a form that can be replayed. It returns a version for CheckVersion.
+func (m *Mover) Publish(ctx context.Context, policy lockwait.Policy) (string, error) {
 	m.run.Say("Publishing changes.")
-	return m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.publish(ctx, policy) })
+	if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.publish(ctx, policy) }); err != nil {
+		return "", err
+	}
+	return m.version(ctx)
 }
 
 func (s *stream) publish(ctx context.Context, policy lockwait.Policy) error {
@@ -34,9 +37,8 @@ func (s *stream) publish(ctx context.Context, policy lockwait.Policy) error {
 	// The identity goes first: updates of a published table that has none fail.
 	var statements, tables []string
 	for _, src := range s.sources {
-		if NeedsWholeRows(src.Def, src.splits()) {
-			statements = append(statements, "SELECT shardhelm.log_whole_rows("+sqltext.Literal(s.name)+", "+src.name().Regclass()+")")
-		}
+		statements = append(statements, fmt.Sprintf("SELECT shardhelm.log_whole_rows(%s, %s, %t)",
+			sqltext.Literal(s.name), src.name().Regclass(), NeedsWholeRows(src.Def, src.splits())))
 		tables = append(tables, "ONLY "+src.name().String())
 	}
 	create := "CREATE PUBLICATION " + s.name + " FOR TABLE " + strings.Join(tables, ", ")
@@ -51,8 +53,7 @@ func (s *stream) publicationVersion(ctx context.Context) (string, error) {
 	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (string, error) { return q.PublicationVersion(ctx, s.name) })
 }
 
-// Version changes if anyone alters the publications, after which changes may have been missed.
-func (m *Mover) Version(ctx context.Context) (string, error) {
+func (m *Mover) version(ctx context.Context) (string, error) {
 	versions := make([]string, len(m.streams))
 	for i, s := range m.streams {
 		var err error
@@ -64,9 +65,9 @@ func (m *Mover) Version(ctx context.Context) (string, error) {
 	return hex.EncodeToString(sum[:]), nil
 }
 
-// CheckVersion returns an error if Version no longer returns what it once did.
+// CheckVersion returns an error if anyone has altered the publications since Publish.
 func (m *Mover) CheckVersion(ctx context.Context, former string) error {
-	version, err := m.Version(ctx)
+	version, err := m.version(ctx)
 	if err == nil && version != former {
 		return errors.New("the job's publication was altered, so changes may have been missed")
 	}

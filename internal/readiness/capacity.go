@@ -3,13 +3,9 @@ package readiness
 import (
 	"context"
 
-	"github.com/jackc/pgerrcode"
-
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/preflight"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 const (
@@ -32,9 +28,7 @@ func (s *survey) measureCapacity(ctx context.Context) error {
 	s.report.Room = preflight.Measure(ctx, s.cluster, needs)
 	s.report.Capacity = append(s.report.Capacity, s.report.Room.Checks...)
 	s.refuse(s.report.Room.Problems...)
-	if room, measured := s.report.Room.Headroom[cluster.CoordinatorID]; measured && needs[0].Slots > 0 && room.UsedSenders < room.MaxSenders {
-		s.probeReplication(ctx)
-	}
+	s.refuse(s.report.Room.ProbeReplication(ctx, needs[0])...)
 	return ctx.Err()
 }
 
@@ -72,18 +66,4 @@ func (s *survey) workerNeed(worker cluster.Node, shards int) preflight.Need {
 		}
 	}
 	return need
-}
-
-// probeReplication opens a replication connection: on a managed service, a role's flags do not tell whether it may.
-func (s *survey) probeReplication(ctx context.Context) {
-	conn, err := s.cluster.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm readiness", Replication: true})
-	switch role := sqltext.Ident(s.server.Role); {
-	case err == nil:
-		conn.Release(ctx)
-	case cluster.HasCode(err, pgerrcode.InsufficientPrivilege):
-		s.refuse(verdict.Problemf("replication_right", "Role %s may not stream changes from the coordinator. "+
-			"On a managed service, grant it the service's replication role instead.", role).WithAdminFix("ALTER ROLE " + role + " REPLICATION;"))
-	default:
-		s.refuse(verdict.Problemf("replication_connection", "A replication connection fails, perhaps at a connection pooler: %s.", cluster.Describe(err)))
-	}
 }

@@ -58,8 +58,6 @@ func adaptAll(family layout.Family) layout.Family {
 	return adapted
 }
 
-func ownName(t cluster.Table) sqltext.Name { return t.Name }
-
 // openSchema gives a worker one of the application's schemas, if it lacks it.
 func openSchema(schema string) string {
 	name := sqltext.Ident(schema)

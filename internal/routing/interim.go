@@ -48,7 +48,7 @@ func (u *Update) Forward(ctx context.Context, conn *cluster.Conn) error {
 			create = []string{fmt.Sprintf("CREATE FOREIGN TABLE %s (%s) SERVER %s", m.Name, layout.ColumnList(m.Def), cluster.LinkServer(cluster.CoordinatorID))}
 		}
 		return slices.Concat([]string{openSchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wanted(m)))
-	}), interim.Assemble(ownName))...)
+	}), interim.Assemble(layout.OwnName))...)
 }
 
 // refusesValues reports whether a column is an identity that is always generated, where m's rows are stored.

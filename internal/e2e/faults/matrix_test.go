@@ -20,6 +20,9 @@ const (
 
 var commitPoints = []fault.Point{fault.BeforePrepare, fault.AfterPrepare, fault.AfterDecision, fault.BetweenCommits}
 
+// movingPoints has one point from each stretch in which a move or an undistribution differs from a distribution.
+var movingPoints = []fault.Point{fault.DuringCopy, fault.AfterApply, fault.AfterDrain, fault.AfterPrepare, fault.AfterDecision, fault.BeforeFinish}
+
 // work is a kind of job on table t, with the points at which it is broken.
 type work struct {
 	name   string
@@ -54,6 +57,22 @@ var works = []work{
 			if succeeded {
 				c.OnRightShards("t", "k")
 			}
+		},
+	},
+	{
+		name: "move", points: movingPoints, distributed: true,
+		path: "/moves", form: []string{"table", "t", "shard", "0", "node", "worker-2"},
+		check: func(c *rig.Cluster, succeeded bool) {
+			c.OnRightShards("t", "k")
+			c.Workers[0].Want(fmt.Sprint(succeeded)[:1], "SELECT count(*) = 1 FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text ~ '_shard_'")
+		},
+	},
+	{
+		name: "undistribution", points: movingPoints, distributed: true,
+		path: "/undistributions", form: []string{"table", "t"},
+		check: func(c *rig.Cluster, succeeded bool) {
+			c.Coordinator.Want(fmt.Sprint(succeeded)[:1], "SELECT relkind = 'r' FROM pg_class WHERE oid = 't'::regclass")
+			c.Workers[0].Want(fmt.Sprint(succeeded)[:1], "SELECT count(*) = 0 FROM pg_namespace WHERE nspname ~ '_shard_'")
 		},
 	},
 }

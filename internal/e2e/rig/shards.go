@@ -82,6 +82,9 @@ func (c *Cluster) TakeInventory() Inventory {
 	c.t.Helper()
 	taken := Inventory{t: c.t, cluster: c}
 	for _, node := range c.Nodes() {
+		if node.Text("SELECT to_regnamespace('shardhelm')") == "NULL" {
+			continue // not in the cluster
+		}
 		for _, item := range node.Rows(inventory) {
 			taken.items = append(taken.items, node.Name+": "+item)
 		}

@@ -18,13 +18,14 @@ CREATE TABLE shardhelm.former_identities (
     PRIMARY KEY (stream, rel)
 );
 
+-- Even where that is not needed, a table that has lost its key gets it: publishing would make its updates fail.
 -- +goose StatementBegin
-CREATE FUNCTION shardhelm.log_whole_rows(for_stream text, source regclass) RETURNS void
+CREATE FUNCTION shardhelm.log_whole_rows(for_stream text, source regclass, needed boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO shardhelm.former_identities
     SELECT for_stream, source, c.relreplident, (SELECT i.indexrelid::regclass::text FROM pg_index i WHERE i.indrelid = c.oid AND i.indisreplident)
-    FROM pg_class c WHERE c.oid = source AND c.relreplident <> 'f'
+    FROM pg_class c WHERE c.oid = source AND c.relreplident <> 'f' AND (needed OR pg_get_replica_identity_index(source) IS NULL)
     ON CONFLICT DO NOTHING;
     IF FOUND THEN
         EXECUTE format('ALTER TABLE ONLY %s REPLICA IDENTITY FULL', source);

@@ -3,13 +3,11 @@ package distribute
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/readiness"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -24,14 +22,9 @@ func (d *distribution) check(ctx context.Context) error {
 	request := d.request.Request
 	request.Job = d.run.ID
 	var report readiness.Report
-	err := lockwait.Retry(ctx, d.run, d.request.patient(), func(ctx context.Context, _ lockwait.Attempt) (err error) {
-		if report, err = readiness.Check(ctx, d.run.Cluster, request); err != nil || report.Room.Unreachable != nil {
-			return cmp.Or(err, report.Room.Unreachable)
-		}
-		if i := slices.IndexFunc(report.Problems, func(p verdict.Problem) bool { return p.Code == readiness.CodeLocked }); i >= 0 {
-			return &lockwait.AgainError{Reason: report.Problems[i].Message}
-		}
-		return verdict.Refuse(report.Problems...)
+	err := judge(ctx, d.run, d.request.patient(), func(ctx context.Context) (_ []verdict.Problem, err error) {
+		report, err = readiness.Check(ctx, d.run.Cluster, request)
+		return report.Problems, cmp.Or(err, report.Room.Unreachable)
 	})
 	if err != nil {
 		return err

@@ -13,7 +13,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/mover"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -98,7 +97,7 @@ func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()
 	if err := d.stopRouters(ctx, txn); err != nil {
 		return nil, err
 	}
-	if err := survey.Lock(ctx, txn.Attempt, conn, referencedBy(survey.Live)); err != nil {
+	if err := survey.Lock(ctx, txn.Attempt, conn, referencesOf(d.members, d.all)); err != nil {
 		return nil, err
 	}
 	if err := d.missedNothing(ctx, conn); err != nil {
@@ -114,19 +113,6 @@ func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()
 
 func activate(t cluster.Table, old uint32) string {
 	return fmt.Sprintf("UPDATE shardhelm.tables SET router = %s, old_table = nullif(%d, 0)::oid WHERE id = %d", t.Name.Regclass(), old, t.ID)
-}
-
-// referencedBy returns the tables that are locked when the sharded members' foreign keys are dropped or added.
-func referencedBy(family layout.Family) []sqltext.Name {
-	var names []sqltext.Name
-	for _, m := range family.Sharded() {
-		for _, key := range m.Def.ForeignKeys() {
-			if name := key.Referenced(); !slices.Contains(names, name) && !slices.ContainsFunc(family, func(m layout.Member) bool { return m.Name == name }) {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
 }
 
 // stillFit refuses what was done to the tables since they were judged. The stream does not reveal it all.

@@ -46,10 +46,7 @@ func (d *distribution) undo(ctx context.Context) error {
 // forget removes tables that have no router or shard left from the metadata, with all that only they needed.
 func forget(ctx context.Context, run *jobs.Run, txn *fanout.Txn, members layout.Family) error {
 	conn := txn.Coordinator
-	statements := append([]string{cluster.TakeTurn(schemasTurn)}, members.Drop(layout.Template)...)
-	for _, m := range members.Sharded().Leaves() {
-		statements = slices.Concat(statements, []string{cluster.TakeTurn(layout.GroupTurn(m.GroupID))}, layout.DropRouteSchemas(m.Table))
-	}
+	statements := slices.Concat([]string{cluster.TakeTurn(schemasTurn)}, members.Drop(layout.Template), dropRouteSchemas(members))
 	if err := conn.Run(ctx, append(statements, cluster.TakeTurn(sharedobj.Turn))...); err != nil {
 		return err
 	}
@@ -71,4 +68,10 @@ func forget(ctx context.Context, run *jobs.Run, txn *fanout.Txn, members layout.
 		return err
 	}
 	return onEveryWorker(ctx, run, txn, removals)
+}
+
+func dropRouteSchemas(members layout.Family) []string {
+	return members.Sharded().Leaves().Down(func(m layout.Member) []string {
+		return append([]string{cluster.TakeTurn(layout.GroupTurn(m.GroupID))}, layout.DropRouteSchemas(m.Table)...)
+	})
 }

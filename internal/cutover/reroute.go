@@ -1,0 +1,68 @@
+package cutover
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
+)
+
+// Reroute is the work on one node's routers that sends a shard index to another worker.
+type Reroute struct {
+	Locks, Switch []string
+}
+
+// PrepareReroute reads a node's routers, and keeps no lock on them.
+//
+// A foreign table cannot change its server, and a new one cannot join a table
+// that has a unique index. So those step aside, with the views that rely on them.
+func PrepareReroute(ctx context.Context, conn *cluster.Conn, members layout.Family, index int, to cluster.NodeID) (Reroute, error) {
+	if err := conn.Run(ctx, "SAVEPOINT survey"); err != nil {
+		return Reroute{}, err
+	}
+	var r Reroute
+	for _, m := range members.Leaves() {
+		var before, after []string
+		if layout.Branches(m.Shards) == 0 {
+			var err error
+			if before, after, err = r.aside(ctx, conn, m); err != nil {
+				return Reroute{}, conn.Node.Wrap(err)
+			}
+		}
+		r.Switch = slices.Concat(r.Switch, before,
+			[]string{"DROP FOREIGN TABLE IF EXISTS " + layout.Route(m.Table, index).String(), layout.CreateRoute(m.Name, m.Table, index, to)}, after)
+	}
+	for _, m := range members {
+		r.Locks = append(r.Locks, lockwait.Lock{Table: m.Name.String(), Mode: lockwait.AccessExclusive}.SQL())
+	}
+	return r, conn.Run(ctx, "ROLLBACK TO survey")
+}
+
+func (r *Reroute) aside(ctx context.Context, conn *cluster.Conn, m layout.Member) (before, after []string, err error) {
+	router, err := catalog.ReadNamed(ctx, conn.Q, m.Name)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, mirror := range layout.Mirrors(m.Name, router) {
+		if mirror.Unique {
+			before, after = append(before, mirror.Drop), append(after, mirror.Add...)
+		}
+	}
+	oids, err := conn.Q.ListViewsOnKeys(ctx, router.OID)
+	for _, oid := range oids {
+		def, err := catalog.Read(ctx, conn.Q, oid)
+		if err != nil {
+			return nil, nil, err
+		}
+		view, err := catalog.ReadView(ctx, conn.Q, oid)
+		if err != nil {
+			return nil, nil, err
+		}
+		r.Locks = append(r.Locks, layout.LockView(view))
+		before, after = append([]string{layout.HollowView(view, def.Columns)}, before...), append(after, layout.ReplaceView(view))
+	}
+	return before, after, err
+}

@@ -1,0 +1,63 @@
+package distribute
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+)
+
+func spread(shards int, over ...cluster.NodeID) []load {
+	loads := make([]load, shards)
+	for i := range loads {
+		loads[i] = load{index: i, node: over[i%len(over)], bytes: 1<<20 + int64(i%5)<<13}
+	}
+	return loads
+}
+
+func TestBalanceMakesFewMoves(t *testing.T) {
+	for name, tc := range map[string]struct {
+		loads   []load
+		workers []cluster.NodeID
+		want    int
+	}{
+		"even":                   {spread(32, 1, 2, 3), []cluster.NodeID{1, 2, 3}, 0},
+		"fewer shards than room": {spread(2, 1, 2), []cluster.NodeID{1, 2, 3}, 0},
+		"a new worker":           {spread(12, 1, 2), []cluster.NodeID{1, 2, 3}, 4},
+		"a drain":                {spread(12, 1, 2, 3), []cluster.NodeID{2, 3}, 4},
+		"one giant":              {append(spread(8, 2), load{index: 9, node: 1, bytes: 1 << 30}), []cluster.NodeID{1, 2}, 0},
+	} {
+		if moves := balance(tc.loads, tc.workers); len(moves) != tc.want {
+			t.Errorf("%s: %d moves, want %d: %v", name, len(moves), tc.want, moves)
+		}
+	}
+}
+
+func TestBalanceNeverMakesTheHeaviestWorkerHeavier(t *testing.T) {
+	workers := []cluster.NodeID{1, 2, 3, 4}
+	heaviest := func(loads []load) int64 {
+		totals := make([]int64, len(workers)+1)
+		for _, l := range loads {
+			totals[l.node] += l.weight()
+		}
+		return slices.Max(totals)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		loads := make([]load, rapid.IntRange(0, 60).Draw(t, "shards"))
+		for i := range loads {
+			loads[i] = load{index: i, node: rapid.SampledFrom(workers).Draw(t, "node"), bytes: rapid.Int64Range(0, 1<<30).Draw(t, "bytes")}
+		}
+		before, moved := heaviest(loads), map[int]bool{}
+		for _, m := range balance(loads, workers) {
+			if moved[m.Shard] || m.From != loads[m.Shard].node || m.From == m.To {
+				t.Fatalf("a needless move: %+v", m)
+			}
+			moved[m.Shard], loads[m.Shard].node = true, m.To
+		}
+		if after := heaviest(loads); after > before {
+			t.Fatalf("the heaviest worker went from %d to %d", before, after)
+		}
+	})
+}
