@@ -43,6 +43,9 @@ linters:
   exclusions:
     generated: strict
     presets: [std-error-handling]
+    rules:
+      # Tests run PostgreSQL's programs and our own, and call the servers that they have started.
+      - { path: internal/e2e/, linters: [gosec], text: "G204|G702|G704" }
 
   settings:
     gocognit:

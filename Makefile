@@ -3,7 +3,7 @@
 LINTER_VERSION := v2.15.0
 LINTER := .tools/$(LINTER_VERSION)/golangci-lint
 
-.PHONY: build demo test test-full lint generate check-generated screenshots
+.PHONY: build demo test test-full bench lint generate check-generated screenshots
 
 build:
 	@scripts/require compiler
@@ -20,6 +20,11 @@ test:
 test-full:
 	@scripts/require compiler postgres chromium
 	go test -race -timeout 90m -tags full ./...
+
+# Prints the rows of docs/performance.md. It wants a quiet machine and about 20 minutes.
+bench:
+	@scripts/require compiler postgres
+	go test -count 1 -timeout 90m ./internal/e2e/bench -v -full
 
 lint: $(LINTER)
 	@scripts/require compiler

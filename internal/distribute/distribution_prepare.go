@@ -94,12 +94,10 @@ func (d *distribution) templates(live layout.Family) []string {
 		live.Assemble(layout.Template),
 		live.Up(func(m layout.Member) []string { return layout.Complete(layout.Template(m.Table), m.Def) }),
 		live.Sharded().Up(func(m layout.Member) []string {
-			return layout.AddConstraints(layout.Template(m.Table), layout.ForeignKeys(m.Def, d.all, layout.Template))
+			keys := layout.ForeignKeys(m.Def, d.all, layout.Template)
+			return append(layout.AddConstraints(layout.Template(m.Table), keys), layout.ConstraintComments(layout.Template(m.Table), keys)...)
 		}),
 		live.Down(func(m layout.Member) []string {
-			if m.Reference() {
-				m.Def.Constraints = slices.DeleteFunc(slices.Clone(m.Def.Constraints), func(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey })
-			}
 			return append(layout.Comments(layout.Template(m.Table), m.Def), layout.PartComments(layout.Template(m.Table), m.Def)...)
 		}),
 	)

@@ -72,7 +72,9 @@ func (u *undistribution) completeForeignKeys(ctx context.Context) error {
 	if err := (fanout.Pieces{}).Run(ctx, u.run, []fanout.Unit{fanout.Plain(cluster.CoordinatorID, validate...)}); err != nil {
 		return err
 	}
-	return u.oneByOne(ctx, adopt)
+	return u.oneByOne(ctx, append(adopt, u.members.Sharded().Down(func(m layout.Member) []string {
+		return layout.ConstraintComments(m.Name, m.Def.ForeignKeys())
+	})...))
 }
 
 func (u *undistribution) liftGuards(ctx context.Context) error {

@@ -18,9 +18,9 @@ func streamingJob(c *rig.Cluster, pairs ...string) int64 {
 	return id
 }
 
-func cutOver(c *rig.Cluster, id int64) jobs.Job {
+func cutOver(c *rig.Cluster, id int64) {
 	c.Ask(id, jobs.CutOver)
-	return c.Await(id, jobs.Succeeded)
+	c.Await(id, jobs.Succeeded)
 }
 
 func TestDistributedTablesEqualTheirTwinsUnderLoad(t *testing.T) {
@@ -121,7 +121,7 @@ func TestEveryKeyTypeFindsItsShard(t *testing.T) {
 	} {
 		table, _, _ := strings.Cut("by_"+keyType, "(")
 		fill := fmt.Sprintf("INSERT INTO %s SELECT %s FROM generate_series(1, 100) i; INSERT INTO %[1]s VALUES (NULL)", table, value)
-		if strings.Contains("date timestamptz", keyType) {
+		if keyType == "date" || strings.HasPrefix(keyType, "timestamp") {
 			fill += ", ('infinity'), ('-infinity')"
 		}
 		c.Owner.Exec(fmt.Sprintf("CREATE TABLE %s (k %s); %s", table, keyType, fill))

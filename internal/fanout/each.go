@@ -43,7 +43,7 @@ func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
 			if p.Turn != "" {
 				batch = append([]Statement{{SQL: cluster.TakeTurn(p.Turn)}}, batch...)
 			}
-			if _, err := send(ctx, run, watch, conn, batch); err != nil {
+			if err := send(ctx, run, watch, conn, batch); err != nil {
 				return err
 			}
 			run.Mark(p.Done, cellsOf(batch)...)

@@ -126,7 +126,7 @@ func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 func (t *Txn) drain(ctx context.Context, l *lane, q *queue) error {
 	for batch := q.next(); len(batch) > 0; batch = q.next() {
 		batch = append(Plain(l.Node.ID, t.begin(l)...).Statements, batch...)
-		if _, err := send(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
+		if err := send(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
 			return err
 		}
 	}

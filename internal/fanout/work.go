@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
@@ -98,7 +96,7 @@ func cellsOf(batch []Statement) []jobs.Cell {
 }
 
 // send runs a batch in one round trip, and blames the placement whose statement failed.
-func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *cluster.Conn, batch []Statement) ([]*pgconn.Result, error) {
+func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *cluster.Conn, batch []Statement) error {
 	cells := cellsOf(batch)
 	run.Mark(jobs.CellRunning, cells...)
 	watch.Working(conn, cells)
@@ -109,9 +107,9 @@ func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *clust
 	}
 	results, err := conn.RunCounted(ctx, statements)
 	if err == nil || ctx.Err() != nil || cluster.Away(err) || len(results) >= len(batch) || batch[len(results)].Table == "" {
-		return results, conn.Node.Wrap(err)
+		return conn.Node.Wrap(err)
 	}
 	failed := batch[len(results)]
 	run.Mark(jobs.CellFailed, failed.Cell)
-	return results, conn.Node.WrapShard(failed.Table, failed.Cell.Shard, err)
+	return conn.Node.WrapShard(failed.Table, failed.Cell.Shard, err)
 }

@@ -45,12 +45,18 @@ func Comments(table sqltext.Name, def catalog.Table) []string {
 	return statements
 }
 
-// PartComments gives a table's constraints and indexes def's comments. A router's mirrors bring their own.
-func PartComments(table sqltext.Name, def catalog.Table) []string {
+// ConstraintComments gives some of a table's constraints their comments.
+func ConstraintComments(table sqltext.Name, constraints []catalog.Constraint) []string {
 	var statements []string
-	for _, c := range def.Constraints {
+	for _, c := range constraints {
 		statements = append(statements, comment("CONSTRAINT "+sqltext.Ident(c.Name)+" ON "+table.String(), c.Comment)...)
 	}
+	return statements
+}
+
+// PartComments gives def's comments to what Complete adds. A router's mirrors bring their own.
+func PartComments(table sqltext.Name, def catalog.Table) []string {
+	statements := ConstraintComments(table, slices.DeleteFunc(slices.Clone(def.Constraints), func(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey }))
 	for _, index := range def.Indexes {
 		if index.Valid {
 			statements = append(statements, comment("INDEX "+table.Sibling(index.Name).String(), index.Comment)...)

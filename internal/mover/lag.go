@@ -76,7 +76,7 @@ func outstanding(sightings []sighting, applied int64) []sighting {
 func (m *Mover) showLag(lag jobs.Lag) {
 	lag.Changes = m.Changes()
 	m.run.Update(func(p *jobs.Progress) {
-		lag.History = append(p.Lag.History[max(0, len(p.Lag.History)-maxHistory+1):], lag.Bytes)
+		lag.History = slices.Concat(p.Lag.History[max(0, len(p.Lag.History)-maxHistory+1):], []int64{lag.Bytes})
 		lag.Interrupted = p.Lag.Interrupted
 		p.Lag = lag
 	})

@@ -116,7 +116,7 @@ func (v *verification) compare(ctx context.Context) error {
 			}
 			v.run.Mark(jobs.CellFailed, cell)
 			if len(mismatches) < maxMismatches {
-				mismatches = append(mismatches, t.blame(v.run.Nodes, part, fmt.Errorf("%w: %s.", ErrMismatch, have[t][part].Against(want[t][part]))))
+				mismatches = append(mismatches, t.blame(v.run.Nodes, part, fmt.Errorf("%w: %s", ErrMismatch, have[t][part].Against(want[t][part]))))
 			}
 		}
 	}

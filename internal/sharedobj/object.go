@@ -9,7 +9,6 @@ package sharedobj
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -77,7 +76,7 @@ func (o Object) address() address { return address{catalogs[o.Kind], o.oid} }
 
 // copyable is false for what only a superuser or a table can make.
 func (o Object) copyable() bool {
-	return (o.Kind != Function || o.body != "") && (o.Kind != Type || strings.Contains(enum+domain+composite+ranged, o.form))
+	return (o.Kind != Function || o.body != "") && (o.Kind != Type || slices.Contains([]string{enum, domain, composite, ranged}, o.form))
 }
 
 // describe reads the objects at the addresses. Those that are gone, or of no shared kind, are left out.

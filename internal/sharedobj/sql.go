@@ -135,9 +135,9 @@ func (o Object) alterEnum(former Object) []string {
 func (o Object) alterDomain(former Object) []string {
 	alter := "ALTER DOMAIN " + o.Identity
 	var statements []string
-	switch {
-	case o.defaultValue == former.defaultValue:
-	case o.defaultValue == "":
+	switch o.defaultValue {
+	case former.defaultValue:
+	case "":
 		statements = append(statements, alter+" DROP DEFAULT")
 	default:
 		statements = append(statements, alter+" SET DEFAULT "+o.defaultValue)

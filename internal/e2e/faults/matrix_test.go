@@ -170,6 +170,7 @@ func ended(c *rig.Cluster, job int64) (state jobs.State, message string) {
 }
 
 func (s scenario) run(t *testing.T) {
+	t.Helper()
 	c, load := setUp(t, s.work.distributed, s.number)
 	before := c.TakeInventory()
 	// The load must have written since the snapshot, or there would be nothing to replay.

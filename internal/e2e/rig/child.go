@@ -48,7 +48,7 @@ func LaunchProgram(t testing.TB, program string, variables []string, args ...str
 	t.Helper()
 	c := &Command{t: t, exited: make(chan struct{})}
 	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Env = append(variables, "SHARDHELM_TOKEN="+Token, "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Env = append([]string{"SHARDHELM_TOKEN=" + Token, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}, variables...)
 	cmd.Stdout, cmd.Stderr = &c.Stdout, &c.Stderr
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -50,7 +50,8 @@ type Options struct {
 	// Process runs each console in a process of its own. Program, if set, is a build to run there; it has no fault points.
 	Process bool
 	Program string
-	// Proxied puts a Proxy between the console and each node, which delays each direction by Delay. Links go straight.
+	// Proxied puts a Proxy between the console and each node, or with a Delay, which each direction gets, only
+	// before each worker. Links go straight.
 	Proxied bool
 	Delay   time.Duration
 	// Flags are added to "serve".
@@ -102,7 +103,7 @@ func New(t testing.TB, options Options) *Cluster {
 		c.Workers = append(c.Workers, newWorker(t, fmt.Sprintf("worker-%d", i+1), server, options.Superuser))
 	}
 	for _, node := range c.Nodes() {
-		if options.Proxied {
+		if options.Proxied && (options.Delay == 0 || node != c.Coordinator) {
 			node.Proxy = NewProxy(t, node.Server.Address(), options.Delay)
 		}
 	}
