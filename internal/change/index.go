@@ -82,10 +82,17 @@ func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex,
 	case err != nil || !namesake.exists():
 		return false, err
 	case cmd.IfNotExists:
-		op.out.place, op.out.note = Nowhere, namesake.name.String()+" exists already."
+		op.out.note = namesake.name.String() + " exists already, so nothing is built."
 		// An earlier statement that a rehearsal left out may drop it.
 		op.out.reach = max(op.out.reach, lanes)
-		return true, nil
+		// PostgreSQL checks the definition even so.
+		if err := op.exec(ctx, "SAVEPOINT checked"); err != nil {
+			return true, err
+		}
+		if err := op.send(ctx, cmd.Blocking(op.forTemplates(table))); err != nil {
+			return true, err
+		}
+		return true, op.exec(ctx, "ROLLBACK TO checked", "RELEASE checked")
 	case namesake.managed() || op.unseen == definitions:
 		return false, nil
 	}

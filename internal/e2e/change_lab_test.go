@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -214,9 +215,7 @@ func (l *lab) differences() []string {
 	differ("template", definitions(l.Coordinator.DB, "template", "^shardhelm_template_", true), templates)
 	placed := map[string]string{}
 	for _, worker := range l.Workers {
-		for name, text := range definitions(worker.DB, "shard", "^shardhelm_shard_", true) {
-			placed[name] = text
-		}
+		maps.Copy(placed, definitions(worker.DB, "shard", "^shardhelm_shard_", true))
 		differ("copy on "+worker.Name, definitions(worker.DB, "shard", applicationSchemas, true), copies)
 		differ("rows on "+worker.Name, contents(worker.DB, copies), contents(l.twin, copies))
 	}

@@ -106,6 +106,7 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 	for _, refusal := range [][]string{
 		{"ALTER TABLE t ADD c nosuchtype", "rejected", `Line 1, column 21: type "nosuchtype" does not exist (42704)`},
 		{"ALTER TABLE t ADD c int;\nUPDATE t SET d = 1", "rejected", "Line 2, column 14"},
+		{"CREATE INDEX IF NOT EXISTS t_pkey ON t (nothing)", "rejected", "42703"},
 		{"SELECT 1;\n  ALTER TABLE t ADD", "syntax", "Line 2, column 20"},
 		{"SELECT 1" + strings.Repeat("+1", 40_000), "too_deep"},
 		{" \n", "empty"},

@@ -112,6 +112,12 @@ func TestBadFilesAreRefusedWithTheirPlace(t *testing.T) {
 	}
 }
 
+func TestAnInvisibleCauseIsNamed(t *testing.T) {
+	if _, err := Parse([]byte("DROP\u00A0TABLE t")); err == nil || !strings.Contains(err.Error(), "no-break spaces") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // chains holds ways to make a tree deep: a start, a part to repeat, a middle, and a part to repeat after it.
 var chains = [][4]string{
 	{"SELECT 1", "+1", "", ""},

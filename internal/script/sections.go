@@ -50,7 +50,7 @@ func annotation(line string) []string {
 	return nil
 }
 
-// explain names the cause of a syntax error in what is not SQL at all, but meant for psql.
+// explain names the cause of a syntax error where the parser's message would hide it.
 func explain(text string, err error) error {
 	syntax, ok := errors.AsType[*Error](err)
 	if !ok || syntax.Code != codeSyntax {
@@ -66,6 +66,8 @@ func explain(text string, err error) error {
 		case len(words) == 0:
 		case words[0] == "copy" && slices.Contains(words, "stdin"):
 			return &Error{Code: clientCopy.Code, At: Position{number, 1}, Message: clientCopy.Reason}
+		case number == syntax.At.Line && strings.Contains(line, "\u00A0"):
+			syntax.Message += ". The line holds no-break spaces, as text copied from a web page may; replace them with plain ones."
 		case number == syntax.At.Line && strings.HasPrefix(words[0], `\`):
 			return &Error{Code: "psql_command", At: syntax.At, Message: words[0] + " is a command of psql, not SQL. Remove the line."}
 		}
