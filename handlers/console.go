@@ -25,6 +25,8 @@ type Console struct {
 	Auth    *auth.Service
 	Monitor *monitor.Monitor
 	Hub     *hub.Hub
+	// PublicURL is the origin at which browsers find the console, if the operator has named it.
+	PublicURL string
 	// Load is nil outside the demo.
 	Load *demo.Load
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/shardhelm/shardhelm/internal/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
@@ -42,6 +43,9 @@ func failureOf(err error) failure {
 	}
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return failure{status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("The request is larger than %d MB.", large.Limit>>20)}
+	}
+	if locked, ok := errors.AsType[*auth.LockedError](err); ok {
+		return failure{status: http.StatusTooManyRequests, Message: locked.Error()}
 	}
 	if known, ok := errors.AsType[*statusError](err); ok {
 		return failure{status: known.status, Message: known.message}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/shardhelm/shardhelm/internal/auth"
 	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/views"
 )
@@ -27,7 +28,11 @@ func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 	if !websocket.IsWebSocketUpgrade(r) {
 		return &statusError{http.StatusBadRequest, "This address is a websocket."}
 	}
-	c.Hub.Serve(w, r, topic, source)
+	user := auth.UserOf(r.Context())
+	ctx, release := c.Auth.While(r.Context(), user)
+	defer release()
+	// A topic is rendered as for its first browser, and roles see different buttons.
+	c.Hub.Serve(w, r.WithContext(ctx), topic+" for "+string(user.Role), source)
 	return nil
 }
 

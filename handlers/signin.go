@@ -2,8 +2,10 @@ package handlers
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/auth"
@@ -11,13 +13,15 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// SignedIn lets only a request with a token or a sign-in through.
-func (c *Console) SignedIn(next Handler) Handler {
+// Require lets only a request through whose token or sign-in has at least a role.
+func (c *Console) Require(role auth.Role, next Handler) Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		user, err := c.identify(r)
 		switch {
 		case err == nil:
-			return next(w, r.WithContext(auth.WithUser(r.Context(), user)))
+			// The failure is answered here, so that its page knows the user.
+			c.Handle(c.permit(role, next))(w, r.WithContext(auth.WithUser(r.Context(), user)))
+			return nil
 		case !errors.Is(err, auth.ErrUnknown):
 			return err
 		}
@@ -34,9 +38,22 @@ func (c *Console) SignedIn(next Handler) Handler {
 	}
 }
 
+func (c *Console) permit(role auth.Role, next Handler) Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		user := auth.UserOf(r.Context())
+		if !user.Role.Includes(role) {
+			return &statusError{http.StatusForbidden, fmt.Sprintf("This needs the role %s, and yours is %s.", role, user.Role)}
+		}
+		if r.Method == http.MethodPost {
+			c.Log.Info("permitted", "user", user.Name, "path", r.URL.Path)
+		}
+		return next(w, r)
+	}
+}
+
 func (c *Console) identify(r *http.Request) (auth.User, error) {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return c.Auth.ByToken(strings.TrimSpace(token))
+		return c.Auth.ByToken(r.Context(), strings.TrimSpace(token))
 	}
 	cookie, err := r.Cookie(c.cookieName())
 	if err != nil {
@@ -47,39 +64,51 @@ func (c *Console) identify(r *http.Request) (auth.User, error) {
 
 // SignInPage follows a sign-in link, or shows the form.
 func (c *Console) SignInPage(w http.ResponseWriter, r *http.Request) error {
-	if r.URL.Query().Has("key") {
+	if r.URL.Query().Get("key") != "" {
 		return c.SignIn(w, r)
 	}
 	return sendPage(w, r, http.StatusOK, views.SignIn(views.Form{}))
 }
 
-// SignIn trades a token or a link's key for a cookie.
+// SignIn trades a name and a password, the console's own token or a link's key for a cookie.
 func (c *Console) SignIn(w http.ResponseWriter, r *http.Request) error {
 	f, err := readForm(r)
 	if err != nil {
 		return err
 	}
-	secret, err := c.Auth.SignIn(r.Context(), f.text("key"))
-	if errors.Is(err, auth.ErrUnknown) {
-		problem := verdict.Problemf("unknown_key", "This token or link is wrong, or has expired.").At("key")
-		if wantsJSON(r) {
-			return &statusError{http.StatusUnauthorized, problem.Message}
-		}
-		return sendPage(w, r, http.StatusUnauthorized, views.SignIn(views.Form{Values: f.values, Problems: []verdict.Problem{problem}}))
+	var secret string
+	wrong := verdict.Problemf("wrong_password", "The name or the password is wrong.").At("password")
+	if key := f.text("key"); key != "" {
+		wrong = verdict.Problemf("unknown_key", "This token or link is wrong, or has expired.").At("key")
+		secret, err = c.Auth.SignInByKey(r.Context(), key)
+	} else if name := f.text("name"); name != "" {
+		secret, err = c.Auth.SignIn(r.Context(), name, f.raw("password"))
+	} else {
+		err = auth.ErrUnknown
 	}
-	if err != nil {
+
+	status := http.StatusUnauthorized
+	if locked, ok := errors.AsType[*auth.LockedError](err); ok {
+		w.Header().Set("Retry-After", strconv.Itoa(int(locked.Left.Seconds())+1))
+		status, wrong.Message = http.StatusTooManyRequests, locked.Error()
+	} else if err == nil {
+		c.setCookie(w, r, secret, int(auth.SignInLifetime.Seconds()))
+		return redirect(w, r, localPath(f.text("next"), "/"))
+	} else if !errors.Is(err, auth.ErrUnknown) {
 		return err
 	}
-	c.setCookie(w, r, secret, int(auth.SignInLifetime.Seconds()))
-	return redirect(w, r, localPath(f.text("next")))
+	// The name stays out of the log, since people type passwords there.
+	c.Log.Warn("sign-in refused", "from", r.RemoteAddr, "status", status)
+	if wantsJSON(r) {
+		return &statusError{status, wrong.Message}
+	}
+	return sendPage(w, r, status, views.SignIn(views.Form{Values: f.values, Problems: []verdict.Problem{wrong}}))
 }
 
 // SignOut ends the browser's sign-in.
 func (c *Console) SignOut(w http.ResponseWriter, r *http.Request) error {
-	if cookie, err := r.Cookie(c.cookieName()); err == nil {
-		if err := c.Auth.SignOut(r.Context(), cookie.Value); err != nil {
-			return err
-		}
+	if err := c.Auth.SignOut(r.Context(), auth.UserOf(r.Context())); err != nil {
+		return err
 	}
 	c.setCookie(w, r, "", -1)
 	return redirect(w, r, "/sign-in")
@@ -91,14 +120,14 @@ func (c *Console) cookieName() string { return "shardhelm_" + c.Cluster.ID }
 func (c *Console) setCookie(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
 	http.SetCookie(w, &http.Cookie{ //nolint:gosec // Secure would lock out a console on plain loopback
 		Name: c.cookieName(), Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
+		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(c.PublicURL, "https:"),
 	})
 }
 
-// localPath keeps a sign-in from leading to another site.
-func localPath(next string) string {
+// localPath keeps a form from leading to another site.
+func localPath(next, fallback string) string {
 	if _, err := url.Parse(next); err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) {
-		return "/"
+		return fallback
 	}
 	return next
 }

@@ -23,6 +23,8 @@ type Field struct {
 	Required             bool
 	// Secret hides what is typed, and never sends it back.
 	Secret bool
+	// Autocomplete tells a password manager what the field holds.
+	Autocomplete string
 }
 
 // Option is one choice of a Select.

@@ -18,6 +18,7 @@ const (
 	ChangesSection  Section = "/changes/new"
 	JobsSection     Section = "/jobs"
 	NodesSection    Section = "/nodes"
+	AccountsSection Section = "/accounts"
 )
 
 var navigation = []struct {
@@ -29,6 +30,7 @@ var navigation = []struct {
 	{ChangesSection, "New change"},
 	{JobsSection, "Jobs"},
 	{NodesSection, "Nodes"},
+	{AccountsSection, "Accounts"},
 }
 
 // Page is what the layout needs to know of a page.

@@ -3,6 +3,7 @@ package web
 import (
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -47,6 +48,20 @@ func secureHeaders(next http.Handler) http.Handler {
 		header.Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r)
 	})
+}
+
+// restoreHost undoes a proxy's change of the header Host, with which a request's origin is compared.
+func restoreHost(publicURL string) func(http.Handler) http.Handler {
+	_, host, named := strings.Cut(publicURL, "://")
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if named && r.Header.Get("Origin") == publicURL {
+				r = r.Clone(r.Context())
+				r.Host = host
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
 }
 
 // sameOrigin refuses posts from other sites. The hub does the same for websockets.

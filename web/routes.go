@@ -7,6 +7,7 @@ import (
 	"github.com/go-chi/chi/v5/middleware"
 
 	"github.com/shardhelm/shardhelm/handlers"
+	"github.com/shardhelm/shardhelm/internal/auth"
 	"github.com/shardhelm/shardhelm/static"
 )
 
@@ -16,29 +17,38 @@ const (
 	scriptLimit = 32 << 20
 )
 
-// route is one line of the HTTP interface.
-type route struct {
-	method, pattern string
-	handler         handlers.Handler
-	bodyLimit       int64
+// Route is one line of the HTTP interface.
+type Route struct {
+	Method, Pattern string
+	// Role is the least that may use the route, unless it is public.
+	Role auth.Role
+
+	handler   handlers.Handler
+	bodyLimit int64
 }
 
-func get(pattern string, handler handlers.Handler) route {
-	return route{http.MethodGet, pattern, handler, formLimit}
+func get(pattern string, handler handlers.Handler) Route {
+	return Route{http.MethodGet, pattern, auth.Viewer, handler, formLimit}
 }
 
-func post(pattern string, handler handlers.Handler) route {
-	return route{http.MethodPost, pattern, handler, formLimit}
+func post(pattern string, handler handlers.Handler) Route {
+	return Route{http.MethodPost, pattern, auth.Operator, handler, formLimit}
 }
 
 // upload is post for a form that carries a script.
-func upload(pattern string, handler handlers.Handler) route {
-	return route{http.MethodPost, pattern, handler, scriptLimit}
+func upload(pattern string, handler handlers.Handler) Route {
+	return Route{http.MethodPost, pattern, auth.Operator, handler, scriptLimit}
+}
+
+// needs names an exception to the rule that viewers get and operators post.
+func (r Route) needs(role auth.Role) Route {
+	r.Role = role
+	return r
 }
 
 // publicRoutes need no sign-in.
-func publicRoutes(c *handlers.Console) []route {
-	return []route{
+func publicRoutes(c *handlers.Console) []Route {
+	return []Route{
 		get("/healthz", c.Healthy),
 		get("/readyz", c.Ready),
 		get("/sign-in", c.SignInPage),
@@ -46,9 +56,21 @@ func publicRoutes(c *handlers.Console) []route {
 	}
 }
 
-func privateRoutes(c *handlers.Console) []route {
-	return []route{
-		post("/sign-out", c.SignOut),
+// PrivateRoutes need a role. The forms that lead to a plan are for operators too: some read a table to make suggestions.
+func PrivateRoutes(c *handlers.Console) []Route {
+	return []Route{
+		post("/sign-out", c.SignOut).needs(auth.Viewer),
+		get("/account", c.Profile),
+		post("/account/password", c.ChangePassword).needs(auth.Viewer),
+		post("/tokens", c.AddToken).needs(auth.Viewer),
+		post("/tokens/{id}/revoke", c.RevokeToken).needs(auth.Viewer),
+
+		get("/accounts", c.Accounts).needs(auth.Admin),
+		post("/accounts", c.AddAccount).needs(auth.Admin),
+		get("/accounts/{name}", c.Account).needs(auth.Admin),
+		post("/accounts/{name}/role", c.SetRole).needs(auth.Admin),
+		post("/accounts/{name}/password", c.SetPassword).needs(auth.Admin),
+		post("/accounts/{name}/remove", c.RemoveAccount).needs(auth.Admin),
 
 		get("/", c.Overview),
 		get("/live", c.Live),
@@ -59,18 +81,18 @@ func privateRoutes(c *handlers.Console) []route {
 		get("/tables/{name}", c.Table),
 		post("/tables/{name}/drop-old", c.DropOld),
 
-		get("/distributions/new", c.NewDistribution),
+		get("/distributions/new", c.NewDistribution).needs(auth.Operator),
 		post("/distributions", c.StartDistribution),
 		post("/distributions/plan", c.PlanDistribution),
 		post("/references", c.StartReference),
 
-		get("/moves/new", c.NewMove),
+		get("/moves/new", c.NewMove).needs(auth.Operator),
 		post("/moves", c.StartMove),
 		post("/moves/plan", c.PlanMove),
-		get("/rebalances/new", c.NewRebalance),
+		get("/rebalances/new", c.NewRebalance).needs(auth.Operator),
 		post("/rebalances", c.StartRebalance),
 		post("/rebalances/plan", c.PlanRebalance),
-		get("/undistributions/new", c.NewUndistribution),
+		get("/undistributions/new", c.NewUndistribution).needs(auth.Operator),
 		post("/undistributions", c.StartUndistribution),
 		post("/undistributions/plan", c.PlanUndistribution),
 
@@ -79,7 +101,7 @@ func privateRoutes(c *handlers.Console) []route {
 		post("/nodes/{name}/routing", c.SwitchRouting),
 		post("/nodes/{name}/remove", c.RemoveNode),
 
-		get("/changes/new", c.NewChange),
+		get("/changes/new", c.NewChange).needs(auth.Operator),
 		upload("/changes/plan", c.PlanChange),
 		upload("/changes", c.StartChange),
 		get("/migrations", c.Migrations),
@@ -93,15 +115,15 @@ func privateRoutes(c *handlers.Console) []route {
 // Routes returns the whole HTTP interface.
 func Routes(c *handlers.Console) chi.Router {
 	mux := chi.NewRouter()
-	mux.Use(routeEscaped, middleware.GetHead, logRequests(c.Log), secureHeaders, sameOrigin(c))
+	mux.Use(routeEscaped, middleware.GetHead, logRequests(c.Log), secureHeaders, restoreHost(c.PublicURL), sameOrigin(c))
 	mux.Method(http.MethodGet, "/static/*", static.Handler())
 	for _, r := range publicRoutes(c) {
-		mux.Method(r.method, r.pattern, c.Handle(limitBody(r.bodyLimit, r.handler)))
+		mux.Method(r.Method, r.Pattern, c.Handle(limitBody(r.bodyLimit, r.handler)))
 	}
-	for _, r := range privateRoutes(c) {
-		mux.Method(r.method, r.pattern, c.Handle(c.SignedIn(limitBody(r.bodyLimit, r.handler))))
+	for _, r := range PrivateRoutes(c) {
+		mux.Method(r.Method, r.Pattern, c.Handle(c.Require(r.Role, limitBody(r.bodyLimit, r.handler))))
 	}
-	mux.NotFound(c.Handle(c.SignedIn(handlers.Status(http.StatusNotFound, "There is nothing at this address."))))
-	mux.MethodNotAllowed(c.Handle(c.SignedIn(handlers.Status(http.StatusMethodNotAllowed, "This address does not take that method."))))
+	mux.NotFound(c.Handle(c.Require(auth.Viewer, handlers.Status(http.StatusNotFound, "There is nothing at this address."))))
+	mux.MethodNotAllowed(c.Handle(c.Require(auth.Viewer, handlers.Status(http.StatusMethodNotAllowed, "This address does not take that method."))))
 	return mux
 }

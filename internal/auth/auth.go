@@ -1,29 +1,39 @@
-// Package auth decides who is making a request: by a token, a sign-in link or a browser's sign-in.
+// Package auth decides who is making a request, and keeps the accounts, sign-ins
+// and tokens by which it knows. It stores only hashes of passwords and secrets.
 package auth
 
 import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
+	"strings"
+	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// SignInLifetime is how long a browser stays signed in.
-const SignInLifetime = 12 * time.Hour
-
-// ErrUnknown is the one answer to a secret that is missing, wrong or expired.
+// ErrUnknown is the one answer to a name, password or secret that is missing, wrong or expired.
 var ErrUnknown = errors.New("not signed in")
 
-// User is who makes a request.
-type User struct{ Name string }
+// Service checks and issues secrets.
+type Service struct {
+	cluster *cluster.Cluster
+	// token is the console's own, which belongs to no account. It may be empty.
+	token string
 
-// operator is the user behind the token and the sign-in links.
-var operator = User{Name: "operator"}
+	mu      sync.Mutex
+	watches map[*watch]struct{}
+}
+
+// New returns a service that also accepts the given token as an operator's, unless it is empty.
+func New(c *cluster.Cluster, token string) *Service {
+	return &Service{cluster: c, token: token, watches: map[*watch]struct{}{}}
+}
 
 // kind is what a stored secret is good for.
 type kind string
@@ -31,86 +41,70 @@ type kind string
 const (
 	linkKind    kind = "link"
 	browserKind kind = "browser"
+	tokenKind   kind = "token"
 )
 
-// Service checks and issues secrets. It stores only their hashes.
-type Service struct {
-	queries   *queries.Queries
-	tokenHash []byte // nil if there is no token
+// grant is what a new secret allows.
+type grant struct {
+	kind kind
+	// account is empty for a sign-in with the console's own token.
+	account string
+	// ceiling is the most that the secret allows, whatever its account's role.
+	ceiling Role
+	label   string
+	// lifetime is 0 for a secret that lasts until it is revoked.
+	lifetime time.Duration
 }
 
-// New returns a service that also accepts the given token, unless it is empty.
-func New(q *queries.Queries, token string) *Service {
-	s := &Service{queries: q}
-	if token != "" {
-		s.tokenHash = hash(token)
+// The prefixes of secrets. A token's lets scanners find one that has leaked.
+const (
+	tokenPrefix       = "shardhelm_"
+	accountlessPrefix = "own_"
+)
+
+func (s *Service) issue(ctx context.Context, q *queries.Queries, g grant) (secret string, id int64, err error) {
+	secret = rand.Text()
+	switch {
+	case g.kind == tokenKind:
+		secret = tokenPrefix + secret
+	case g.account == "":
+		secret = accountlessPrefix + secret
 	}
-	return s
-}
-
-// ByToken returns the user of a script's token.
-func (s *Service) ByToken(token string) (User, error) {
-	if subtle.ConstantTimeCompare(hash(token), s.tokenHash) != 1 {
-		return User{}, ErrUnknown
-	}
-	return operator, nil
-}
-
-// BySignIn returns the user of a browser's sign-in.
-func (s *Service) BySignIn(ctx context.Context, secret string) (User, error) {
-	return s.find(ctx, browserKind, secret)
-}
-
-// NewLink returns the key of a sign-in link.
-func (s *Service) NewLink(ctx context.Context, lifetime time.Duration) (string, error) {
-	return s.issue(ctx, linkKind, operator, lifetime)
-}
-
-// SignIn trades the token, or a link's key, for a browser's secret.
-func (s *Service) SignIn(ctx context.Context, key string) (string, error) {
-	user, err := s.ByToken(key)
-	if err != nil {
-		if user, err = s.find(ctx, linkKind, key); err != nil {
-			return "", err
-		}
-	}
-	return s.issue(ctx, browserKind, user, SignInLifetime)
-}
-
-// SignOut ends a browser's sign-in.
-func (s *Service) SignOut(ctx context.Context, secret string) error {
-	return s.queries.DeleteSignIn(ctx, hash(secret))
-}
-
-func (s *Service) issue(ctx context.Context, k kind, user User, lifetime time.Duration) (string, error) {
-	secret := rand.Text()
-	return secret, s.queries.InsertSignIn(ctx, queries.InsertSignInParams{
-		SecretHash: hash(secret), Kind: string(k), Name: user.Name, Seconds: lifetime.Seconds(),
+	id, err = q.InsertSecret(ctx, queries.InsertSecretParams{
+		Hash: s.hashSecret(secret), Kind: string(g.kind), Account: g.account,
+		Ceiling: string(g.ceiling), Label: g.label, Seconds: g.lifetime.Seconds(),
 	})
+	return secret, id, err
 }
 
 func (s *Service) find(ctx context.Context, k kind, secret string) (User, error) {
-	name, err := s.queries.FindSignIn(ctx, queries.FindSignInParams{SecretHash: hash(secret), Kind: string(k)})
+	row, err := s.cluster.Queries.FindSecret(ctx, queries.FindSecretParams{Hash: s.hashSecret(secret), Kind: string(k)})
 	if cluster.NoRows(err) {
 		return User{}, ErrUnknown
 	}
-	return User{Name: name}, err
+	if err != nil {
+		return User{}, err
+	}
+	user := User{Name: ownTokenName, Role: lesser(row.Role, row.Ceiling), LacksPassword: row.LacksPassword, secret: row.ID, kind: k}
+	if row.Account != nil {
+		user.Name = *row.Account
+	}
+	return user, nil
 }
 
-func hash(secret string) []byte {
-	sum := sha256.Sum256([]byte(secret))
+// hashSecret ties a sign-in with the console's own token to that token, so that changing it ends the sign-in.
+func (s *Service) hashSecret(secret string) []byte {
+	if strings.HasPrefix(secret, accountlessPrefix) {
+		secret += "\x00" + s.token
+	}
+	return hash(secret)
+}
+
+func hash(text string) []byte {
+	sum := sha256.Sum256([]byte(text))
 	return sum[:]
 }
 
-type userKey struct{}
-
-// WithUser returns a context that carries a request's user.
-func WithUser(ctx context.Context, user User) context.Context {
-	return context.WithValue(ctx, userKey{}, user)
-}
-
-// UserOf returns a request's user, who has no name before signing in.
-func UserOf(ctx context.Context) User {
-	user, _ := ctx.Value(userKey{}).(User)
-	return user
+func (s *Service) transact(ctx context.Context, work func(*queries.Queries) error) error {
+	return s.cluster.Transact(ctx, func(tx pgx.Tx) error { return work(queries.New(tx)) })
 }

@@ -38,6 +38,8 @@ func Run(ctx context.Context, args []string, env Env) int {
 	root.AddCommand(
 		serveCommand(env),
 		demoCommand(env),
+		adminCommand(env),
+		healthCommand(),
 		recoverCommand(env),
 		applyCommand(env),
 		distributeCommand(env),

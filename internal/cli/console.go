@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,11 +25,9 @@ import (
 	"github.com/shardhelm/shardhelm/web"
 )
 
-const defaultAddress = "127.0.0.1:8080"
-
 // consoleSettings are the flags of every command that runs a console.
 type consoleSettings struct {
-	address        string
+	endpoint
 	maxConnections int
 	linkAddress    string
 	analyzeEvery   time.Duration
@@ -39,7 +38,7 @@ type consoleSettings struct {
 func consoleFlags(cmd *cobra.Command) *consoleSettings {
 	var s consoleSettings
 	flags := cmd.Flags()
-	flags.StringVar(&s.address, "listen", defaultAddress, "`address` to serve the console on")
+	s.addFlags(flags)
 	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
 	flags.StringVar(&s.linkAddress, "coordinator-link-address", "", "`host:port` at which routing workers reach the coordinator, if not the one in its URL")
 	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 analyzes none, not even new ones")
@@ -56,11 +55,7 @@ func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
 	if _, _, err := net.SplitHostPort(s.linkAddress); err != nil && s.linkAddress != "" {
 		return nil, errors.New("--coordinator-link-address must be host:port")
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	return listener, nil
+	return s.open(ctx)
 }
 
 func (s *consoleSettings) logger(env Env) *slog.Logger {
@@ -76,6 +71,7 @@ type console struct {
 	*handlers.Console
 	env      Env
 	listener net.Listener
+	secure   bool
 	janitor  *janitor.Janitor
 }
 
@@ -84,12 +80,13 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	c.SetCoordinatorLinkAddress(settings.linkAddress)
 	runner := jobs.NewRunner(c, log)
 	h := &handlers.Console{
-		Log:     log,
-		Cluster: c,
-		Runner:  runner,
-		Auth:    auth.New(c.Queries, env.Getenv(tokenVariable)),
-		Monitor: monitor.New(c, runner),
-		Hub:     hub.New(runner.Changes.Next, log),
+		PublicURL: settings.publicURL,
+		Log:       log,
+		Cluster:   c,
+		Runner:    runner,
+		Auth:      auth.New(c, env.Getenv(tokenVariable)),
+		Monitor:   monitor.New(c, runner),
+		Hub:       hub.New(runner.Changes.Next, log),
 	}
 
 	// The kinds of job.
@@ -97,7 +94,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	h.Distribute = distribute.New(c, runner)
 	h.Changes = change.New(c, runner)
 
-	return &console{Console: h, env: env, listener: listener, janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
+	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
 }
 
 // run starts the services, calls ready, and serves until ctx ends.
@@ -111,6 +108,7 @@ func (c *console) run(ctx context.Context, ready func(context.Context) error) er
 	defer stop()
 	running.Go(func() { c.Runner.Run(ctx) })
 	running.Go(func() { c.Monitor.Run(ctx) })
+	running.Go(func() { c.Auth.Run(ctx) })
 	running.Go(func() { c.janitor.Run(ctx) })
 	if err := ready(ctx); err != nil {
 		return err
@@ -118,23 +116,12 @@ func (c *console) run(ctx context.Context, ready func(context.Context) error) er
 	return web.Serve(ctx, c.listener, c.Console)
 }
 
-// url returns where a browser on this machine finds the console.
+// url returns where a browser finds the console.
 func (c *console) url() string {
-	address := c.listener.Addr().String()
-	if host, port, err := net.SplitHostPort(address); err == nil && net.ParseIP(host).IsUnspecified() {
-		address = net.JoinHostPort("localhost", port)
-	}
-	return "http://" + address
-}
-
-func (c *console) printLink(ctx context.Context, lifetime time.Duration) error {
-	key, err := c.Auth.NewLink(ctx, lifetime)
-	if err != nil {
-		return fmt.Errorf("make a sign-in link: %w", err)
-	}
-	fmt.Fprintf(c.env.Stdout, "Sign in:     %s/sign-in?key=%s\n", c.url(), key)
-	return nil
+	return cmp.Or(c.PublicURL, localURL(c.listener.Addr().String(), c.secure))
 }
 
 // printReady is the last line of a start, which scripts can wait for.
-func (c *console) printReady() { fmt.Fprintf(c.env.Stdout, "Ready at %s\n", c.url()) }
+func (c *console) printReady() {
+	fmt.Fprintf(c.env.Stdout, "Ready at %s\n", localURL(c.listener.Addr().String(), c.secure))
+}

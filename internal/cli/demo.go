@@ -99,11 +99,15 @@ func runDemo(ctx context.Context, env Env, s demoSettings, listener net.Listener
 		console := newConsole(env, s.consoleSettings, c, listener)
 		console.Load = load
 		return console.run(ctx, func(ctx context.Context) error {
-			if err := addWorkers(ctx, console.Enroll, missing); err != nil {
+			if err := console.addWorkers(ctx, missing); err != nil {
 				return err
 			}
 			fmt.Fprintln(env.Stdout, "Coordinator:", servers.CoordinatorURL())
-			if err := console.printLink(ctx, auth.SignInLifetime); err != nil {
+			admin, err := console.Auth.EnsureAdmin(ctx)
+			if err != nil {
+				return err
+			}
+			if err := env.printLink(ctx, console.Auth, signInLink{base: console.url(), account: admin, lifetime: auth.SignInLifetime}); err != nil {
 				return err
 			}
 			console.printReady()
@@ -113,7 +117,7 @@ func runDemo(ctx context.Context, env Env, s demoSettings, listener net.Listener
 }
 
 // readdress follows workers whose port was taken since the last run, and returns those that the cluster lacks.
-func readdress(ctx context.Context, c *cluster.Cluster, workers []demo.Worker) (missing []demo.Worker, err error) {
+func readdress(ctx context.Context, c *cluster.Cluster, workers []demo.Worker) (missing []enroll.Request, err error) {
 	nodes, err := c.AllNodes(ctx)
 	if err != nil {
 		return nil, err
@@ -121,23 +125,10 @@ func readdress(ctx context.Context, c *cluster.Cluster, workers []demo.Worker) (
 	for _, worker := range workers {
 		i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name })
 		if i < 0 {
-			missing = append(missing, worker)
+			missing = append(missing, enroll.Request{Name: worker.Name, URL: worker.URL})
 		} else if err := c.Readdress(ctx, nodes[i], worker.URL); err != nil {
 			return nil, err
 		}
 	}
 	return missing, nil
-}
-
-func addWorkers(ctx context.Context, service *enroll.Service, workers []demo.Worker) error {
-	for _, worker := range workers {
-		id, err := service.Start(ctx, enroll.Request{Name: worker.Name, URL: worker.URL, By: "demo"})
-		if err == nil {
-			err = service.Finish(ctx, id)
-		}
-		if err != nil {
-			return fmt.Errorf("add %s: %w", worker.Name, err)
-		}
-	}
-	return nil
 }

@@ -51,7 +51,7 @@ func (r *remote) explain(err error) error {
 	case !ok:
 		return err
 	case failure.Status == http.StatusUnauthorized:
-		return errors.New("not signed in: set " + tokenVariable + " to the console's token")
+		return errors.New("not signed in: set " + tokenVariable + " to an API token, or to the console's own")
 	case len(failure.Problems) > 0:
 		printVerdict(r.env.Stderr, failure.Verdict)
 		return errors.New("refused, for the reasons above")

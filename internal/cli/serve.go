@@ -2,28 +2,35 @@ package cli
 
 import (
 	"context"
-	"time"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/enroll"
 )
-
-// serveLinkLifetime is short because a server's output usually ends up in a log.
-const serveLinkLifetime = 15 * time.Minute
 
 func serveCommand(env Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --coordinator URL",
 		Short: "Run the console",
 		Long: "Run the console, after creating or migrating its metadata in the coordinator.\n" +
-			tokenVariable + ", if set, is an operator's token. Without it, a sign-in link is printed.",
+			tokenVariable + ", if set, is an operator's token. Until an admin has a password, a link is\n" +
+			"printed at which to choose one, unless " + passwordVariable + " gives it.",
 		Args: noArguments,
 	}
 	url := coordinatorFlag(cmd)
 	settings := consoleFlags(cmd)
+	named := cmd.Flags().StringArray("worker", nil, "add a worker, as `name=URL`, unless one has that name; several may be separated by spaces")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
+		workers, err := parseWorkers(*named)
+		if err != nil {
+			return err
+		}
 		listener, err := settings.listen(ctx)
 		if err != nil {
 			return err
@@ -32,10 +39,11 @@ func serveCommand(env Env) *cobra.Command {
 		return withCluster(ctx, *url, settings.maxConnections, func(c *cluster.Cluster) error {
 			console := newConsole(env, settings, c, listener)
 			return console.run(ctx, func(ctx context.Context) error {
-				if env.Getenv(tokenVariable) == "" {
-					if err := console.printLink(ctx, serveLinkLifetime); err != nil {
-						return err
-					}
+				if err := console.addWorkers(ctx, workers); err != nil {
+					return err
+				}
+				if err := console.welcomeAdmin(ctx); err != nil {
+					return err
 				}
 				console.printReady()
 				return nil
@@ -43,4 +51,37 @@ func serveCommand(env Env) *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func parseWorkers(values []string) (workers []enroll.Request, err error) {
+	for entry := range strings.FieldsSeq(strings.Join(values, " ")) {
+		name, url, _ := strings.Cut(entry, "=")
+		if url == "" || strings.Contains(name, ":") {
+			return nil, errors.New("--worker must be name=URL") // not quoted: it may hold a password
+		}
+		workers = append(workers, enroll.Request{Name: name, URL: url})
+	}
+	return workers, nil
+}
+
+// addWorkers adds those whose name no node has.
+func (c *console) addWorkers(ctx context.Context, workers []enroll.Request) error {
+	nodes, err := c.Cluster.AllNodes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, worker := range workers {
+		if slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name }) {
+			continue
+		}
+		worker.By = "the console" // which no account can be named
+		id, err := c.Enroll.Start(ctx, worker)
+		if err == nil {
+			err = c.Enroll.Finish(ctx, id)
+		}
+		if err != nil {
+			return fmt.Errorf("add %s: %w", worker.Name, err)
+		}
+	}
+	return nil
 }

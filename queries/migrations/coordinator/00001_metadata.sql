@@ -104,12 +104,33 @@ CREATE TABLE shardhelm.applied_files (
     applied_at timestamptz NOT NULL DEFAULT now()
 );
 
--- Sign-in links and browser sign-ins, by the SHA-256 of their secret.
-CREATE TABLE shardhelm.sign_ins (
-    secret_hash bytea       PRIMARY KEY,
-    kind        text        NOT NULL,
-    name        text        NOT NULL,
-    expires_at  timestamptz NOT NULL
+CREATE TABLE shardhelm.accounts (
+    name          text        PRIMARY KEY,
+    role          text        NOT NULL CHECK (role IN ('viewer', 'operator', 'admin')),
+    -- Empty until a password is chosen.
+    password_hash text        NOT NULL,
+    created_at    timestamptz NOT NULL DEFAULT now()
+);
+
+-- Sign-in links, browsers' sign-ins and API tokens, by the SHA-256 of their secret.
+CREATE TABLE shardhelm.secrets (
+    id         bigint      GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    hash       bytea       NOT NULL UNIQUE,
+    kind       text        NOT NULL,
+    -- NULL for a browser that signed in with the console's own token.
+    account    text        REFERENCES shardhelm.accounts ON DELETE CASCADE,
+    -- The most that it allows, whatever its account's role.
+    ceiling    text        NOT NULL,
+    label      text        NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz
+);
+
+-- Passwords tried since the last right one. The name is hashed, since people type passwords there.
+CREATE TABLE shardhelm.attempts (
+    name_hash  bytea       PRIMARY KEY,
+    count      integer     NOT NULL,
+    expires_at timestamptz NOT NULL
 );
 
 -- The event triggers that call this are made at start, where the console's role may make them.
