@@ -61,7 +61,7 @@ func (c *Console) Job(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	wait := f.duration("wait", 0, 0, longestWait)
+	wait, page := f.duration("wait", 0, 0, longestWait), f.integer("page", 1, 1, math.MaxInt32)
 	if err := f.err(); err != nil {
 		return err
 	}
@@ -69,7 +69,9 @@ func (c *Console) Job(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w, r, job, views.Job(c.jobView(job)))
+	view := c.jobView(job)
+	view.Page = page
+	return answer(w, r, job, views.Job(view))
 }
 
 // AskJob cancels, pauses, resumes or cuts over.
@@ -93,7 +95,7 @@ func (c *Console) AskJob(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *Console) jobView(job jobs.Job) views.JobView {
-	return views.JobView{Job: job, Actions: c.Runner.Actions(job)}
+	return views.JobView{Job: job, Actions: c.Runner.Actions(job), Builds: c.Monitor.IndexBuilds(job.ID), Page: 1}
 }
 
 func jobID(text string) (int64, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// Live is the websocket: for one job, or for the cluster as a whole.
+// Live is the websocket: for one job, for the Recovery page, or for the cluster as a whole.
 func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 	topic, source := "cluster", c.liveCluster
 	if query := r.URL.Query(); query.Has("job") {
@@ -24,6 +24,8 @@ func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		topic, source = views.JobPath(id), func(ctx context.Context) (hub.View, error) { return c.liveJob(ctx, id) }
+	} else if query.Get("page") == "recovery" {
+		topic, source = "recovery", c.liveRecovery
 	}
 	if !websocket.IsWebSocketUpgrade(r) {
 		return &statusError{http.StatusBadRequest, "This address is a websocket."}
@@ -46,6 +48,14 @@ func (c *Console) liveCluster(ctx context.Context) (hub.View, error) {
 		return hub.View{}, err
 	}
 	return renderLive(ctx, views.LiveCluster(overview, newest.Jobs))
+}
+
+func (c *Console) liveRecovery(ctx context.Context) (hub.View, error) {
+	recovery, err := c.Monitor.Recovery(ctx)
+	if err != nil {
+		return hub.View{}, err
+	}
+	return renderLive(ctx, views.LiveRecovery(recovery))
 }
 
 func (c *Console) liveJob(ctx context.Context, id int64) (hub.View, error) {

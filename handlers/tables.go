@@ -5,6 +5,8 @@ import (
 	"math"
 	"net/http"
 
+	"github.com/a-h/templ"
+
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
@@ -28,7 +30,7 @@ func (c *Console) Tables(w http.ResponseWriter, r *http.Request) error {
 	return answer(w, r, view.TableList, views.Tables(view))
 }
 
-// Table shows one table.
+// Table shows one table, and finds the shard of a key if asked to.
 func (c *Console) Table(w http.ResponseWriter, r *http.Request) error {
 	name, err := tableInPath(r)
 	if err != nil {
@@ -38,7 +40,16 @@ func (c *Console) Table(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w, r, table, views.Table(table))
+	f, err := readForm(r)
+	if err != nil {
+		return err
+	}
+	if f.values.Has("key") {
+		if table.Located, err = c.Monitor.Locate(r.Context(), table, f.raw("key")); err != nil {
+			return refused(w, r, err, f, func(typed views.Form) templ.Component { return views.Table(table, typed) })
+		}
+	}
+	return answer(w, r, table, views.Table(table, f.view()))
 }
 
 func tableInPath(r *http.Request) (sqltext.Name, error) {

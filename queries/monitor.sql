@@ -29,3 +29,65 @@ GROUP BY 1, 2;
 -- name: CountJobs :one
 SELECT coalesce(max(id), 0)::bigint AS newest, (SELECT count(*) FROM shardhelm.jobs WHERE ended_at IS NULL) AS unfinished
 FROM shardhelm.jobs;
+
+-- name: SampleSessions :many
+-- The sessions that are busy or in someone's way, with what each waits for. Without pg_read_all_stats,
+-- another role's state is null, and only pg_locks tells whether it waits. That view is costly, so it is read last.
+WITH waits AS MATERIALIZED (
+    SELECT l.pid, l.locktype, l.mode, l.relation, l.waitstart, pg_blocking_pids(l.pid) AS blockers
+    FROM pg_catalog.pg_locks l
+    WHERE NOT l.granted AND EXISTS (
+        SELECT FROM pg_catalog.pg_stat_activity s WHERE s.datname = current_database() AND (s.wait_event_type = 'Lock' OR s.state IS NULL))
+)
+SELECT a.pid::integer AS pid, coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
+       coalesce(a.state, '')::text AS state, coalesce(a.query, '')::text AS query,
+       coalesce(extract(epoch FROM clock_timestamp() - a.xact_start), 0)::float8 AS seconds,
+       coalesce(w.blockers, '{}')::integer[] AS blockers,
+       coalesce(w.locktype, '')::text AS lock_type, coalesce(w.mode, '')::text AS mode,
+       coalesce(w.relation::regclass::text, '')::text AS relation,
+       coalesce(extract(epoch FROM clock_timestamp() - w.waitstart), 0)::float8 AS waited_seconds
+FROM pg_catalog.pg_stat_activity a LEFT JOIN waits w ON w.pid = a.pid
+WHERE a.datname = current_database() AND a.pid <> pg_backend_pid()
+  AND (a.state IS DISTINCT FROM 'idle' OR w.pid IS NOT NULL OR a.pid IN (SELECT unnest(blockers) FROM waits))
+ORDER BY a.pid;
+
+-- name: SignalSession :one
+SELECT (CASE WHEN @terminate::boolean THEN pg_terminate_backend(a.pid) ELSE pg_cancel_backend(a.pid) END)::boolean
+FROM pg_catalog.pg_stat_activity a
+WHERE a.pid = @pid::integer AND a.datname = current_database() AND a.pid <> pg_backend_pid();
+
+-- name: SamplePrepared :many
+-- A healthy commit is over within the second.
+SELECT gid::text AS gid, prepared::timestamptz AS prepared_at FROM pg_catalog.pg_prepared_xacts
+WHERE database = current_database() AND starts_with(gid, @prefix::text) AND prepared < now() - interval '1 second'
+ORDER BY gid;
+
+-- name: SampleScaffolding :many
+-- What jobs put up for their own time. The job's number follows each prefix.
+SELECT 'replication slot'::text AS kind, slot_name::text AS name, substr(slot_name, length(@stream_prefix::text) + 1)::text AS suffix,
+       coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint AS bytes
+FROM pg_catalog.pg_replication_slots WHERE database = current_database() AND starts_with(slot_name, @stream_prefix::text)
+UNION ALL
+SELECT 'publication', pubname::text, substr(pubname, length(@stream_prefix::text) + 1), 0
+FROM pg_catalog.pg_publication WHERE starts_with(pubname, @stream_prefix::text)
+UNION ALL
+SELECT 'stage schema', nspname::text, substr(nspname, length('shardhelm_stage_') + 1), 0
+FROM pg_catalog.pg_namespace WHERE starts_with(nspname, 'shardhelm_stage_')
+ORDER BY 1, 2;
+
+-- name: SampleIndexBuilds :many
+SELECT a.application_name::text AS application, p.relid::regclass::text AS relation, p.phase::text AS phase,
+       (CASE WHEN p.tuples_total > 0 THEN p.tuples_done ELSE p.blocks_done END)::bigint AS done,
+       (CASE WHEN p.tuples_total > 0 THEN p.tuples_total ELSE p.blocks_total END)::bigint AS total
+FROM pg_catalog.pg_stat_progress_create_index p JOIN pg_catalog.pg_stat_activity a ON a.pid = p.pid
+WHERE p.datname = current_database() AND p.relid IS NOT NULL AND starts_with(a.application_name, @prefix::text)
+ORDER BY 2;
+
+-- name: ListHistory :many
+SELECT j.id, j.title, j.created_by, j.state, j.error, j.created_at, left(s.sql, @max_sql::integer)::text AS sql, (length(s.sql) > @max_sql::integer)::boolean AS cut
+FROM shardhelm.jobs j, LATERAL (
+    SELECT coalesce(string_agg(step ->> 'sql', E'\n'), '') AS sql FROM jsonb_array_elements(j.progress -> 'steps') AS step
+) s
+WHERE j.ended_at IS NOT NULL AND (@before::bigint = 0 OR j.id < @before::bigint)
+  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql)), lower(@search::text)) > 0
+ORDER BY j.id DESC LIMIT @max_rows;

@@ -7,6 +7,7 @@ package queries
 
 import (
 	"context"
+	"time"
 )
 
 const countJobs = `-- name: CountJobs :one
@@ -24,6 +25,111 @@ func (q *Queries) CountJobs(ctx context.Context) (CountJobsRow, error) {
 	var i CountJobsRow
 	err := row.Scan(&i.Newest, &i.Unfinished)
 	return i, err
+}
+
+const listHistory = `-- name: ListHistory :many
+SELECT j.id, j.title, j.created_by, j.state, j.error, j.created_at, left(s.sql, $1::integer)::text AS sql, (length(s.sql) > $1::integer)::boolean AS cut
+FROM shardhelm.jobs j, LATERAL (
+    SELECT coalesce(string_agg(step ->> 'sql', E'\n'), '') AS sql FROM jsonb_array_elements(j.progress -> 'steps') AS step
+) s
+WHERE j.ended_at IS NOT NULL AND ($2::bigint = 0 OR j.id < $2::bigint)
+  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql)), lower($3::text)) > 0
+ORDER BY j.id DESC LIMIT $4
+`
+
+type ListHistoryParams struct {
+	MaxSQL  int32
+	Before  int64
+	Search  string
+	MaxRows int32
+}
+
+type ListHistoryRow struct {
+	ID        int64
+	Title     string
+	CreatedBy string
+	State     string
+	Error     string
+	CreatedAt time.Time
+	SQL       string
+	Cut       bool
+}
+
+func (q *Queries) ListHistory(ctx context.Context, arg ListHistoryParams) ([]ListHistoryRow, error) {
+	rows, err := q.db.Query(ctx, listHistory,
+		arg.MaxSQL,
+		arg.Before,
+		arg.Search,
+		arg.MaxRows,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListHistoryRow
+	for rows.Next() {
+		var i ListHistoryRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.Title,
+			&i.CreatedBy,
+			&i.State,
+			&i.Error,
+			&i.CreatedAt,
+			&i.SQL,
+			&i.Cut,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sampleIndexBuilds = `-- name: SampleIndexBuilds :many
+SELECT a.application_name::text AS application, p.relid::regclass::text AS relation, p.phase::text AS phase,
+       (CASE WHEN p.tuples_total > 0 THEN p.tuples_done ELSE p.blocks_done END)::bigint AS done,
+       (CASE WHEN p.tuples_total > 0 THEN p.tuples_total ELSE p.blocks_total END)::bigint AS total
+FROM pg_catalog.pg_stat_progress_create_index p JOIN pg_catalog.pg_stat_activity a ON a.pid = p.pid
+WHERE p.datname = current_database() AND p.relid IS NOT NULL AND starts_with(a.application_name, $1::text)
+ORDER BY 2
+`
+
+type SampleIndexBuildsRow struct {
+	Application string
+	Relation    string
+	Phase       string
+	Done        int64
+	Total       int64
+}
+
+func (q *Queries) SampleIndexBuilds(ctx context.Context, prefix string) ([]SampleIndexBuildsRow, error) {
+	rows, err := q.db.Query(ctx, sampleIndexBuilds, prefix)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SampleIndexBuildsRow
+	for rows.Next() {
+		var i SampleIndexBuildsRow
+		if err := rows.Scan(
+			&i.Application,
+			&i.Relation,
+			&i.Phase,
+			&i.Done,
+			&i.Total,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const sampleNode = `-- name: SampleNode :one
@@ -75,6 +181,152 @@ func (q *Queries) SampleNode(ctx context.Context, ownPrefix string) (SampleNodeR
 	return i, err
 }
 
+const samplePrepared = `-- name: SamplePrepared :many
+SELECT gid::text AS gid, prepared::timestamptz AS prepared_at FROM pg_catalog.pg_prepared_xacts
+WHERE database = current_database() AND starts_with(gid, $1::text) AND prepared < now() - interval '1 second'
+ORDER BY gid
+`
+
+type SamplePreparedRow struct {
+	GID        string
+	PreparedAt time.Time
+}
+
+// A healthy commit is over within the second.
+func (q *Queries) SamplePrepared(ctx context.Context, prefix string) ([]SamplePreparedRow, error) {
+	rows, err := q.db.Query(ctx, samplePrepared, prefix)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SamplePreparedRow
+	for rows.Next() {
+		var i SamplePreparedRow
+		if err := rows.Scan(&i.GID, &i.PreparedAt); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sampleScaffolding = `-- name: SampleScaffolding :many
+SELECT 'replication slot'::text AS kind, slot_name::text AS name, substr(slot_name, length($1::text) + 1)::text AS suffix,
+       coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint AS bytes
+FROM pg_catalog.pg_replication_slots WHERE database = current_database() AND starts_with(slot_name, $1::text)
+UNION ALL
+SELECT 'publication', pubname::text, substr(pubname, length($1::text) + 1), 0
+FROM pg_catalog.pg_publication WHERE starts_with(pubname, $1::text)
+UNION ALL
+SELECT 'stage schema', nspname::text, substr(nspname, length('shardhelm_stage_') + 1), 0
+FROM pg_catalog.pg_namespace WHERE starts_with(nspname, 'shardhelm_stage_')
+ORDER BY 1, 2
+`
+
+type SampleScaffoldingRow struct {
+	Kind   string
+	Name   string
+	Suffix string
+	Bytes  int64
+}
+
+// What jobs put up for their own time. The job's number follows each prefix.
+func (q *Queries) SampleScaffolding(ctx context.Context, streamPrefix string) ([]SampleScaffoldingRow, error) {
+	rows, err := q.db.Query(ctx, sampleScaffolding, streamPrefix)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SampleScaffoldingRow
+	for rows.Next() {
+		var i SampleScaffoldingRow
+		if err := rows.Scan(
+			&i.Kind,
+			&i.Name,
+			&i.Suffix,
+			&i.Bytes,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const sampleSessions = `-- name: SampleSessions :many
+WITH waits AS MATERIALIZED (
+    SELECT l.pid, l.locktype, l.mode, l.relation, l.waitstart, pg_blocking_pids(l.pid) AS blockers
+    FROM pg_catalog.pg_locks l
+    WHERE NOT l.granted AND EXISTS (
+        SELECT FROM pg_catalog.pg_stat_activity s WHERE s.datname = current_database() AND (s.wait_event_type = 'Lock' OR s.state IS NULL))
+)
+SELECT a.pid::integer AS pid, coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
+       coalesce(a.state, '')::text AS state, coalesce(a.query, '')::text AS query,
+       coalesce(extract(epoch FROM clock_timestamp() - a.xact_start), 0)::float8 AS seconds,
+       coalesce(w.blockers, '{}')::integer[] AS blockers,
+       coalesce(w.locktype, '')::text AS lock_type, coalesce(w.mode, '')::text AS mode,
+       coalesce(w.relation::regclass::text, '')::text AS relation,
+       coalesce(extract(epoch FROM clock_timestamp() - w.waitstart), 0)::float8 AS waited_seconds
+FROM pg_catalog.pg_stat_activity a LEFT JOIN waits w ON w.pid = a.pid
+WHERE a.datname = current_database() AND a.pid <> pg_backend_pid()
+  AND (a.state IS DISTINCT FROM 'idle' OR w.pid IS NOT NULL OR a.pid IN (SELECT unnest(blockers) FROM waits))
+ORDER BY a.pid
+`
+
+type SampleSessionsRow struct {
+	PID           int32
+	Role          string
+	Application   string
+	State         string
+	Query         string
+	Seconds       float64
+	Blockers      []int32
+	LockType      string
+	Mode          string
+	Relation      string
+	WaitedSeconds float64
+}
+
+// The sessions that are busy or in someone's way, with what each waits for. Without pg_read_all_stats,
+// another role's state is null, and only pg_locks tells whether it waits. That view is costly, so it is read last.
+func (q *Queries) SampleSessions(ctx context.Context) ([]SampleSessionsRow, error) {
+	rows, err := q.db.Query(ctx, sampleSessions)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SampleSessionsRow
+	for rows.Next() {
+		var i SampleSessionsRow
+		if err := rows.Scan(
+			&i.PID,
+			&i.Role,
+			&i.Application,
+			&i.State,
+			&i.Query,
+			&i.Seconds,
+			&i.Blockers,
+			&i.LockType,
+			&i.Mode,
+			&i.Relation,
+			&i.WaitedSeconds,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const sampleTables = `-- name: SampleTables :many
 SELECT n.nspname::text AS schema, root.relname::text AS name, sum(shardhelm.size_of(c.oid))::bigint AS bytes,
        sum(coalesce(nullif(pg_stat_get_live_tuples(c.oid), 0), greatest(c.reltuples, 0)::bigint))::bigint AS estimated_rows
@@ -117,4 +369,22 @@ func (q *Queries) SampleTables(ctx context.Context) ([]SampleTablesRow, error) {
 		return nil, err
 	}
 	return items, nil
+}
+
+const signalSession = `-- name: SignalSession :one
+SELECT (CASE WHEN $1::boolean THEN pg_terminate_backend(a.pid) ELSE pg_cancel_backend(a.pid) END)::boolean
+FROM pg_catalog.pg_stat_activity a
+WHERE a.pid = $2::integer AND a.datname = current_database() AND a.pid <> pg_backend_pid()
+`
+
+type SignalSessionParams struct {
+	Terminate bool
+	PID       int32
+}
+
+func (q *Queries) SignalSession(ctx context.Context, arg SignalSessionParams) (bool, error) {
+	row := q.db.QueryRow(ctx, signalSession, arg.Terminate, arg.PID)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
 }

@@ -10,3 +10,11 @@ WHERE t.group_id IS NOT NULL AND t.parent_id IS NULL;
 SELECT EXISTS (
     SELECT FROM pg_catalog.pg_locks l WHERE NOT l.granted AND @pid::integer = ANY (pg_blocking_pids(l.pid))
 )::boolean;
+
+-- name: ListUnanalyzedRouters :many
+-- On a routing worker, which has no list of its routers.
+SELECT DISTINCT n.nspname::text AS schema, router.relname::text AS name
+FROM pg_catalog.pg_class leaf
+JOIN pg_catalog.pg_class router ON router.oid = pg_partition_root(leaf.oid)::oid
+JOIN pg_catalog.pg_namespace n ON n.oid = router.relnamespace
+WHERE leaf.relkind = 'f' AND leaf.relispartition AND leaf.reltuples < 0;

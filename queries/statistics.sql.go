@@ -56,3 +56,37 @@ func (q *Queries) ListRouterStatistics(ctx context.Context) ([]ListRouterStatist
 	}
 	return items, nil
 }
+
+const listUnanalyzedRouters = `-- name: ListUnanalyzedRouters :many
+SELECT DISTINCT n.nspname::text AS schema, router.relname::text AS name
+FROM pg_catalog.pg_class leaf
+JOIN pg_catalog.pg_class router ON router.oid = pg_partition_root(leaf.oid)::oid
+JOIN pg_catalog.pg_namespace n ON n.oid = router.relnamespace
+WHERE leaf.relkind = 'f' AND leaf.relispartition AND leaf.reltuples < 0
+`
+
+type ListUnanalyzedRoutersRow struct {
+	Schema string
+	Name   string
+}
+
+// On a routing worker, which has no list of its routers.
+func (q *Queries) ListUnanalyzedRouters(ctx context.Context) ([]ListUnanalyzedRoutersRow, error) {
+	rows, err := q.db.Query(ctx, listUnanalyzedRouters)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListUnanalyzedRoutersRow
+	for rows.Next() {
+		var i ListUnanalyzedRoutersRow
+		if err := rows.Scan(&i.Schema, &i.Name); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}

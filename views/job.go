@@ -7,12 +7,16 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/monitor"
 )
 
 // JobView is a job, and what can be asked of it now.
 type JobView struct {
 	jobs.Job
 	Actions []jobs.Action
+	Builds  []monitor.IndexBuild
+	// Page is the page of its placements to list.
+	Page int
 }
 
 var jobTones = map[jobs.State]Tone{
@@ -31,12 +35,17 @@ var actionButtons = map[jobs.Action]struct{ label, class string }{
 func (j JobView) controls() Fragment { return Fragment{"job-controls", jobControls(j)} }
 
 func (j JobView) status() []Fragment {
-	return []Fragment{{"job-status", jobStatus(j.Job)}, {"job-waits", jobWaits(j.Progress)}, {"job-stream", jobStream(j.Job)}}
+	return []Fragment{
+		{"job-status", jobStatus(j.Job)}, {"job-waits", jobWaits(j.Progress)}, {"job-builds", indexBuilds(j)}, {"job-stream", jobStream(j.Job)},
+	}
 }
 
 func (j JobView) placements(painted bool) []Fragment {
 	tables := j.Progress.Tables
-	return []Fragment{{"job-legend", legend(tables, j.State.Ended())}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(tables)}}
+	return []Fragment{
+		{"job-legend", legend(tables, j.State.Ended())}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(tables)},
+		{fmt.Sprintf("job-list-%d", j.Page), placementList(j.Job, j.Page)},
+	}
 }
 
 func (j JobView) story() []Fragment {

@@ -18,6 +18,8 @@ const (
 	ChangesSection  Section = "/changes/new"
 	JobsSection     Section = "/jobs"
 	NodesSection    Section = "/nodes"
+	LocksSection    Section = "/locks"
+	RecoverySection Section = "/recovery"
 	AccountsSection Section = "/accounts"
 )
 
@@ -29,7 +31,9 @@ var navigation = []struct {
 	{TablesSection, "Tables"},
 	{ChangesSection, "New change"},
 	{JobsSection, "Jobs"},
+	{LocksSection, "Locks"},
 	{NodesSection, "Nodes"},
+	{RecoverySection, "Recovery"},
 	{AccountsSection, "Accounts"},
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/handlers"
 	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/monitor"
 	"github.com/shardhelm/shardhelm/static"
 )
 
@@ -109,6 +110,12 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		get("/jobs", c.Jobs),
 		get("/jobs/{id}", c.Job),
 		post("/jobs/{id}/{action}", c.AskJob),
+		get("/history", c.History),
+
+		get("/locks", c.Locks),
+		post("/locks/cancel", c.Signal(monitor.Cancel)),
+		post("/locks/terminate", c.Signal(monitor.Terminate)),
+		get("/recovery", c.Recovery),
 	}
 }
 

@@ -103,6 +103,9 @@ func runDemo(ctx context.Context, env Env, s demoSettings, listener net.Listener
 				return err
 			}
 			fmt.Fprintln(env.Stdout, "Coordinator:", servers.CoordinatorURL())
+			if err := printRoutingWorkers(ctx, env, c); err != nil {
+				return err
+			}
 			admin, err := console.Auth.EnsureAdmin(ctx)
 			if err != nil {
 				return err
@@ -114,6 +117,14 @@ func runDemo(ctx context.Context, env Env, s demoSettings, listener net.Listener
 			return nil
 		})
 	})
+}
+
+func printRoutingWorkers(ctx context.Context, env Env, c *cluster.Cluster) error {
+	nodes, err := c.Nodes(ctx)
+	for _, node := range nodes.Routing() {
+		fmt.Fprintf(env.Stdout, "Routing:     postgres://%s@%s (%s, with the same password)\n", node.Role(), node.Address(), node)
+	}
+	return err
 }
 
 // readdress follows workers whose port was taken since the last run, and returns those that the cluster lacks.

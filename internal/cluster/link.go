@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -110,5 +111,29 @@ func (c *Cluster) Readdress(ctx context.Context, node Node, url string) error {
 			return err
 		}
 		return queries.New(tx).SetWorkerURL(ctx, queries.SetWorkerURLParams{ID: int32(node.ID), URL: url})
+	})
+}
+
+// ReaddressCoordinator points the coordinator's link to itself, which routing workers copy, at where it is now.
+func (c *Cluster) ReaddressCoordinator(ctx context.Context) error {
+	want, err := c.coordinator.LinkOptions()
+	if err != nil {
+		return err
+	}
+	want = want[:2] // the host and the port
+	return c.Transact(ctx, func(tx pgx.Tx) error {
+		q := queries.New(tx)
+		if err := q.LockUntilCommit(ctx, "the coordinator's link"); err != nil {
+			return err
+		}
+		links, err := q.ListLinks(ctx)
+		// Altering a server makes every session that uses it reconnect, so one that is right is left alone.
+		if err != nil || !slices.ContainsFunc(links, func(l queries.ListLinksRow) bool {
+			return l.Server == LinkServer(CoordinatorID) && (!slices.Contains(l.Options, want[0]) || !slices.Contains(l.Options, want[1]))
+		}) {
+			return err
+		}
+		_, err = tx.Exec(ctx, "ALTER SERVER "+LinkServer(CoordinatorID)+" "+ServerOptions("SET", want))
+		return err
 	})
 }

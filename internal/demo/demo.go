@@ -83,13 +83,17 @@ func (d *Demo) Stop() {
 func (d *Demo) CoordinatorURL() string { return d.servers[0].AdminURL(database) }
 
 // Worker is one of the demo's workers.
-type Worker struct{ Name, URL string }
+type Worker struct {
+	Name, URL string
+	// Routing says that it is added as a routing worker, as the first one is.
+	Routing bool
+}
 
 // Workers returns the workers in order.
 func (d *Demo) Workers() []Worker {
 	var workers []Worker
 	for i, server := range d.servers[1:] {
-		workers = append(workers, Worker{Name: nodeName(i + 1), URL: server.AdminURL(database)})
+		workers = append(workers, Worker{Name: nodeName(i + 1), URL: server.AdminURL(database), Routing: i == 0})
 	}
 	return workers
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -49,43 +50,79 @@ func (j *Janitor) analyzeRouters(ctx context.Context) (postponed bool, err error
 	if err != nil {
 		return false, err
 	}
-	var failures error
+	nodes, err := j.cluster.Nodes(ctx)
+	if err != nil {
+		return false, err
+	}
+	unanalyzed, failures := j.unanalyzedOn(ctx, nodes.Routing())
 	for _, router := range routers {
 		table, found := measured[router.ID]
+		if !found {
+			continue
+		}
 		// The shards' estimates may never agree with the planner's, so they are compared with their own past.
 		before, known := j.analyzedAt[router.ID]
 		if !known {
 			before = router.PlannerRows
 		}
-		if !found || !router.Unanalyzed && (table.Size == nil || !stale(before, table.Size.Rows)) {
-			continue
+		everywhere := router.Unanalyzed || table.Size != nil && stale(before, table.Size.Rows)
+		due := unanalyzed[table.Name]
+		if everywhere {
+			due = append(cluster.Nodes{j.cluster.Coordinator()}, nodes.Routing()...)
 		}
-		switch err := j.analyzeIfFree(ctx, table.Table); {
+		switch err := j.analyzeIfFree(ctx, table.Table, due); {
 		case errors.Is(err, errYielded):
 			postponed = true
 		case err != nil:
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", table.Name, err))
-		case table.Size != nil:
+		case everywhere && table.Size != nil:
 			j.analyzedAt[router.ID] = table.Size.Rows
 		}
 	}
 	return postponed, failures
 }
 
+// unanalyzedOn returns, for each router, the routing workers that have never analyzed all of it.
+func (j *Janitor) unanalyzedOn(ctx context.Context, workers cluster.Nodes) (map[sqltext.Name]cluster.Nodes, error) {
+	unanalyzed := map[sqltext.Name]cluster.Nodes{}
+	var failures error
+	for _, worker := range workers {
+		rows, err := cluster.Ask(ctx, j.cluster, worker, func(q *queries.Queries) ([]queries.ListUnanalyzedRoutersRow, error) {
+			return q.ListUnanalyzedRouters(ctx)
+		})
+		failures = errors.Join(failures, err)
+		for _, row := range rows {
+			name := sqltext.Name{Schema: row.Schema, Name: row.Name}
+			unanalyzed[name] = append(unanalyzed[name], worker)
+		}
+	}
+	return unanalyzed, failures
+}
+
 // stale is autovacuum's default rule, applied to the net change in rows.
 func stale(before, now int64) bool { return max(now-before, before-now) > 50+before/10 }
 
-func (j *Janitor) analyzeIfFree(ctx context.Context, table cluster.Table) error {
-	working, err := j.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Claim: jobs.TableClaim(table.Name), Unfinished: true, MaxRows: 1})
-	if err != nil || len(working) > 0 {
-		return cmp.Or(err, errYielded)
+func (j *Janitor) analyzeIfFree(ctx context.Context, table cluster.Table, nodes cluster.Nodes) error {
+	for _, node := range nodes {
+		if busy, err := j.claimed(ctx, jobs.TableClaim(table.Name)); err != nil || busy {
+			return cmp.Or(err, errYielded)
+		}
+		if err := j.analyze(ctx, table, node); err != nil {
+			return err
+		}
 	}
-	return j.analyze(ctx, table)
+	return nil
+}
+
+// claimed reports whether a job that has not ended claims something for itself.
+func (j *Janitor) claimed(ctx context.Context, claim string) (bool, error) {
+	working, err := j.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Claim: claim, Unfinished: true, MaxRows: 1})
+	return len(working) > 0, err
 }
 
 // analyze locks the router for as long as it reads the shards, so, like autovacuum, it stops when someone waits.
-func (j *Janitor) analyze(ctx context.Context, table cluster.Table) error {
-	conn, err := j.cluster.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm analyze"})
+func (j *Janitor) analyze(ctx context.Context, table cluster.Table, node cluster.Node) error {
+	conn, err := node.Connect(ctx, cluster.Session{Name: "shardhelm analyze"})
 	if err != nil {
 		return err
 	}
@@ -98,7 +135,8 @@ func (j *Janitor) analyze(ctx context.Context, table cluster.Table) error {
 	defer stop(nil)
 	watching.Go(func() {
 		for cluster.Pause(analyzing, yieldInterval) == nil {
-			if inTheWay, err := j.cluster.Queries.HoldsUpAnyone(ctx, pid); err != nil || inTheWay {
+			inTheWay, err := cluster.Ask(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.HoldsUpAnyone(ctx, pid) })
+			if err != nil || inTheWay {
 				stop(cmp.Or(err, errYielded))
 			}
 		}

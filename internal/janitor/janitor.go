@@ -1,5 +1,5 @@
 // Package janitor does the chores that belong to no job: it settles in-doubt
-// transactions, lifts guards, analyzes routers and migrates the workers' metadata.
+// transactions, lifts guards, analyzes routers, and renews the workers' metadata and links.
 // Each chore is safe to repeat, and to run in several consoles at once.
 package janitor
 
@@ -29,6 +29,7 @@ type Janitor struct {
 	analyzeEvery time.Duration
 
 	unmigrated sync.Map // the workers that were away at the start, by cluster.NodeID
+	unlinked   sync.Map // the routing workers whose links have not been renewed since the start
 	complaints sync.Map // the last error of each chore
 	// analyzedAt holds how many rows each table's shards had when its router was last analyzed.
 	analyzedAt map[int32]int64
@@ -82,7 +83,11 @@ func (j *Janitor) tend(ctx context.Context, worker cluster.Node) error {
 		}
 		j.unmigrated.Delete(worker.ID)
 	}
-	return cutover.LiftGuardsOn(ctx, j.cluster, worker)
+	err := cutover.LiftGuardsOn(ctx, j.cluster, worker)
+	if _, behind := j.unlinked.Load(worker.ID); behind {
+		err = errors.Join(err, j.relink(ctx, worker))
+	}
+	return err
 }
 
 // report logs a chore's failure once, not at every try.

@@ -7,6 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/routing"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -32,8 +35,36 @@ func (j *Janitor) MigrateWorkers(ctx context.Context) error {
 			if err != nil {
 				j.unmigrated.Store(worker.ID, true)
 			}
+			if worker.Routing {
+				j.unlinked.Store(worker.ID, true)
+			}
 			return nil
 		})
 	}
 	return migrations.Wait()
+}
+
+// relink renews a routing worker's links, since a node's address may have changed while no console ran.
+func (j *Janitor) relink(ctx context.Context, worker cluster.Node) error {
+	// A job that changes the set of workers renews them itself, and may be halfway.
+	for _, claim := range []string{jobs.RoutingClaim, jobs.SharedObjectsClaim} {
+		if busy, err := j.claimed(ctx, claim); err != nil || busy {
+			return err
+		}
+	}
+	if worker.Routing {
+		if err := j.cluster.ReaddressCoordinator(ctx); err != nil {
+			return err
+		}
+		conn, err := worker.Connect(ctx, cluster.Session{Name: "shardhelm links"})
+		if err != nil {
+			return err
+		}
+		defer conn.Release(ctx)
+		if err := routing.Link(ctx, j.cluster, conn); err != nil {
+			return err
+		}
+	}
+	j.unlinked.Delete(worker.ID)
+	return nil
 }

@@ -47,6 +47,7 @@ func (o Overview) Collect(metrics chan<- prometheus.Metric) {
 		for _, g := range nodeGauges {
 			emit(g.name, g.help, g.value(node), "node", node.Name)
 		}
+		emit("node_lock_waits", "Sessions that wait for a lock on the node.", float64(o.Locks.Waiting[node.Name]), "node", node.Name)
 	}
 	for _, job := range o.Unfinished {
 		for _, g := range jobGauges {

@@ -16,6 +16,7 @@ import (
 
 const (
 	sampleInterval = time.Second
+	locksInterval  = 500 * time.Millisecond
 	healthTimeout  = 3 * time.Second
 	// Sizes cost a look at every file, so they are taken less often, and when a job starts or ends.
 	sizesInterval = 10 * time.Second
@@ -27,15 +28,19 @@ type Monitor struct {
 	cluster *cluster.Cluster
 	runner  *jobs.Runner
 
-	mu     sync.Mutex
-	health map[cluster.NodeID]health
-	sizes  map[cluster.NodeID]sizes
-	jobs   queries.CountJobsRow
+	mu       sync.Mutex
+	health   map[cluster.NodeID]health
+	sizes    map[cluster.NodeID]sizes
+	sessions map[string][]queries.SampleSessionsRow // by the node's name
+	jobs     queries.CountJobsRow
 }
 
 type health struct {
 	queries.SampleNodeRow
-	err error
+	work
+	node string
+	at   time.Time
+	err  error
 }
 
 // sizes is never changed once it is stored.
@@ -55,30 +60,48 @@ type Size struct {
 
 // New returns a monitor that has no samples until it runs.
 func New(c *cluster.Cluster, runner *jobs.Runner) *Monitor {
-	return &Monitor{cluster: c, runner: runner, health: map[cluster.NodeID]health{}, sizes: map[cluster.NodeID]sizes{}}
+	return &Monitor{
+		cluster: c, runner: runner,
+		health: map[cluster.NodeID]health{}, sizes: map[cluster.NodeID]sizes{}, sessions: map[string][]queries.SampleSessionsRow{},
+	}
 }
 
 // Run samples until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
 	var patrols sync.WaitGroup
-	for _, sample := range []func(context.Context, cluster.Node){m.sampleHealth, m.sampleSizes} {
-		patrols.Go(func() { m.cluster.Patrol(ctx, sampleInterval, func(node cluster.Node) { sample(ctx, node) }) })
+	patrol := func(interval time.Duration, sample func(context.Context, cluster.Node)) {
+		patrols.Go(func() { m.cluster.Patrol(ctx, interval, func(node cluster.Node) { sample(ctx, node) }) })
 	}
+	patrol(sampleInterval, m.sampleHealth)
+	patrol(sampleInterval, m.sampleSizes)
+	patrol(locksInterval, m.sampleSessions)
 	patrols.Wait()
 }
 
 func (m *Monitor) sampleHealth(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	row, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) (queries.SampleNodeRow, error) {
-		return q.SampleNode(ctx, m.cluster.JobPrefix())
+	began := time.Now()
+	h, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) (h health, err error) {
+		if h.SampleNodeRow, err = q.SampleNode(ctx, m.cluster.JobPrefix()); err == nil {
+			h.work, err = m.sampleWork(ctx, node, q, h.Prepared > 0)
+		}
+		return h, err
 	})
 	if err != nil && ctx.Err() != nil {
 		err = node.Wrap(cluster.ErrUnresponsive)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.health[node.ID] = health{SampleNodeRow: row, err: err}
+	h.node, h.at, h.err = node.Name, began, err
+	m.health[node.ID] = h
+}
+
+func (m *Monitor) healthOf(node cluster.NodeID) (h health, sampled bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	h, sampled = m.health[node]
+	return h, sampled
 }
 
 // sampleSizes keeps the former sample if it fails; sampleHealth says why.

@@ -30,6 +30,7 @@ type Node struct {
 	Name        string    `json:"name"`
 	Address     string    `json:"address"`
 	Coordinator bool      `json:"coordinator"`
+	Routing     bool      `json:"routing"`
 	State       NodeState `json:"state"`
 	Error       string    `json:"error,omitempty"`
 	Placements  int64     `json:"placements"`
@@ -68,11 +69,9 @@ func (m *Monitor) Nodes(ctx context.Context) ([]Node, error) {
 }
 
 func (m *Monitor) describe(node cluster.Node) Node {
-	m.mu.Lock()
-	h, sampled := m.health[node.ID]
-	m.mu.Unlock()
+	h, sampled := m.healthOf(node.ID)
 	n := Node{
-		Name: node.Name, Address: node.Address(), Coordinator: node.ID == cluster.CoordinatorID,
+		Name: node.Name, Address: node.Address(), Coordinator: node.ID == cluster.CoordinatorID, Routing: node.Routing,
 		State: Up, Bytes: m.sizesOn(node.ID).database,
 		Version: h.Version, WALLevel: h.WALLevel, RetainedWAL: h.RetainedBytes, InDoubt: h.InDoubt,
 		Connections: Usage{Used: h.Connections, Limit: h.MaxConnections},

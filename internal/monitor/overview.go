@@ -15,6 +15,8 @@ const (
 	unfinishedJobs = 100
 	// failureMemory is how long a failed job stays on the checklist.
 	failureMemory = time.Hour
+	// longWait is how long a session must wait for a lock to get onto the checklist.
+	longWait = 5 * time.Second
 )
 
 // Level is how much a finding matters.
@@ -29,12 +31,23 @@ const (
 
 var byUrgency = []Level{Problem, Warning, Fine}
 
+// Topic is a part of the console that a finding can point to.
+type Topic string
+
+// The topics.
+const (
+	LocksTopic    Topic = "locks"
+	RecoveryTopic Topic = "recovery"
+)
+
 // Finding is one line of the checklist.
 type Finding struct {
 	Level   Level  `json:"level"`
 	Message string `json:"message"`
 	// Job is the job that it concerns, if any.
 	Job int64 `json:"job,omitempty"`
+	// Topic is where to learn more, if anywhere else.
+	Topic Topic `json:"topic,omitempty"`
 }
 
 // Overview is the cluster at a glance.
@@ -45,6 +58,7 @@ type Overview struct {
 	Unfinished []jobs.Job `json:"unfinished_jobs"`
 	// Recent is the newest jobs that have ended.
 	Recent []jobs.Job `json:"recent_jobs"`
+	Locks  Locks      `json:"-"`
 }
 
 // Overview judges the latest samples.
@@ -56,6 +70,9 @@ func (m *Monitor) Overview(ctx context.Context) (o Overview, err error) {
 		return o, err
 	}
 	if o.Recent, err = m.runner.List(ctx, jobs.Filter{Limit: recentJobs}); err != nil {
+		return o, err
+	}
+	if o.Locks, err = m.Locks(ctx); err != nil {
 		return o, err
 	}
 	o.Recent = slices.DeleteFunc(o.Recent, func(j jobs.Job) bool { return !j.State.Ended() })
@@ -73,6 +90,7 @@ var checks = []check{
 	{eachNode(silence), "Every node answers."},
 	{eachNode(doubt), "No transaction is in doubt."},
 	{eachNode(shortage), "No node reports a shortage or a wrong setting."},
+	{blockers, "No session has waited long for a lock."},
 	{stuckJobs, "No job needs you."},
 }
 
@@ -119,7 +137,22 @@ func doubt(n Node) []Finding {
 	if n.InDoubt == 0 {
 		return nil
 	}
-	return []Finding{findingf(Problem, "%s has prepared transactions in doubt (%d), which hold their locks until they are settled.", n.Name, n.InDoubt)}
+	finding := findingf(Problem, "%s has prepared transactions in doubt (%d), which hold their locks until they are settled.", n.Name, n.InDoubt)
+	finding.Topic = RecoveryTopic
+	return []Finding{finding}
+}
+
+func blockers(o Overview) []Finding {
+	waitedLong := func(s *Session) bool {
+		return slices.ContainsFunc(s.Waits, func(w Wait) bool { return w.Seconds >= longWait.Seconds() })
+	}
+	switch roots := o.Locks.Blockers; {
+	case slices.ContainsFunc(roots, func(s *Session) bool { return s.Deadlock }):
+		return []Finding{{Level: Problem, Message: "Sessions are in a deadlock across nodes, which no server will end.", Topic: LocksTopic}}
+	case slices.ContainsFunc(roots, func(s *Session) bool { return slices.ContainsFunc(s.Blocked, waitedLong) }):
+		return []Finding{{Level: Warning, Message: fmt.Sprintf("A session has waited for a lock for over %s.", longWait), Topic: LocksTopic}}
+	}
+	return nil
 }
 
 func shortage(n Node) (findings []Finding) {

@@ -5,8 +5,10 @@ import (
 	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/distribute"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -23,17 +25,21 @@ const (
 	Distributing TableState = "distributing"
 	Distributed  TableState = "distributed"
 	Reference    TableState = "reference"
+	// Undistributing is a table that is local again, while its shards are being dropped.
+	Undistributing TableState = "undistributing"
 )
 
 // Table is one of the application's tables.
 type Table struct {
-	Name       sqltext.Name `json:"-"`
-	SQLName    string       `json:"name"`
-	State      TableState   `json:"state"`
-	Key        string       `json:"key"`
-	Group      int32        `json:"group"`
-	ShardCount int          `json:"shard_count"`
-	// Job is the job that distributes, or distributed, the table.
+	Name        sqltext.Name  `json:"-"`
+	SQLName     string        `json:"name"`
+	State       TableState    `json:"state"`
+	Key         string        `json:"key"`
+	KeyType     shardkey.Type `json:"key_type,omitempty"`
+	Partitioned bool          `json:"partitioned"`
+	Group       int32         `json:"group"`
+	ShardCount  int           `json:"shard_count"`
+	// Job is the job that last distributed or undistributed the table, or is doing so.
 	Job int64 `json:"job,omitempty"`
 	// Size is nil until every part of the table has been sampled.
 	Size *Size `json:"size"`
@@ -51,6 +57,13 @@ type TableDetail struct {
 	Shards    []Shard        `json:"shards"`
 	Columns   []Column       `json:"columns"`
 	Colocated []sqltext.Name `json:"-"`
+	// Parent and Partitions are known of a distributed table.
+	Parent     sqltext.Name   `json:"-"`
+	Partitions []sqltext.Name `json:"-"`
+	// Copies holds a reference table's.
+	Copies []Copy `json:"copies,omitempty"`
+	// Located answers a search for a key.
+	Located *Location `json:"located,omitempty"`
 	// Old is the table kept from before cutover, if there is one.
 	Old     string     `json:"old,omitempty"`
 	OldSize *Size      `json:"-"`
@@ -59,10 +72,18 @@ type TableDetail struct {
 
 // Shard is one placement. On its node, it is the table of the same name in Schema.
 type Shard struct {
-	Index  int    `json:"index"`
-	Node   string `json:"node"`
-	Schema string `json:"schema"`
-	Size   *Size  `json:"size"`
+	Index int    `json:"index"`
+	Node  string `json:"node"`
+	// Address is the node's host:port/database.
+	Address string `json:"address"`
+	Schema  string `json:"schema"`
+	Size    *Size  `json:"size"`
+}
+
+// Copy is a reference table on one worker.
+type Copy struct {
+	Node string `json:"node"`
+	Size *Size  `json:"size"`
 }
 
 // Column is one column of a table.
@@ -78,6 +99,8 @@ type inventory struct {
 	nodes  cluster.Nodes
 	tables cluster.Tables
 	groups map[int32]cluster.Group
+	// addresses saves parsing a node's URL for each of its shards.
+	addresses map[cluster.NodeID]string
 }
 
 func (m *Monitor) inventory(ctx context.Context) (*inventory, error) {
@@ -85,8 +108,12 @@ func (m *Monitor) inventory(ctx context.Context) (*inventory, error) {
 	if err != nil {
 		return nil, err
 	}
+	addresses := map[cluster.NodeID]string{}
+	for _, node := range nodes {
+		addresses[node.ID] = node.Address()
+	}
 	tables, err := cluster.LoadTables(ctx, m.cluster.Queries)
-	return &inventory{Monitor: m, nodes: nodes, tables: tables, groups: map[int32]cluster.Group{}}, err
+	return &inventory{Monitor: m, nodes: nodes, tables: tables, groups: map[int32]cluster.Group{}, addresses: addresses}, err
 }
 
 // Tables lists the tables whose name holds the search text, by name.
@@ -121,16 +148,33 @@ func (m *Monitor) Table(ctx context.Context, name sqltext.Name) (detail TableDet
 	if detail.Table, detail.Shards, err = known.describe(ctx, name); err != nil {
 		return detail, err
 	}
-	for _, other := range known.tables {
-		switch {
-		case other.Name == name && other.HasOld():
-			detail.Old, detail.OldSize = other.Old.String(), m.sizeOf(cluster.CoordinatorID, other.Old)
-		case other.Name != name && other.GroupID == detail.Group && !other.Reference() && other.ParentID == 0:
-			detail.Colocated = append(detail.Colocated, other.Name)
-		}
+	if recorded, found := known.tables.Find(name); found && detail.State != Undistributing {
+		known.relate(&detail, recorded)
 	}
 	detail.History, err = m.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: historyLength})
 	return detail, err
+}
+
+// relate adds the tables that belong with a recorded one.
+func (v *inventory) relate(detail *TableDetail, table cluster.Table) {
+	if table.HasOld() && table.ParentID == 0 {
+		detail.Old, detail.OldSize = table.Old.String(), v.sizeOf(cluster.CoordinatorID, table.Old)
+	}
+	for _, other := range v.tables {
+		switch {
+		case other.ID == table.ParentID:
+			detail.Parent = other.Name
+		case other.ParentID == table.ID:
+			detail.Partitions = append(detail.Partitions, other.Name)
+		case other.ID != table.ID && other.GroupID == table.GroupID && !other.Reference() && other.ParentID == 0:
+			detail.Colocated = append(detail.Colocated, other.Name)
+		}
+	}
+	if detail.State == Reference {
+		for _, worker := range v.nodes.Workers() {
+			detail.Copies = append(detail.Copies, Copy{Node: worker.Name, Size: v.sizeOf(worker.ID, table.Name)})
+		}
+	}
 }
 
 func (m *Monitor) columns(ctx context.Context, name sqltext.Name) ([]Column, error) {
@@ -178,6 +222,14 @@ func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []S
 	if !found {
 		return t, []Shard{}, nil
 	}
+	if !recorded.Active() {
+		job, err := v.cluster.Queries.GetJob(ctx, recorded.JobID)
+		if err != nil || job.Kind == distribute.UndistributeKind {
+			t.State, t.Job = Undistributing, recorded.JobID
+			return t, []Shard{}, err
+		}
+	}
+	t.KeyType, t.Partitioned = recorded.KeyType, recorded.Partitioned
 	t.Key, t.Group, t.ShardCount, t.Job = recorded.Key, recorded.GroupID, recorded.Shards, recorded.JobID
 	shards, err := v.shards(ctx, recorded)
 	switch {
@@ -204,7 +256,7 @@ func (v *inventory) shards(ctx context.Context, table cluster.Table) ([]Shard, e
 	shards := make([]Shard, len(group.Placements))
 	for i, node := range group.Placements {
 		name := layout.Shard(table, i)
-		shards[i] = Shard{Index: i, Node: v.nodes.Get(node).Name, Schema: name.Schema, Size: v.sizeOf(node, name)}
+		shards[i] = Shard{Index: i, Node: v.nodes.Get(node).Name, Address: v.addresses[node], Schema: name.Schema, Size: v.sizeOf(node, name)}
 	}
 	return shards, nil
 }

@@ -1,0 +1,42 @@
+package handlers
+
+import (
+	"math"
+	"net/http"
+
+	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/views"
+)
+
+// Locks shows who blocks whom.
+func (c *Console) Locks(w http.ResponseWriter, r *http.Request) error {
+	locks, err := c.Monitor.Locks(r.Context())
+	if err != nil {
+		return err
+	}
+	return answer(w, r, locks, views.Locks(locks))
+}
+
+// Signal returns the handler that cancels a session's statement, or ends the session.
+func (c *Console) Signal(signal monitor.Signal) Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		f, err := readForm(r)
+		if err != nil {
+			return err
+		}
+		for _, field := range []string{"node", "pid"} {
+			if f.raw(field) == "" {
+				f.reject(field, "The field %s is missing.", field)
+			}
+		}
+		process := monitor.Process{Node: f.text("node"), PID: int32(f.integer("pid", 0, 1, math.MaxInt32))}
+		if err := f.err(); err != nil {
+			return err
+		}
+		if err := c.Monitor.Send(r.Context(), signal, process); err != nil {
+			return err
+		}
+		c.Log.Info("signaled a session", "signal", signal, "node", process.Node, "pid", process.PID, "by", actor(r))
+		return done(w, r, process, string(views.LocksSection))
+	}
+}

@@ -1,0 +1,16 @@
+package handlers
+
+import (
+	"net/http"
+
+	"github.com/shardhelm/shardhelm/views"
+)
+
+// Recovery shows what jobs have yet to settle or to remove.
+func (c *Console) Recovery(w http.ResponseWriter, r *http.Request) error {
+	recovery, err := c.Monitor.Recovery(r.Context())
+	if err != nil {
+		return err
+	}
+	return answer(w, r, recovery, views.Recovery(recovery))
+}

@@ -1,0 +1,51 @@
+package monitor
+
+import (
+	"context"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const (
+	deedsPerPage = 50
+	longestSQL   = 2000
+)
+
+// History is a page of the jobs that have ended, newest first.
+type History struct {
+	Deeds []Deed `json:"history"`
+	// Before, if not 0, asks for the next page.
+	Before int64 `json:"before,omitempty"`
+}
+
+// Deed is who did what, and when.
+type Deed struct {
+	Job   int64      `json:"job"`
+	Title string     `json:"title"`
+	By    string     `json:"by"`
+	At    time.Time  `json:"at"`
+	State jobs.State `json:"state"`
+	Error string     `json:"error,omitempty"`
+	SQL   string     `json:"sql,omitempty"`
+	// Cut says that SQL is only the beginning. The job has all of it.
+	Cut bool `json:"cut,omitempty"`
+}
+
+// History lists the ended jobs whose title, author or SQL holds the search text.
+func (m *Monitor) History(ctx context.Context, search string, before int64) (History, error) {
+	rows, err := m.cluster.Queries.ListHistory(ctx, queries.ListHistoryParams{
+		Search: search, Before: before, MaxRows: deedsPerPage + 1, MaxSQL: longestSQL,
+	})
+	history := History{Deeds: []Deed{}}
+	if len(rows) > deedsPerPage {
+		rows, history.Before = rows[:deedsPerPage], rows[deedsPerPage-1].ID
+	}
+	for _, row := range rows {
+		history.Deeds = append(history.Deeds, Deed{
+			Job: row.ID, Title: row.Title, By: row.CreatedBy, At: row.CreatedAt, State: jobs.State(row.State), Error: row.Error, SQL: row.SQL, Cut: row.Cut,
+		})
+	}
+	return history, err
+}

@@ -1,0 +1,132 @@
+package monitor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// longestChain is how many links may lie between a client and a wait: from a
+// routing worker to the coordinator, and from there to a worker.
+const longestChain = 2
+
+// waitGraph turns the nodes' sessions into trees of who blocks whom.
+type waitGraph struct {
+	jobPrefix string
+	order     []Process
+	rows      map[Process]queries.SampleSessionsRow
+	sessions  map[Process]*Session
+}
+
+// edges holds, for each process, those that wait for it.
+type edges map[Process][]Process
+
+func newWaitGraph(jobPrefix string) *waitGraph {
+	return &waitGraph{jobPrefix: jobPrefix, rows: map[Process]queries.SampleSessionsRow{}, sessions: map[Process]*Session{}}
+}
+
+func (g *waitGraph) add(node string, row queries.SampleSessionsRow) {
+	process := Process{Node: node, PID: row.PID}
+	g.order, g.rows[process] = append(g.order, process), row
+}
+
+// client returns the process for which a link's session works, and any other process itself.
+func (g *waitGraph) client(process Process) Process {
+	for range longestChain {
+		row := g.rows[process]
+		node, pid, linked := cluster.LinkOrigin(row.Application)
+		origin := Process{Node: node, PID: pid}
+		// Anyone can take a link's name, but not its role.
+		if _, sampled := g.rows[origin]; !linked || !sampled || !strings.HasPrefix(row.Role, cluster.LinkRolePrefix) {
+			break
+		}
+		process = origin
+	}
+	return process
+}
+
+func (g *waitGraph) session(process Process) *Session {
+	if g.sessions[process] == nil {
+		row := g.rows[process]
+		s := &Session{
+			Process: process, Role: row.Role, Application: row.Application, State: row.State, Query: row.Query, Seconds: row.Seconds,
+			Job: jobIn(row.Application, g.jobPrefix),
+		}
+		if row.Query == "<insufficient privilege>" {
+			s.Hidden, s.Query = true, ""
+		}
+		g.sessions[process] = s
+	}
+	return g.sessions[process]
+}
+
+// connect returns the waits as each server sees them, and as they are between clients.
+func (g *waitGraph) connect() (local, across edges, blockers []Process) {
+	local, across = edges{}, edges{}
+	for _, process := range g.order {
+		row := g.rows[process]
+		if !waits(row) {
+			continue
+		}
+		wait := Wait{Process: process, Type: row.LockType, Mode: row.Mode, Relation: row.Relation, Seconds: row.WaitedSeconds}
+		waiter := g.session(g.client(process))
+		for _, pid := range slices.Compact(slices.Sorted(slices.Values(row.Blockers))) {
+			holder := Process{Node: process.Node, PID: pid}
+			blocker := g.client(holder)
+			if len(across[blocker]) == 0 {
+				blockers = append(blockers, blocker)
+			}
+			local[holder], across[blocker] = append(local[holder], process), append(across[blocker], waiter.Process)
+			wait.For = append(wait.For, blocker)
+		}
+		waiter.Waits = append(waiter.Waits, wait)
+	}
+	return local, across, blockers
+}
+
+// trees returns the roots: one member of each deadlock, and then the blockers that wait for nobody.
+func (g *waitGraph) trees() []*Session {
+	local, across, blockers := g.connect()
+	var circling, free []Process
+	for _, process := range blockers {
+		switch s := g.session(process); {
+		case len(s.Waits) == 0:
+			free = append(free, process)
+		case across.circle(process):
+			circling = append(circling, process)
+			s.Deadlock = !slices.ContainsFunc(s.Waits, func(w Wait) bool { return local.circle(w.Process) })
+		}
+	}
+	roots, placed := []*Session{}, map[Process]bool{}
+	for _, root := range slices.Concat(circling, free) {
+		if placed[root] {
+			continue
+		}
+		roots, placed[root] = append(roots, g.session(root)), true
+		across.walk(root, placed, func(blocker, waiter Process) {
+			g.session(blocker).Blocked = append(g.session(blocker).Blocked, g.session(waiter))
+		})
+	}
+	return roots
+}
+
+// walk visits, breadth first, all that wait for a process and have not been seen.
+func (e edges) walk(from Process, seen map[Process]bool, visit func(blocker, waiter Process)) {
+	for queue := []Process{from}; len(queue) > 0; queue = queue[1:] {
+		for _, waiter := range e[queue[0]] {
+			if !seen[waiter] {
+				seen[waiter], queue = true, append(queue, waiter)
+				visit(queue[0], waiter)
+			}
+		}
+	}
+}
+
+// circle reports whether a process ends up waiting for itself.
+func (e edges) circle(process Process) bool {
+	seen := map[Process]bool{}
+	e.walk(process, seen, func(_, _ Process) {})
+	return seen[process]
+}
