@@ -56,6 +56,8 @@ function connect(pause) {
   socket.onclose = () => {
     notice.hidden = false;
     document.body.dataset.connected = "false";
+    // A socket is not told why it was refused. If the sign-in has ended, the page gives way to the form.
+    fetch("/account", { method: "HEAD" }).then(({ status }) => status === 401 && location.reload(), () => {});
     setTimeout(connect, pause, Math.min(2 * pause, 4000));
   };
 }

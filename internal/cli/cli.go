@@ -69,7 +69,13 @@ func (env Env) fill(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
+// release is set by the linker, where a build has no repository to tell its version.
+var release string
+
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -61,12 +63,32 @@ func (n Node) LinkOptions() ([]string, error) {
 		}
 	}
 	options := []string{"host=" + host, "port=" + port, "dbname=" + config.Database}
-	for _, name := range []string{"sslmode", "sslrootcert"} {
-		if value := n.parameter(name); value != "" {
-			options = append(options, name+"="+value)
-		}
+	options = append(options, "sslmode="+sslMode(&config.Config))
+	if roots := cmp.Or(n.parameter("sslrootcert"), os.Getenv("PGSSLROOTCERT")); roots != "" {
+		options = append(options, "sslrootcert="+roots)
 	}
 	return options, nil
+}
+
+// sslMode reads the mode back from what the driver made of it, so that a link is as
+// safe as the console's own connection whether a URL, a variable or a file set it.
+func sslMode(config *pgconn.Config) string {
+	mixed := slices.ContainsFunc(config.Fallbacks, func(other *pgconn.FallbackConfig) bool {
+		return (other.TLSConfig == nil) != (config.TLSConfig == nil)
+	})
+	switch secure := config.TLSConfig; {
+	case secure == nil && mixed:
+		return "allow"
+	case secure == nil:
+		return "disable"
+	case mixed:
+		return "prefer"
+	case !secure.InsecureSkipVerify:
+		return "verify-full"
+	case secure.VerifyPeerCertificate != nil || secure.VerifyConnection != nil:
+		return "verify-ca"
+	}
+	return "require"
 }
 
 // parameter reads what the driver consumes without keeping, from a URL or from "name=value" pairs.
