@@ -108,10 +108,10 @@ func list[Row, T any](ctx context.Context, earlier error, query func(context.Con
 	return items, err
 }
 
-// pinned holds the settings that decide how the catalog prints names and constants.
+// pinned holds the settings that decide how the catalog prints names and constants, and one that spares each read its planning.
 var pinned = queries.SwapSettingsParams{
-	Names:    []string{"search_path", "DateStyle", "IntervalStyle", "TimeZone", "extra_float_digits", "quote_all_identifiers", "standard_conforming_strings"},
-	Settings: []string{"pg_catalog", "ISO, MDY", "postgres", "UTC", "3", "off", "on"},
+	Names:    []string{"search_path", "DateStyle", "IntervalStyle", "TimeZone", "extra_float_digits", "quote_all_identifiers", "standard_conforming_strings", "plan_cache_mode"},
+	Settings: []string{"pg_catalog", "ISO, MDY", "postgres", "UTC", "3", "off", "on", "force_generic_plan"},
 }
 
 // Pinned runs read, inside a transaction, with the settings that make the

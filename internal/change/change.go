@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -63,6 +64,10 @@ type spec struct {
 	Locks    lockwait.Policy `json:"locks"`
 	Lanes    int             `json:"lanes"`
 	Accept   []string        `json:"accept"`
+	// Steps are as planned at PlannedAt, when all jobs together had committed StepsBefore steps.
+	Steps       []step    `json:"steps"`
+	PlannedAt   time.Time `json:"planned_at"`
+	StepsBefore int64     `json:"steps_before"`
 }
 
 // Service plans and starts schema changes.
@@ -108,12 +113,18 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	if id, err := s.resumeStopped(ctx, sp); err != nil || id != 0 {
 		return id, err
 	}
+	if sp.StepsBefore, err = s.cluster.Queries.CountCommittedSteps(ctx); err != nil {
+		return 0, err
+	}
 	d, err := draw(ctx, s.cluster, parsed)
 	if err != nil {
 		return 0, err
 	}
 	if err := d.Permit(request.Accept); err != nil {
 		return 0, err
+	}
+	if !d.blocked {
+		sp.Steps, sp.PlannedAt = d.steps, time.Now()
 	}
 	exclusive, shared := d.claims()
 	if sp.Record {

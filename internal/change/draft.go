@@ -32,6 +32,8 @@ type draft struct {
 	effects []effect
 	steps   []step
 	checks  []preflight.Check
+	// blocked says that another job kept some statement from being rehearsed.
+	blocked bool
 	// nodes and tables are as they were before the script.
 	nodes  cluster.Nodes
 	tables cluster.Tables
@@ -53,7 +55,7 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 }
 
 func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster) error {
-	conn, err := c.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm plan", AsApplication: true})
+	conn, err := c.Connect(ctx, c.Coordinator(), cluster.Session{Name: "shardhelm plan", AsApplication: true})
 	if err != nil {
 		return err
 	}
@@ -101,7 +103,7 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 	e.rehearsed, s.unseen = false, definitions
 	switch {
 	case cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
-		e.note = "Another job is changing this now, so it is checked when its turn comes."
+		d.blocked, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
 		return e, s.conn.Run(ctx, cluster.SetLockTimeout(time.Millisecond))
 	case sure && !cluster.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
 		return e, d.absorb(verdict.Problemf("rejected", "%s.", err).At(scriptField).Err())

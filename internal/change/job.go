@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
@@ -76,20 +77,32 @@ func (j *job) check(ctx context.Context) error {
 	if err := refuseApplied(ctx, j.run.Cluster.Queries, j.spec); err != nil {
 		return err
 	}
-	d, err := draw(ctx, j.run.Cluster, j.script)
-	if err != nil {
+	var err error
+	if j.saved.Steps, err = j.plan(ctx); err != nil {
 		return err
 	}
-	if err := d.Permit(j.spec.Accept); err != nil {
-		return j.stopped(0, err)
-	}
-	j.saved.Steps = d.steps
-	shown := make([]jobs.StepProgress, len(d.steps))
-	for i, st := range d.steps {
+	shown := make([]jobs.StepProgress, len(j.saved.Steps))
+	for i, st := range j.saved.Steps {
 		shown[i].SQL = summary(j.script.Statements[st.From:st.To], longestStep)
 	}
 	j.run.Update(func(p *jobs.Progress) { p.Steps, p.Tables = shown, nil })
 	return jobs.Save(ctx, j.run, j.saved)
+}
+
+// plan keeps the plan of a moment ago, if no job has committed anything since.
+func (j *job) plan(ctx context.Context) ([]step, error) {
+	committed, err := j.run.Cluster.Queries.CountCommittedSteps(ctx)
+	if err != nil || committed == j.spec.StepsBefore && time.Since(j.spec.PlannedAt).Abs() < time.Second && j.run.Epoch == 1 {
+		return j.spec.Steps, err
+	}
+	d, err := draw(ctx, j.run.Cluster, j.script)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.Permit(j.spec.Accept); err != nil {
+		return nil, j.stopped(0, err)
+	}
+	return d.steps, nil
 }
 
 func (j *job) apply(ctx context.Context) error {

@@ -148,6 +148,7 @@ func (s *session) lineage(t cluster.Table) cluster.Tables {
 
 // mayUseLinks is called before a statement that runs queries.
 func (s *session) mayUseLinks() {
+	s.conn.Spoil()
 	if !s.opaque && s.watchLinks != nil {
 		s.watchLinks()
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -16,9 +17,11 @@ type canceler struct {
 	conn *pgconn.PgConn
 	done chan struct{}
 	stop context.CancelFunc
+	used atomic.Bool
 }
 
 func (c *canceler) HandleCancel(cancelled context.Context) {
+	c.used.Store(true)
 	deadline := time.Now().Add(cancelGrace)
 	_ = c.conn.Conn().SetDeadline(deadline)
 	ctx, stop := context.WithDeadline(context.WithoutCancel(cancelled), deadline)

@@ -40,6 +40,7 @@ type Cluster struct {
 
 	coordinator Node
 	pool        *pgxpool.Pool
+	spares      spares
 
 	mu    sync.Mutex
 	pools map[string]*pgxpool.Pool // the workers', by URL
@@ -95,6 +96,7 @@ func (c *Cluster) install(ctx context.Context) error {
 
 // Close closes every pool.
 func (c *Cluster) Close() {
+	c.spares.drop("")
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, pool := range c.pools {
@@ -144,6 +146,7 @@ func Ask[T any](ctx context.Context, c *Cluster, node Node, ask func(*queries.Qu
 
 // Forget closes the control pool of a worker that has left.
 func (c *Cluster) Forget(node Node) {
+	c.spares.drop(node.url)
 	c.mu.Lock()
 	pool := c.pools[node.url]
 	delete(c.pools, node.url)

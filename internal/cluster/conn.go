@@ -43,6 +43,12 @@ type Conn struct {
 	Q *queries.Queries
 
 	unsupervise func()
+	canceler    *canceler
+	released    bool
+	// home takes the connection back as a spare. It is nil for one that is to be closed.
+	home     *spares
+	sort     sort
+	defaults string
 }
 
 // Connect opens a dedicated connection.
@@ -54,6 +60,7 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 	config := pool.ConnConfig
 	if !session.AsApplication {
 		maps.Copy(config.RuntimeParams, uniformSettings)
+		config.RuntimeParams["plan_cache_mode"] = "force_generic_plan"
 	}
 	if session.Name != "" {
 		config.RuntimeParams["application_name"] = session.Name
@@ -64,25 +71,39 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 		// An exported snapshot lives in an idle transaction that no heartbeat may touch.
 		config.RuntimeParams["idle_in_transaction_session_timeout"] = "0"
 	}
-	// Most of these connections run each query once, and a script may change what a cached one means.
+	// SQL that is made up on the spot runs once.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	var handler *canceler
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
-		return &canceler{conn: conn}
+		handler = &canceler{conn: conn}
+		return handler
 	}
 	dialSockets(&config.Config, 0)
 	raw, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, n.Wrap(err)
 	}
-	conn := &Conn{Conn: raw, Node: n, Q: queries.New(raw), unsupervise: func() {}}
+	conn := &Conn{Conn: raw, Node: n, Q: queries.New(prepared{raw}), unsupervise: func() {}, canceler: handler}
 	greeting, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
 	defer cancel()
-	if err := conn.Run(greeting, optionalSettings); err != nil {
+	if conn.defaults, err = conn.greet(greeting, optionalSettings); err != nil {
 		conn.Release(ctx)
 		return nil, err
 	}
 	return conn, nil
 }
+
+// greet runs a statement, and returns a text that changes with the settings that a new session would get.
+func (c *Conn) greet(ctx context.Context, statement string) (string, error) {
+	results, err := c.RunCounted(ctx, []string{statement, "SELECT pg_catalog.array_agg(s::pg_catalog.text ORDER BY setdatabase, setrole) FROM pg_catalog.pg_db_role_setting s"})
+	if err != nil {
+		return "", c.Node.Wrap(err)
+	}
+	return string(results[1].Rows[0][0]), nil
+}
+
+// Spoil keeps a connection from being used again, after SQL that may have left state which cannot be reset.
+func (c *Conn) Spoil() { c.home = nil }
 
 // optionalSettings are those that not every version or platform has. The second
 // makes a node stop a long statement once its console has died.
@@ -135,14 +156,22 @@ func (c *Conn) KeepAlive(ctx context.Context) (stop func()) {
 	})
 }
 
-// Release rolls back whatever is open and closes the connection, also on a cancelled context.
+// Release rolls back whatever is open and gives up the connection, also on a cancelled context.
 func (c *Conn) Release(ctx context.Context) {
+	if c.released {
+		return
+	}
+	c.released = true
 	c.unsupervise()
+	// A cancel request that is still on its way would hit the connection's next user.
+	reusable := c.home != nil && !c.canceler.used.Load()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelGrace)
 	defer cancel()
-	if raw := c.PgConn(); !raw.IsClosed() && !raw.IsBusy() && raw.TxStatus() != 'I' {
+	if raw := c.PgConn(); !raw.IsClosed() && !raw.IsBusy() {
 		// Closing would roll back too, but without waiting for the locks to go.
-		_ = c.Run(ctx, "ROLLBACK")
+		if (raw.TxStatus() == 'I' || c.Run(ctx, "ROLLBACK") == nil) && reusable && c.home.keep(ctx, c) {
+			return
+		}
 	}
 	_ = c.Close(ctx)
 }

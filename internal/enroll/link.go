@@ -112,6 +112,7 @@ func (w worker) probeLink(ctx context.Context) error {
 
 // readThroughLink reads as the application will: postgres_fdw is more lenient with a superuser.
 func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn, superuser bool) error {
+	conn.Spoil() // by the link that it opens
 	if superuser {
 		if err := conn.Run(ctx, "SET ROLE pg_read_all_data"); err != nil {
 			return err

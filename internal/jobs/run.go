@@ -119,7 +119,7 @@ func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Se
 		return nil, err
 	}
 	session.Name = fmt.Sprintf("%s%d", r.Prefix(), r.generation())
-	conn, err := node.Connect(ctx, session)
+	conn, err := r.Cluster.Connect(ctx, node, session)
 	if err != nil {
 		return nil, err
 	}

@@ -71,6 +71,7 @@ func openApplier(ctx context.Context, s *stream, id cluster.NodeID, room *semaph
 	if err != nil {
 		return nil, err
 	}
+	conn.Spoil() // by its prepared statements
 	// A plan made while a target was small must stay good as it grows.
 	err = conn.Run(ctx, "SET enable_seqscan = off")
 	var position int64

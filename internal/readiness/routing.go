@@ -26,7 +26,7 @@ func (s *survey) checkRoutingWorkers(ctx context.Context) error {
 		if _, reached := s.report.Room.Headroom[worker.ID]; !reached {
 			continue
 		}
-		conn, err := worker.Connect(ctx, cluster.Session{})
+		conn, err := s.cluster.Connect(ctx, worker, cluster.Session{})
 		if err != nil {
 			return err
 		}

@@ -70,7 +70,7 @@ func conduct(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (
 		return s.report, nil
 	}
 	var err error
-	if s.conn, err = c.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm readiness"}); err != nil {
+	if s.conn, err = c.Connect(ctx, c.Coordinator(), cluster.Session{Name: "shardhelm readiness"}); err != nil {
 		return Report{}, err
 	}
 	defer s.conn.Release(ctx)

@@ -89,6 +89,10 @@ func (st *Statement) sessionCommand(node proto.Message) Command {
 		return SetConstraints{Names: constraints, Deferred: node.GetDeferred()}
 	case *pg.NotifyStmt:
 		return Notify{}
+	case *pg.DeallocateStmt:
+		if node.GetIsall() {
+			return Unsupported{Code: "unsupported", Reason: "DEALLOCATE ALL would drop Shardhelm's own statements too. Name yours."}
+		}
 	case *pg.ListenStmt, *pg.UnlistenStmt, *pg.DiscardStmt:
 		return Unsupported{Code: "unsupported", Reason: "LISTEN, UNLISTEN and DISCARD have no meaning in a script. Remove the statement."}
 	}

@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+const (
+	// spareFor is how long a connection is kept for the next job. Signing in and
+	// filling a new session's caches takes longer than a small change does.
+	spareFor = time.Minute
+	// How many connections of each sort are kept.
+	workerSpares      = 1
+	coordinatorSpares = 2
+	reviveTimeout     = time.Second
+	spareName         = "shardhelm spare"
+)
+
+// forgetSession is DISCARD ALL, but for prepared statements and their plans.
+const forgetSession = `CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; UNLISTEN *;
+	SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES`
+
+// sort is what two connections must share for one to stand in for the other.
+type sort struct {
+	url           string
+	asApplication bool
+}
+
+type spare struct {
+	conn   *Conn
+	expiry *time.Timer
+}
+
+// spares holds idle dedicated connections.
+type spares struct {
+	mu     sync.Mutex
+	idle   map[sort][]spare
+	closed bool
+}
+
+// Connect is Node.Connect, but takes a connection that is still warm if there is one.
+func (c *Cluster) Connect(ctx context.Context, node Node, session Session) (*Conn, error) {
+	if session.Replication {
+		return node.Connect(ctx, session)
+	}
+	kind := sort{url: node.url, asApplication: session.AsApplication}
+	for conn := c.spares.take(kind, nil); conn != nil; conn = c.spares.take(kind, nil) {
+		reviving, cancel := context.WithTimeout(ctx, reviveTimeout)
+		// A session keeps the defaults that its database and role had when it began.
+		defaults, err := conn.greet(reviving, "SET application_name = "+sqltext.Literal(cmp.Or(session.Name, spareName)))
+		cancel()
+		if err == nil && defaults == conn.defaults {
+			conn.Node, conn.home = node, &c.spares
+			return conn, nil
+		}
+		conn.Release(ctx)
+	}
+	conn, err := node.Connect(ctx, session)
+	if err == nil {
+		conn.sort, conn.home = kind, &c.spares
+	}
+	return conn, err
+}
+
+// take removes the given connection from the spares, or any if that is nil.
+func (s *spares) take(kind sort, only *Conn) *Conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.IndexFunc(s.idle[kind], func(one spare) bool { return only == nil || one.conn == only })
+	if i < 0 {
+		return nil
+	}
+	taken := s.idle[kind][i]
+	taken.expiry.Stop()
+	s.idle[kind] = slices.Delete(s.idle[kind], i, i+1)
+	return taken.conn
+}
+
+// keep makes a spare of an idle connection, unless there are enough.
+func (s *spares) keep(ctx context.Context, conn *Conn) bool {
+	most := workerSpares
+	if conn.Node.ID == CoordinatorID {
+		most = coordinatorSpares
+	}
+	if conn.Run(ctx, forgetSession, "SET application_name = '"+spareName+"'", optionalSettings) != nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed || len(s.idle[conn.sort]) >= most {
+		return false
+	}
+	if s.idle == nil {
+		s.idle = map[sort][]spare{}
+	}
+	// A copy, so that its former holder's Conn can never reach it again.
+	kept := &Conn{Conn: conn.Conn, Node: conn.Node, Q: conn.Q, sort: conn.sort, defaults: conn.defaults, canceler: conn.canceler, unsupervise: func() {}}
+	s.idle[kept.sort] = append(s.idle[kept.sort], spare{conn: kept, expiry: time.AfterFunc(spareFor, func() {
+		if s.take(kept.sort, kept) != nil {
+			kept.Release(context.Background())
+		}
+	})})
+	return true
+}
+
+// drop closes the spares that lead to a URL, or all for good if it is empty.
+func (s *spares) drop(url string) {
+	s.mu.Lock()
+	s.closed = s.closed || url == ""
+	kinds := slices.Collect(maps.Keys(s.idle))
+	s.mu.Unlock()
+	for _, kind := range kinds {
+		if url != "" && kind.url != url {
+			continue
+		}
+		for conn := s.take(kind, nil); conn != nil; conn = s.take(kind, nil) {
+			conn.Release(context.Background())
+		}
+	}
+}
