@@ -42,8 +42,8 @@ check-generated: generate
 screenshots:
 	@scripts/require compiler postgres chromium
 	mkdir -p .tools/screenshots
-	SCREENSHOTS=$(CURDIR)/.tools/screenshots go test -count 1 -run Browser ./internal/e2e
-	cp .tools/screenshots/job.png docs/job.png
+	SCREENSHOTS=$(CURDIR)/.tools/screenshots go test -count 1 -tags full -run ^TestBrowser ./internal/e2e
+	cp .tools/screenshots/job.png .tools/screenshots/locks.png docs
 
 $(LINTER):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)

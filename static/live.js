@@ -6,12 +6,35 @@ const notice = document.getElementById("offline");
 const cellStates = new Map();
 let applied = Promise.resolve();
 
+// Two nodes are alike if a click on either would mean the same.
+const alike = (a, b) => a.nodeName === b.nodeName && ["id", "action", "href", "name", "value"].every((n) => a.getAttribute?.(n) === b.getAttribute?.(n));
+
+// Changes only what differs, so that a selection or a scroll position outlives the figure that ticks beside it.
+function morph(parent, model) {
+  const have = [...parent.childNodes];
+  const want = [...model.childNodes];
+  for (const surplus of have.slice(want.length)) surplus.remove();
+  for (const [i, fresh] of want.entries()) {
+    const node = have[i];
+    if (!node) parent.append(fresh);
+    else if (node.isEqualNode(fresh)) continue;
+    else if (node.nodeType !== Node.ELEMENT_NODE || !alike(node, fresh) || node.matches(".map")) node.replaceWith(fresh);
+    else {
+      for (const name of node.getAttributeNames()) if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+      for (const { name, value } of fresh.attributes) node.setAttribute(name, value);
+      morph(node, fresh);
+    }
+  }
+}
+
 function replace(element, html) {
   const focused = element.contains(document.activeElement) && document.activeElement.outerHTML;
   const opened = [...element.querySelectorAll("details[open][id]")].map((details) => details.id);
-  element.innerHTML = html;
+  const model = document.createElement("template");
+  model.innerHTML = html;
+  morph(element, model.content);
   for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
-  if (focused) [...element.querySelectorAll("a, button, summary")].find((e) => e.outerHTML === focused)?.focus();
+  if (focused && !element.contains(document.activeElement)) [...element.querySelectorAll("a, button, summary")].find((e) => e.outerHTML === focused)?.focus();
 }
 
 function paint(map, states) {

@@ -136,7 +136,7 @@ func readdress(ctx context.Context, c *cluster.Cluster, workers []demo.Worker) (
 	for _, worker := range workers {
 		i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name })
 		if i < 0 {
-			missing = append(missing, enroll.Request{Name: worker.Name, URL: worker.URL})
+			missing = append(missing, enroll.Request{Name: worker.Name, URL: worker.URL, Routing: worker.Routing})
 		} else if err := c.Readdress(ctx, nodes[i], worker.URL); err != nil {
 			return nil, err
 		}

@@ -89,6 +89,8 @@ func TestBrowserKeepsTenThousandPlacementsCurrent(t *testing.T) {
 	save()
 	b.Until(`document.querySelectorAll(".map .d").length === 6000 && document.querySelector(".map .f").dataset.shard === "6017"`)
 	b.See("3,982 queued", "process 4711", "note = '<b>'")
+	b.Click("#placement-list summary")
+	b.Until(`/6017\s+worker-2\s+failed/.test(document.querySelector("#placement-list tbody tr").innerText)`)
 	b.Look("job large")
 
 	if err := socket.ReadJSON(&change); err != nil {

@@ -51,6 +51,7 @@ func TestDemoKeepsItsDataAcrossRestarts(t *testing.T) {
 
 	// Something else takes the worker's port meanwhile.
 	address, _, _ := strings.Cut(worker.Address, "/")
+	_, port, _ := strings.Cut(address, ":")
 	squatter, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
 	if err != nil {
 		t.Fatal(err)
@@ -59,5 +60,10 @@ func TestDemoKeepsItsDataAcrossRestarts(t *testing.T) {
 
 	second := startDemo(t, dir, "2")
 	second.db.Want("1000", "SELECT count(*) FROM t")
+	routed := rig.Open(t, strings.Replace(second.command.Expect(`Routing: +(\S+)`), "@", ":"+string(password)+"@", 1))
+	rig.Eventually(t, "the routing worker's new link", func() bool {
+		return !strings.Contains(routed.Text("SELECT srvoptions FROM pg_foreign_server WHERE srvname = 'shardhelm_worker_1'"), "port="+port+",")
+	})
+	routed.Want("1000", "SELECT count(*) FROM t")
 	second.db.Want("worker-1\nworker-2", "SELECT name FROM shardhelm.workers WHERE active ORDER BY id")
 }

@@ -47,6 +47,14 @@ func TestTablePageSaysWhereEachShardIs(t *testing.T) {
 	c.Post("/nodes/worker-1/remove", nil).Refused("holds_shards")
 }
 
+// everyPage lists what must answer whatever is locked or silent, in a cluster with a distributed table t.
+func everyPage(job int64) []string {
+	return []string{
+		"/", "/nodes", "/tables", "/tables/t", "/tables/t?key=1", "/jobs", views.JobPath(job), "/history", "/locks", "/recovery",
+		"/changes/new", "/distributions/new", "/moves/new", "/rebalances/new", "/undistributions/new", "/metrics", "/readyz",
+	}
+}
+
 func TestPagesLoadWhileTablesAreLockedAndAWorkerIsDown(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
@@ -63,7 +71,7 @@ func TestPagesLoadWhileTablesAreLockedAndAWorkerIsDown(t *testing.T) {
 		return tableDetail(c, "local").Size != nil && tableDetail(c, "t").Shards[0].Size != nil &&
 			strings.Contains(c.Get("/").Body, "Cannot reach worker-2")
 	})
-	for _, path := range []string{"/", "/nodes", "/tables", "/tables/t", "/tables/local", "/jobs", views.JobPath(job.ID), "/metrics", "/readyz"} {
+	for _, path := range append(everyPage(job.ID), "/tables/local") {
 		c.Get(path).Want(http.StatusOK)
 		c.Pages().Get(path).Want(http.StatusOK)
 	}
@@ -82,7 +90,7 @@ func TestNamesStayText(t *testing.T) {
 			t.Fatal("the websocket sent no snapshot")
 		}
 		pages := []string{snapshot.HTML["jobs"]}
-		for _, path := range []string{"/", "/tables", views.TablePath(name), views.JobPath(job.ID)} {
+		for _, path := range []string{"/", "/tables", "/history", "/recovery", views.TablePath(name), views.JobPath(job.ID)} {
 			pages = append(pages, c.Pages().Get(path).Want(http.StatusOK).Body)
 		}
 		for _, page := range pages {

@@ -1,0 +1,78 @@
+//go:build full
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+func TestBrowserRoutesMovesRebalancesAndUndistributes(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.Owner.Exec(adsSchema + ";" + smallTable)
+	c.Await(c.Start("/distributions", "table", "companies", "key", "id", "table", "ads", "key", "company_id", "table", "clicks", "key", "company_id",
+		"reference", "kinds", "shards", "2"), jobs.Succeeded)
+	c.Distribute("t", "k", 4)
+	routed := c.AllowRouting(c.Workers[0])
+
+	b := signedInBrowser(t, c.URL+"/nodes")
+	b.Click("#routing-worker-1 summary")
+	b.Press("Start routing on worker-1")
+	b.See("Stop routing on worker-1")
+	b.Look("nodes")
+	routed.Want("1000", "SELECT count(*) FROM t")
+
+	b.Press("Tables")
+	b.See("partitioned", "reference")
+	b.Press("public.kinds")
+	b.See("Copies", "worker-2")
+	b.Look("table reference")
+	b.Open(c.URL + "/tables/clicks")
+	b.Fill("key", "7")
+	b.Press("Find its shard")
+	b.See("SET search_path", "GRANT USAGE")
+	b.Look("table partitioned")
+	b.Press("public.clicks_old")
+	b.See("a partition of")
+
+	b.Open(c.URL + "/tables/t")
+	b.Press("Move a shard")
+	b.Fill("shard", "0")
+	b.Fill("node", "worker-2")
+	b.Press("Plan")
+	b.Look("move")
+	b.Press("Start")
+	awaitState(b, "succeeded")
+	if node := tableDetail(c, "t").Shards[0].Node; node != "worker-2" {
+		t.Errorf("shard 0 is on %s", node)
+	}
+
+	b.Press("Nodes")
+	b.Press("Drain it")
+	b.Press("Plan")
+	b.Look("rebalance")
+	b.Press("Start")
+	awaitState(b, "succeeded")
+	b.Click("#placement-list summary")
+	b.Look("job rebalance")
+	c.Workers[0].Want("0", "SELECT count(*) FROM pg_tables WHERE schemaname ~ '^shardhelm_shard'")
+
+	trap := c.Trap(fault.BeforeFinish)
+	b.Open(c.URL + "/tables/t")
+	b.Press("Undistribute")
+	b.Press("Plan")
+	b.Eval(tickEveryHazard)
+	b.Look("undistribute")
+	b.Press("Start")
+	trap.Wait()
+	b.Open(c.URL + "/tables/t")
+	b.See("undistributing")
+	b.Press("Watch the undistribution")
+	trap.Release()
+	awaitState(b, "succeeded")
+	c.App.Want("r|1000", "SELECT relkind, (SELECT count(*) FROM t) FROM pg_class WHERE oid = 't'::regclass")
+}
