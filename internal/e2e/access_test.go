@@ -112,7 +112,7 @@ func TestSigningInAndOut(t *testing.T) {
 	browser.Get("/nodes").Want(http.StatusUnauthorized)
 
 	browser, _ = signIn("")
-	c.Coordinator.Exec("UPDATE shardhelm.sign_ins SET expires_at = now()")
+	c.Coordinator.Exec("UPDATE shardhelm.secrets SET expires_at = now()")
 	browser.Get("/nodes").Want(http.StatusUnauthorized)
 }
 
