@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -89,4 +90,25 @@ func TestRecoverSettlesOnlyThisClustersTransactions(t *testing.T) {
 	c.StartConsole()
 	worker.As(rig.ConsoleRole).Exec("BEGIN; PREPARE TRANSACTION '" + prefix + ":9:s:1.1:0'")
 	worker.Until("SELECT count(*) = 0 FROM pg_prepared_xacts")
+}
+
+// This is how compose.yaml starts the console: a superuser, new databases, and nothing but variables.
+func TestServeComesUpReadyToUse(t *testing.T) {
+	t.Parallel()
+	coordinator, first, second := rig.NewDatabase(t), rig.NewDatabase(t), rig.NewDatabase(t)
+	variables := rig.Variables{
+		"SHARDHELM_WORKER": "worker-1=" + first.URL + " worker-2=" + second.URL, "SHARDHELM_ADMIN_PASSWORD": rig.Password, "SHARDHELM_LOG_JSON": "true",
+	}
+	for range 2 {
+		serve, client := serveAlone(t, coordinator, variables)
+		client.SignedInBy(client.TrySignIn("admin", rig.Password)).Get("/nodes").Want(http.StatusOK, "worker-1", "worker-2")
+		serve.Interrupt()
+		wantExit(t, serve, 0, `"path":"/sign-in"`)
+		for line := range strings.Lines(serve.Stderr.String()) {
+			if !json.Valid([]byte(line)) {
+				t.Errorf("a line of the log is not JSON: %s", line)
+			}
+		}
+	}
+	wantExit(t, rig.Launch(t.Context(), t, nil, "serve", "--coordinator", coordinator.URL, "--worker", first.URL), 1, "name=URL")
 }
