@@ -39,6 +39,8 @@ type draft struct {
 	tables cluster.Tables
 }
 
+var refusedEffect = effect{place: Nowhere, note: "This statement is refused."}
+
 // draw rehearses a script and checks that the nodes have room for it.
 func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft, error) {
 	nodes, err := c.Nodes(ctx)
@@ -95,7 +97,7 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 	e, err := s.apply(ctx, st)
 	if cluster.Code(err) == "" || cluster.Away(err) {
 		if err != nil {
-			s.unseen = definitions
+			s.unseen, e = definitions, refusedEffect
 		}
 		return e, d.absorb(err)
 	}
@@ -106,7 +108,7 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 		d.blocked, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
 		return e, s.conn.Run(ctx, cluster.SetLockTimeout(time.Millisecond))
 	case sure && !cluster.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
-		return e, d.absorb(verdict.Problemf("rejected", "%s.", err).At(scriptField).Err())
+		return refusedEffect, d.absorb(verdict.Problemf("rejected", "%s.", err).At(scriptField).Err())
 	}
 	e.note = "It depends on statements that a plan does not run, so it is checked when it runs."
 	return e, nil
