@@ -11,6 +11,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/demo"
 	"github.com/shardhelm/shardhelm/internal/distribute"
+	"github.com/shardhelm/shardhelm/internal/drift"
 	"github.com/shardhelm/shardhelm/internal/enroll"
 	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -34,6 +35,7 @@ type Console struct {
 	Enroll     *enroll.Service
 	Distribute *distribute.Service
 	Changes    *change.Service
+	Drift      *drift.Service
 }
 
 // Handler answers a request, or returns an error before it has written anything.

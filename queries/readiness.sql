@@ -63,3 +63,13 @@ SELECT DISTINCT (w.ev_class::regclass::text)::text AS name
 FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid
 JOIN pg_catalog.pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
 WHERE d.refclassid = 'pg_constraint'::regclass AND d.refobjid = @constraint_oid::oid ORDER BY 1;
+
+-- name: ListTablesWithColumns :many
+-- The application's tables, not yet distributed, that have a column with one of the names.
+SELECT c.oid::oid AS oid FROM pg_catalog.pg_class c
+WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence = 'p' AND pg_has_role(c.relowner, 'USAGE')
+  AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')
+  AND EXISTS (SELECT FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attname = ANY (@names::text[]))
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
+  AND NOT EXISTS (SELECT FROM shardhelm.tables t WHERE t.router::oid = c.oid)
+ORDER BY c.oid;

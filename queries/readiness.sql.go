@@ -202,6 +202,37 @@ func (q *Queries) ListFunctionsMentioning(ctx context.Context, words []string) (
 	return items, nil
 }
 
+const listTablesWithColumns = `-- name: ListTablesWithColumns :many
+SELECT c.oid::oid AS oid FROM pg_catalog.pg_class c
+WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence = 'p' AND pg_has_role(c.relowner, 'USAGE')
+  AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')
+  AND EXISTS (SELECT FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attname = ANY ($1::text[]))
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
+  AND NOT EXISTS (SELECT FROM shardhelm.tables t WHERE t.router::oid = c.oid)
+ORDER BY c.oid
+`
+
+// The application's tables, not yet distributed, that have a column with one of the names.
+func (q *Queries) ListTablesWithColumns(ctx context.Context, names []string) ([]uint32, error) {
+	rows, err := q.db.Query(ctx, listTablesWithColumns, names)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []uint32
+	for rows.Next() {
+		var oid uint32
+		if err := rows.Scan(&oid); err != nil {
+			return nil, err
+		}
+		items = append(items, oid)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listViewsGroupedBy = `-- name: ListViewsGroupedBy :many
 SELECT DISTINCT (w.ev_class::regclass::text)::text AS name
 FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid

@@ -869,7 +869,7 @@ func proposal(v DistributionView, p readiness.Proposal) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = Card("Tables tied by foreign keys").Render(templ.WithChildren(ctx, templ_7745c5c3_Var23), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = Card("Tables that belong together").Render(templ.WithChildren(ctx, templ_7745c5c3_Var23), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

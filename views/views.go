@@ -21,6 +21,7 @@ const (
 	LocksSection    Section = "/locks"
 	RecoverySection Section = "/recovery"
 	AccountsSection Section = "/accounts"
+	DriftSection    Section = "/drift"
 )
 
 var navigation = []struct {
@@ -35,6 +36,7 @@ var navigation = []struct {
 	{NodesSection, "Nodes"},
 	{RecoverySection, "Recovery"},
 	{AccountsSection, "Accounts"},
+	{DriftSection, "Drift"},
 }
 
 // Page is what the layout needs to know of a page.

@@ -107,6 +107,9 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		upload("/changes", c.StartChange),
 		get("/migrations", c.Migrations),
 
+		get("/drift", c.ShowDrift),
+		post("/drift/repairs", c.StartRepair),
+
 		get("/jobs", c.Jobs),
 		get("/jobs/{id}", c.Job),
 		post("/jobs/{id}/{action}", c.AskJob),

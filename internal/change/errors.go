@@ -51,6 +51,18 @@ func placed(st script.Statement, err error) error {
 	return &statementError{at: st.Start(), err: err}
 }
 
+// suspectDrift points to the drift page when a shard rejects for its definition what the template took.
+func suspectDrift(err error) error {
+	failed, placed := errors.AsType[*cluster.NodeError](err)
+	code := cluster.Code(err)
+	definition := pgerrcode.IsSyntaxErrororAccessRuleViolation(code) && code != pgerrcode.InsufficientPrivilege ||
+		cluster.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.DependentObjectsStillExist)
+	if !placed || failed.Node == cluster.CoordinatorName || !definition {
+		return err
+	}
+	return fmt.Errorf("%w. It may have drifted from its template: see /drift", err)
+}
+
 // refusef refuses a statement. The message follows its line number.
 func refusef(code, format string, args ...any) error {
 	return verdict.Problemf(code, format, args...).Err()

@@ -56,7 +56,7 @@ func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	return jobs.Work{
 		Phases: []jobs.Phase{
 			{Name: "check", Run: j.check},
-			{Name: "apply", Run: j.apply},
+			{Name: "apply", Run: func(ctx context.Context) error { return suspectDrift(j.apply(ctx)) }},
 			{Name: "finish", Run: j.removeStrays, Final: true},
 		},
 		Committed: j.committed,

@@ -17,6 +17,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/change"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/distribute"
+	"github.com/shardhelm/shardhelm/internal/drift"
 	"github.com/shardhelm/shardhelm/internal/enroll"
 	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/janitor"
@@ -93,6 +94,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	h.Enroll = enroll.New(c, runner)
 	h.Distribute = distribute.New(c, runner)
 	h.Changes = change.New(c, runner)
+	h.Drift = drift.New(c, runner)
 
 	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
 }

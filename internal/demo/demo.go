@@ -25,8 +25,10 @@ const (
 	unfinished = "shop_unfinished"
 )
 
+// Sample is the SQL that creates and fills the sample database.
+//
 //go:embed sample.sql
-var sample string
+var Sample string
 
 // Demo is a running coordinator and its workers.
 type Demo struct {
@@ -64,7 +66,7 @@ func (d *Demo) start(ctx context.Context, binDir, dir string, workers int) error
 	for i, server := range d.servers {
 		contents := ""
 		if i == 0 {
-			contents = sample
+			contents = Sample
 		}
 		if err := createDatabase(ctx, server, contents); err != nil {
 			return fmt.Errorf("create the database on %s: %w", nodeName(i), err)

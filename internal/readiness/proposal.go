@@ -34,7 +34,7 @@ const (
 	Drop  Fate = "drop"
 )
 
-// Proposal is the whole set of tables that foreign keys tie to a request.
+// Proposal is the whole set of tables that belong with a request: by foreign keys, or by a column like its key.
 type Proposal struct {
 	Tables      []ProposedTable `json:"tables"`
 	ForeignKeys []ProposedKey   `json:"foreign_keys"`
@@ -94,7 +94,7 @@ type proposer struct {
 // tables of the rest that those point at, and leaves the others local.
 func (s *survey) propose(ctx context.Context) error {
 	sharded := s.sharded()
-	if len(s.foreignKeys) == 0 || slices.ContainsFunc(sharded, func(m *member) bool { return m.keyType != sharded[0].keyType || m.keyType == "" }) {
+	if len(sharded) == 0 || slices.ContainsFunc(sharded, func(m *member) bool { return m.keyType != sharded[0].keyType || m.keyType == "" }) {
 		return nil
 	}
 	p := &proposer{survey: s, keyType: sharded[0].keyType, position: map[uint32]int{}, columns: map[uint32][]queries.ListColumnNamesRow{}}
@@ -112,11 +112,16 @@ func (s *survey) propose(ctx context.Context) error {
 		if err := p.spread(ctx); err != nil {
 			return err
 		}
+		if err := p.gather(ctx); err != nil {
+			return err
+		}
 	}
 	if err := p.surround(ctx); err != nil {
 		return err
 	}
-	s.report.Proposal = &p.Proposal
+	if len(p.ForeignKeys) > 0 || p.Adds() {
+		s.report.Proposal = &p.Proposal
+	}
 	return nil
 }
 
@@ -136,6 +141,27 @@ func (p *proposer) spread(ctx context.Context) error {
 		}
 		key, err := p.firstUsable(ctx, oid, wanted)
 		if err == nil && key != "" && len(p.Tables) < MaxMembers {
+			err = p.add(ctx, oid, key, Sharded)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// gather takes along the tables that have the tenant's column, though no foreign key says so.
+func (p *proposer) gather(ctx context.Context) error {
+	oids, err := p.conn.Q.ListTablesWithColumns(ctx, p.tenantColumns)
+	if err != nil {
+		return err
+	}
+	for _, oid := range oids {
+		if len(p.Tables) >= MaxMembers {
+			break
+		}
+		key, err := p.firstUsable(ctx, oid, p.tenantColumns)
+		if err == nil && key != "" {
 			err = p.add(ctx, oid, key, Sharded)
 		}
 		if err != nil {

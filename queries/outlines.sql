@@ -1,0 +1,51 @@
+-- Many tables' definitions at once. A function that prints SQL gives NULL for what was dropped a moment ago.
+
+-- name: FindRelations :many
+-- A relation is held if it cannot be read, or if a prepared transaction may be about to change it.
+WITH held AS MATERIALIZED (
+    SELECT DISTINCT l.relation FROM pg_catalog.pg_locks l
+    WHERE l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
+      AND l.pid IS DISTINCT FROM pg_backend_pid() AND l.relation IS NOT NULL
+      AND (l.mode = 'AccessExclusiveLock' OR l.pid IS NULL AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock'))
+)
+SELECT c.oid::oid AS oid, n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind,
+       coalesce(i.inhparent, 0)::oid AS parent_oid, coalesce(pg_get_expr(c.relpartbound, 0), '')::text AS partition_bound,
+       coalesce(s.srvname, '')::text AS server, coalesce(f.ftoptions, '{}')::text[] AS foreign_options,
+       (c.oid IN (SELECT relation FROM held))::boolean AS held
+FROM (SELECT unnest(@schemas::text[]) AS schema, unnest(@names::text[]) AS name) wanted
+JOIN pg_catalog.pg_namespace n ON n.nspname = wanted.schema::name
+JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name::name
+LEFT JOIN pg_catalog.pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
+LEFT JOIN pg_catalog.pg_foreign_table f ON f.ftrelid = c.oid
+LEFT JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver;
+
+-- name: OutlineColumns :many
+SELECT a.attrelid::oid AS table_oid, a.attname::text AS name, format_type(a.atttypid, a.atttypmod)::text AS type,
+       (CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text ELSE '' END)::text AS collation,
+       a.attnotnull::boolean AS not_null, coalesce(pg_get_expr(d.adbin, d.adrelid), '')::text AS expression,
+       a.attgenerated::text AS generated, a.attidentity::text AS identity
+FROM pg_catalog.pg_attribute a
+JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+WHERE a.attrelid IN (SELECT unnest(@oids::oid[])) AND a.attnum > 0 AND NOT a.attisdropped
+ORDER BY a.attrelid, a.attnum;
+
+-- name: OutlineConstraints :many
+SELECT k.conrelid::oid AS table_oid, k.conname::text AS name, k.contype::text AS kind,
+       coalesce(pg_get_constraintdef(k.oid), '')::text AS definition, k.convalidated::boolean AS valid,
+       (CASE WHEN k.contype <> 'f' THEN k.conindid ELSE 0 END)::oid AS index_oid
+FROM pg_catalog.pg_constraint k
+WHERE k.conrelid IN (SELECT unnest(@oids::oid[])) AND k.contype IN ('c', 'p', 'u', 'x', 'f')
+  -- A foreign key onto a partitioned table has one more row for each partition.
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid AND whole.conrelid = k.conrelid)
+ORDER BY k.conrelid, k.conname;
+
+-- name: OutlineIndexes :many
+SELECT i.indrelid::oid AS table_oid, i.indexrelid::oid AS oid, ic.relname::text AS name,
+       i.indisunique::boolean AS is_unique, i.indisvalid::boolean AS valid,
+       coalesce(substr(pg_get_indexdef(i.indexrelid), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
+           CASE WHEN i.indisunique THEN 'UNIQUE ' END, ic.relname,
+           CASE WHEN ic.relkind = 'I' THEN 'ONLY ' END, i.indrelid::regclass))), '')::text AS body
+FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class ic ON ic.oid = i.indexrelid
+WHERE i.indrelid IN (SELECT unnest(@oids::oid[]))
+ORDER BY i.indrelid, ic.relname;
