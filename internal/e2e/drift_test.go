@@ -126,7 +126,9 @@ func TestDriftOnRoutersIsFoundAndRepaired(t *testing.T) {
 	worker := c.Workers[1]
 	routed := c.Route(worker)
 	c.Owner.Exec(`CREATE TABLE names ("The key" varchar(9) PRIMARY KEY, id int GENERATED ALWAYS AS IDENTITY, twice int GENERATED ALWAYS AS (id * 2) STORED)`)
-	c.Distribute("names", `"The key"`, 3)
+	id := streamingJob(c, "table", "names", "key", `"The key"`, "shards", "3")
+	routed.Want("1|2", "INSERT INTO names VALUES ('a') RETURNING id, twice")
+	cutOver(c, id)
 	wantDrift(t, c)
 
 	c.Coordinator.Exec("ALTER TABLE companies ADD extra int, ALTER rank DROP DEFAULT; DROP INDEX by_name; " +

@@ -35,9 +35,8 @@ func (u *Update) Forward(ctx context.Context, conn *cluster.Conn) error {
 	interim := adaptAll(live)
 	for _, m := range interim {
 		for i, c := range m.Def.Columns {
-			// The coordinator would refuse a value for it. For a generated column, the link sends DEFAULT.
 			if refusesValues(live, m, c.Name) {
-				m.Def.Columns[i].Generated, m.Def.Columns[i].Expression = "s", "0"
+				leaveToCoordinator(m.Def.Columns, i)
 			}
 		}
 	}
@@ -49,6 +48,17 @@ func (u *Update) Forward(ctx context.Context, conn *cluster.Conn) error {
 		}
 		return slices.Concat([]string{openSchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wanted(m)))
 	}), interim.Assemble(layout.OwnName))...)
+}
+
+// leaveToCoordinator declares a column generated, for which the link sends DEFAULT. No
+// generated column may use another, so those that do are left to the coordinator as well.
+func leaveToCoordinator(columns []catalog.Column, index int) {
+	for i, c := range columns {
+		if c.IsGenerated() && strings.Contains(c.Expression, sqltext.Ident(columns[index].Name)) {
+			columns[i].Generated, columns[i].Expression = "s", "NULL"
+		}
+	}
+	columns[index].Generated, columns[index].Expression = "s", "0"
 }
 
 // refusesValues reports whether a column is an identity that is always generated, where m's rows are stored.
