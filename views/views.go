@@ -34,9 +34,9 @@ var navigation = []struct {
 	{JobsSection, "Jobs"},
 	{LocksSection, "Locks"},
 	{NodesSection, "Nodes"},
+	{DriftSection, "Drift"},
 	{RecoverySection, "Recovery"},
 	{AccountsSection, "Accounts"},
-	{DriftSection, "Drift"},
 }
 
 // Page is what the layout needs to know of a page.

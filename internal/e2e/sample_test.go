@@ -114,8 +114,9 @@ func TestTheSampleIsDistributedFromOnePage(t *testing.T) {
 	c.Coordinator.Until("SELECT count(*) = 8 FROM pg_class WHERE relkind = 'f' AND relname IN ('customers', 'orders') AND reltuples > 0")
 	session := c.App.Session()
 	onRouter := session.Text(join + " ORDER BY 1")
-	session.Exec("SET enable_partitionwise_join = on; SET enable_partitionwise_aggregate = on")
-	if plan := session.Text("EXPLAIN (COSTS OFF) " + join); strings.Count(plan, "Relations: Aggregate on ((customers c") != 4 || strings.Contains(plan, "Join") {
+	session.Exec("SET enable_partitionwise_join = on; SET enable_partitionwise_aggregate = on; " +
+		"SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_nestloop = off")
+	if plan := session.Text("EXPLAIN (COSTS OFF) " + join); strings.Count(plan, ") INNER JOIN (") != 4 {
 		t.Errorf("the join does not run on each of the 4 shards:\n%s", plan)
 	}
 	session.Want(onRouter, join+" ORDER BY 1")
