@@ -3,7 +3,7 @@ package auth
 import "testing"
 
 func TestOnlyThePasswordMatchesItsHash(t *testing.T) {
-	const password = " ünïcode and spaces "
+	const password = " ünïcode and spaces " //nolint:gosec // guards nothing
 	fresh, err := hashPassword(t.Context(), password)
 	if err != nil {
 		t.Fatal(err)
