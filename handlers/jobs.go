@@ -81,7 +81,7 @@ func (c *Console) AskJob(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	action := jobs.Action(pathValue(r, "action"))
-	if !slices.Contains([]jobs.Action{jobs.Cancel, jobs.Pause, jobs.Resume, jobs.CutOver}, action) {
+	if !slices.Contains([]jobs.Action{jobs.Cancel, jobs.Pause, jobs.Resume, jobs.CutOver, jobs.Abandon}, action) {
 		return fmt.Errorf("action %q: %w", action, verdict.ErrNotFound)
 	}
 	if err := c.Runner.Ask(r.Context(), id, action); err != nil {

@@ -28,9 +28,10 @@ SELECT (tgrelid::regclass::text)::text FROM pg_catalog.pg_trigger WHERE tgname =
 
 -- name: ListViewsOnKeys :many
 -- Views that group by a table's key, and so keep it from being dropped.
-SELECT DISTINCT w.ev_class::oid AS oid FROM pg_catalog.pg_constraint k
+SELECT DISTINCT v.oid::oid AS oid, v.oid::regclass::text AS name, (v.relkind = 'v')::boolean AS plain FROM pg_catalog.pg_constraint k
 JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_constraint'::regclass AND d.refobjid = k.oid AND d.classid = 'pg_rewrite'::regclass
 JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid
+JOIN pg_catalog.pg_class v ON v.oid = w.ev_class
 WHERE k.conrelid = @oid::oid ORDER BY 1;
 
 -- name: FindOtherColumns :many

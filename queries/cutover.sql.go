@@ -200,26 +200,33 @@ func (q *Queries) ListTemplateKeys(ctx context.Context) ([]ListTemplateKeysRow, 
 }
 
 const listViewsOnKeys = `-- name: ListViewsOnKeys :many
-SELECT DISTINCT w.ev_class::oid AS oid FROM pg_catalog.pg_constraint k
+SELECT DISTINCT v.oid::oid AS oid, v.oid::regclass::text AS name, (v.relkind = 'v')::boolean AS plain FROM pg_catalog.pg_constraint k
 JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_constraint'::regclass AND d.refobjid = k.oid AND d.classid = 'pg_rewrite'::regclass
 JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid
+JOIN pg_catalog.pg_class v ON v.oid = w.ev_class
 WHERE k.conrelid = $1::oid ORDER BY 1
 `
 
+type ListViewsOnKeysRow struct {
+	OID   uint32
+	Name  string
+	Plain bool
+}
+
 // Views that group by a table's key, and so keep it from being dropped.
-func (q *Queries) ListViewsOnKeys(ctx context.Context, oid uint32) ([]uint32, error) {
+func (q *Queries) ListViewsOnKeys(ctx context.Context, oid uint32) ([]ListViewsOnKeysRow, error) {
 	rows, err := q.db.Query(ctx, listViewsOnKeys, oid)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []uint32
+	var items []ListViewsOnKeysRow
 	for rows.Next() {
-		var oid uint32
-		if err := rows.Scan(&oid); err != nil {
+		var i ListViewsOnKeysRow
+		if err := rows.Scan(&i.OID, &i.Name, &i.Plain); err != nil {
 			return nil, err
 		}
-		items = append(items, oid)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

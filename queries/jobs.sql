@@ -82,3 +82,9 @@ WHERE id = $1 AND state IN ('failed', 'canceled');
 
 -- name: AnnounceJobs :exec
 SELECT pg_notify('shardhelm_jobs', '');
+
+-- name: RequestAbandon :exec
+UPDATE shardhelm.jobs SET abandon_requested = true WHERE id = $1 AND ended_at IS NULL;
+
+-- name: AbandonRequested :one
+SELECT abandon_requested FROM shardhelm.jobs WHERE id = $1;

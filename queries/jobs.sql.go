@@ -10,6 +10,17 @@ import (
 	"time"
 )
 
+const abandonRequested = `-- name: AbandonRequested :one
+SELECT abandon_requested FROM shardhelm.jobs WHERE id = $1
+`
+
+func (q *Queries) AbandonRequested(ctx context.Context, id int64) (bool, error) {
+	row := q.db.QueryRow(ctx, abandonRequested, id)
+	var abandon_requested bool
+	err := row.Scan(&abandon_requested)
+	return abandon_requested, err
+}
+
 const announceJobs = `-- name: AnnounceJobs :exec
 SELECT pg_notify('shardhelm_jobs', '')
 `
@@ -341,6 +352,15 @@ func (q *Queries) ReleaseSharedClaim(ctx context.Context, arg ReleaseSharedClaim
 	return result.RowsAffected(), nil
 }
 
+const requestAbandon = `-- name: RequestAbandon :exec
+UPDATE shardhelm.jobs SET abandon_requested = true WHERE id = $1 AND ended_at IS NULL
+`
+
+func (q *Queries) RequestAbandon(ctx context.Context, id int64) error {
+	_, err := q.db.Exec(ctx, requestAbandon, id)
+	return err
+}
+
 const requestCancel = `-- name: RequestCancel :exec
 UPDATE shardhelm.jobs SET cancel_requested = true WHERE id = $1 AND ended_at IS NULL
 `
@@ -458,7 +478,7 @@ SET epoch = epoch + 1,
     state = CASE state WHEN 'queued' THEN 'running' ELSE state END,
     started_at = coalesce(started_at, now())
 WHERE id = $1 AND ended_at IS NULL
-RETURNING id, kind, title, created_by, spec, exclusive_claims, shared_claims, state, phase, epoch, checkpoint, progress, ending, error, cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
+RETURNING id, kind, title, created_by, spec, exclusive_claims, shared_claims, state, phase, epoch, checkpoint, progress, ending, error, cancel_requested, pause_requested, cutover_requested, abandon_requested, created_at, started_at, ended_at
 `
 
 func (q *Queries) TakeJob(ctx context.Context, id int64) (ShardhelmJob, error) {
@@ -482,6 +502,7 @@ func (q *Queries) TakeJob(ctx context.Context, id int64) (ShardhelmJob, error) {
 		&i.CancelRequested,
 		&i.PauseRequested,
 		&i.CutoverRequested,
+		&i.AbandonRequested,
 		&i.CreatedAt,
 		&i.StartedAt,
 		&i.EndedAt,

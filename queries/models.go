@@ -39,6 +39,7 @@ type ShardhelmJob struct {
 	CancelRequested  bool
 	PauseRequested   bool
 	CutoverRequested bool
+	AbandonRequested bool
 	CreatedAt        time.Time
 	StartedAt        *time.Time
 	EndedAt          *time.Time

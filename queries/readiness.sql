@@ -73,3 +73,11 @@ WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e')
   AND NOT EXISTS (SELECT FROM shardhelm.tables t WHERE t.router::oid = c.oid)
 ORDER BY c.oid;
+
+-- name: ListUnstableChecks :many
+-- PostgreSQL records no dependency on its own functions, so they are read from the expression's tree.
+SELECT k.conname::text FROM pg_catalog.pg_constraint k
+WHERE k.conrelid = @oid::oid AND k.contype = 'c' AND k.coninhcount = 0 AND EXISTS (
+    SELECT FROM pg_catalog.pg_proc p
+    WHERE p.provolatile <> 'i' AND p.oid = ANY (ARRAY(SELECT (regexp_matches(k.conbin::text, 'funcid (\d+)', 'g'))[1]::oid)))
+ORDER BY 1;

@@ -233,6 +233,35 @@ func (q *Queries) ListTablesWithColumns(ctx context.Context, names []string) ([]
 	return items, nil
 }
 
+const listUnstableChecks = `-- name: ListUnstableChecks :many
+SELECT k.conname::text FROM pg_catalog.pg_constraint k
+WHERE k.conrelid = $1::oid AND k.contype = 'c' AND k.coninhcount = 0 AND EXISTS (
+    SELECT FROM pg_catalog.pg_proc p
+    WHERE p.provolatile <> 'i' AND p.oid = ANY (ARRAY(SELECT (regexp_matches(k.conbin::text, 'funcid (\d+)', 'g'))[1]::oid)))
+ORDER BY 1
+`
+
+// PostgreSQL records no dependency on its own functions, so they are read from the expression's tree.
+func (q *Queries) ListUnstableChecks(ctx context.Context, oid uint32) ([]string, error) {
+	rows, err := q.db.Query(ctx, listUnstableChecks, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var k_conname string
+		if err := rows.Scan(&k_conname); err != nil {
+			return nil, err
+		}
+		items = append(items, k_conname)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listViewsGroupedBy = `-- name: ListViewsGroupedBy :many
 SELECT DISTINCT (w.ev_class::regclass::text)::text AS name
 FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid

@@ -22,7 +22,7 @@ FROM pg_catalog.pg_foreign_server s JOIN pg_catalog.pg_user_mappings m ON m.srvi
 WHERE starts_with(s.srvname, 'shardhelm_worker_') ORDER BY 1;
 
 -- name: ListTriggerBodies :many
-SELECT g.tgname::text AS name, p.prosrc::text AS body
+SELECT g.tgname::text AS name, p.prosrc::text AS body, (g.tgtype & 3 = 3)::boolean AS before_row
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
 WHERE g.tgrelid = @oid::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pronamespace <> 'shardhelm'::regnamespace ORDER BY 1;
 

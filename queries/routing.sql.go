@@ -107,14 +107,15 @@ func (q *Queries) ListRouterVersions(ctx context.Context) ([]ListRouterVersionsR
 }
 
 const listTriggerBodies = `-- name: ListTriggerBodies :many
-SELECT g.tgname::text AS name, p.prosrc::text AS body
+SELECT g.tgname::text AS name, p.prosrc::text AS body, (g.tgtype & 3 = 3)::boolean AS before_row
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
 WHERE g.tgrelid = $1::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pronamespace <> 'shardhelm'::regnamespace ORDER BY 1
 `
 
 type ListTriggerBodiesRow struct {
-	Name string
-	Body string
+	Name      string
+	Body      string
+	BeforeRow bool
 }
 
 func (q *Queries) ListTriggerBodies(ctx context.Context, oid uint32) ([]ListTriggerBodiesRow, error) {
@@ -126,7 +127,7 @@ func (q *Queries) ListTriggerBodies(ctx context.Context, oid uint32) ([]ListTrig
 	var items []ListTriggerBodiesRow
 	for rows.Next() {
 		var i ListTriggerBodiesRow
-		if err := rows.Scan(&i.Name, &i.Body); err != nil {
+		if err := rows.Scan(&i.Name, &i.Body, &i.BeforeRow); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

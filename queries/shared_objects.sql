@@ -156,3 +156,17 @@ FROM pg_catalog.pg_available_extension_versions v WHERE v.name = @name::text;
 -- name: CanCreateIn :one
 -- A schema that does not exist yet will be ours.
 SELECT coalesce((SELECT has_schema_privilege(n.oid, 'CREATE') FROM pg_catalog.pg_namespace n WHERE n.nspname = @schema::text), true)::boolean;
+
+-- name: ListShardFunctions :many
+-- The application's functions that a shard itself calls: in a check, an index or a generated column.
+SELECT DISTINCT p.oid::regprocedure::text AS identity, p.prosrc::text AS body
+FROM (
+    SELECT 'pg_constraint'::regclass::oid AS classid, k.oid AS objid FROM pg_catalog.pg_constraint k WHERE k.conrelid = @oid::oid
+    UNION ALL
+    SELECT 'pg_class'::regclass::oid, i.indexrelid FROM pg_catalog.pg_index i WHERE i.indrelid = @oid::oid
+    UNION ALL
+    SELECT 'pg_attrdef'::regclass::oid, d.oid FROM pg_catalog.pg_attrdef d
+    JOIN pg_catalog.pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum WHERE d.adrelid = @oid::oid AND a.attgenerated <> ''
+) part
+JOIN pg_catalog.pg_depend dep ON dep.classid = part.classid AND dep.objid = part.objid AND dep.refclassid = 'pg_proc'::regclass
+JOIN pg_catalog.pg_proc p ON p.oid = dep.refobjid;

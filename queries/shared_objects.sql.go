@@ -421,6 +421,46 @@ func (q *Queries) ListNeeds(ctx context.Context, arg ListNeedsParams) ([]ListNee
 	return items, nil
 }
 
+const listShardFunctions = `-- name: ListShardFunctions :many
+SELECT DISTINCT p.oid::regprocedure::text AS identity, p.prosrc::text AS body
+FROM (
+    SELECT 'pg_constraint'::regclass::oid AS classid, k.oid AS objid FROM pg_catalog.pg_constraint k WHERE k.conrelid = $1::oid
+    UNION ALL
+    SELECT 'pg_class'::regclass::oid, i.indexrelid FROM pg_catalog.pg_index i WHERE i.indrelid = $1::oid
+    UNION ALL
+    SELECT 'pg_attrdef'::regclass::oid, d.oid FROM pg_catalog.pg_attrdef d
+    JOIN pg_catalog.pg_attribute a ON a.attrelid = d.adrelid AND a.attnum = d.adnum WHERE d.adrelid = $1::oid AND a.attgenerated <> ''
+) part
+JOIN pg_catalog.pg_depend dep ON dep.classid = part.classid AND dep.objid = part.objid AND dep.refclassid = 'pg_proc'::regclass
+JOIN pg_catalog.pg_proc p ON p.oid = dep.refobjid
+`
+
+type ListShardFunctionsRow struct {
+	Identity string
+	Body     string
+}
+
+// The application's functions that a shard itself calls: in a check, an index or a generated column.
+func (q *Queries) ListShardFunctions(ctx context.Context, oid uint32) ([]ListShardFunctionsRow, error) {
+	rows, err := q.db.Query(ctx, listShardFunctions, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListShardFunctionsRow
+	for rows.Next() {
+		var i ListShardFunctionsRow
+		if err := rows.Scan(&i.Identity, &i.Body); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listSharedObjects = `-- name: ListSharedObjects :many
 
 SELECT kind, identity, coalesce(shardhelm.find_object(kind, identity), 0)::oid AS oid

@@ -52,3 +52,9 @@ WHERE c.oid = ANY ((@tables::text[])::regclass[]) AND c.relfilenode = pg_relatio
 
 -- name: ListFormerIdentities :many
 SELECT rel::oid FROM shardhelm.former_identities WHERE stream = $1 ORDER BY 1;
+
+-- name: SlotsAreContended :one
+-- Whether no slot is left to verify with, while another job of the cluster holds one that it will give back.
+SELECT (count(*) >= current_setting('max_replication_slots')::integer
+        AND coalesce(bool_or(starts_with(slot_name, @cluster_prefix::text) AND NOT starts_with(slot_name, @job_prefix::text)), false))::boolean
+FROM pg_catalog.pg_replication_slots WHERE NOT temporary;

@@ -182,6 +182,25 @@ func (q *Queries) RewrittenSinceSnapshot(ctx context.Context, tables []string) (
 	return column_1, err
 }
 
+const slotsAreContended = `-- name: SlotsAreContended :one
+SELECT (count(*) >= current_setting('max_replication_slots')::integer
+        AND coalesce(bool_or(starts_with(slot_name, $1::text) AND NOT starts_with(slot_name, $2::text)), false))::boolean
+FROM pg_catalog.pg_replication_slots WHERE NOT temporary
+`
+
+type SlotsAreContendedParams struct {
+	ClusterPrefix string
+	JobPrefix     string
+}
+
+// Whether no slot is left to verify with, while another job of the cluster holds one that it will give back.
+func (q *Queries) SlotsAreContended(ctx context.Context, arg SlotsAreContendedParams) (bool, error) {
+	row := q.db.QueryRow(ctx, slotsAreContended, arg.ClusterPrefix, arg.JobPrefix)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const startStream = `-- name: StartStream :exec
 INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2)
 ON CONFLICT (name) DO UPDATE SET applied = excluded.applied

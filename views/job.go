@@ -29,6 +29,7 @@ var actionButtons = map[jobs.Action]struct{ label, class string }{
 	jobs.Resume:  {"Resume", "primary"},
 	jobs.Pause:   {"Pause", ""},
 	jobs.Cancel:  {"Cancel", "danger"},
+	jobs.Abandon: {"End without the workers that are down", "danger"},
 }
 
 // The buttons are a fragment of their own, so that none is replaced under a click.

@@ -53,6 +53,11 @@ func (c Constraint) Pairs(column, referenced string) bool {
 	return false
 }
 
+// Deferred reports whether the constraint is checked at commit, unless a transaction says otherwise.
+func (c Constraint) Deferred() bool {
+	return c.IsDeferrable && strings.Contains(c.Definition, " DEFERRABLE INITIALLY DEFERRED")
+}
+
 // Acts reports whether a foreign key changes its table's rows when a referenced row changes.
 func (c Constraint) Acts() bool { return strings.ContainsAny(c.OnDelete+c.OnUpdate, "cnd") }
 

@@ -187,11 +187,28 @@ func (t Table) RowKey() (best Index, found bool) {
 	return best, found
 }
 
-// Fingerprint changes with any part of the definition. A rewrite alone, as by
-// TRUNCATE or VACUUM FULL, leaves it as it is; one that changes values also
-// changes a column's version. Grants and the replica identity are left out too:
-// a job reads the former at the last moment, and sets the latter itself.
-func (t Table) Fingerprint() string {
+// Fingerprint is what Unaltered needs to know of a table's former definition.
+type Fingerprint struct {
+	Definition string `json:"definition"`
+	Columns    string `json:"columns"`
+	File       uint32 `json:"file"`
+}
+
+// Unaltered reports whether the table has the definition and the values that it had.
+// TRUNCATE and VACUUM FULL change only its file, and a grant only a column's version;
+// a rewrite that changes values changes both.
+func (t Table) Unaltered(former Fingerprint) bool {
+	now := t.Fingerprint()
+	return now.Definition == former.Definition && (now.File == former.File || now.Columns == former.Columns)
+}
+
+// Fingerprint leaves out grants and the replica identity: a job reads the former at the last moment, and sets the latter itself.
+func (t Table) Fingerprint() Fingerprint {
+	f := Fingerprint{File: t.FileNode}
+	t.Columns = slices.Clone(t.Columns)
+	for i := range t.Columns {
+		f.Columns, t.Columns[i].Version = f.Columns+t.Columns[i].Version+" ", ""
+	}
 	t.FileNode, t.ClusteredIndex = 0, ""
 	t.Grants, t.HasGrants, t.ReplicaIdentity, t.ReplicaIndex = nil, false, "", ""
 	t.Indexes, t.Constraints = slices.Clone(t.Indexes), slices.Clone(t.Constraints)
@@ -206,5 +223,6 @@ func (t Table) Fingerprint() string {
 	}
 	sum := sha256.New()
 	_ = json.NewEncoder(sum).Encode(t) // plain data always encodes
-	return hex.EncodeToString(sum.Sum(nil))
+	f.Definition = hex.EncodeToString(sum.Sum(nil))
+	return f
 }

@@ -130,6 +130,8 @@ func (op *operation) checkForeignKey(from cluster.Table, c catalog.Constraint) e
 	switch {
 	case c.Clears(from.Key):
 		return refuse("its action would change the key. List the other columns after ON DELETE SET NULL.")
+	case to.Reference() && c.Deferred():
+		return refuse("checked at commit, a delete that one worker refuses would stay on the others. Leave out INITIALLY DEFERRED.")
 	case to.Reference():
 		return nil
 	case from.GroupID != to.GroupID:

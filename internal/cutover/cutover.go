@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/fault"
@@ -98,7 +100,12 @@ func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
 		if err := p.arm(ctx, txn); err != nil {
 			return err
 		}
-		return p.Switch(ctx, txn)
+		err := p.Switch(ctx, txn)
+		if cluster.HasCode(err, pgerrcode.DependentObjectsStillExist) {
+			// Someone has built on what must go. That is not worth the copy: they can take it down.
+			return &lockwait.AgainError{Reason: cluster.Describe(err)}
+		}
+		return err
 	})
 	if err == nil && !began.IsZero() {
 		held := time.Since(began)

@@ -8,6 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 // Reroute is the work on one node's routers that sends a shard index to another worker.
@@ -51,8 +52,9 @@ func (r *Reroute) aside(ctx context.Context, conn *cluster.Conn, m layout.Member
 			before, after = append(before, mirror.Drop), append(after, mirror.Add...)
 		}
 	}
-	oids, err := conn.Q.ListViewsOnKeys(ctx, router.OID)
-	for _, oid := range oids {
+	views, err := conn.Q.ListViewsOnKeys(ctx, router.OID)
+	for _, row := range slices.DeleteFunc(views, func(v queries.ListViewsOnKeysRow) bool { return !v.Plain }) {
+		oid := row.OID
 		def, err := catalog.Read(ctx, conn.Q, oid)
 		if err != nil {
 			return nil, nil, err

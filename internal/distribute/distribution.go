@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cutover"
 	"github.com/shardhelm/shardhelm/internal/fanout"
@@ -37,7 +38,7 @@ type distribution struct {
 
 type distributionCheckpoint struct {
 	// Fingerprints holds each table's definition as it was judged, by name.
-	Fingerprints map[string]string `json:"fingerprints"`
+	Fingerprints map[string]catalog.Fingerprint `json:"fingerprints"`
 	// Workers are those that get a copy of each reference table.
 	Workers []cluster.NodeID `json:"workers"`
 	// Empty says that the tables had no rows, and have not been seen to have any since.

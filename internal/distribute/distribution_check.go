@@ -34,7 +34,7 @@ func (d *distribution) check(ctx context.Context) error {
 		return err
 	}
 	d.room.Ceilings = report.Room.Connections
-	d.saved = distributionCheckpoint{Fingerprints: map[string]string{}, Workers: nodes.Workers().IDs(), Empty: report.Empty}
+	d.saved = distributionCheckpoint{Fingerprints: map[string]catalog.Fingerprint{}, Workers: nodes.Workers().IDs(), Empty: report.Empty}
 	for _, family := range report.Families {
 		for _, def := range family {
 			d.saved.Fingerprints[def.Name.String()] = def.Fingerprint()

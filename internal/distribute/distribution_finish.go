@@ -54,8 +54,12 @@ func (d *distribution) hideOld(ctx context.Context, t cluster.Table) error {
 	if err := lockwait.OneByOne(ctx, d.run, coordinator, policy, cutover.ReownSequences(old, t.Name)); err != nil {
 		return err
 	}
+	loose := cutLoose(old)
+	if len(d.routers()) > 0 {
+		loose = append(loose, d.shutOut(t.Old))
+	}
 	hidden := sqltext.Name{Schema: layout.OldSchema(t), Name: t.Old.Name}
-	return lockwait.Locked(ctx, d.run, coordinator, policy, lockwait.Statements(slices.Concat(cutLoose(old), []string{
+	return lockwait.Locked(ctx, d.run, coordinator, policy, lockwait.Statements(slices.Concat(loose, []string{
 		layout.CreateSchema(hidden.Schema),
 		"GRANT USAGE ON SCHEMA " + hidden.Schema + " TO " + sqltext.Ident(old.Owner),
 		"ALTER TABLE " + t.Old.String() + " SET SCHEMA " + hidden.Schema,

@@ -66,7 +66,7 @@ func (d *distribution) readLive(ctx context.Context, q *queries.Queries) (layout
 
 func (d *distribution) unaltered(live layout.Family) error {
 	for _, m := range live {
-		if m.Def.Fingerprint() != d.saved.Fingerprints[m.Name.String()] {
+		if !m.Def.Unaltered(d.saved.Fingerprints[m.Name.String()]) {
 			return fmt.Errorf("%s: %w", m.Name, mover.ErrAltered)
 		}
 	}

@@ -81,7 +81,7 @@ func (d *distribution) withdraw(ctx context.Context) error {
 		return err
 	}
 	return d.step(ctx, "withdraw", func(ctx context.Context, txn *fanout.Txn) error {
-		if err := txn.OnRouters(ctx, d.routers(), false, lockwait.Statements(routing.DropInterim(d.members)...)); err != nil {
+		if err := txn.OnRouters(ctx, d.routers(), false, lockwait.Statements(routing.DropInterim(d.members, true)...)); err != nil {
 			return err
 		}
 		return txn.Coordinator.Run(ctx, d.members.Sharded().Leaves().Down(func(m layout.Member) []string {

@@ -202,7 +202,27 @@ func (s *Service) plan(ctx context.Context, options Options, choose func(landsca
 	}
 	p.picture(l)
 	p.measure(ctx, s.cluster, l.nodes, p.spec.needs(l.nodes))
-	return p, nil
+	return p, p.checkViews(ctx, s.cluster.Queries, l.tables)
+}
+
+// checkViews refuses a materialized view that keeps a router's key from stepping aside at the cutover.
+func (p *MovePlan) checkViews(ctx context.Context, q *queries.Queries, tables cluster.Tables) error {
+	for _, t := range tables {
+		if _, moved := p.groups[t.GroupID]; !moved || t.Partitioned || layout.Branches(t.Shards) > 0 {
+			continue
+		}
+		views, err := q.ListViewsOnKeys(ctx, t.Router)
+		if err != nil {
+			return err
+		}
+		for _, view := range views {
+			if !view.Plain {
+				p.Problems = append(p.Problems, verdict.Problemf("dependent",
+					"Materialized view %s groups by the primary key of %s. Create it again with every column in its GROUP BY.", view.Name, t.Name))
+			}
+		}
+	}
+	return nil
 }
 
 func (p *MovePlan) picture(l landscape) {

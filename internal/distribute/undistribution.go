@@ -36,9 +36,9 @@ type undistribution struct {
 
 type undistributionCheckpoint struct {
 	// Routers holds the OID of each member's router, and Fingerprints its definition, by the member's ID.
-	Routers      map[int32]uint32 `json:"routers"`
-	Fingerprints map[int32]string `json:"fingerprints"`
-	Publication  string           `json:"publication"`
+	Routers      map[int32]uint32              `json:"routers"`
+	Fingerprints map[int32]catalog.Fingerprint `json:"fingerprints"`
+	Publication  string                        `json:"publication"`
 }
 
 func (u *undistribution) phases() []jobs.Phase {
@@ -151,7 +151,7 @@ func (u *undistribution) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	u.saved = undistributionCheckpoint{Routers: map[int32]uint32{}, Fingerprints: map[int32]string{}}
+	u.saved = undistributionCheckpoint{Routers: map[int32]uint32{}, Fingerprints: map[int32]catalog.Fingerprint{}}
 	for _, m := range plan.routers {
 		u.saved.Routers[m.ID], u.saved.Fingerprints[m.ID] = m.Def.OID, m.Def.Fingerprint()
 	}

@@ -57,7 +57,7 @@ func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func
 		return nil, err
 	}
 	for _, m := range survey.Live.Sharded() {
-		if m.Def.Fingerprint() != u.saved.Fingerprints[m.ID] {
+		if !m.Def.Unaltered(u.saved.Fingerprints[m.ID]) {
 			return nil, fmt.Errorf("%s: %w", m.Name, mover.ErrAltered)
 		}
 	}

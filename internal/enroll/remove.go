@@ -55,12 +55,25 @@ func openRemoval(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 	w, err := openWorker(run)
 	return jobs.Work{
 		Phases: []jobs.Phase{
+			{Name: "stop routing", Run: w.stopRouting},
 			{Name: "retire", Run: w.retire},
 			{Name: "clean", Run: w.dismantle, Final: true},
 			{Name: "forget", Run: w.forget, Final: true},
 		},
 		Committed: func(ctx context.Context) (bool, error) { return fanout.Committed(ctx, run, retireStep) },
 	}, err
+}
+
+// stopRouting takes the routers from a worker that answers. One that is down may be gone for good.
+func (w worker) stopRouting(ctx context.Context) error {
+	if err := refuseIfUsed(ctx, w.run.Cluster.Queries, w.node); err != nil || !w.node.Routing || w.ping(ctx) != nil {
+		return err
+	}
+	return w.switchRouting(ctx, false)
+}
+
+func (w worker) ping(ctx context.Context) error {
+	return w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return conn.Ping(ctx) })
 }
 
 // retire looks for shards again, since the job may have been queued behind a distribution.
@@ -99,7 +112,11 @@ func (w worker) dismantle(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return clean(ctx, conn, w.run.Cluster, w.identity()) })
+	if err = w.ping(ctx); err == nil {
+		err = lockwait.Locked(ctx, w.run, w.node, lockwait.Default, func(ctx context.Context, conn *cluster.Conn) error {
+			return clean(ctx, conn, w.run.Cluster, w.identity())
+		})
+	}
 	if err != nil && ctx.Err() == nil {
 		w.run.Note("Schema shardhelm and role %s may be left on %s", w.run.Cluster.LinkRole(w.node.ID), cluster.Describe(err))
 		return nil
@@ -117,7 +134,7 @@ func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours clu
 	if err != nil {
 		return err
 	}
-	statements := []string{"SET lock_timeout = '10s'"}
+	var statements []string
 	if found {
 		statements = append(statements, "SELECT shardhelm.leave()")
 	}

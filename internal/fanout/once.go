@@ -8,7 +8,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
-	"github.com/shardhelm/shardhelm/queries"
 )
 
 // Piece is a unit whose node records, in the same transaction, that it has committed.
@@ -39,12 +38,11 @@ func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, 
 	for _, piece := range pieces {
 		names, asked := recorded[piece.Node]
 		if !asked {
-			node := run.Nodes.Get(piece.Node)
-			// No session that the job has lost may commit a piece after this look.
-			if err := run.Fence(ctx, node); err != nil {
-				return nil, nil, err
-			}
-			names, err = cluster.Ask(ctx, run.Cluster, node, func(q *queries.Queries) ([]string, error) { return q.ListPieces(ctx, run.ID) })
+			// On the job's own connection, so that no session that it has lost can commit a piece after this look.
+			err := run.On(ctx, run.Nodes.Get(piece.Node), func(conn *cluster.Conn) (err error) {
+				names, err = conn.Q.ListPieces(ctx, run.ID)
+				return err
+			})
 			if err != nil {
 				return nil, nil, err
 			}
@@ -63,10 +61,7 @@ func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, 
 // ForgetPieces removes a job's records of pieces from some nodes.
 func ForgetPieces(ctx context.Context, run *jobs.Run, nodes []cluster.NodeID) error {
 	for _, id := range nodes {
-		_, err := cluster.Ask(ctx, run.Cluster, run.Nodes.Get(id), func(q *queries.Queries) (struct{}, error) {
-			return struct{}{}, q.DeletePieces(ctx, run.ID)
-		})
-		if err != nil {
+		if err := run.On(ctx, run.Nodes.Get(id), func(conn *cluster.Conn) error { return conn.Q.DeletePieces(ctx, run.ID) }); err != nil {
 			return err
 		}
 	}

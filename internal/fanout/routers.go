@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -14,7 +15,7 @@ import (
 // Work that must see, or would wait for, the step's work on the same worker's
 // shards needs together. It then shares the worker's first lane with them.
 func (t *Txn) OnRouters(ctx context.Context, workers []cluster.NodeID, together bool, work func(context.Context, *cluster.Conn) error) error {
-	if len(workers) == 0 {
+	if workers = slices.DeleteFunc(slices.Clone(workers), t.run.Abandoned); len(workers) == 0 {
 		return nil
 	}
 	defer t.Coordinator.KeepAlive(ctx)()

@@ -97,6 +97,7 @@ func (t *Txn) addLane(ctx context.Context, lanes map[cluster.NodeID][]*lane, nod
 func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 	defer t.Coordinator.KeepAlive(ctx)()
 	counts := cluster.Counts{}
+	units = slices.DeleteFunc(slices.Clone(units), func(unit Unit) bool { return t.run.Abandoned(unit.Node) })
 	for _, unit := range units {
 		if len(t.lanes[unit.Node]) == 0 {
 			if err := t.addLane(ctx, t.lanes, unit.Node); err != nil {

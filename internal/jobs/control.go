@@ -17,6 +17,8 @@ const (
 	Pause   Action = "pause"
 	Resume  Action = "resume"
 	CutOver Action = "cutover"
+	// Abandon lets a clean-up end without the workers that do not answer.
+	Abandon Action = "abandon"
 )
 
 // Actions returns what can be asked of a job now.
@@ -26,6 +28,8 @@ func (r *Runner) Actions(job Job) []Action {
 	switch {
 	case job.State.Ended() && job.State != Succeeded && kind.Resumable:
 		return []Action{Resume}
+	case job.Progress.Stuck && !job.State.Ended():
+		return []Action{Abandon}
 	case job.State.Ended() || job.Stopping || final:
 		return nil
 	case job.State == Paused:
@@ -51,6 +55,8 @@ func (r *Runner) Ask(ctx context.Context, id int64, action Action) error {
 	switch {
 	case action == Cancel:
 		err = q.RequestCancel(ctx, id)
+	case action == Abandon:
+		err = q.RequestAbandon(ctx, id)
 	case action == CutOver:
 		err = q.RequestCutover(ctx, id)
 	case job.State.Ended():
@@ -72,6 +78,8 @@ func (r *Runner) allows(job Job, action Action) bool {
 		return true
 	case action == Cancel:
 		return job.Stopping
+	case action == Abandon:
+		return false
 	}
 	return r.kinds[job.Kind].Pausable && slices.Contains(actions, Cancel)
 }

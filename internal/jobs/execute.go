@@ -30,6 +30,9 @@ func (r *Run) execute(kind Kind, stopped ending) {
 	var end State
 	r.persist(func(ctx context.Context) (err error) {
 		end, err = r.advance(ctx, kind, &stopped)
+		if err != nil && r.CleaningUp() {
+			r.giveUpOnAbsent(ctx)
+		}
 		return err
 	})
 	close(stopSaving)
@@ -169,6 +172,13 @@ func (r *Run) phaseIndex(phases []Phase) int {
 	return max(0, slices.IndexFunc(phases, func(p Phase) bool { return p.Name == r.phase }))
 }
 
+// CleaningUp reports whether the job has stopped going forward, or passed its point of no return.
+func (r *Run) CleaningUp() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.final
+}
+
 func (r *Run) setFinal() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -178,7 +188,7 @@ func (r *Run) setFinal() {
 func (r *Run) end(state State, message string) {
 	r.Log.Info("job ended", "state", state, "error", message)
 	r.Update(func(p *Progress) {
-		p.Activity, p.Attempt = "", 0
+		p.Activity, p.Attempt, p.Stuck = "", 0, false
 		if state != Failed {
 			p.Waits = nil
 		}

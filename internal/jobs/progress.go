@@ -19,6 +19,8 @@ type Progress struct {
 	Copy     CopyProgress   `json:"copy,omitzero"`
 	Lag      Lag            `json:"lag,omitzero"`
 	Timeline []Event        `json:"timeline,omitempty"`
+	// Stuck says that the clean-up has failed, and is being tried again.
+	Stuck bool `json:"stuck,omitempty"`
 	// HeldMillis is how long the cutover kept the application waiting.
 	HeldMillis float64 `json:"held_ms,omitempty"`
 }

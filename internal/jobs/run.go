@@ -48,6 +48,7 @@ type Run struct {
 	cutover    bool // requested by the operator
 	waiting    bool // for the operator's cutover
 	final      bool // past the point of no return, or cleaning up
+	abandoned  []cluster.NodeID
 }
 
 // Spec returns what the job was submitted with.
@@ -136,8 +137,11 @@ func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Se
 	return conn, nil
 }
 
-// On runs work on a connection of its own.
+// On runs work on a connection of its own, unless the node has been abandoned.
 func (r *Run) On(ctx context.Context, node cluster.Node, work func(*cluster.Conn) error) error {
+	if r.Abandoned(node.ID) {
+		return nil
+	}
 	conn, err := r.Connect(ctx, node, cluster.Session{})
 	if err != nil {
 		return err

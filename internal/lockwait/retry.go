@@ -70,7 +70,7 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 			err = context.Cause(watched)
 		}
 		watch.Stop()
-		if err == nil || ctx.Err() != nil || !Passing(err) {
+		if err == nil || ctx.Err() != nil || !Passing(err) || run.CleaningUp() && cluster.Away(err) {
 			run.Update(func(p *jobs.Progress) { p.Attempt, p.Waits = 0, nil })
 			return err
 		}

@@ -18,7 +18,7 @@ func (m *Mover) Copy(ctx context.Context) error {
 	if copied, err := m.copied(ctx); err != nil || copied {
 		return err
 	}
-	err := untilSteady(m.run, func() error {
+	err := untilSteady(ctx, m.run, func() error {
 		if err := m.reset(ctx); err != nil {
 			return err
 		}
@@ -80,6 +80,9 @@ func (s *stream) copy(ctx context.Context, meter *meter, sharers int) error {
 		return err
 	}
 	defer from.Release(ctx)
+	if err := s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return s.leaveSpareSlot(ctx, conn) }); err != nil {
+		return err
+	}
 	fault.At(ctx, fault.AfterSlotCreated)
 
 	group, copying := errgroup.WithContext(ctx)

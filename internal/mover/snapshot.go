@@ -1,16 +1,22 @@
 package mover
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"strings"
+	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pglogrepl"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 // errRewritten says that a source was truncated or rewritten just after the
@@ -85,12 +91,32 @@ func (s *stream) importSnapshot(ctx context.Context, exporter, conn *cluster.Con
 	return snapshot{Conn: conn, position: position}, err
 }
 
-// untilSteady repeats work for as long as its snapshot is overtaken by a rewrite.
-func untilSteady(run *jobs.Run, work func() error) error {
+// errNoSlot says that other jobs hold the slots that this one needs.
+var errNoSlot = errors.New("other jobs hold the replication slots")
+
+// leaveSpareSlot gives the stream's new slot back if it is the last. Otherwise jobs could each hold one, and all wait for a second to verify with.
+func (s *stream) leaveSpareSlot(ctx context.Context, conn *cluster.Conn) error {
+	prefix := Prefix(s.run.Cluster)
+	contended, err := conn.Q.SlotsAreContended(ctx, queries.SlotsAreContendedParams{ClusterPrefix: prefix, JobPrefix: fmt.Sprintf("%s%d_", prefix, s.run.ID)})
+	if err != nil || !contended {
+		return err
+	}
+	return cmp.Or(s.dropSlot(ctx, conn), errNoSlot)
+}
+
+// untilSteady repeats work for as long as it finds no slot, or its snapshot is overtaken by a rewrite.
+func untilSteady(ctx context.Context, run *jobs.Run, work func() error) error {
 	for {
-		if err := work(); !errors.Is(err, errRewritten) {
+		switch err := work(); {
+		case errors.Is(err, errRewritten):
+			run.Note("Starting over: %s", errRewritten)
+		case errors.Is(err, errNoSlot) || cluster.HasCode(err, pgerrcode.ConfigurationLimitExceeded):
+			run.Say("Waiting for a replication slot: %s.", cluster.Describe(err))
+			if err := cluster.Pause(ctx, rand.N(2*time.Second)); err != nil {
+				return err
+			}
+		default:
 			return err
 		}
-		run.Note("Starting over: %s", errRewritten)
 	}
 }

@@ -22,7 +22,7 @@ const maxMismatches = 5
 func (m *Mover) Verify(ctx context.Context) error {
 	m.Follow()
 	fault.At(ctx, fault.BeforeVerify)
-	return untilSteady(m.run, func() error {
+	return untilSteady(ctx, m.run, func() error {
 		v := &verification{Mover: m, sources: map[cluster.NodeID]*cluster.Conn{}, targets: map[cluster.NodeID]*cluster.Conn{}}
 		// The sources stay locked to the end, since a replayed TRUNCATE would empty a target under its snapshot.
 		defer v.release(ctx)

@@ -83,12 +83,17 @@ func LockInterim(members layout.Family) []string {
 }
 
 // DropInterim returns the statements that drop the members' interim tables.
-func DropInterim(members layout.Family) []string {
+// With cascade, views that were made on them go too.
+func DropInterim(members layout.Family, cascade bool) []string {
+	behavior := ""
+	if cascade {
+		behavior = " CASCADE"
+	}
 	return members.Sharded().Up(func(m layout.Member) []string {
 		if m.Partitioned {
-			return []string{"DROP TABLE IF EXISTS " + m.Name.String()}
+			return []string{"DROP TABLE IF EXISTS " + m.Name.String() + behavior}
 		}
-		return []string{"DROP FOREIGN TABLE IF EXISTS " + m.Name.String()}
+		return []string{"DROP FOREIGN TABLE IF EXISTS " + m.Name.String() + behavior}
 	})
 }
 
@@ -105,7 +110,7 @@ func (u *Update) Stage(ctx context.Context, conn *cluster.Conn, staged layout.Na
 	for _, m := range slices.Backward(want) {
 		w.dress(staged(m.Table), m, catalog.Table{}, true, roles)
 	}
-	return append(DropInterim(want), want.Down(func(m layout.Member) []string {
+	return append(DropInterim(want, false), want.Down(func(m layout.Member) []string {
 		return []string{
 			"ALTER TABLE " + staged(m.Table).String() + " SET SCHEMA " + sqltext.Ident(m.Name.Schema),
 			layout.DropSchemaIfEmpty(staged(m.Table).Schema),

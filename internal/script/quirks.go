@@ -19,11 +19,13 @@ type Quirk struct {
 
 // The codes of quirks.
 const (
-	QuirkUpsert     = "upsert"
-	QuirkMerge      = "merge"
-	QuirkSkipLocked = "skip_locked"
-	QuirkKeyUpdate  = "key_update"
-	QuirkCopyTo     = "copy_to"
+	QuirkUpsert       = "upsert"
+	QuirkMerge        = "merge"
+	QuirkSkipLocked   = "skip_locked"
+	QuirkKeyUpdate    = "key_update"
+	QuirkCopyTo       = "copy_to"
+	QuirkOnly         = "only"
+	QuirkSystemColumn = "system_column"
 )
 
 // Quirks tells how one statement, such as pg_stat_statements shows, fares once
@@ -43,6 +45,7 @@ func (st Statement) Quirks(table sqltext.Name, key string) []Quirk {
 
 func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 	var quirks []Quirk
+	f.named = slices.ContainsFunc(collect[*pg.RangeVar](tree), f.is)
 	walk(tree, func(node proto.Message) bool {
 		code, message, rewrite := f.examine(node)
 		if code == "" || slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code == code }) {
@@ -65,7 +68,11 @@ func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 type quirkFinder struct {
 	table sqltext.Name
 	key   string
+	// named says that the statement names the table anywhere.
+	named bool
 }
+
+var systemColumns = []string{"ctid", "xmin", "xmax", "cmin", "cmax"}
 
 func (f quirkFinder) is(relation *pg.RangeVar) bool {
 	name := relationName(relation)
@@ -94,7 +101,15 @@ func (f quirkFinder) examine(node proto.Message) (code, message string, rewrite 
 		}
 	case *pg.SelectStmt:
 		if f.skipsLocked(node) {
-			return QuirkSkipLocked, fmt.Sprintf("SKIP LOCKED is ignored on %s: the query waits for a locked row, and may then fail with SQLSTATE 40001.", f.table), nil
+			return QuirkSkipLocked, fmt.Sprintf("SKIP LOCKED and NOWAIT are ignored on %s: the query waits for a locked row, and may then fail with SQLSTATE 40001.", f.table), nil
+		}
+	case *pg.RangeVar:
+		if f.is(node) && !node.GetInh() {
+			return QuirkOnly, fmt.Sprintf("ONLY %s finds no rows, since they are in its partitions.", f.table), nil
+		}
+	case *pg.ColumnRef:
+		if name := words(node.GetFields()); f.named && len(name) > 0 && slices.Contains(systemColumns, name[len(name)-1]) {
+			return QuirkSystemColumn, fmt.Sprintf("In %s, one ctid matches a row on every shard, and xmin and its kin are meaningless. Use the primary key.", f.table), nil
 		}
 	}
 	return "", "", nil
@@ -108,7 +123,7 @@ func (f quirkFinder) changesKey(assignment *pg.Node) bool {
 func (f quirkFinder) skipsLocked(query *pg.SelectStmt) bool {
 	for _, node := range query.GetLockingClause() {
 		clause := node.GetLockingClause()
-		if clause.GetWaitPolicy() != pg.LockWaitPolicy_LockWaitSkip {
+		if clause.GetWaitPolicy() == pg.LockWaitPolicy_LockWaitBlock {
 			continue
 		}
 		for _, relation := range collect[*pg.RangeVar](&pg.List{Items: query.GetFromClause()}) {

@@ -1,10 +1,13 @@
 package sharedobj
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -21,9 +24,33 @@ func newWalk(q *queries.Queries) *walk { return &walk{q: q, seen: map[address]bo
 // Needed returns the objects that shards of the given tables need, each after
 // all that it needs itself. One that cannot be copied is a refusal.
 func Needed(ctx context.Context, q *queries.Queries, tables ...uint32) ([]Object, error) {
-	w := newWalk(q)
-	err := w.tables(ctx, tables)
-	return w.order, err
+	w, v := newWalk(q), verdict.New()
+	err := cmp.Or(v.Absorb(w.tables(ctx, tables)), v.Absorb(refuseReaders(ctx, q, tables)))
+	return w.order, cmp.Or(err, verdict.Refuse(v.Problems...))
+}
+
+// refuseReaders refuses a function that shards would call, and whose body names a table that they do not have.
+func refuseReaders(ctx context.Context, q *queries.Queries, tables []uint32) error {
+	var problems []verdict.Problem
+	for _, oid := range tables {
+		functions, err := q.ListShardFunctions(ctx, oid)
+		if err != nil {
+			return err
+		}
+		for _, function := range functions {
+			for _, name := range script.Mentions(function.Body) {
+				found, err := q.RelationExists(ctx, queries.RelationExistsParams{Schema: name.Schema, Name: name.Name})
+				if err != nil {
+					return err
+				}
+				if found && name.Schema != "pg_catalog" && !strings.HasPrefix(name.Name, "pg_") {
+					problems = append(problems, verdict.Problemf("shared_object", "A check, index or generated column calls %s, which reads %s. "+
+						"On a worker it could not. Use a foreign key or a trigger instead.", function.Identity, name))
+				}
+			}
+		}
+	}
+	return verdict.Refuse(problems...)
 }
 
 // Recorded returns the objects that every worker has, each after all that it needs.

@@ -85,7 +85,7 @@ func (t *Tracker) Follow(ctx context.Context, templates []uint32, cascade bool) 
 			return Changes{}, err
 		}
 	}
-	if err := w.tables(ctx, templates); err != nil {
+	if err := cmp.Or(w.tables(ctx, templates), refuseReaders(ctx, t.q, templates)); err != nil {
 		return Changes{}, err
 	}
 	var schemas, others []Object

@@ -29,8 +29,10 @@ type work struct {
 	points []fault.Point
 	// distributed says that t is distributed beforehand.
 	distributed bool
-	path        string
-	form        []string
+	// partial says that a canceled job keeps what it has committed.
+	partial bool
+	path    string
+	form    []string
 	// check looks at the cluster after the job, which has either succeeded or changed nothing.
 	check func(c *rig.Cluster, succeeded bool)
 }
@@ -65,6 +67,18 @@ var works = []work{
 		check: func(c *rig.Cluster, succeeded bool) {
 			c.OnRightShards("t", "k")
 			c.Workers[0].Want(fmt.Sprint(succeeded)[:1], "SELECT count(*) = 1 FROM pg_class WHERE relkind = 'r' AND relnamespace::regnamespace::text ~ '_shard_'")
+		},
+	},
+	{
+		name: "rebalance", points: []fault.Point{fault.AfterDecision, fault.BeforeFinish}, distributed: true, partial: true,
+		path: "/rebalances", form: []string{"drain", "worker-1"},
+		check: func(c *rig.Cluster, succeeded bool) {
+			c.OnRightShards("t", "k")
+			left := slices.DeleteFunc(c.Placements("t"), func(p rig.Placement) bool { return p.Node != c.Workers[0] })
+			if succeeded {
+				left = nil
+			}
+			c.Workers[0].Want(fmt.Sprint(len(left)), "SELECT count(*) FROM pg_namespace WHERE nspname ~ '_shard_'")
 		},
 	},
 	{
@@ -197,7 +211,7 @@ func (s scenario) run(t *testing.T) {
 	load.Stop()
 	c.EqualTwins("t")
 	s.work.check(c, state == jobs.Succeeded)
-	if c.Tidy(); state == jobs.Canceled {
+	if c.Tidy(); state == jobs.Canceled && !s.work.partial {
 		before.Unchanged()
 	}
 }

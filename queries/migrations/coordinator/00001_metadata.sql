@@ -51,6 +51,7 @@ CREATE TABLE shardhelm.jobs (
     cancel_requested  boolean     NOT NULL DEFAULT false,
     pause_requested   boolean     NOT NULL DEFAULT false,
     cutover_requested boolean     NOT NULL DEFAULT false,
+    abandon_requested boolean     NOT NULL DEFAULT false,
     created_at        timestamptz NOT NULL DEFAULT now(),
     started_at        timestamptz,
     ended_at          timestamptz

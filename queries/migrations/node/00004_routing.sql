@@ -32,7 +32,13 @@ GRANT EXECUTE ON FUNCTION shardhelm.next_value(text) TO PUBLIC;
 -- +goose StatementBegin
 CREATE FUNCTION shardhelm.shut_out(rel regclass, link_role name) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    home regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = rel);
 BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('shardhelm grants to the link', 0));
     EXECUTE format('REVOKE ALL ON %s FROM %I', rel, link_role);
+    IF NOT EXISTS (SELECT FROM pg_class c, aclexplode(c.relacl) a WHERE c.relnamespace = home AND a.grantee = to_regrole(link_role)) THEN
+        EXECUTE format('REVOKE USAGE ON SCHEMA %s FROM %I', home, link_role);
+    END IF;
 END $$;
 -- +goose StatementEnd

@@ -1,0 +1,37 @@
+package jobs
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Abandoned reports whether the job's clean-up is to leave a worker as it is.
+func (r *Run) Abandoned(node cluster.NodeID) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Contains(r.abandoned, node)
+}
+
+// giveUpOnAbsent is called when clean-up has failed. A worker that is gone for
+// good would keep the job, and its claims, for ever; only the operator can know that it is.
+func (r *Run) giveUpOnAbsent(ctx context.Context) {
+	r.Update(func(p *Progress) { p.Stuck = true })
+	if asked, err := r.Cluster.Queries.AbandonRequested(ctx, r.ID); err != nil || !asked {
+		return
+	}
+	for _, node := range r.Nodes.Workers() {
+		if r.Abandoned(node.ID) {
+			continue
+		}
+		_, err := cluster.Ask(ctx, r.Cluster, node, func(q *queries.Queries) (bool, error) { return q.HasIdentityTable(ctx) })
+		if err != nil && ctx.Err() == nil {
+			r.Note("At the operator's request, whatever the job has made on %s stays there", node)
+			r.mu.Lock()
+			r.abandoned = append(r.abandoned, node.ID)
+			r.mu.Unlock()
+		}
+	}
+}
