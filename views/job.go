@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shardhelm/shardhelm/internal/distribute"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/monitor"
 )
@@ -43,8 +44,13 @@ func (j JobView) status() []Fragment {
 
 func (j JobView) placements(painted bool) []Fragment {
 	tables := j.Progress.Tables
+	charted := tables
+	// A move copies only some shards, so their rows say nothing of skew.
+	if j.Kind == distribute.MoveKind || j.Kind == distribute.RebalanceKind {
+		charted = nil
+	}
 	return []Fragment{
-		{"job-legend", legend(tables, j.State.Ended())}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(tables)},
+		{"job-legend", legend(tables, j.State.Ended())}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(charted)},
 		{fmt.Sprintf("job-list-%d", j.Page), placementList(j.Job, j.Page)},
 	}
 }

@@ -26,7 +26,7 @@ func TestDocumentedBackupRestoresOntoNewServers(t *testing.T) {
 	dir := t.TempDir()
 	shell := func(script, url, name string) {
 		t.Helper()
-		command := exec.CommandContext(t.Context(), "sh", "-ec", script) //nolint:gosec // the manual's own lines
+		command := exec.CommandContext(t.Context(), "sh", "-ec", script)
 		command.Dir, command.Env = dir, append(os.Environ(), "URL="+url, "NAME="+name, "PATH="+rig.Program("")+":"+os.Getenv("PATH"))
 		if output, err := command.CombinedOutput(); err != nil {
 			t.Fatalf("%s: %v\n%s", name, err, output)

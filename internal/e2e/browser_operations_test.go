@@ -30,9 +30,9 @@ func TestBrowserLocksRecoveryAndHistory(t *testing.T) {
 
 	b.Press("Recovery")
 	b.See("No transaction is in doubt", "old table")
-	trap := c.Trap(fault.AfterDecision)
+	trap := c.Trap(fault.AfterPrepare)
 	id := c.Start("/changes", "sql", "ALTER TABLE t ADD note text")
-	b.Until(`document.querySelectorAll("#in-doubt .badge.good").length === 3`)
+	b.Until(`document.querySelectorAll("#in-doubt .badge.warn").length === 3`)
 	b.Look("recovery")
 	trap.Release()
 	c.Await(id, jobs.Succeeded)

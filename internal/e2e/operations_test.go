@@ -42,7 +42,7 @@ func documented(t *testing.T, text string) string {
 // psql runs a script with variables, each "name=value", and returns what it prints.
 func psql(t *testing.T, url, script string, variables ...string) string {
 	t.Helper()
-	command := exec.CommandContext(t.Context(), rig.Program("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", url) //nolint:gosec // the tests' own PostgreSQL
+	command := exec.CommandContext(t.Context(), rig.Program("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", url)
 	for _, variable := range variables {
 		command.Args = append(command.Args, "-v", variable)
 	}
@@ -54,35 +54,51 @@ func psql(t *testing.T, url, script string, variables ...string) string {
 	return strings.TrimSpace(string(output))
 }
 
+// decideAndHold lets a prepared job record its decision. The holder is next in line
+// for the attempt's lock, so that the console's own recovery takes the attempt to be alive.
+func decideAndHold(t *testing.T, c *rig.Cluster, prepared *rig.Trap, holder *rig.DB) {
+	t.Helper()
+	held := background(holder, `SELECT pg_advisory_lock(hashtextextended('shardhelm ' || regexp_replace(gid, ':\d+$', ''), 0)) FROM pg_prepared_xacts`)
+	c.Coordinator.Until("SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+	decided := c.Trap(fault.AfterDecision)
+	prepared.Release()
+	decided.Wait()
+	if err := <-held; err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestInDoubtTransactionsAreShownAndSettledByHand(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Process: true})
 	c.Owner.Exec(smallTable)
 	c.Distribute("t", "k", 2)
-	for _, test := range []struct {
-		point     fault.Point
-		committed bool
-	}{{fault.AfterPrepare, false}, {fault.AfterDecision, true}} {
-		column := fmt.Sprintf("c_%t", test.committed)
-		trap := c.Trap(test.point)
+	for _, committed := range []bool{false, true} {
+		column := fmt.Sprintf("c_%t", committed)
+		trap := c.Trap(fault.AfterPrepare)
 		id := c.Start("/changes", "sql", "ALTER TABLE t ADD "+column+" int")
 		trap.Wait()
+		holder := c.Coordinator.Session()
+		if committed {
+			decideAndHold(t, c, trap, holder)
+		}
 		rig.Eventually(t, "every node's transaction, with its decision", func() bool {
 			shown := map[string]bool{}
 			for _, doubt := range rig.Decode[monitor.Recovery](c.Get("/recovery")).InDoubt {
-				if doubt.Job == id && doubt.Committed == test.committed {
+				if doubt.Job == id && doubt.Committed == committed {
 					shown[doubt.Node] = true
 				}
 			}
 			return len(shown) == len(c.Nodes())
 		})
 		c.KillConsole()
+		holder.Exec("SELECT pg_advisory_unlock_all()")
 
 		for _, node := range append(c.Nodes()[1:], c.Coordinator) {
 			for _, gid := range node.Rows(documented(t, "pg_prepared_xacts")) {
 				node.As(rig.ConsoleRole).Exec(psql(t, c.Coordinator.URLFor(rig.ConsoleRole), documented(t, "commit_records"), "gid="+gid))
 			}
-			node.Want(fmt.Sprint(test.committed), "SELECT (count(*) > 0)::text FROM pg_attribute WHERE attname = $1", column)
+			node.Want(fmt.Sprint(committed), "SELECT (count(*) > 0)::text FROM pg_attribute WHERE attname = $1", column)
 		}
 		c.NoLeftovers()
 		c.StartConsole()
