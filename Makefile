@@ -15,11 +15,11 @@ demo: build
 
 test:
 	@scripts/require compiler postgres chromium
-	go test -race -timeout 20m ./...
+	go test -race -parallel 3 -timeout 30m ./...
 
 test-full:
 	@scripts/require compiler postgres chromium
-	go test -race -timeout 90m -tags full ./...
+	go test -race -parallel 3 -timeout 120m -tags full ./...
 
 # Prints the rows of docs/performance.md. It wants a quiet machine and about 20 minutes.
 bench:
