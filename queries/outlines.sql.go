@@ -16,17 +16,20 @@ WITH held AS MATERIALIZED (
     WHERE l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
       AND l.pid IS DISTINCT FROM pg_backend_pid() AND l.relation IS NOT NULL
       AND (l.mode = 'AccessExclusiveLock' OR l.pid IS NULL AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock'))
+), found AS MATERIALIZED (
+    SELECT wanted.schema, wanted.name,
+           (SELECT c.oid FROM pg_catalog.pg_class c WHERE c.relname = wanted.name::name
+              AND c.relnamespace = to_regnamespace(quote_ident(wanted.schema))::oid) AS oid
+    FROM (SELECT unnest($1::text[]) AS schema, unnest($2::text[]) AS name) wanted
 )
-SELECT c.oid::oid AS oid, n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind,
-       coalesce(i.inhparent, 0)::oid AS parent_oid, coalesce(pg_get_expr(c.relpartbound, 0), '')::text AS partition_bound,
-       coalesce(s.srvname, '')::text AS server, coalesce(f.ftoptions, '{}')::text[] AS foreign_options,
+SELECT c.oid::oid AS oid, found.schema::text AS schema, c.relname::text AS name, c.relkind::text AS kind,
+       coalesce((SELECT i.inhparent FROM pg_catalog.pg_inherits i WHERE i.inhrelid = c.oid AND c.relispartition), 0)::oid AS parent_oid,
+       coalesce(pg_get_expr(c.relpartbound, 0), '')::text AS partition_bound,
+       coalesce((SELECT s.srvname FROM pg_catalog.pg_foreign_table f JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
+                 WHERE f.ftrelid = c.oid), '')::text AS server,
+       coalesce((SELECT f.ftoptions FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = c.oid), '{}')::text[] AS foreign_options,
        (c.oid IN (SELECT relation FROM held))::boolean AS held
-FROM (SELECT unnest($1::text[]) AS schema, unnest($2::text[]) AS name) wanted
-JOIN pg_catalog.pg_namespace n ON n.nspname = wanted.schema::name
-JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name::name
-LEFT JOIN pg_catalog.pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
-LEFT JOIN pg_catalog.pg_foreign_table f ON f.ftrelid = c.oid
-LEFT JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
+FROM found JOIN pg_catalog.pg_class c ON c.oid = found.oid
 `
 
 type FindRelationsParams struct {
@@ -47,6 +50,7 @@ type FindRelationsRow struct {
 }
 
 // Many tables' definitions at once. A function that prints SQL gives NULL for what was dropped a moment ago.
+// All shards share one name, and the catalogs' statistics lag behind them, so subqueries stand where joins went quadratic.
 // A relation is held if it cannot be read, or if a prepared transaction may be about to change it.
 func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([]FindRelationsRow, error) {
 	rows, err := q.db.Query(ctx, findRelations, arg.Schemas, arg.Names)
@@ -86,7 +90,7 @@ SELECT a.attrelid::oid AS table_oid, a.attname::text AS name, format_type(a.attt
 FROM pg_catalog.pg_attribute a
 JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
 LEFT JOIN pg_catalog.pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
-WHERE a.attrelid IN (SELECT unnest($1::oid[])) AND a.attnum > 0 AND NOT a.attisdropped
+WHERE a.attrelid = ANY ($1::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attrelid, a.attnum
 `
 
@@ -135,9 +139,9 @@ SELECT k.conrelid::oid AS table_oid, k.conname::text AS name, k.contype::text AS
        coalesce(pg_get_constraintdef(k.oid), '')::text AS definition, k.convalidated::boolean AS valid,
        (CASE WHEN k.contype <> 'f' THEN k.conindid ELSE 0 END)::oid AS index_oid
 FROM pg_catalog.pg_constraint k
-WHERE k.conrelid IN (SELECT unnest($1::oid[])) AND k.contype IN ('c', 'p', 'u', 'x', 'f')
+WHERE k.conrelid = ANY ($1::oid[]) AND k.contype IN ('c', 'p', 'u', 'x', 'f')
   -- A foreign key onto a partitioned table has one more row for each partition.
-  AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid AND whole.conrelid = k.conrelid)
+  AND k.conrelid IS DISTINCT FROM (SELECT whole.conrelid FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid)
 ORDER BY k.conrelid, k.conname
 `
 
@@ -184,7 +188,7 @@ SELECT i.indrelid::oid AS table_oid, i.indexrelid::oid AS oid, ic.relname::text 
            CASE WHEN i.indisunique THEN 'UNIQUE ' END, ic.relname,
            CASE WHEN ic.relkind = 'I' THEN 'ONLY ' END, i.indrelid::regclass))), '')::text AS body
 FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class ic ON ic.oid = i.indexrelid
-WHERE i.indrelid IN (SELECT unnest($1::oid[]))
+WHERE i.indrelid = ANY ($1::oid[])
 ORDER BY i.indrelid, ic.relname
 `
 
