@@ -93,8 +93,11 @@ func TestBrowserKeepsTenThousandPlacementsCurrent(t *testing.T) {
 	b.Until(`/6017\s+worker-2\s+failed/.test(document.querySelector("#placement-list tbody tr").innerText)`)
 	b.Look("job large")
 
-	if err := socket.ReadJSON(&change); err != nil {
-		t.Fatal(err)
+	// The time taken may tick first. Decoding adds each message to those before it.
+	for len(change.Cells) == 0 {
+		if err := socket.ReadJSON(&change); err != nil {
+			t.Fatal(err)
+		}
 	}
 	if snapshot.HTML["job-maps"] == "" || change.HTML["job-maps"] != "" || change.Cells["map-0"] != table.States.String() {
 		t.Errorf("a change sent %d bytes of map and %d cells, want only the cells", len(change.HTML["job-maps"]), len(change.Cells["map-0"]))
