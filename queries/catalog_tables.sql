@@ -232,3 +232,19 @@ FROM pg_catalog.pg_attribute a WHERE a.attrelid = @oid::oid AND a.attnum > 0 AND
 -- name: ListPartitions :many
 SELECT i.inhrelid::oid FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class c ON c.oid = i.inhrelid
 WHERE i.inhparent = @oid::oid AND c.relispartition ORDER BY c.relname;
+
+-- name: ListPartNames :many
+-- A table's constraints and indexes with their columns. Unlike their definitions, these do not wait for a locked table.
+SELECT part.name::text AS name, part.kind::text AS kind, part.valid::boolean AS valid,
+       ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = @oid::oid AND a.attnum = part.numbers[i]), 'an expression')
+             FROM generate_subscripts(part.numbers, 1) AS i ORDER BY i)::text[] AS columns
+FROM (
+    SELECT k.conname AS name, k.convalidated AS valid, k.conkey AS numbers,
+           CASE k.contype WHEN 'p' THEN 'primary key' WHEN 'u' THEN 'unique' WHEN 'c' THEN 'check' WHEN 'x' THEN 'exclusion'
+                ELSE 'foreign key to ' || (SELECT quote_ident(r.relname) FROM pg_catalog.pg_class r WHERE r.oid = k.confrelid) END AS kind
+    FROM pg_catalog.pg_constraint k WHERE k.conrelid = @oid::oid AND k.contype IN ('p', 'u', 'c', 'x', 'f')
+    UNION ALL
+    SELECT c.relname, i.indisvalid, i.indkey::smallint[], CASE WHEN i.indisunique THEN 'unique index' ELSE 'index' END
+    FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
+    WHERE i.indrelid = @oid::oid AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.conrelid = i.indrelid AND k.conindid = i.indexrelid AND k.contype <> 'f')
+) part ORDER BY 1;

@@ -700,6 +700,55 @@ func (q *Queries) ListOwnedSequences(ctx context.Context, oid uint32) ([]ListOwn
 	return items, nil
 }
 
+const listPartNames = `-- name: ListPartNames :many
+SELECT part.name::text AS name, part.kind::text AS kind, part.valid::boolean AS valid,
+       ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = $1::oid AND a.attnum = part.numbers[i]), 'an expression')
+             FROM generate_subscripts(part.numbers, 1) AS i ORDER BY i)::text[] AS columns
+FROM (
+    SELECT k.conname AS name, k.convalidated AS valid, k.conkey AS numbers,
+           CASE k.contype WHEN 'p' THEN 'primary key' WHEN 'u' THEN 'unique' WHEN 'c' THEN 'check' WHEN 'x' THEN 'exclusion'
+                ELSE 'foreign key to ' || (SELECT quote_ident(r.relname) FROM pg_catalog.pg_class r WHERE r.oid = k.confrelid) END AS kind
+    FROM pg_catalog.pg_constraint k WHERE k.conrelid = $1::oid AND k.contype IN ('p', 'u', 'c', 'x', 'f')
+    UNION ALL
+    SELECT c.relname, i.indisvalid, i.indkey::smallint[], CASE WHEN i.indisunique THEN 'unique index' ELSE 'index' END
+    FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class c ON c.oid = i.indexrelid
+    WHERE i.indrelid = $1::oid AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.conrelid = i.indrelid AND k.conindid = i.indexrelid AND k.contype <> 'f')
+) part ORDER BY 1
+`
+
+type ListPartNamesRow struct {
+	Name    string
+	Kind    string
+	Valid   bool
+	Columns []string
+}
+
+// A table's constraints and indexes with their columns. Unlike their definitions, these do not wait for a locked table.
+func (q *Queries) ListPartNames(ctx context.Context, oid uint32) ([]ListPartNamesRow, error) {
+	rows, err := q.db.Query(ctx, listPartNames, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListPartNamesRow
+	for rows.Next() {
+		var i ListPartNamesRow
+		if err := rows.Scan(
+			&i.Name,
+			&i.Kind,
+			&i.Valid,
+			&i.Columns,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listPartitions = `-- name: ListPartitions :many
 SELECT i.inhrelid::oid FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class c ON c.oid = i.inhrelid
 WHERE i.inhparent = $1::oid AND c.relispartition ORDER BY c.relname

@@ -106,7 +106,7 @@ func (j *job) plan(ctx context.Context) ([]step, error) {
 }
 
 func (j *job) apply(ctx context.Context) error {
-	j.run.Update(func(p *jobs.Progress) { p.Replace(jobs.CellQueued, jobs.CellFailed) })
+	j.run.Update((*jobs.Progress).ForgetFailures)
 	for i := range j.saved.Steps {
 		committed, err := fanout.Committed(ctx, j.run, stepName(i))
 		if err == nil && !committed {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -174,6 +175,17 @@ func TestVerificationNamesADamagedShard(t *testing.T) {
 		}
 		c.EqualTwins("t")
 	}
+
+	// Shards that fail alike are shown together.
+	trap := c.Trap(fault.BeforeVerify)
+	id := c.Start("/distributions", "table", "t", "key", "k", "shards", "4")
+	trap.Wait()
+	for _, shard := range c.Workers[0].Rows("SELECT oid::regclass FROM pg_class WHERE relname = 't'") {
+		c.Workers[0].Exec("DELETE FROM " + shard)
+	}
+	trap.Release()
+	c.Await(id, jobs.Failed)
+	c.Pages().Get(fmt.Sprintf("/jobs/%d", id)).Want(http.StatusOK, "2 placements:", "worker-1, shard 0 of public.t; worker-1, shard 2 of public.t")
 }
 
 func TestPauseRateLimitAndWALCeiling(t *testing.T) {

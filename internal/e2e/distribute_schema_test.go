@@ -104,6 +104,7 @@ func TestAWholeSchemaInOneCutover(t *testing.T) {
 	const keys = `SELECT relname, conname, convalidated, conparentid <> 0 FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid
 		WHERE contype = 'f' AND relnamespace::regnamespace::text ~ $1 ORDER BY 1, 2`
 	c.Workers[0].Want(twin.Text(keys, "public"), keys, `shard_\d+_0_`)
+	c.Pages().Get("/tables/ads").Want(http.StatusOK, "foreign key to companies", "company_id, parent")
 	c.Post("/tables/public.clicks/drop-old", nil).Want(http.StatusOK)
 	c.Tidy()
 }

@@ -46,6 +46,7 @@ func createSample(c *rig.Cluster) {
 
 // loadSample writes to the sample and its twin at a steady pace. It retries nothing but SQLSTATE 40001.
 func loadSample(t *testing.T, c *rig.Cluster) (await func(commits int64), stop func()) {
+	t.Helper()
 	const clients, tenants, firstID = 2, 500, 1_000_000
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup

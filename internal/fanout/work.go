@@ -110,6 +110,5 @@ func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *clust
 		return conn.Node.Wrap(err)
 	}
 	failed := batch[len(results)]
-	run.Mark(jobs.CellFailed, failed.Cell)
-	return conn.Node.WrapShard(failed.Table, failed.Cell.Shard, err)
+	return run.Fail(failed.Cell, conn.Node.WrapShard(failed.Table, failed.Cell.Shard, err))
 }

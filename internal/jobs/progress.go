@@ -19,6 +19,7 @@ type Progress struct {
 	Copy     CopyProgress   `json:"copy,omitzero"`
 	Lag      Lag            `json:"lag,omitzero"`
 	Timeline []Event        `json:"timeline,omitempty"`
+	Failures []Failure      `json:"failures,omitempty"`
 	// Stuck says that the clean-up has failed, and is being tried again.
 	Stuck bool `json:"stuck,omitempty"`
 	// HeldMillis is how long the cutover kept the application waiting.
@@ -170,6 +171,7 @@ func (p *Progress) snapshot() Progress {
 			}
 		}
 	}
+	s.Failures = slices.Clone(p.Failures)
 	s.Steps, s.Timeline, s.Lag.History = slices.Clone(p.Steps), slices.Clone(p.Timeline), slices.Clone(p.Lag.History)
 	return s
 }

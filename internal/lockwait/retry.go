@@ -78,7 +78,7 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 		blockers := watch.Blockers()
 		run.Update(func(p *jobs.Progress) {
 			p.Attempt, p.Waits = number+1, blockers
-			p.Replace(jobs.CellQueued, jobs.CellFailed)
+			p.ForgetFailures()
 		})
 		if time.Now().After(deadline) {
 			return &GaveUpError{Attempts: number, Blockers: blockers, Last: err}

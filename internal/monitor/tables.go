@@ -56,6 +56,7 @@ type TableDetail struct {
 	Table
 	Shards    []Shard        `json:"shards"`
 	Columns   []Column       `json:"columns"`
+	Parts     []Part         `json:"parts"`
 	Colocated []sqltext.Name `json:"-"`
 	// Parent and Partitions are known of a distributed table.
 	Parent     sqltext.Name   `json:"-"`
@@ -143,6 +144,9 @@ func (m *Monitor) Table(ctx context.Context, name sqltext.Name) (detail TableDet
 	}
 	known, err := m.inventory(ctx)
 	if err != nil {
+		return detail, err
+	}
+	if detail.Parts, err = m.parts(ctx, name, known.tables); err != nil {
 		return detail, err
 	}
 	if detail.Table, detail.Shards, err = known.describe(ctx, name); err != nil {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fault"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/twophase"
 	"github.com/shardhelm/shardhelm/queries"
@@ -235,6 +234,5 @@ func (a *applier) blame(ctx context.Context, c change, err error) error {
 	if askErr == nil && pglogrepl.LSN(position) > a.applied {
 		return errors.Join(errOvertaken, err)
 	}
-	run.Mark(jobs.CellFailed, c.statement.table.Cells[c.part])
-	return c.statement.table.blame(run.Nodes, c.part, err)
+	return run.Fail(c.statement.table.Cells[c.part], c.statement.table.blame(run.Nodes, c.part, err))
 }

@@ -22,9 +22,9 @@ type Digest struct {
 // Against says how a copy's digest differs from its source's.
 func (d Digest) Against(source Digest) string {
 	if d.Rows != source.Rows {
-		return fmt.Sprintf("it has %d rows, not %d", d.Rows, source.Rows)
+		return fmt.Sprintf("It has %d rows, not %d", d.Rows, source.Rows)
 	}
-	return fmt.Sprintf("its %d rows have another checksum", d.Rows)
+	return fmt.Sprintf("Its %d rows have another checksum", d.Rows)
 }
 
 // DigestOf reads a table that has def's columns.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fault"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
 // ErrMismatch says that a target's rows are not its source's.
@@ -114,9 +113,9 @@ func (v *verification) compare(ctx context.Context) error {
 			if rows += have[t][part].Rows; want[t][part] == have[t][part] {
 				continue
 			}
-			v.run.Mark(jobs.CellFailed, cell)
+			err := v.run.Fail(cell, t.blame(v.run.Nodes, part, fmt.Errorf("%w. %s", ErrMismatch, have[t][part].Against(want[t][part]))))
 			if len(mismatches) < maxMismatches {
-				mismatches = append(mismatches, t.blame(v.run.Nodes, part, fmt.Errorf("%w: %s", ErrMismatch, have[t][part].Against(want[t][part]))))
+				mismatches = append(mismatches, err)
 			}
 		}
 	}

@@ -1,0 +1,54 @@
+package jobs
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+)
+
+// The most groups of failures that a job shows, and places in each.
+const (
+	maxFailures = 20
+	maxPlaces   = 10
+)
+
+// Failure is the placements that failed in the same way.
+type Failure struct {
+	Message string `json:"message"`
+	Count   int    `json:"count"`
+	// Places names the first few.
+	Places []string `json:"places"`
+}
+
+// Fail shows a placement as failed, among those with the same reason, and returns the error.
+// The error should say where it happened, as cluster.Node.WrapShard does.
+func (r *Run) Fail(cell Cell, err error) error {
+	message, place := cluster.Describe(err), ""
+	if placed, ok := errors.AsType[*cluster.NodeError](err); ok {
+		// What follows the first sentence is about one shard's rows.
+		message, _, _ = strings.Cut(cluster.Describe(placed.Err), ". ")
+		place = placed.Node + ", " + placed.Place
+	}
+	r.Update(func(p *Progress) {
+		p.Set(CellFailed, cell)
+		i := slices.IndexFunc(p.Failures, func(f Failure) bool { return f.Message == message })
+		if i < 0 && len(p.Failures) < maxFailures {
+			i, p.Failures = len(p.Failures), append(p.Failures, Failure{Message: message})
+		}
+		if i < 0 {
+			return
+		}
+		if p.Failures[i].Count++; len(p.Failures[i].Places) < maxPlaces {
+			p.Failures[i].Places = append(slices.Clip(p.Failures[i].Places), place)
+		}
+	})
+	return err
+}
+
+// ForgetFailures queues the failed placements again, for another try.
+func (p *Progress) ForgetFailures() {
+	p.Replace(CellQueued, CellFailed)
+	p.Failures = nil
+}
