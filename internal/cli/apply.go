@@ -31,7 +31,8 @@ func applyCommand(env Env) *cobra.Command {
 		Use:   "apply FILE...",
 		Short: "Apply migration files through a running console, each once",
 		Long: "Apply runs each file as a schema change, in the order given, and records its name and checksum.\n" +
-			"It skips a file that is recorded, and refuses to start if one has changed since.",
+			"It skips a file that is recorded, and refuses to start if one has changed since.\n" +
+			"Flyway's files run in the order of their versions, and its undo files are skipped.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	values := map[string]*string{}
@@ -78,11 +79,8 @@ func pendingFiles(ctx context.Context, r *remote, paths []string) ([]migrationFi
 	}
 	var pending []migrationFile
 	var names []string
-	for _, path := range paths {
+	for _, path := range inOrder(paths) {
 		name := migrationName(path)
-		if base := filepath.Base(path); base == "down.sql" || strings.HasSuffix(base, ".down.sql") {
-			continue
-		}
 		if slices.Contains(names, name) {
 			return nil, fmt.Errorf("two files are called %s, and files are recorded by name", name)
 		}

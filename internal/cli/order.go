@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// flywayName matches the name of a versioned (V) or an undo (U) file of Flyway.
+var flywayName = regexp.MustCompile(`^([VU])(\d+(?:[._]\d+)*)__`)
+
+// inOrder leaves out the files that undo a migration. Flyway's versioned files, which a shell
+// lists as V1, V10, V2, change places to be in order, and its repeatable ones go last.
+func inOrder(paths []string) []string {
+	var ordered, versioned, repeatable []string
+	for _, path := range paths {
+		switch name := filepath.Base(path); {
+		case name == "down.sql", strings.HasSuffix(name, ".down.sql"), name[0] == 'U' && flywayName.MatchString(name):
+		case strings.HasPrefix(name, "R__"):
+			repeatable = append(repeatable, path)
+		case flywayName.MatchString(name):
+			ordered, versioned = append(ordered, path), append(versioned, path)
+		default:
+			ordered = append(ordered, path)
+		}
+	}
+	slices.SortStableFunc(versioned, func(a, b string) int { return slices.CompareFunc(flywayVersion(a), flywayVersion(b), compareNumbers) })
+	for i, path := range ordered {
+		if flywayName.MatchString(filepath.Base(path)) {
+			ordered[i], versioned = versioned[0], versioned[1:]
+		}
+	}
+	return append(ordered, repeatable...)
+}
+
+func flywayVersion(path string) []string {
+	return strings.Split(strings.ReplaceAll(flywayName.FindStringSubmatch(filepath.Base(path))[2], "_", "."), ".")
+}
+
+// compareNumbers compares two runs of digits, of any length.
+func compareNumbers(a, b string) int {
+	a, b = strings.TrimLeft(a, "0"), strings.TrimLeft(b, "0")
+	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
