@@ -29,8 +29,8 @@ WITH RECURSIVE referrers AS (
 )
 SELECT r.conrelid::oid FROM referrers r;
 
--- name: ReadsRouter :one
--- Whether a view reads a distributed table, itself or through other views.
+-- name: ListTablesBehind :many
+-- The distributed tables that a view reads, itself or through other views.
 WITH RECURSIVE reached AS (
     SELECT @oid::oid AS oid
     UNION
@@ -38,7 +38,18 @@ WITH RECURSIVE reached AS (
     JOIN pg_catalog.pg_rewrite w ON w.ev_class = r.oid
     JOIN pg_catalog.pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
 )
-SELECT EXISTS (SELECT FROM reached r JOIN shardhelm.tables t ON t.router::oid = r.oid WHERE t.group_id IS NOT NULL)::boolean;
+SELECT t.id FROM reached r JOIN shardhelm.tables t ON t.router::oid = r.oid WHERE t.group_id IS NOT NULL;
+
+-- name: GetDomainDefault :one
+-- The default that a column has from its type, or an empty text.
+SELECT coalesce(pg_get_expr(t.typdefaultbin, 0), '')::text
+FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+WHERE a.attrelid = @oid::oid AND a.attname = (@name::text)::name;
+
+-- name: ListOtherOwners :many
+-- The owner of a table, unless that is the session's own role.
+SELECT pg_get_userbyid(c.relowner)::text FROM pg_catalog.pg_class c
+WHERE c.oid = @oid::oid AND c.relkind IN ('r', 'p') AND pg_get_userbyid(c.relowner) <> current_user;
 
 -- name: DescribeCalls :many
 -- Every function of one name. Source is empty for one written in C.

@@ -57,6 +57,25 @@ func (q *Queries) DescribeCalls(ctx context.Context, name string) ([]DescribeCal
 	return items, nil
 }
 
+const getDomainDefault = `-- name: GetDomainDefault :one
+SELECT coalesce(pg_get_expr(t.typdefaultbin, 0), '')::text
+FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+WHERE a.attrelid = $1::oid AND a.attname = ($2::text)::name
+`
+
+type GetDomainDefaultParams struct {
+	OID  uint32
+	Name string
+}
+
+// The default that a column has from its type, or an empty text.
+func (q *Queries) GetDomainDefault(ctx context.Context, arg GetDomainDefaultParams) (string, error) {
+	row := q.db.QueryRow(ctx, getDomainDefault, arg.OID, arg.Name)
+	var column_1 string
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const lastSequenceValue = `-- name: LastSequenceValue :many
 SELECT drawn.value::bigint FROM (SELECT pg_sequence_last_value(($1::text)::regclass) AS value) drawn WHERE drawn.value IS NOT NULL
 `
@@ -189,6 +208,32 @@ func (q *Queries) ListNamesakes(ctx context.Context, arg ListNamesakesParams) ([
 	return items, nil
 }
 
+const listOtherOwners = `-- name: ListOtherOwners :many
+SELECT pg_get_userbyid(c.relowner)::text FROM pg_catalog.pg_class c
+WHERE c.oid = $1::oid AND c.relkind IN ('r', 'p') AND pg_get_userbyid(c.relowner) <> current_user
+`
+
+// The owner of a table, unless that is the session's own role.
+func (q *Queries) ListOtherOwners(ctx context.Context, oid uint32) ([]string, error) {
+	rows, err := q.db.Query(ctx, listOtherOwners, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var column_1 string
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listPlacedIndexes = `-- name: ListPlacedIndexes :many
 SELECT n.nspname::text AS schema, x.relname::text AS name, i.indisvalid::boolean AS valid,
        (CASE WHEN x.relname = $1::text THEN pg_get_indexdef(x.oid) ELSE '' END)::text AS definition
@@ -314,6 +359,38 @@ func (q *Queries) ListShapes(ctx context.Context, oids []uint32) ([]ListShapesRo
 	return items, nil
 }
 
+const listTablesBehind = `-- name: ListTablesBehind :many
+WITH RECURSIVE reached AS (
+    SELECT $1::oid AS oid
+    UNION
+    SELECT d.refobjid FROM reached r
+    JOIN pg_catalog.pg_rewrite w ON w.ev_class = r.oid
+    JOIN pg_catalog.pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
+)
+SELECT t.id FROM reached r JOIN shardhelm.tables t ON t.router::oid = r.oid WHERE t.group_id IS NOT NULL
+`
+
+// The distributed tables that a view reads, itself or through other views.
+func (q *Queries) ListTablesBehind(ctx context.Context, oid uint32) ([]int32, error) {
+	rows, err := q.db.Query(ctx, listTablesBehind, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int32
+	for rows.Next() {
+		var id int32
+		if err := rows.Scan(&id); err != nil {
+			return nil, err
+		}
+		items = append(items, id)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listTemplateFiles = `-- name: ListTemplateFiles :many
 SELECT t.id, c.oid::oid AS oid, c.relfilenode::oid AS file_node
 FROM shardhelm.tables t
@@ -345,25 +422,6 @@ func (q *Queries) ListTemplateFiles(ctx context.Context) ([]ListTemplateFilesRow
 		return nil, err
 	}
 	return items, nil
-}
-
-const readsRouter = `-- name: ReadsRouter :one
-WITH RECURSIVE reached AS (
-    SELECT $1::oid AS oid
-    UNION
-    SELECT d.refobjid FROM reached r
-    JOIN pg_catalog.pg_rewrite w ON w.ev_class = r.oid
-    JOIN pg_catalog.pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
-)
-SELECT EXISTS (SELECT FROM reached r JOIN shardhelm.tables t ON t.router::oid = r.oid WHERE t.group_id IS NOT NULL)::boolean
-`
-
-// Whether a view reads a distributed table, itself or through other views.
-func (q *Queries) ReadsRouter(ctx context.Context, oid uint32) (bool, error) {
-	row := q.db.QueryRow(ctx, readsRouter, oid)
-	var column_1 bool
-	err := row.Scan(&column_1)
-	return column_1, err
 }
 
 const setTableParent = `-- name: SetTableParent :exec

@@ -61,6 +61,18 @@ func (c Constraint) Deferred() bool {
 // Acts reports whether a foreign key changes its table's rows when a referenced row changes.
 func (c Constraint) Acts() bool { return strings.ContainsAny(c.OnDelete+c.OnUpdate, "cnd") }
 
+// Causes returns the events that a foreign key's actions cause in its table.
+func (c Constraint) Causes() Event {
+	var events Event
+	if c.OnDelete == "c" {
+		events |= OnDelete
+	}
+	if strings.ContainsAny(c.OnDelete, "nd") || strings.ContainsAny(c.OnUpdate, "cnd") {
+		events |= OnUpdate
+	}
+	return events
+}
+
 // Clears reports whether a foreign key's action sets a column to NULL or to its default.
 func (c Constraint) Clears(column string) bool {
 	return strings.ContainsAny(c.OnDelete, "nd") && slices.Contains(c.ClearedColumns, column) ||

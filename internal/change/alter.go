@@ -52,10 +52,14 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 			return err
 		}
 	}
+	run := a.run
 	if !slices.ContainsFunc(a.cmd.Actions, reachesTemplate) {
-		return a.alterRouter(ctx)
+		run = a.alterRouter
 	}
-	return a.run(ctx)
+	if err := run(ctx); err != nil || !cmd.Has(script.AlterSurface) {
+		return err
+	}
+	return a.screenEnabled(ctx, a.table)
 }
 
 // reachesTemplate is false for the owner and the triggers, which only a router has.
@@ -122,7 +126,7 @@ func (a *alteration) run(ctx context.Context) error {
 		return err
 	}
 	added := a.additions()
-	if err := a.checkAdditions(added, a.addedColumnsSQL()); err != nil {
+	if err := a.checkAdditions(ctx, added, a.addedColumnsSQL()); err != nil {
 		return err
 	}
 	if err := a.share(ctx, a.out.tables); err != nil {
@@ -135,6 +139,9 @@ func (a *alteration) run(ctx context.Context) error {
 	a.assess(added, len(rewritten) > 0)
 	if err := a.alterRouter(ctx); err != nil {
 		return err
+	}
+	if a.rehearsal && len(a.after[0].Sequences) > 0 {
+		a.unseen = max(a.unseen, routerNames)
 	}
 	return a.adoptSequences(ctx)
 }

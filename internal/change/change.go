@@ -32,6 +32,8 @@ const (
 	HazardBlockingIndex = "blocking_index"
 	HazardDataLoss      = "data_loss"
 	HazardNotAtomic     = "not_atomic"
+	HazardCatalog       = "reads_catalog"
+	HazardOwnership     = "ownership"
 )
 
 const (

@@ -11,6 +11,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 // addedColumns leaves out those that IF NOT EXISTS found.
@@ -59,10 +60,14 @@ func (a *alteration) addColumn(ctx context.Context, action script.Action) (now, 
 // fillFor returns the expression that gives a new column's value in the rows that exist.
 func (a *alteration) fillFor(ctx context.Context, action script.Action, column catalog.Column) (string, error) {
 	sequence, numbered := a.after[0].sequence(column.Name)
-	if !numbered && action.Expression.Empty() {
+	fill, err := a.defaultOf(ctx, action, column)
+	if err != nil {
+		return "", err
+	}
+	if !numbered && fill.Empty() {
 		return "", nil
 	}
-	calls, err := a.calls(ctx, action.Expression)
+	calls, err := a.calls(ctx, fill)
 	switch {
 	case err != nil:
 		return "", err
@@ -75,13 +80,25 @@ func (a *alteration) fillFor(ctx context.Context, action script.Action, column c
 		return "", verdict.Problemf("sequence_default", "shards cannot draw from a sequence on the coordinator. Add column %s, and then fill it.",
 			sqltext.Ident(column.Name)).WithFix(a.fillLater(column)).Err()
 	case calls.volatile():
-		frozen, err := a.freeze(ctx, action.Expression)
-		return action.Expression.Render(frozen).SQL, err
-	case len(calls)+len(action.Expression.Constants) > 0:
+		frozen, err := a.freeze(ctx, fill)
+		return fill.Render(frozen).SQL, err
+	case len(calls)+len(fill.Constants) > 0:
 		// PostgreSQL would evaluate it once, and each worker would by itself.
-		return a.evaluate(ctx, action.Expression.String())
+		return a.evaluate(ctx, fill.String())
 	}
-	return action.Expression.String(), nil
+	return fill.String(), nil
+}
+
+// defaultOf returns the default that a new column is given, or else the one that it has from its domain.
+func (a *alteration) defaultOf(ctx context.Context, action script.Action, column catalog.Column) (script.Fragment, error) {
+	if !action.Expression.Empty() || column.IsGenerated() {
+		return action.Expression, nil
+	}
+	inherited, err := a.q.GetDomainDefault(ctx, queries.GetDomainDefaultParams{OID: a.templates[a.table.ID].OID, Name: column.Name})
+	if err != nil || inherited == "" {
+		return action.Expression, err
+	}
+	return script.ParseExpression(inherited)
 }
 
 // fillLater returns a script that adds a column without a rewrite, and fills it afterwards.

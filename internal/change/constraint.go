@@ -1,6 +1,7 @@
 package change
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -83,7 +84,7 @@ func (a *alteration) additions() additions {
 }
 
 // checkAdditions refuses what no single shard could enforce. A fix starts with the given statements.
-func (op *operation) checkAdditions(added additions, first string) error {
+func (op *operation) checkAdditions(ctx context.Context, added additions, first string) error {
 	for _, n := range slices.Backward(added.indexes) {
 		if err := n.check(first); err != nil {
 			return err
@@ -92,6 +93,13 @@ func (op *operation) checkAdditions(added additions, first string) error {
 	for _, c := range added.foreignKeys {
 		if err := op.checkForeignKey(added.to, c); err != nil {
 			return err
+		}
+		events, err := op.triggerEvents(ctx, added.to)
+		if err != nil {
+			return err
+		}
+		if c.Causes()&events != 0 {
+			return skipsTriggers(added.to, c)
 		}
 	}
 	return nil

@@ -48,7 +48,12 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 		return nil, err
 	}
 	d := &draft{Verdict: verdict.New(), script: parsed, nodes: nodes}
-	if err := d.rehearse(ctx, c); err != nil {
+	err = d.rehearse(ctx, c, nil)
+	if routed := d.splitWrites(); err == nil && len(routed) > 0 {
+		d = &draft{Verdict: verdict.New(), script: parsed, nodes: nodes}
+		err = d.rehearse(ctx, c, routed)
+	}
+	if err != nil {
 		return nil, c.Coordinator().Wrap(err)
 	}
 	report := preflight.Measure(ctx, c, needs(nodes, d.steps...))
@@ -56,7 +61,35 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 	return d, nil
 }
 
-func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster) error {
+// splitWrites returns the indexes of the backfills that alone keep a BEGIN block from being one routed step.
+func (d *draft) splitWrites() map[int]bool {
+	split := map[int]bool{}
+	var backfills []int
+	var begun, routed, defines bool
+	for i, e := range d.effects {
+		switch cmd := d.script.Statements[i].Command.(type) {
+		case script.Begin:
+			begun, backfills, routed, defines = true, nil, false, false
+		case script.Commit:
+			if begun && routed && !defines {
+				for _, backfill := range backfills {
+					split[backfill] = true
+				}
+			}
+			begun, backfills, routed, defines = cmd.Chain, nil, false, false
+		case script.Query:
+			if routed = routed || e.reach == unprepared; e.reach == lanes {
+				backfills = append(backfills, i)
+			}
+		default:
+			routed, defines = routed || e.reach == unprepared, defines || e.reach == lanes || e.reach == alone
+		}
+	}
+	return split
+}
+
+// rehearse sends the statements at the given indexes through routers, if they can go that way.
+func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int]bool) error {
 	conn, err := c.Connect(ctx, c.Coordinator(), cluster.Session{Name: "shardhelm plan", AsApplication: true})
 	if err != nil {
 		return err
@@ -72,7 +105,8 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster) error {
 	}
 	d.tables = s.tables
 	cut := cutter{session: s, autocommit: d.script.Autocommit}
-	for _, st := range d.script.Statements {
+	for i, st := range d.script.Statements {
+		s.routed = s.routed || routed[i]
 		e, err := d.try(ctx, s, st)
 		if err != nil {
 			return err
@@ -83,6 +117,7 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster) error {
 		d.effects = append(d.effects, e)
 		d.note(e.hazards)
 	}
+	d.note(s.owners.hazards())
 	steps, err := cut.finish()
 	if d.steps = steps; len(steps) > 1 {
 		d.note([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
@@ -99,9 +134,16 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 		if err != nil {
 			s.unseen, e = definitions, refusedEffect
 		}
+		switch st.Command.(type) {
+		case script.Rename, script.RenameSchema, script.SetSchema, script.CreateTable:
+			if e.reach == lanes {
+				s.unseen = max(s.unseen, routerNames)
+			}
+		}
 		return e, d.absorb(err)
 	}
-	sure := s.unseen == nothing || s.unseen == routerParts && e.place == OnShards
+	sure := s.unseen == nothing || s.unseen < definitions && e.place == OnShards ||
+		s.unseen == routerParts && cluster.HasCode(err, pgerrcode.UndefinedTable)
 	e.rehearsed, s.unseen = false, definitions
 	switch {
 	case cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):

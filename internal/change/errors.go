@@ -39,16 +39,23 @@ func located(text script.Text, err error) error {
 
 // placed says which statement an error or a refusal is about.
 func placed(st script.Statement, err error) error {
-	if refusal, ok := errors.AsType[*verdict.RefusedError](err); ok {
-		for i, p := range refusal.Problems {
-			refusal.Problems[i].Message = fmt.Sprintf("Line %d: %s", st.Line(), p.Message)
-		}
-		return err
+	if _, refused := errors.AsType[*verdict.RefusedError](err); refused {
+		return prefixed(fmt.Sprintf("Line %d: ", st.Line()), err)
 	}
 	if _, known := errors.AsType[*statementError](err); known || cluster.Code(err) == "" {
 		return err
 	}
 	return &statementError{at: st.Start(), err: err}
+}
+
+// prefixed puts a text before the messages of a refusal, and leaves any other error alone.
+func prefixed(text string, err error) error {
+	if refusal, ok := errors.AsType[*verdict.RefusedError](err); ok {
+		for i, p := range refusal.Problems {
+			refusal.Problems[i].Message = text + p.Message
+		}
+	}
+	return err
 }
 
 // suspectDrift points to the drift page when a shard rejects for its definition what the template took.

@@ -53,7 +53,7 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 		return err
 	}
 	added := additionsBetween(before, after, neverRebuilt)
-	if err := op.checkAdditions(added, ""); err != nil {
+	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
 	if err := op.share(ctx, op.out.tables); err != nil {

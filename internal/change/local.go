@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 // define runs a statement that changes the coordinator's catalog and no shard.
@@ -104,6 +104,9 @@ func (op *operation) screenLocal(ctx context.Context, st script.Statement) error
 			if r.sharded() && cmd.Demanding {
 				return refusef("unsupported", "%s is distributed, and can have neither a constraint trigger nor one with transition tables.", r.name)
 			}
+			if err := op.screenCascades(ctx, r.table, catalog.Event(cmd.Events)); err != nil {
+				return err
+			}
 		case script.Publish:
 			if r.sharded() {
 				return refusef("unsupported", "the rows of %s change on the workers, so a publication on the coordinator would carry none of them.", r.name)
@@ -124,10 +127,10 @@ func (op *operation) remember(ctx context.Context) error {
 	case script.Notify:
 		op.out.reach = unprepared
 	case script.Hook:
-		op.hooked[op.names[cmd.Table].table.ID] = op.rehearsal
+		op.noteHook(op.names[cmd.Table].table, cmd)
 	case script.Definition:
 		if cmd.View.Name != "" {
-			linked, err := op.readsRouters(ctx, op.Relations)
+			linked, err := op.behind(ctx, op.Relations...)
 			op.linked[cmd.View.Name] = linked
 			return err
 		}
@@ -153,49 +156,4 @@ func (op *operation) claimObjects(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-func (op *operation) block(ctx context.Context, cmd script.Block) error {
-	for _, inner := range cmd.Definitions {
-		if err := op.screenLocal(ctx, inner); err != nil {
-			return err
-		}
-		if hook, ok := inner.Command.(script.Hook); ok {
-			op.hooked[op.names[hook.Table].table.ID] = op.rehearsal
-		}
-		for _, name := range inner.Targets {
-			if r := op.names[name]; r.managed() && concernsShards(inner) {
-				return verdict.Problemf("router_alone", "this DO block would change %s without its shards. "+
-					"Take the statement out of the block; IF EXISTS and IF NOT EXISTS work there.", r.name).WithFix(lines(inner.String())).Err()
-			}
-		}
-	}
-	if err := op.claimObjects(ctx); err != nil {
-		return err
-	}
-	linked, err := op.usesLinks(ctx, cmd.Queried)
-	if err != nil {
-		return err
-	}
-	if op.mayUseLinks(); linked {
-		op.throughRouters(true)
-	}
-	if op.rehearsal {
-		op.unseen = definitions
-		return nil
-	}
-	return op.runLocal(ctx, true)
-}
-
-// concernsShards reports whether a statement, if its target were distributed, would have work for the shards.
-func concernsShards(st script.Statement) bool {
-	switch cmd := st.Command.(type) {
-	case script.AlterTable:
-		return slices.ContainsFunc(cmd.Actions, reachesTemplate)
-	case script.CreateTable:
-		return len(cmd.Parents) > 0
-	case script.CreateIndex, script.Drop, script.Rename, script.SetSchema:
-		return true
-	}
-	return false
 }

@@ -30,6 +30,11 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 		if err := op.resolveNames(ctx); err != nil {
 			return err
 		}
+		if s.rehearsal {
+			if err := op.followOwners(ctx); err != nil {
+				return err
+			}
+		}
 		if err := op.dispatch(ctx); err != nil {
 			return err
 		}

@@ -59,7 +59,7 @@ func (op *operation) addPartition(ctx context.Context, parent, table cluster.Tab
 	}
 	table = def.table
 	added := additionsBetween(nil, family{def}, neverRebuilt)
-	if err := op.checkAdditions(added, ""); err != nil {
+	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
 	if err := op.share(ctx, cluster.Tables{table}); err != nil {

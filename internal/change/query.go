@@ -2,7 +2,9 @@ package change
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/script"
@@ -16,7 +18,13 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if err != nil {
 		return err
 	}
-	obstacle := op.routerObstacle(cmd)
+	if err := op.screenWritten(cmd); err != nil {
+		return err
+	}
+	obstacle := op.routerObstacle(ctx, cmd, calls)
+	if _, refused := errors.AsType[*verdict.RefusedError](obstacle); obstacle != nil && !refused {
+		return obstacle
+	}
 	// Where the step goes through routers anyway, a backfill joins it rather than starting another.
 	if cmd.Write != nil && op.names[cmd.Write.Table].sharded() && (!op.routed || obstacle != nil) {
 		if done, err := op.backfill(ctx, cmd.Write, calls); err != nil || done {
@@ -30,11 +38,11 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if err != nil {
 		return err
 	}
-	written := slices.Clone(cmd.Written)
-	for _, call := range calls {
-		written = append(written, script.Mentions(call.Source)...)
+	queried, err := op.screenCalls(ctx, op.Functions, map[string]bool{})
+	if err != nil {
+		return err
 	}
-	writes, err := op.usesLinks(ctx, written)
+	writes, err := op.usesLinks(ctx, slices.Concat(cmd.Written, queried))
 	if err != nil {
 		return err
 	}
@@ -50,23 +58,11 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	return nil
 }
 
-// routerObstacle returns why a query would fail, or go wrong, on its way through a router.
-func (op *operation) routerObstacle(cmd script.Query) error {
-	for _, name := range op.Relations {
-		r := op.names[name]
-		if !r.sharded() {
-			continue
-		}
-		if op.UsesCTID {
-			return refusef("ctid", "rows on different shards of %s have the same ctid. Tell them apart by their primary key.", r.name)
-		}
-		if len(cmd.Written) == 0 {
-			continue
-		}
-		for _, quirk := range op.Quirks(r.name, r.table.Key) {
-			if quirk.Code != script.QuirkSkipLocked {
-				return verdict.Problemf(quirk.Code, "%s", quirk.Message).WithFix(quirk.Rewrite).Err()
-			}
+// screenWritten refuses a write to a table that is sure not to exist, since a rehearsal does not run it.
+func (op *operation) screenWritten(cmd script.Query) error {
+	for _, name := range cmd.Written {
+		if r := op.names[name]; op.rehearsal && op.unseen < routerNames && !r.exists() && !strings.HasPrefix(r.name.Schema, "pg_") && !isCatalog(name) {
+			return refusef("rejected", "relation %s does not exist.", name)
 		}
 	}
 	return nil
@@ -82,17 +78,30 @@ func (op *operation) throughRouters(writes bool) {
 
 // readsRouters reports whether one of the relations is a router, or a view over one.
 func (s *session) readsRouters(ctx context.Context, names []sqltext.Name) (bool, error) {
+	tables, err := s.behind(ctx, names...)
+	return len(tables) > 0, err
+}
+
+// behind returns the ids of the distributed tables that some relations are, or are views over.
+func (s *session) behind(ctx context.Context, names ...sqltext.Name) ([]int32, error) {
+	var ids []int32
 	for _, name := range names {
 		r, err := s.resolve(ctx, name)
-		reads := r.sharded() || s.linked[name.Name]
-		if err == nil && !reads && (r.kind == catalog.PlainView || r.kind == catalog.MaterializedView) {
-			reads, err = s.q.ReadsRouter(ctx, r.oid)
+		if err != nil {
+			return nil, err
 		}
-		if err != nil || reads {
-			return reads, err
+		switch ids = appendNew(ids, s.linked[name.Name]...); {
+		case r.sharded():
+			ids = appendNew(ids, r.table.ID)
+		case r.kind == catalog.PlainView || r.kind == catalog.MaterializedView:
+			read, err := s.q.ListTablesBehind(ctx, r.oid)
+			if err != nil {
+				return nil, err
+			}
+			ids = appendNew(ids, read...)
 		}
 	}
-	return false, nil
+	return ids, nil
 }
 
 // usesLinks reports whether writing one of the relations would reach a worker.

@@ -19,6 +19,8 @@ const (
 	nothing gap = iota
 	// routerParts leaves the templates as they would be, but not the routers.
 	routerParts
+	// routerNames has also left out a new name of a router or of its sequence.
+	routerNames
 	// definitions may have left out anything.
 	definitions
 )
@@ -65,8 +67,11 @@ type session struct {
 	scratch map[sqltext.Name]bool
 	// hooked holds the tables that get a trigger or a rule.
 	hooked map[int32]bool
-	// linked holds the bare names of new views that read routers.
-	linked map[string]bool
+	// triggered holds the events for which tables get a trigger.
+	triggered map[int32]catalog.Event
+	// linked holds, by their bare names, the distributed tables that new views read.
+	linked map[string][]int32
+	owners owners
 }
 
 func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
@@ -74,7 +79,7 @@ func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, no
 		cluster: c, conn: conn, q: conn.Q, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
 		functions: map[string]calls{}, groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
 		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
-		hooked: map[int32]bool{}, linked: map[string]bool{},
+		hooked: map[int32]bool{}, triggered: map[int32]catalog.Event{}, linked: map[string][]int32{},
 	}
 	if err := s.reload(ctx); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -43,6 +44,8 @@ type cutter struct {
 	open *openStep
 	// begun is the BEGIN that has had no COMMIT yet.
 	begun *script.Statement
+	// deferring is a SET CONSTRAINTS that defers those of shards, until the script's next COMMIT.
+	deferring *script.Statement
 	// temporary holds the number of steps there were when each temporary relation was made.
 	temporary map[string]int
 }
@@ -51,6 +54,9 @@ type openStep struct {
 	reach reach
 	// newLabels says that an enum has values that cannot be used before a commit.
 	newLabels bool
+	// linked says that a statement goes through routers, and constraints is a SET CONSTRAINTS that concerns shards.
+	linked      bool
+	constraints *script.Statement
 	// routes holds the locks on each table's router, which its statements share.
 	routes map[int32]int
 	modes  map[int32]lockwait.Mode
@@ -72,6 +78,7 @@ func (c *cutter) add(st script.Statement, e *effect) error {
 		if !command.Chain {
 			c.begun = nil
 		}
+		c.deferring = nil
 		c.close()
 		return nil
 	}
@@ -84,10 +91,36 @@ func (c *cutter) add(st script.Statement, e *effect) error {
 		c.begin()
 	}
 	c.join(e)
+	unreached := c.checkConstraints(st, e)
 	if c.open.newLabels = definition.AddsLabel; e.reach == alone || c.autocommit && c.begun == nil {
 		c.close()
 	}
-	return c.checkTemporary(st)
+	return cmp.Or(unreached, c.checkTemporary(st))
+}
+
+// checkConstraints refuses a SET CONSTRAINTS that would have to hold on the far side of a link.
+func (c *cutter) checkConstraints(st script.Statement, e *effect) error {
+	if cmd, sets := st.Command.(script.SetConstraints); sets && (len(cmd.Names) == 0 || e.place == OnShards) {
+		c.open.constraints = &st
+		if cmd.Deferred && (!c.autocommit || c.begun != nil) {
+			c.deferring = &st
+		} else if len(cmd.Names) == 0 {
+			c.deferring = nil
+		}
+	}
+	var set *script.Statement
+	if e.place == ThroughRouters {
+		c.open.linked, set = true, c.deferring
+	}
+	if c.open.linked {
+		set = cmp.Or(set, c.open.constraints)
+	}
+	if set == nil {
+		return nil
+	}
+	c.deferring, c.open.constraints = nil, nil
+	return placed(*set, refusef("set_constraints", "SET CONSTRAINTS does not reach the shards of statements that go through routers. "+
+		"Remove it, and order the statements so that each leaves the constraints true, or make the constraint INITIALLY DEFERRED."))
 }
 
 // begin starts a step. It takes the settings and the BEGIN that come before its first statement.

@@ -47,9 +47,19 @@ func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
 		"ALTER TABLE local RENAME TO y; DROP TABLE y":                                                           "atomic[coordinator coordinator] data_loss",
 		"UPDATE t SET v = pg_backend_pid()":                                                                     "routed[routers] not_atomic",
 		"SET work_mem = '1MB'; CREATE INDEX CONCURRENTLY ON t (n); RESET ALL":                                   "concurrent[coordinator shards coordinator]",
-		"ALTER TABLE t RENAME TO x; CREATE TABLE t (a int); ALTER TABLE t ADD b int; TRUNCATE x":                "atomic[shards coordinator coordinator shards] data_loss",
-		"DO $$ BEGIN CREATE TYPE e AS ENUM (); END $$; ALTER TABLE t ADD s e":                                   "atomic[coordinator shards]",
-		"-- migrate:up transaction:false\nALTER TABLE t ADD a int; ALTER TABLE t ADD b int":                     "atomic[shards] atomic[shards] not_atomic",
+		"ALTER TABLE t RENAME TO x; CREATE TABLE t (a int); ALTER TABLE t ADD b int; TRUNCATE x":                "atomic[shards coordinator coordinator shards] data_loss ownership",
+		"CREATE TABLE c (LIKE t); DROP TABLE t; ALTER TABLE c RENAME TO t":                                      "atomic[coordinator shards coordinator] data_loss ownership",
+		"CREATE TABLE c (a int); ALTER TABLE c OWNER TO owner; DROP TABLE t":                                    "atomic[coordinator coordinator shards] data_loss",
+		"SET ROLE owner; CREATE TABLE c (a int); DROP TABLE t":                                                  "atomic[coordinator coordinator shards] data_loss",
+		"CREATE TABLE c (a int)": "atomic[coordinator]",
+		"BEGIN; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 1); COMMIT":             "routed[routers routers] not_atomic",
+		"ALTER TABLE t ADD s serial; ALTER TABLE t_s_seq RENAME TO numbers":                  "atomic[shards coordinator] rewrite",
+		"UPDATE t SET n = b.n FROM t b WHERE b.k = t.k AND b.id = t.id - 20":                 "atomic[shards]",
+		"DO $$ BEGIN PERFORM FROM pg_constraint WHERE conrelid = 'u'::regclass; END $$":      "atomic[coordinator] reads_catalog",
+		"DO $$ BEGIN PERFORM FROM information_schema.columns WHERE table_name = 't'; END $$": "atomic[coordinator] reads_catalog",
+		"DO $$ BEGIN PERFORM FROM pg_type WHERE typname = 'e'; END $$":                       "atomic[coordinator]",
+		"DO $$ BEGIN CREATE TYPE e AS ENUM (); END $$; ALTER TABLE t ADD s e":                "atomic[coordinator shards]",
+		"-- migrate:up transaction:false\nALTER TABLE t ADD a int; ALTER TABLE t ADD b int":  "atomic[shards] atomic[shards] not_atomic",
 	} {
 		if plan := l.plan(sql); outline(plan) != want || len(plan.Problems) > 0 {
 			t.Errorf("%s\n got: %s %v\nwant: %s", sql, outline(plan), plan.Problems, want)
@@ -103,6 +113,10 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 	l := newLab(t, rig.Options{})
 	l.prepare("CREATE TABLE local (id int PRIMARY KEY); CREATE TABLE far (k bigint PRIMARY KEY)")
 	l.distribute(2, "far")
+	l.prepare(`CREATE VIEW seen AS SELECT * FROM t;
+		CREATE FUNCTION total() RETURNS bigint STABLE LANGUAGE sql AS 'SELECT sum(n) FROM t';
+		CREATE FUNCTION rekey() RETURNS void LANGUAGE sql AS 'UPDATE t SET k = k + 1';
+		CREATE PROCEDURE batches() LANGUAGE plpgsql AS 'BEGIN DELETE FROM t; COMMIT; END'`)
 	for _, refusal := range [][]string{
 		{"ALTER TABLE t ADD c nosuchtype", "rejected", `Line 1, column 21: type "nosuchtype" does not exist (42704)`},
 		{"ALTER TABLE t ADD c int;\nUPDATE t SET d = 1", "rejected", "Line 2, column 14"},
@@ -134,6 +148,24 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 		{"INSERT INTO t VALUES (1, 1) ON CONFLICT (k, id) DO NOTHING", script.QuirkUpsert, "ON CONFLICT DO NOTHING"},
 		{"DELETE FROM t WHERE ctid IN (SELECT ctid FROM t LIMIT 5)", "ctid"},
 		{"CREATE TEMP TABLE x AS SELECT * FROM t; ALTER TABLE t ADD c int; UPDATE t SET c = x.n FROM x", "temporary_table"},
+		{"UPDATE t SET n = total()", script.QuirkOwnWrites, "calls total"},
+		{"CREATE VIEW more AS TABLE seen; INSERT INTO t SELECT k + 1, id + 500 FROM more", script.QuirkOwnWrites, "old_more"},
+		{"WITH gone AS (DELETE FROM t RETURNING *) INSERT INTO t SELECT k + 1, id FROM gone", script.QuirkOwnWrites, "second write"},
+		{"DO $$ BEGIN INSERT INTO t SELECT k + 1, id + 500 FROM t; END $$", script.QuirkOwnWrites, "DO block"},
+		{"DO $$ BEGIN DELETE FROM t WHERE ctid NOT IN (SELECT min(ctid) FROM t GROUP BY v); END $$", "ctid"},
+		{"DO $$ BEGIN EXECUTE 'INSERT INTO t VALUES (1, 1) ON CONFLICT (k, id) DO UPDATE SET n = 1'; END $$", script.QuirkUpsert},
+		{"DO $$ BEGIN MERGE INTO u USING t ON u.id = t.id WHEN MATCHED THEN DELETE; END $$", script.QuirkMerge},
+		{"SELECT rekey()", script.QuirkKeyUpdate, "function rekey"},
+		{"DO $$ BEGIN PERFORM rekey(); END $$", script.QuirkKeyUpdate, "function rekey"},
+		{"DO $$ BEGIN EXECUTE 'ALTER TABLE u ADD FOREIGN KEY (k, id) REFERENCES t'; EXCEPTION WHEN others THEN NULL; END $$", "router_alone", "public.u"},
+		{"DO $$ DECLARE c text; BEGIN EXECUTE format('ALTER TABLE %I DROP CONSTRAINT %I', 'u', c); END $$", "router_alone", "public.u"},
+		{"ALTER TABLE t ADD c int; DO $$ BEGIN UPDATE t SET c = n; COMMIT; END $$", "transaction_control", "DO block"},
+		{"CALL batches()", "transaction_control", "batches"},
+		{"ALTER TABLE t ADD c int; INSERT INTO t VALUES (1, 900); ALTER TABLE nosuch ADD c int", "rejected", "42P01"},
+		{"ALTER TABLE t ADD c int; COMMIT; DELETE FROM nosuch", "rejected", "nosuch"},
+		{"BEGIN; SET CONSTRAINTS ALL DEFERRED; INSERT INTO u VALUES (1, 500); COMMIT", "set_constraints"},
+		{"INSERT INTO u VALUES (1, 500); SET CONSTRAINTS ALL IMMEDIATE", "set_constraints"},
+		{"ALTER TABLE u ADD CONSTRAINT fk FOREIGN KEY (k, id) REFERENCES t DEFERRABLE; SET CONSTRAINTS fk DEFERRED; INSERT INTO u VALUES (1, 500)", "set_constraints"},
 		{"DELETE FROM shardhelm.tables", "hidden_schema"},
 		{"SET shardhelm.copies = off", "setting"},
 	} {
@@ -145,6 +177,9 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 
 	l.alike(l.refuses("ALTER TABLE t ADD email text UNIQUE", "unique_without_key").Fix)
 	for _, sql := range []string{
+		"UPDATE t SET n = (SELECT sum(b.n) FROM t b WHERE b.id <= t.id AND b.id > t.id - 3)",
+		"INSERT INTO t SELECT k + 1, id + 1000, v, n FROM seen",
+		"DELETE FROM t WHERE n > (SELECT avg(b.n) FROM t b WHERE b.id % 3 = t.id % 3)",
 		"UPDATE t SET k = k + 1 WHERE n < 30",
 		"INSERT INTO u (k, id, n) VALUES (1, 1, 5) ON CONFLICT (k, id) DO UPDATE SET n = u.n + excluded.n",
 		"MERGE INTO u USING t ON (u.k, u.id) = (t.k, t.id) WHEN MATCHED THEN UPDATE SET n = 0 WHEN NOT MATCHED THEN INSERT (k, id) VALUES (t.k, t.id)",
@@ -154,10 +189,27 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 		l.compare("the rewrite of " + sql)
 	}
 
-	l.fails("DO $$ BEGIN EXECUTE 'ALTER TABLE ' || 't ADD c int'; END $$", "public.t (column c) without its shards")
-	l.prepare("CREATE FUNCTION drop_it() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DROP TABLE ' || 'u'; END $$")
+	l.fails("DO $$ BEGIN EXECUTE 'ALTER TABLE ' || lower('T') || ' ADD c int'; END $$", "public.t (column c) without its shards")
+	l.prepare("CREATE FUNCTION drop_it() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DROP TABLE ' || lower('U'); END $$")
 	l.fails("SELECT drop_it()", "without its shards")
 	l.fails("ALTER TABLE t ADD c int; DO $$ BEGIN EXECUTE 'DELETE FROM ' || 'u'; END $$", "Put COMMIT")
+}
+
+func TestNoCascadeSkipsATrigger(t *testing.T) {
+	l := newLab(t, rig.Options{})
+	l.prepare("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+	const (
+		code    = "foreign_key_action"
+		cascade = "ALTER TABLE u ADD CONSTRAINT fk FOREIGN KEY (k, id) REFERENCES t ON DELETE CASCADE;"
+		trigger = "CREATE TRIGGER g AFTER DELETE ON u FOR EACH ROW EXECUTE FUNCTION f();"
+	)
+	l.refuses(cascade+trigger, code, "fk", "public.u")
+	l.refuses(trigger+cascade, code)
+	l.alike(trigger)
+	l.refuses(cascade, code)
+	l.alike("ALTER TABLE u DISABLE TRIGGER g", "CREATE TRIGGER h AFTER UPDATE ON u FOR EACH ROW EXECUTE FUNCTION f();"+cascade)
+	l.fails("ALTER TABLE u ENABLE TRIGGER g", "triggers do not fire", "Nothing was changed")
+	l.refuses("DO $$ BEGIN CREATE TRIGGER i BEFORE DELETE ON u FOR EACH ROW EXECUTE FUNCTION f(); END $$", code)
 }
 
 func TestTooLittleCapacityIsRefusedUpFront(t *testing.T) {

@@ -33,6 +33,8 @@ func TestNewColumnsAreFilledAsOnOneTable(t *testing.T) {
 	l := newLab(t, rig.Options{})
 	l.alike("ALTER TABLE t ADD any_at timestamptz DEFAULT now(), ADD any_uuid uuid DEFAULT gen_random_uuid(), ADD any_day text DEFAULT to_char(current_timestamp, 'US')")
 	l.Owner.Want("1|100|1", "SELECT count(DISTINCT any_at), count(DISTINCT any_uuid), count(DISTINCT any_day) FROM t")
+	l.alike("CREATE DOMAIN stamp AS timestamptz DEFAULT now(); ALTER TABLE t ADD any_stamp stamp")
+	l.Owner.Want("1|100", "SELECT count(DISTINCT any_stamp), count(any_stamp) FROM t")
 	l.alike("ALTER TABLE t ADD any_serial bigserial, ADD any_identity int GENERATED ALWAYS AS IDENTITY (START 1000 INCREMENT -2 MAXVALUE 1000)")
 	l.prepare("INSERT INTO t (k, id) SELECT i, i FROM generate_series(1000, 1099) i")
 	l.Owner.Want("2|200|200|1000", "SELECT count(DISTINCT any_at), count(DISTINCT any_serial), count(DISTINCT any_identity), max(any_identity) FROM t")
@@ -59,6 +61,7 @@ func TestConstraintsAndIndexesMatchTheTwin(t *testing.T) {
 		"ALTER TABLE u ALTER CONSTRAINT u_k_id_fkey DEFERRABLE INITIALLY DEFERRED; COMMENT ON CONSTRAINT u_k_id_fkey ON u IS 'it''s'",
 		"UPDATE u SET id = id + 20 WHERE id > 40; SET CONSTRAINTS u_k_id_fkey IMMEDIATE; ALTER TABLE u ADD d int",
 		"DELETE FROM t WHERE id = 1",
+		"BEGIN; DELETE FROM t WHERE id = 2; INSERT INTO t VALUES (2, 2, '2', 2); COMMIT",
 		"ALTER TABLE t DROP CONSTRAINT t_pkey CASCADE, ADD PRIMARY KEY (k, n)",
 		"CREATE INDEX ON t (v); CREATE UNIQUE INDEX partial ON t (k, lower(v)) INCLUDE (n) WHERE n > 5; CREATE INDEX IF NOT EXISTS partial ON u (n)",
 		"COMMENT ON INDEX partial IS 'kept'; ALTER INDEX partial RENAME TO whole; ALTER INDEX t_v_idx SET (fillfactor = 50); ALTER TABLE t ALTER c TYPE date USING NULL",
@@ -202,6 +205,7 @@ func TestPartitionsAreCreatedAttachedDetachedAndDropped(t *testing.T) {
 	)
 	l.prepare("CREATE TABLE filled (LIKE events INCLUDING CONSTRAINTS); INSERT INTO filled VALUES (1, 1, 55, 1, 1); UPDATE events SET c = 0 WHERE tenant = 3")
 	l.fails("ALTER TABLE events ATTACH PARTITION filled FOR VALUES FROM (50) TO (60)", "empty")
+	l.refuses("INSERT INTO events SELECT tenant + 1, id, day, v FROM middle", "own_writes", "middle")
 	l.refuses("CREATE INDEX CONCURRENTLY ON events (v)", "unsupported", "each partition")
 	l.refuses("ALTER TABLE events DETACH PARTITION early CONCURRENTLY", "unsupported")
 	l.alike("DROP TABLE events")

@@ -38,5 +38,5 @@ func TestDocumentedRewritesWork(t *testing.T) {
 		sql, _, _ := strings.Cut(block, "```")
 		c.App.Exec(sql)
 	}
-	c.App.Want("1|10\n2|20\n8|1", "SELECT k, n FROM counters ORDER BY k")
+	c.App.Want("1|10\n2|20\n8|1\n1001|10\n1002|20\n1007|1", "SELECT k, n FROM counters ORDER BY k")
 }

@@ -17,7 +17,7 @@ func (s *survey) warnOfRouters(context.Context) error {
 	tables := listed(s.sharded())
 	s.warn("statements", "On %s, ON CONFLICT with a list of columns, MERGE and COPY table TO will fail, as will an UPDATE "+
 		"that takes a row's key to another shard. SKIP LOCKED and NOWAIT will be ignored, ONLY will find no rows, "+
-		"and ctid and xmin will no longer tell rows apart.", tables)
+		"and ctid and xmin will no longer tell rows apart. A statement that writes a table and also reads it may see its own writes.", tables)
 	s.warn("concurrency", "Of two transactions that change one row at once, the second gets SQLSTATE 40001 and must retry. "+
 		"A transaction sees each worker as of its first read there.")
 	s.warn("atomicity", "A commit that spans workers is not atomic if a node fails during it, and only a timeout ends a deadlock that spans them.")

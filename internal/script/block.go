@@ -85,25 +85,102 @@ func unquote(constant string) string {
 	return strings.ReplaceAll(strings.TrimSuffix(inside, "'"), "''", "'")
 }
 
-// block reads what it can of a DO block. What the block puts together at run time stays unseen.
+// Body is what can be read of a DO block or a function. What it puts together from variables stays unseen.
+type Body struct {
+	// Definitions holds the statements in it that change the catalog, and Queries those that run queries.
+	// In one that it executes from a string, a made-up name stands for each part that is not written out.
+	Definitions, Queries []Statement
+	// Altered holds the tables of the ALTER TABLE statements of which too little is written out to parse.
+	Altered []sqltext.Name
+	// Queried holds the tables that its queries name.
+	Queried []sqltext.Name
+	// Quoted holds the strings in it that could name a table, and Called the words that could call a function.
+	Quoted, Called []sqltext.Name
+	// Commits says that it holds COMMIT or ROLLBACK.
+	Commits bool
+}
+
+// ReadBody reads SQL or PL/pgSQL.
+func ReadBody(text string) Body {
+	var b Body
+	src, err := scan(text)
+	if err != nil {
+		return b
+	}
+	whole := span{0, len(src.tokens)}
+	executes := src.find(whole, "execute") < whole.to
+	for _, sp := range src.split(whole, ";") {
+		if definition, found := src.definitionIn(sp); found {
+			b.Definitions = append(b.Definitions, definition)
+			sp.to -= definition.span.to
+		}
+		b.Queried = append(b.Queried, src.mentions(sp, maxQuoting)...)
+		b.readWords(src, sp)
+		for _, query := range src.queries(sp) {
+			b.readStatements(query)
+		}
+		// A string may reach EXECUTE by way of a variable.
+		if at := min(src.find(sp, "execute"), src.find(sp, ":=")); executes && at < sp.to {
+			b.readExecuted(src.assemble(span{at + 1, sp.to}))
+		}
+	}
+	b.Quoted, b.Called = distinct(b.Quoted), distinct(b.Called)
+	return b
+}
+
+func (b *Body) readWords(src *source, sp span) {
+	for i := sp.from; i < sp.to; i++ {
+		switch word := src.word(i); {
+		case word == "commit", word == "rollback":
+			b.Commits = b.Commits || slices.Contains(openingWords, src.word(i-1)) && slices.Contains([]string{";", "and"}, src.word(i+1))
+		case src.tokens[i].kind == pg.Token_SCONST:
+			if parts, err := sqltext.ParseIdents(unquote(src.slice(span{i, i + 1}))); err == nil {
+				b.Quoted = append(b.Quoted, nameOf(parts))
+			}
+		case src.word(i+1) == "(":
+			if name, found := src.tableAt(i); found {
+				b.Called = append(b.Called, name)
+			}
+		}
+	}
+}
+
+// readStatements reports whether the text could be parsed.
+func (b *Body) readStatements(text string) bool {
+	statements, err := parseStatements(text)
+	for _, st := range statements {
+		if _, queries := st.Command.(Query); queries {
+			b.Queries = append(b.Queries, st)
+		} else {
+			b.Definitions = append(b.Definitions, st)
+		}
+	}
+	return err == nil
+}
+
+func (b *Body) readExecuted(text string) {
+	src, err := scan(text)
+	if err != nil || src.startsBlock() || b.readStatements(text) || src.word(0) != "alter" || src.word(1) != "table" {
+		return
+	}
+	at := 2
+	if src.word(at) == "if" {
+		at += 2
+	}
+	if name, found := src.tableAt(at); found {
+		b.Altered = append(b.Altered, name)
+	}
+}
+
 func (st *Statement) block(node *pg.DoStmt) Block {
 	var b Block
 	for _, arg := range node.GetArgs() {
-		if arg.GetDefElem().GetDefname() != "as" {
-			continue
+		if arg.GetDefElem().GetDefname() == "as" {
+			b.Body = ReadBody(arg.GetDefElem().GetArg().GetString_().GetSval())
 		}
-		src, err := scan(arg.GetDefElem().GetArg().GetString_().GetSval())
-		if err != nil {
-			continue
-		}
-		for _, sp := range src.split(span{0, len(src.tokens)}, ";") {
-			if definition, found := src.definitionIn(sp); found {
-				b.Definitions = append(b.Definitions, definition)
-				st.Objects, st.Targets = append(st.Objects, definition.Objects...), append(st.Targets, definition.Targets...)
-				sp.to -= definition.span.to
-			}
-			b.Queried = append(b.Queried, src.mentions(sp, maxQuoting)...)
-		}
+	}
+	for _, definition := range b.Definitions {
+		st.Objects, st.Targets = append(st.Objects, definition.Objects...), append(st.Targets, definition.Targets...)
 	}
 	return b
 }
@@ -121,4 +198,9 @@ func (s *source) definitionIn(sp span) (Statement, bool) {
 		}
 	}
 	return Statement{}, false
+}
+
+// startsBlock reports whether some statement is a DO block. One within another is left unread, which bounds the work.
+func (s *source) startsBlock() bool {
+	return slices.ContainsFunc(s.split(span{0, len(s.tokens)}, ";"), func(sp span) bool { return s.word(sp.from) == "do" })
 }

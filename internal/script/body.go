@@ -20,14 +20,20 @@ func Queries(body string) []string {
 	}
 	var queries []string
 	for _, statement := range src.split(span{0, len(src.tokens)}, ";") {
-		for i := statement.from; i < statement.to; {
-			if !slices.Contains(queryWords, src.word(i)) {
-				i++
-				continue
-			}
-			query := span{i, src.queryEnd(span{i, statement.to})}
-			queries, i = append(queries, src.plainQuery(query)), query.to
+		queries = append(queries, src.queries(statement)...)
+	}
+	return queries
+}
+
+func (s *source) queries(statement span) []string {
+	var queries []string
+	for i := statement.from; i < statement.to; {
+		if !slices.Contains(queryWords, s.word(i)) {
+			i++
+			continue
 		}
+		query := span{i, s.queryEnd(span{i, statement.to})}
+		queries, i = append(queries, s.plainQuery(query)), query.to
 	}
 	return queries
 }

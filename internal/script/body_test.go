@@ -1,6 +1,7 @@
 package script_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -28,5 +29,22 @@ func TestQueriesOfABody(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
+	}
+}
+
+func TestBodiesShowWhatTheyExecute(t *testing.T) {
+	t.Parallel()
+	for body, want := range map[string]string{
+		`BEGIN EXECUTE 'DROP TABLE ' || quote_ident('T'); END`:                                `[DROP TABLE "T"] [] [] false`,
+		`BEGIN EXECUTE format('ALTER TABLE %2$I DROP %1$I', r.name, 't'); END`:                "[ALTER TABLE t DROP not_written_out] [] [] false",
+		`BEGIN q := 'ALTER TABLE IF EXISTS ONLY s.t ' || action; EXECUTE q; END`:              "[] [] [s.t] false",
+		`BEGIN EXECUTE format('DELETE FROM t WHERE n %% 2 = %L', '1') USING x; COMMIT; END`:   "[] [DELETE FROM t WHERE n % 2 = '1'] [] true",
+		`BEGIN note := 'DROP TABLE t'; CREATE TEMP TABLE x () ON COMMIT DROP; PERFORM 1; END`: "[CREATE TEMP TABLE x () ON COMMIT DROP] [SELECT 1] [] false",
+		`BEGIN EXECUTE format(; EXECUTE quote_ident; EXECUTE format('%9$s %'); EXECUTE`:       "[] [] [] false",
+	} {
+		b := script.ReadBody(body)
+		if got := fmt.Sprint(b.Definitions, b.Queries, b.Altered, b.Commits); got != want {
+			t.Errorf("%s\n got %s\nwant %s", body, got, want)
+		}
 	}
 }

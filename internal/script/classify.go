@@ -166,7 +166,7 @@ func (st *Statement) definitionCommand(node proto.Message) Command {
 		st.Targets = st.Relations
 		return Truncate{Tables: st.Relations, RestartIdentity: node.GetRestartSeqs()}
 	case *pg.CreateTrigStmt:
-		return Hook{Table: st.target(node.GetRelation()), Demanding: node.GetIsconstraint() || len(node.GetTransitionRels()) > 0}
+		return Hook{Table: st.target(node.GetRelation()), Demanding: node.GetIsconstraint() || len(node.GetTransitionRels()) > 0, Events: node.GetEvents()}
 	case *pg.RuleStmt:
 		return Hook{Table: st.target(node.GetRelation())}
 	case *pg.CreatePolicyStmt:

@@ -152,6 +152,8 @@ type Hook struct {
 	Table sqltext.Name
 	// Demanding triggers are constraint triggers, or have transition tables.
 	Demanding bool
+	// Events holds the events that a trigger is for, as bits of pg_trigger's tgtype.
+	Events int32
 }
 
 // Policy creates or alters a row security policy.
@@ -199,10 +201,7 @@ type Query struct {
 // Block is a DO block.
 type Block struct {
 	command
-	// Definitions holds the statements in it that change the catalog, as far as they are written out.
-	Definitions []Statement
-	// Queried holds the tables that its queries name.
-	Queried []sqltext.Name
+	Body
 }
 
 // Notify sends a notification, which keeps its transaction from being prepared.

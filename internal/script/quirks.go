@@ -26,6 +26,7 @@ const (
 	QuirkCopyTo       = "copy_to"
 	QuirkOnly         = "only"
 	QuirkSystemColumn = "system_column"
+	QuirkOwnWrites    = "own_writes"
 )
 
 // Quirks tells how one statement, such as pg_stat_statements shows, fares once
@@ -62,7 +63,17 @@ func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 		quirks = append(quirks, quirk)
 		return true
 	})
+	// The rewrite of another quirk is another statement, so this one waits its turn.
+	if len(quirks) == 0 && f.readsOwnWrites(tree) {
+		return []Quirk{{Code: QuirkOwnWrites, Rewrite: rewriteStaged(tree.GetStmt(), f.is), Message: fmt.Sprintf(
+			"A statement that writes %s and also reads it may see its own writes, and give wrong rows. Copy what it reads to a table first.", f.table)}}
+	}
 	return quirks
+}
+
+func (f quirkFinder) readsOwnWrites(tree *pg.RawStmt) bool {
+	return slices.ContainsFunc(collect[writeTree](tree), func(write writeTree) bool { return f.is(write.GetRelation()) }) &&
+		slices.ContainsFunc(sources(tree), f.is)
 }
 
 type quirkFinder struct {

@@ -17,7 +17,12 @@ func TestQuirks(t *testing.T) {
 			"UPDATE t SET n = t.n + $2 WHERE k = $1;\nINSERT INTO t (k, n) VALUES ($1, $2) ON CONFLICT DO NOTHING;"},
 		{"INSERT INTO t (k) VALUES ($1) ON CONFLICT ON CONSTRAINT t_pkey DO UPDATE SET n = $2", QuirkUpsert, onShard},
 		{"MERGE INTO t USING s ON t.k = s.k WHEN MATCHED THEN UPDATE SET n = s.n WHEN NOT MATCHED THEN INSERT (k, n) VALUES (s.k, s.n)", QuirkMerge,
-			"UPDATE t SET n = s.n FROM s WHERE t.k = s.k;\nINSERT INTO t (k, n) SELECT s.k, s.n FROM s WHERE NOT EXISTS (SELECT FROM t WHERE t.k = s.k);"},
+			"CREATE TEMPORARY TABLE unmatched ON COMMIT DROP AS SELECT * FROM s WHERE NOT EXISTS (SELECT FROM t WHERE t.k = s.k);\n" +
+				"UPDATE t SET n = s.n FROM s WHERE t.k = s.k;\nINSERT INTO t (k, n) SELECT s.k, s.n FROM unmatched s;"},
+		{"INSERT INTO t SELECT t.k + 1 FROM public.t", QuirkOwnWrites,
+			"CREATE TEMPORARY TABLE old_t ON COMMIT DROP AS SELECT * FROM public.t;\nINSERT INTO t SELECT t.k + 1 FROM old_t t;"},
+		{"DELETE FROM t WHERE n > (SELECT avg(b.n) FROM t b)", QuirkOwnWrites, "CREATE TEMPORARY TABLE old_t"},
+		{"INSERT INTO u SELECT * FROM t", "", ""},
 		{"UPDATE t SET n = 1 WHERE id IN (SELECT id FROM public.t LIMIT $1 FOR UPDATE SKIP LOCKED)", QuirkSkipLocked, onShard},
 		{"UPDATE t SET k = $1 WHERE k = $2", QuirkKeyUpdate, "CREATE TEMPORARY TABLE moved (LIKE t) ON COMMIT DROP;\n" +
 			"WITH removed AS (DELETE FROM t WHERE k = $2 RETURNING *) INSERT INTO moved SELECT * FROM removed;\nUPDATE moved t SET k = $1;\n"},

@@ -51,6 +51,7 @@ func rewriteUpsert(original *pg.InsertStmt) string {
 // rewriteMerge handles at most one UPDATE and one INSERT, or a lone DELETE.
 func rewriteMerge(merge *pg.MergeStmt) string {
 	var matched, unmatched []*pg.Node
+	var staging string
 	source := []*pg.Node{merge.GetSourceRelation()}
 	for _, node := range merge.GetMergeWhenClauses() {
 		when := node.GetMergeWhenClause()
@@ -63,7 +64,11 @@ func rewriteMerge(merge *pg.MergeStmt) string {
 		case command == pg.CmdType_CMD_DELETE && len(merge.GetMergeWhenClauses()) == 1:
 			matched = append(matched, deleteNode(&pg.DeleteStmt{Relation: merge.GetRelation(), UsingClause: source, WhereClause: where}))
 		case command == pg.CmdType_CMD_INSERT && len(when.GetValues()) > 0 && len(collect[*pg.SetToDefault](when)) == 0:
-			unmatched = append(unmatched, insertUnmatched(merge, when))
+			stage, insert := insertUnmatched(merge, when)
+			if stage == "" {
+				return ""
+			}
+			staging, unmatched = stage, append(unmatched, insert)
 		default:
 			return ""
 		}
@@ -71,16 +76,33 @@ func rewriteMerge(merge *pg.MergeStmt) string {
 	if len(matched) > 1 || len(unmatched) > 1 || merge.GetWithClause() != nil || len(merge.GetReturningList()) > 0 {
 		return ""
 	}
-	return deparse(append(matched, unmatched...)...)
+	if sql := deparse(append(matched, unmatched...)...); sql != "" {
+		return staging + sql
+	}
+	return ""
 }
 
-func insertUnmatched(merge *pg.MergeStmt, when *pg.MergeWhenClause) *pg.Node {
+// insertUnmatched sets the source's unmatched rows aside first, since an INSERT that looked for them would see its own.
+func insertUnmatched(merge *pg.MergeStmt, when *pg.MergeWhenClause) (stage string, insert *pg.Node) {
+	var alias string
+	switch source := unwrap(merge.GetSourceRelation()).(type) {
+	case *pg.RangeVar:
+		alias = visibleName(source)
+	case interface{ GetAlias() *pg.Alias }:
+		alias = source.GetAlias().GetAliasname()
+	}
 	match := selectNode(nil, &pg.Node{Node: &pg.Node_RangeVar{RangeVar: merge.GetRelation()}}, merge.GetJoinCondition())
 	exists := &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{SubLinkType: pg.SubLinkType_EXISTS_SUBLINK, Subselect: match}}}
 	missing := pg.MakeBoolExprNode(pg.BoolExprType_NOT_EXPR, []*pg.Node{exists}, 0)
-	return insertNode(&pg.InsertStmt{
+	all := pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, 0)
+	query := deparse(selectNode([]*pg.Node{all}, merge.GetSourceRelation(), and(missing, when.GetCondition())))
+	if alias == "" || query == "" {
+		return "", nil
+	}
+	staged := &pg.RangeVar{Relname: "unmatched", Inh: true, Alias: &pg.Alias{Aliasname: alias}}
+	return "CREATE TEMPORARY TABLE unmatched ON COMMIT DROP AS " + query + "\n", insertNode(&pg.InsertStmt{
 		Relation: merge.GetRelation(), Cols: when.GetTargetList(), Override: when.GetOverride(),
-		SelectStmt: selectNode(when.GetValues(), merge.GetSourceRelation(), and(missing, when.GetCondition())),
+		SelectStmt: selectNode(when.GetValues(), &pg.Node{Node: &pg.Node_RangeVar{RangeVar: staged}}, nil),
 	})
 }
 

@@ -1,0 +1,63 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
+)
+
+// noteHook remembers a trigger or a rule that a rehearsal does not create.
+func (s *session) noteHook(table cluster.Table, hook script.Hook) {
+	if s.rehearsal {
+		s.hooked[table.ID] = true
+		s.triggered[table.ID] |= catalog.Event(hook.Events)
+	}
+}
+
+// triggerEvents returns the events for which a table, or one above or below it, has a trigger.
+func (s *session) triggerEvents(ctx context.Context, table cluster.Table) (catalog.Event, error) {
+	var events catalog.Event
+	var routers []uint32
+	for _, t := range slices.Concat(s.lineage(table), s.tree(table)) {
+		events, routers = events|s.triggered[t.ID], append(routers, t.Router)
+	}
+	hooked, err := s.q.ListHookedEvents(ctx, routers)
+	return events | catalog.Event(hooked), err
+}
+
+// screenCascades refuses triggers for some events on a table whose foreign keys cause those on the shards.
+func (s *session) screenCascades(ctx context.Context, table cluster.Table, events catalog.Event) error {
+	if table.ID == 0 || table.Reference() || events&(catalog.OnUpdate|catalog.OnDelete) == 0 {
+		return nil
+	}
+	defs, err := s.read(ctx, s.tree(table))
+	for _, def := range defs {
+		for _, c := range def.ForeignKeys() {
+			if c.Causes()&events != 0 {
+				return skipsTriggers(def.table, c)
+			}
+		}
+	}
+	return err
+}
+
+// screenEnabled is screenCascades for the triggers that a table has now. Only a job can tell which a statement has enabled.
+func (s *session) screenEnabled(ctx context.Context, table cluster.Table) error {
+	if s.rehearsal {
+		return nil
+	}
+	events, err := s.triggerEvents(ctx, table)
+	if err != nil {
+		return err
+	}
+	return s.screenCascades(ctx, table, events)
+}
+
+func skipsTriggers(table cluster.Table, c catalog.Constraint) error {
+	return refusef("foreign_key_action", "the action of foreign key %s would change rows on the shards of %s, where the table's triggers do not fire. "+
+		"Do without the trigger, or without the action and leave that to the application.", sqltext.Ident(c.Name), table.Name)
+}
