@@ -2,6 +2,7 @@ package script
 
 import (
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
@@ -45,7 +46,7 @@ func (st Statement) Staged(names []sqltext.Name) string {
 // rewriteStaged copies rows before the write begins. A MATERIALIZED query would not do: it is read only as its rows are needed.
 func rewriteStaged(original *pg.Node, stage func(*pg.RangeVar) bool) string {
 	statement := proto.CloneOf(original)
-	var copies string
+	var copies strings.Builder
 	var staged []sqltext.Name
 	for _, relation := range sources(statement) {
 		if !stage(relation) {
@@ -55,15 +56,15 @@ func rewriteStaged(original *pg.Node, stage func(*pg.RangeVar) bool) string {
 		copied := "old_" + name.Name
 		if !slices.ContainsFunc(staged, func(other sqltext.Name) bool { return other.Name == name.Name }) {
 			staged = append(staged, name)
-			copies += "CREATE TEMPORARY TABLE " + sqltext.Ident(copied) + " ON COMMIT DROP AS SELECT * FROM " + name.String() + ";\n"
+			copies.WriteString("CREATE TEMPORARY TABLE " + sqltext.Ident(copied) + " ON COMMIT DROP AS SELECT * FROM " + name.String() + ";\n")
 		}
 		if relation.GetAlias() == nil {
 			relation.Alias = &pg.Alias{Aliasname: name.Name}
 		}
 		relation.Schemaname, relation.Relname = "", copied
 	}
-	if sql := deparse(statement); sql != "" && copies != "" {
-		return copies + sql
+	if sql := deparse(statement); sql != "" && len(staged) > 0 {
+		return copies.String() + sql
 	}
 	return ""
 }
