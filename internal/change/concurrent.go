@@ -214,8 +214,7 @@ func (j *job) runChore(ctx context.Context, watch *lockwait.Watch, conn *cluster
 			err = conn.Run(ctx, sql)
 		}
 		if err != nil && c.table != "" && ctx.Err() == nil && !cluster.Away(err) {
-			j.run.Mark(jobs.CellFailed, cells...)
-			return conn.Node.WrapShard(c.table, c.cell.Shard, err)
+			return j.run.Fail(c.cell, conn.Node.WrapShard(c.table, c.cell.Shard, err))
 		}
 		if err != nil {
 			return err

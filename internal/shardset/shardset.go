@@ -171,7 +171,11 @@ func (s *Set) Drop(ctx context.Context) error {
 	}
 	units := make([]fanout.Unit, len(created))
 	for i, piece := range created {
-		units[i] = piece.Unit
+		// Without their placements, which go on showing why the job stopped.
+		units[i] = fanout.Unit{Node: piece.Node}
+		for _, statement := range piece.Statements {
+			units[i].Statements = append(units[i].Statements, fanout.Statement{SQL: statement.SQL})
+		}
 	}
 	return s.building().Run(ctx, s.run, units)
 }
