@@ -66,23 +66,34 @@ addEventListener("pointerdown", () => {
   });
 });
 
+// The console sends something every five seconds. A socket that has died without closing sends nothing.
+const silenceLimit = 12000;
+
 function connect(pause) {
   const url = new URL(topic, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url);
+  let silence = setTimeout(drop, silenceLimit);
+  socket.onclose = drop;
   socket.onmessage = ({ data }) => {
+    clearTimeout(silence);
+    silence = setTimeout(drop, silenceLimit);
     pause = 250;
     applied = applied.then(() => released).then(() => apply(JSON.parse(data)));
     notice.hidden = true;
     document.body.dataset.connected = "true";
   };
-  socket.onclose = () => {
+
+  function drop() {
+    clearTimeout(silence);
+    socket.onclose = socket.onmessage = null;
+    socket.close();
     notice.hidden = false;
     document.body.dataset.connected = "false";
     // A socket is not told why it was refused. If the sign-in has ended, the page gives way to the form.
     fetch("/account", { method: "HEAD" }).then(({ status }) => status === 401 && location.reload(), () => {});
     setTimeout(connect, pause, Math.min(2 * pause, 4000));
-  };
+  }
 }
 
 if (topic) connect(250);

@@ -42,6 +42,17 @@ func TestBrowserFollowsAnOutageAndALostSocket(t *testing.T) {
 	b.Until(`document.getElementById("offline").hidden`)
 }
 
+func TestBrowserNoticesASocketThatFallsSilent(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 1})
+	proxy := rig.NewProxy(t, strings.TrimPrefix(c.URL, "http://"), 0)
+	b := signedInBrowser(t, "http://"+proxy.Address())
+	b.Until(`document.body.dataset.connected == "true"`)
+	proxy.Hang()
+	c.Change("CREATE TABLE made_meanwhile ()")
+	b.See("made_meanwhile")
+}
+
 func signedInBrowser(t *testing.T, url string) *rig.Browser {
 	t.Helper()
 	b := rig.NewBrowser(t)

@@ -15,8 +15,8 @@ import (
 
 const (
 	writeTimeout = 10 * time.Second
-	// pingInterval keeps proxies from closing a quiet socket.
-	pingInterval = 25 * time.Second
+	// After quietLimit a browser gets an empty message, by which it tells a quiet socket from a dead one.
+	quietLimit = 5 * time.Second
 )
 
 // View is the changing part of a page, by the id of the element that shows it.
@@ -110,14 +110,14 @@ func (b *browser) send(message *websocket.PreparedMessage) {
 }
 
 func (b *browser) feed(ctx context.Context, conn *websocket.Conn) {
-	ping := time.NewTicker(pingInterval)
-	defer ping.Stop()
-	for err := error(nil); err == nil; {
+	var quiet <-chan time.Time // nil until the whole view has been sent
+	for err := error(nil); err == nil; quiet = time.After(quietLimit) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ping.C:
-			err = conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(writeTimeout))
+		case <-quiet:
+			_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // never fails
+			err = conn.WriteJSON(View{})
 		case message := <-b.outbox:
 			_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // never fails
 			err = conn.WritePreparedMessage(message)

@@ -57,10 +57,18 @@ func serve(t *testing.T, renderings <-chan hub.View) func() *websocket.Conn {
 	}
 }
 
+// news returns the next message that is not empty.
+func news(conn *websocket.Conn) (view hub.View, err error) {
+	for err == nil && len(view.HTML)+len(view.Cells) == 0 {
+		err = conn.ReadJSON(&view)
+	}
+	return view, err
+}
+
 func expect(t *testing.T, conn *websocket.Conn, want hub.View) {
 	t.Helper()
-	var got hub.View
-	if err := conn.ReadJSON(&got); err != nil {
+	got, err := news(conn)
+	if err != nil {
 		t.Fatal(err)
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -68,22 +76,29 @@ func expect(t *testing.T, conn *websocket.Conn, want hub.View) {
 	}
 }
 
-// expectSnapshot renders the same view again and again, until a browser that is joining has had it.
-func expectSnapshot(t *testing.T, conn *websocket.Conn, renderings chan<- hub.View, view hub.View) {
-	t.Helper()
+// repeat renders the same view again and again, until it is stopped.
+func repeat(renderings chan<- hub.View, view hub.View) (stop func()) {
 	var rendering sync.WaitGroup
-	defer rendering.Wait()
-	received := make(chan struct{})
-	defer close(received)
+	stopped := make(chan struct{})
 	rendering.Go(func() {
 		for {
 			select {
 			case renderings <- view:
-			case <-received:
+			case <-stopped:
 				return
 			}
 		}
 	})
+	return func() {
+		close(stopped)
+		rendering.Wait()
+	}
+}
+
+// expectSnapshot renders a view until a browser that is joining has had it.
+func expectSnapshot(t *testing.T, conn *websocket.Conn, renderings chan<- hub.View, view hub.View) {
+	t.Helper()
+	defer repeat(renderings, view)()
 	expect(t, conn, view)
 }
 
@@ -110,7 +125,7 @@ func TestBrowsersGetTheWholeViewAndThenChanges(t *testing.T) {
 	}
 
 	close(renderings)
-	if _, _, err := first.ReadMessage(); err == nil {
+	if _, err := news(first); err == nil {
 		t.Error("a browser stays connected to a topic that cannot be rendered")
 	}
 }
@@ -121,19 +136,31 @@ func TestBrowserThatNeverReadsIsDroppedAndDelaysNobody(t *testing.T) {
 	renderings := make(chan hub.View)
 	connect := serve(t, renderings)
 	stuck, reader := connect(), connect()
-	expectSnapshot(t, stuck, renderings, hub.View{})
-	expectSnapshot(t, reader, renderings, hub.View{})
+	small := hub.View{HTML: map[string]string{"big": "not yet"}}
+	expectSnapshot(t, stuck, renderings, small)
+	expectSnapshot(t, reader, renderings, small)
 
 	for i := range frames {
 		renderings <- hub.View{HTML: map[string]string{"big": strings.Repeat(string(rune('a'+i)), frameBytes)}}
-		if _, message, err := reader.ReadMessage(); err != nil || len(message) < frameBytes {
-			t.Fatalf("frame %d: %d bytes, %v", i, len(message), err)
+		if view, err := news(reader); err != nil || len(view.HTML["big"]) != frameBytes {
+			t.Fatalf("frame %d: %d bytes, %v", i, len(view.HTML["big"]), err)
 		}
 	}
 	for range frames {
-		if _, _, err := stuck.ReadMessage(); err != nil {
+		if _, err := news(stuck); err != nil {
 			return
 		}
 	}
 	t.Error("every frame was kept for a browser that did not read")
+}
+
+func TestAQuietTopicShowsThatItIsAlive(t *testing.T) {
+	t.Parallel()
+	renderings, view := make(chan hub.View), hub.View{HTML: map[string]string{"title": "t"}}
+	defer repeat(renderings, view)()
+	conn := serve(t, renderings)()
+	expect(t, conn, view)
+	if _, message, err := conn.ReadMessage(); err != nil || strings.TrimSpace(string(message)) != "{}" {
+		t.Errorf("the browser got %q, %v", message, err)
+	}
 }

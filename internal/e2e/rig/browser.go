@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
@@ -123,7 +124,16 @@ func (b *Browser) Eval(expression string) string {
 // Until waits for a JavaScript expression to be true.
 func (b *Browser) Until(expression string) {
 	b.t.Helper()
-	browse(b, "wait for "+expression, chromedp.Poll[bool]("Boolean("+expression+")", chromedp.WithPollingMutation(), chromedp.WithPollingTimeout(0)))
+	// chromedp.Poll names the page's context, and just after a navigation may still name the former one.
+	browse(b, "wait for "+expression, chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		ticker := time.NewTicker(pollInterval)
+		defer ticker.Stop()
+		for ; ; <-ticker.C {
+			if holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("Boolean("+expression+")")); holds || err != nil {
+				return err
+			}
+		}
+	}))
 }
 
 // See waits for the page to show each text.

@@ -12,11 +12,13 @@ import (
 // Patience is how long anything may take before a test gives up on it.
 const Patience = 2 * time.Minute
 
+const pollInterval = 20 * time.Millisecond
+
 // Eventually waits for a condition that nothing announces.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	deadline := time.After(Patience)
-	ticker := time.NewTicker(20 * time.Millisecond)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for !holds() {
 		select {
@@ -42,6 +44,16 @@ func (c *Console) Trap(point fault.Point) *Trap {
 	trap.Release = sync.OnceFunc(func() { close(trap.released) })
 	c.traps.Store(point, trap)
 	return trap
+}
+
+// Reached reports whether a job has come to the trap.
+func (trap *Trap) Reached() bool {
+	select {
+	case <-trap.reached:
+		return true
+	default:
+		return false
+	}
 }
 
 // Wait returns once a job is in the trap.
