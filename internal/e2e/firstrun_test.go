@@ -6,34 +6,62 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
 const benchRows = 200_000
 
-// startInserts has 40 pgbench clients insert benchRows rows, with no retry, and returns a wait for their end.
-func startInserts(t *testing.T, url string) (wait func()) {
+// inserts is 40 pgbench clients that insert benchRows rows, with no retry.
+type inserts struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	output strings.Builder
+}
+
+func startInserts(t *testing.T, url string) *inserts {
 	t.Helper()
 	script := filepath.Join(t.TempDir(), "insert.sql")
 	const insert = "\\set x random(1, 1000000)\n\\set y random(1, 1000000)\nINSERT INTO test (x, y) VALUES (:x, :y);\n"
 	if err := os.WriteFile(script, []byte(insert), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	var output strings.Builder
-	cmd := exec.CommandContext(t.Context(), rig.Program("pgbench"), "-n", "-c", "40", "-j", "2", "-t", fmt.Sprint(benchRows/40), "-f", script, url)
-	cmd.Stdout, cmd.Stderr = &output, &output
-	if err := cmd.Start(); err != nil {
+	in := &inserts{t: t, cmd: exec.CommandContext(t.Context(), rig.Program("pgbench"), "-n", "-c", "40", "-j", "2", "-t", fmt.Sprint(benchRows/40), "-f", script, url)}
+	in.cmd.Stdout, in.cmd.Stderr = &in.output, &in.output
+	if err := in.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	return func() {
-		t.Helper()
-		if err := cmd.Wait(); err != nil || !strings.Contains(output.String(), fmt.Sprintf("processed: %d/%[1]d", benchRows)) {
-			t.Fatalf("pgbench: %v\n%s", err, &output)
-		}
+	return in
+}
+
+func (in *inserts) signal(s syscall.Signal) {
+	in.t.Helper()
+	if err := in.cmd.Process.Signal(s); err != nil {
+		in.t.Fatal(err)
 	}
+}
+
+// throughCutover returns once the job and the inserts have ended. The trap is set after the cutover's lock.
+// However fast the clients are, a quarter of their rows is kept for them to queue behind that lock with.
+func (in *inserts) throughCutover(c *rig.Cluster, id int64, cutover *rig.Trap, clients *rig.Node) jobs.Job {
+	in.t.Helper()
+	rig.Eventually(in.t, "the cutover, or most of the rows", func() bool {
+		return cutover.Reached() || c.Coordinator.Int("SELECT last_value FROM test_z_seq") > benchRows*3/4
+	})
+	in.signal(syscall.SIGSTOP)
+	cutover.Wait()
+	in.signal(syscall.SIGCONT)
+	clients.Until("SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name = 'pgbench' AND wait_event_type = 'Lock'")
+	cutover.Release()
+	job := c.Await(id, jobs.Succeeded)
+	if err := in.cmd.Wait(); err != nil || !strings.Contains(in.output.String(), fmt.Sprintf("processed: %d/%[1]d", benchRows)) {
+		in.t.Fatalf("pgbench: %v\n%s", err, &in.output)
+	}
+	return job
 }
 
 func createBenchTable(c *rig.Cluster) {
@@ -52,14 +80,12 @@ func wantAllInserts(c *rig.Cluster) {
 func TestDistributeUnderPgbenchThenChangeSchema(t *testing.T) {
 	c := rig.New(t, rig.Options{Workers: 3})
 	createBenchTable(c)
-	wait := startInserts(t, c.App.URL)
+	load, cutover := startInserts(t, c.App.URL), c.Trap(fault.AfterCutoverLock)
 	c.Owner.Until("SELECT last_value > 50000 FROM test_z_seq")
-	job := c.Distribute("test", "x", 32)
-	wait()
+	job := load.throughCutover(c, c.Start("/distributions", "table", "test", "key", "x", "shards", "32"), cutover, c.Coordinator)
 	if job.Placements != (jobs.Tally{Total: 32, Done: 32}) || job.Progress.Lag.Changes == 0 || job.Progress.HeldMillis == 0 {
 		t.Errorf("placements %+v, lag %+v, held %v ms", job.Placements, job.Progress.Lag, job.Progress.HeldMillis)
 	}
-	t.Logf("writes were held for %.1f ms", job.Progress.HeldMillis)
 	wantAllInserts(c)
 
 	c.Change("ALTER TABLE test ADD COLUMN c int")

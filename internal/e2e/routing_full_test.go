@@ -7,7 +7,6 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
 func TestPgbenchOnARoutingWorker(t *testing.T) {
@@ -19,10 +18,9 @@ func TestPgbenchOnARoutingWorker(t *testing.T) {
 	id := c.Start("/distributions", "table", "test", "key", "x")
 	copying.Wait()
 	c.App.Exec("DELETE FROM test")
-	wait := startInserts(t, routed.URL)
+	load, cutover := startInserts(t, routed.URL), c.Trap(fault.AfterCutoverLock)
 	c.Owner.Until("SELECT last_value > 5000 FROM test_z_seq")
 	copying.Release()
-	c.Await(id, jobs.Succeeded)
-	wait()
+	load.throughCutover(c, id, cutover, c.Workers[0])
 	wantAllInserts(c)
 }
