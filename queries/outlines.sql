@@ -3,6 +3,7 @@
 
 -- name: FindRelations :many
 -- A relation is held if it cannot be read, or if a prepared transaction may be about to change it.
+-- Its strangers are its partitions that were not asked for.
 WITH held AS MATERIALIZED (
     SELECT DISTINCT l.relation FROM pg_catalog.pg_locks l
     WHERE l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
@@ -20,7 +21,10 @@ SELECT c.oid::oid AS oid, found.schema::text AS schema, c.relname::text AS name,
        coalesce((SELECT s.srvname FROM pg_catalog.pg_foreign_table f JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
                  WHERE f.ftrelid = c.oid), '')::text AS server,
        coalesce((SELECT f.ftoptions FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = c.oid), '{}')::text[] AS foreign_options,
-       (c.oid IN (SELECT relation FROM held))::boolean AS held
+       (c.oid IN (SELECT relation FROM held))::boolean AS held,
+       ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i
+             WHERE c.relhassubclass AND i.inhparent = c.oid AND i.inhrelid NOT IN (SELECT oid FROM found WHERE oid IS NOT NULL)
+             ORDER BY 1)::text[] AS strangers
 FROM found JOIN pg_catalog.pg_class c ON c.oid = found.oid;
 
 -- name: OutlineColumns :many

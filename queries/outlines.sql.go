@@ -28,7 +28,10 @@ SELECT c.oid::oid AS oid, found.schema::text AS schema, c.relname::text AS name,
        coalesce((SELECT s.srvname FROM pg_catalog.pg_foreign_table f JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
                  WHERE f.ftrelid = c.oid), '')::text AS server,
        coalesce((SELECT f.ftoptions FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = c.oid), '{}')::text[] AS foreign_options,
-       (c.oid IN (SELECT relation FROM held))::boolean AS held
+       (c.oid IN (SELECT relation FROM held))::boolean AS held,
+       ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i
+             WHERE c.relhassubclass AND i.inhparent = c.oid AND i.inhrelid NOT IN (SELECT oid FROM found WHERE oid IS NOT NULL)
+             ORDER BY 1)::text[] AS strangers
 FROM found JOIN pg_catalog.pg_class c ON c.oid = found.oid
 `
 
@@ -47,11 +50,13 @@ type FindRelationsRow struct {
 	Server         string
 	ForeignOptions []string
 	Held           bool
+	Strangers      []string
 }
 
 // Many tables' definitions at once. A function that prints SQL gives NULL for what was dropped a moment ago.
 // All shards share one name, and the catalogs' statistics lag behind them, so subqueries stand where joins went quadratic.
 // A relation is held if it cannot be read, or if a prepared transaction may be about to change it.
+// Its strangers are its partitions that were not asked for.
 func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([]FindRelationsRow, error) {
 	rows, err := q.db.Query(ctx, findRelations, arg.Schemas, arg.Names)
 	if err != nil {
@@ -71,6 +76,7 @@ func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([
 			&i.Server,
 			&i.ForeignOptions,
 			&i.Held,
+			&i.Strangers,
 		); err != nil {
 			return nil, err
 		}

@@ -35,3 +35,12 @@ SELECT EXISTS (
 
 -- name: ListRoles :many
 SELECT rolname::text FROM pg_catalog.pg_roles;
+
+-- name: ListStoredWithin :many
+-- The tables that can hold rows, of a table and all below it. It takes no lock.
+WITH RECURSIVE tree AS (
+    SELECT c.oid FROM pg_catalog.pg_class c WHERE c.relname = @name::name AND c.relnamespace = to_regnamespace(quote_ident(@schema::text))::oid
+    UNION ALL
+    SELECT i.inhrelid FROM pg_catalog.pg_inherits i JOIN tree ON i.inhparent = tree.oid
+)
+SELECT tree.oid::regclass::text FROM tree WHERE (SELECT c.relkind = 'r' FROM pg_catalog.pg_class c WHERE c.oid = tree.oid) ORDER BY 1;

@@ -106,6 +106,41 @@ func (q *Queries) ListRouterVersions(ctx context.Context) ([]ListRouterVersionsR
 	return items, nil
 }
 
+const listStoredWithin = `-- name: ListStoredWithin :many
+WITH RECURSIVE tree AS (
+    SELECT c.oid FROM pg_catalog.pg_class c WHERE c.relname = $1::name AND c.relnamespace = to_regnamespace(quote_ident($2::text))::oid
+    UNION ALL
+    SELECT i.inhrelid FROM pg_catalog.pg_inherits i JOIN tree ON i.inhparent = tree.oid
+)
+SELECT tree.oid::regclass::text FROM tree WHERE (SELECT c.relkind = 'r' FROM pg_catalog.pg_class c WHERE c.oid = tree.oid) ORDER BY 1
+`
+
+type ListStoredWithinParams struct {
+	Name   string
+	Schema string
+}
+
+// The tables that can hold rows, of a table and all below it. It takes no lock.
+func (q *Queries) ListStoredWithin(ctx context.Context, arg ListStoredWithinParams) ([]string, error) {
+	rows, err := q.db.Query(ctx, listStoredWithin, arg.Name, arg.Schema)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var column_1 string
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listTriggerBodies = `-- name: ListTriggerBodies :many
 SELECT g.tgname::text AS name, p.prosrc::text AS body, (g.tgtype & 3 = 3)::boolean AS before_row
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid

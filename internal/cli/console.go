@@ -94,7 +94,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	h.Enroll = enroll.New(c, runner)
 	h.Distribute = distribute.New(c, runner)
 	h.Changes = change.New(c, runner)
-	h.Drift = drift.New(c, runner)
+	h.Drift = drift.New(c, runner, h.Monitor.Silent)
 
 	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
 }

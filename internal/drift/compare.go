@@ -47,9 +47,15 @@ func (sc *scene) compare(s site) patch {
 		}
 		if parent, found := s.family.Find(m.ParentID); found {
 			c.compareParent(s.name(parent.Table), sc.relations[s.name(parent.Table)].OID)
+		} else if c.relation.ParentOID != 0 {
+			c.add(difference{
+				message:  fmt.Sprintf("The %s is a partition of another table.", s.role),
+				obstacle: fmt.Sprintf("%s on %s is a partition of another table. Detach it there.", c.name, s.node),
+			})
 		}
 		p.differences = append(p.differences, c.found...)
 	}
+	p.differences = append(p.differences, sc.strangers(s)...)
 	if s.role == asRouter {
 		sc.compareRoutes(&p)
 	}
@@ -61,6 +67,20 @@ func (sc *scene) compare(s site) patch {
 		}
 	}
 	return p
+}
+
+// strangers returns a difference for each partition that the site should not have. It may hold rows, so no repair touches it.
+func (sc *scene) strangers(s site) []difference {
+	var found []difference
+	for _, name := range s.relations() {
+		for _, stranger := range sc.relations[name].Strangers {
+			found = append(found, difference{
+				table: s.root().Name, message: fmt.Sprintf("Partition %s is not in the template.", stranger),
+				obstacle: fmt.Sprintf("%s on %s was made a partition of %s by hand. Detach it there.", stranger, s.node, name),
+			})
+		}
+	}
+	return found
 }
 
 // expected returns the part of a template that a site should have.
@@ -118,8 +138,8 @@ func (c *comparison) recreate() {
 	} else {
 		create = slices.Insert(create, 0, cluster.TakeTurn(layout.GroupTurn(c.member.GroupID)))
 		d.hazard = verdict.Hazard{Code: lostRows, Message: fmt.Sprintf(
-			"A missing shard of %s is made anew, empty. Queries that fail now will then succeed without its rows. "+
-				"If it was only renamed, or there is a backup, put it back instead.", c.member.Name)}
+			"A missing shard of %s on %s is made anew, empty. Queries that fail now will then succeed without its rows. "+
+				"If it was only renamed, or there is a backup, put it back instead.", c.member.Name, c.site.node)}
 	}
 	d.fixes = []fix{c.at(alterColumns, append(create, layout.GuardNow(c.name))...)}
 	c.compareConstraints()

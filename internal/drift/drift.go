@@ -20,17 +20,18 @@ const repairKind = "repair"
 type Service struct {
 	cluster *cluster.Cluster
 	runner  *jobs.Runner
+	silent  func(cluster.NodeID) bool
 }
 
-// New registers the kind of job that repairs a table.
-func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
+// New registers the kind of job that repairs a table. silent reports whether a node has lately failed to answer.
+func New(c *cluster.Cluster, runner *jobs.Runner, silent func(cluster.NodeID) bool) *Service {
 	runner.Register(jobs.Kind{Name: repairKind, Open: openRepair})
-	return &Service{cluster: c, runner: runner}
+	return &Service{cluster: c, runner: runner, silent: silent}
 }
 
 // Measure looks at every table now. It waits for no lock and no worker for long, and says what it had to leave out.
 func (s *Service) Measure(ctx context.Context) (Report, error) {
-	return measure(ctx, s.cluster, func(cluster.Table) bool { return true })
+	return s.measure(ctx, func(cluster.Table) bool { return true })
 }
 
 // Request asks for one table's repair. A partition is repaired with the whole table.
@@ -43,9 +44,10 @@ type Request struct {
 
 // spec is a repair as its job keeps it.
 type spec struct {
-	Table  int32           `json:"table"`
-	Locks  lockwait.Policy `json:"locks"`
-	Accept []string        `json:"accept"`
+	Table int32           `json:"table"`
+	Locks lockwait.Policy `json:"locks"`
+	// Accepted holds what the operator could be shown. The job may find more.
+	Accepted []verdict.Hazard `json:"accepted"`
 }
 
 // Repair queues the job that makes a table's routers, shards and copies equal to its template.
@@ -63,20 +65,19 @@ func (s *Service) Repair(ctx context.Context, r Request) (int64, error) {
 		return 0, verdict.Problemf("not_distributed", "%s is neither a distributed table nor a reference table.", r.Table).At("table").Err()
 	}
 	root := all[i].root()
-	report, err := measure(ctx, s.cluster, func(t cluster.Table) bool { return t.ID == root.ID })
+	report, err := s.measure(ctx, func(t cluster.Table) bool { return t.ID == root.ID })
 	if err != nil {
 		return 0, err
 	}
-	// Only what the operator could be shown counts as accepted: the job may find more.
-	var accepted []string
+	var accepted []verdict.Hazard
 	for _, plan := range report.Plans {
 		if err := plan.Permit(r.Accept); err != nil {
 			return 0, err
 		}
-		accepted = verdict.Codes(plan.Hazards)
+		accepted = plan.Hazards
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
-		Kind: repairKind, Title: fmt.Sprintf("Repair %s", root.Name), By: r.By, Spec: spec{Table: root.ID, Locks: r.Locks, Accept: accepted},
+		Kind: repairKind, Title: fmt.Sprintf("Repair %s", root.Name), By: r.By, Spec: spec{Table: root.ID, Locks: r.Locks, Accepted: accepted},
 		Exclusive: all[i].claims(), Shared: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim, jobs.RoutingClaim},
 	})
 }

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"context"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/routing"
@@ -65,7 +66,12 @@ func (v *visit) build(ctx context.Context, look looker) error {
 func (v *visit) permit(p patch) error {
 	judged := verdict.New()
 	p.judge(&judged)
-	return judged.Permit(v.Accept)
+	for _, hazard := range judged.Hazards {
+		if !slices.Contains(v.Accepted, hazard) {
+			return verdict.Problemf("unforeseen", "The repair on %s has a hazard that its plan did not show, so it stopped there: %s", v.node, hazard.Message).Err()
+		}
+	}
+	return verdict.Refuse(judged.Problems...)
 }
 
 // apply runs a patch up to a stage.

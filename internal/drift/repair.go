@@ -15,6 +15,9 @@ import (
 type repair struct {
 	spec
 	run *jobs.Run
+	// placements holds the worker of each shard or copy, and shown the table's number on the job's page.
+	placements []cluster.NodeID
+	shown      int
 }
 
 func openRepair(_ context.Context, run *jobs.Run) (jobs.Work, error) {
@@ -56,6 +59,10 @@ func (r *repair) mendAll(roles ...role) func(context.Context) error {
 		if err != nil {
 			return err
 		}
+		if r.placements = sub.group.Placements; sub.root().Reference() {
+			r.placements = nodes.Workers().IDs()
+		}
+		r.shown = r.run.Track(sub.root().Name.String(), r.placements)
 		for _, node := range nodes {
 			sites := slices.DeleteFunc(sub.sitesOn(r.run.Cluster, node), func(s site) bool { return !slices.Contains(roles, s.role) })
 			if len(sites) == 0 {
@@ -100,15 +107,38 @@ func (r *repair) mendNode(ctx context.Context, node cluster.Node, sites []site) 
 	}
 	for _, s := range sites {
 		// The scene alone cannot clear a copy or a routing worker's router.
-		if s.role != asCopy && s.role != asFollower && len(sc.compare(s).differences) == 0 {
-			continue
+		if s.role == asCopy || s.role == asFollower || len(sc.compare(s).differences) > 0 {
+			if err := v.mendShown(ctx, s); err != nil {
+				return err
+			}
 		}
-		r.run.Say("Repairing %s on %s.", s.name(s.root().Table), node)
-		if err := v.retry(ctx, func(ctx context.Context) error { return v.mend(ctx, s) }); err != nil {
-			return err
-		}
+		r.run.Mark(jobs.CellDone, r.cells(s)...)
 	}
 	return nil
+}
+
+// mendShown mends a site, and shows on the job's page how that goes.
+func (v *visit) mendShown(ctx context.Context, s site) error {
+	cells := v.cells(s)
+	v.run.Say("Repairing %s on %s.", s.name(s.root().Table), v.node)
+	v.run.Mark(jobs.CellRunning, cells...)
+	err := v.retry(ctx, func(ctx context.Context) error { return v.mend(ctx, s) })
+	if err != nil && len(cells) > 0 && ctx.Err() == nil && !cluster.Away(err) {
+		return v.run.Fail(cells[0], err)
+	}
+	return err
+}
+
+// cells returns a site's cell on the job's page, if it has one.
+func (r *repair) cells(s site) []jobs.Cell {
+	switch s.role {
+	case asShard:
+		return []jobs.Cell{{Table: r.shown, Shard: s.index}}
+	case asCopy:
+		return []jobs.Cell{{Table: r.shown, Shard: slices.Index(r.placements, s.node.ID)}}
+	default:
+		return nil
+	}
 }
 
 func (v *visit) close(ctx context.Context) {

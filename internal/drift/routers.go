@@ -74,6 +74,14 @@ func (sc *scene) follow(ctx context.Context, conn *cluster.Conn, s site, lead *r
 	if _, found := sc.relations[root.Name]; !found && root.Reference() {
 		return p, nil // the missing copy is the difference
 	}
+	work, err := lead.Plan(ctx, conn)
+	if refusal, refused := errors.AsType[*verdict.RefusedError](err); refused {
+		p.differences = []difference{{table: root.Name, message: "Something on the worker stands in its router's way.", obstacle: refusal.Error()}}
+		return p, nil
+	}
+	if err != nil {
+		return p, err
+	}
 	if sc.relations[root.Name].Kind == catalog.Partitioned {
 		if p.differences = sc.strayRoutes(s); len(p.differences) > 0 {
 			// Once it is gone, the next look finds it missing, and builds it.
@@ -84,18 +92,14 @@ func (sc *scene) follow(ctx context.Context, conn *cluster.Conn, s site, lead *r
 			return p, nil
 		}
 	}
-	work, err := lead.Plan(ctx, conn)
 	d := difference{table: root.Name, message: "The router differs from the coordinator's.", fixes: []fix{{stage: addParts, statements: work.All()}}}
 	if root.Reference() {
 		d.message = "The copy's grants differ from the table's."
 	}
-	if refusal, refused := errors.AsType[*verdict.RefusedError](err); refused {
-		d.message, d.obstacle, err = "The worker lacks something that its router needs.", refusal.Error(), nil
-	}
-	if d.obstacle != "" || len(work.All()) > 0 {
+	if len(work.All()) > 0 {
 		p.differences = []difference{d}
 	}
-	return p, err
+	return p, nil
 }
 
 // leadsTo reports whether a foreign table's options name the given table. Any others only tune it.

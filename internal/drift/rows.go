@@ -44,7 +44,7 @@ func compareRows(ctx context.Context, coordinator, worker *cluster.Conn, m layou
 		return nil, err
 	}
 	return []difference{{
-		table: m.Name, message: fmt.Sprintf("The copy differs from the table: %s.", have.Against(want)), fixes: []fix{refilling}, hazard: replacing(m),
+		table: m.Name, message: fmt.Sprintf("The copy differs from the table. %s.", have.Against(want)), fixes: []fix{refilling}, hazard: replacing(m),
 	}}, nil
 }
 

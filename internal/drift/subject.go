@@ -126,13 +126,14 @@ func (s site) routed() layout.Family {
 	return s.family.Sharded().Leaves()
 }
 
-// relations names the site's tables and foreign partitions.
+// relations names the site's tables, and all that its routers are made of.
 func (s site) relations() []sqltext.Name {
 	var names []sqltext.Name
 	for _, m := range s.family {
 		names = append(names, s.name(m.Table))
 	}
 	for _, m := range s.routed() {
+		names = append(names, layout.BranchNames(m.Table)...)
 		for index := range m.Shards {
 			names = append(names, layout.Route(m.Table, index))
 		}

@@ -23,6 +23,8 @@ const (
 	patience = "SET lock_timeout = '250ms'; SET statement_timeout = '10s'; SET jit = off"
 	// workerLimit is how long one worker may take, for one that hangs.
 	workerLimit = 30 * time.Second
+	// silentLimit is how long a worker has to let us in, if it has lately failed to answer.
+	silentLimit = 500 * time.Millisecond
 	// readAttempts allows for locks that are taken between finding the tables and reading them.
 	readAttempts = 3
 	lockedReason = "It is locked."
@@ -30,7 +32,7 @@ const (
 
 // survey is one look at some tables on every node.
 type survey struct {
-	cluster *cluster.Cluster
+	*Service
 	// leads holds the coordinator's routers, for the subjects that have no drift there.
 	leads map[*subject]*routing.Update
 	// readable holds the subjects that have their template's columns on the coordinator.
@@ -82,8 +84,8 @@ func connect(ctx context.Context, node cluster.Node) (*cluster.Conn, error) {
 }
 
 // measure surveys the tables that satisfy wanted, each with its partitions.
-func measure(ctx context.Context, c *cluster.Cluster, wanted func(cluster.Table) bool) (Report, error) {
-	conn, err := connect(ctx, c.Coordinator())
+func (s *Service) measure(ctx context.Context, wanted func(cluster.Table) bool) (Report, error) {
+	conn, err := connect(ctx, s.cluster.Coordinator())
 	if err != nil {
 		return Report{}, err
 	}
@@ -96,14 +98,14 @@ func measure(ctx context.Context, c *cluster.Cluster, wanted func(cluster.Table)
 	if err != nil {
 		return Report{}, conn.Node.Wrap(err)
 	}
-	nodes, err := c.Nodes(ctx)
+	nodes, err := s.cluster.Nodes(ctx)
 	if err != nil {
 		return Report{}, err
 	}
 	subjects := slices.DeleteFunc(subjectsOf(tables), func(sub *subject) bool { return !wanted(sub.root().Table) })
-	s := &survey{cluster: c, coordinator: conn, leads: map[*subject]*routing.Update{}, readable: map[*subject]bool{}}
-	all := s.conduct(ctx, subjects, nodes)
-	if err := s.excuse(ctx, &all, subjects, began); err != nil {
+	look := &survey{Service: s, coordinator: conn, leads: map[*subject]*routing.Update{}, readable: map[*subject]bool{}}
+	all := look.conduct(ctx, subjects, nodes)
+	if err := look.excuse(ctx, &all, subjects, began); err != nil {
 		return Report{}, err
 	}
 	return report(subjects, all), nil
@@ -198,7 +200,7 @@ func (s *survey) onCoordinator(ctx context.Context, r *result, subjects []*subje
 func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, worker cluster.Node) error {
 	limited, cancel := context.WithTimeout(ctx, workerLimit)
 	defer cancel()
-	conn, err := connect(limited, worker)
+	conn, err := s.reach(limited, worker)
 	if err != nil {
 		return err
 	}
@@ -214,6 +216,19 @@ func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, w
 		}
 	}
 	return err
+}
+
+func (s *survey) reach(ctx context.Context, worker cluster.Node) (*cluster.Conn, error) {
+	if !s.silent(worker.ID) {
+		return connect(ctx, worker)
+	}
+	brief, cancel := context.WithTimeout(ctx, silentLimit)
+	defer cancel()
+	conn, err := connect(brief, worker)
+	if err != nil && brief.Err() != nil {
+		err = worker.Wrap(cluster.ErrUnresponsive)
+	}
+	return conn, err
 }
 
 var (

@@ -44,7 +44,9 @@ func repairDrift(t *testing.T, c *rig.Cluster, table string, hazards ...string) 
 		c.Post("/drift/repairs", form).Want(http.StatusConflict, `"`+code+`"`)
 		form.Add("accept", code)
 	}
-	c.Succeed("/drift/repairs", form)
+	if tally := c.Succeed("/drift/repairs", form).Placements; tally.Total == 0 || tally.Done != tally.Total {
+		t.Errorf("the repair's placements: %+v", tally)
+	}
 }
 
 func distributeAds(c *rig.Cluster) {
@@ -147,6 +149,45 @@ func TestDriftOnRoutersIsFoundAndRepaired(t *testing.T) {
 	routed.Want("48|12", "SELECT count(*), (SELECT count(parent) FROM ads) FROM clicks")
 }
 
+func TestNoRepairDropsRowsThatItsPlanDidNotShow(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.CreateTwinned(100, "t")
+	c.Distribute("t", "k", 2)
+	worker, shard := c.Workers[1], c.Placements("t")[1].Table
+	c.Route(worker)
+	refused := func(findings ...string) {
+		t.Helper()
+		wantDrift(t, c, findings...)
+		c.Post("/drift/repairs", rig.Form("table", "t", "accept", "all")).Refused("not_repairable")
+	}
+	const inTheWay = "t router: Something on the worker stands in its router's way."
+
+	worker.Exec("ALTER TABLE t DROP CONSTRAINT t_pkey; DROP FOREIGN TABLE shardhelm_route_1_1_1.t; " +
+		"ALTER TABLE t ATTACH PARTITION " + shard + " FOR VALUES WITH (MODULUS 2, REMAINDER 1)")
+	refused("t shard: The shard is a partition of another table.", inTheWay)
+	worker.Exec("ALTER TABLE t DETACH PARTITION " + shard + "; DROP TABLE t; CREATE TABLE t AS SELECT 1 AS mine; ALTER TABLE t OWNER TO console")
+	refused(inTheWay)
+	c.Await(c.Start("/changes", "sql", "ALTER TABLE t ADD c int"), jobs.Failed)
+	worker.Want("1", "TABLE t")
+	worker.Exec("DROP TABLE t; CREATE TABLE child () INHERITS (" + shard + ")")
+	refused("t shard: Partition public.child is not in the template.", "t router: The router differs from the coordinator's.")
+	worker.Exec("DROP TABLE child")
+	repairDrift(t, c, "t")
+
+	// The plan cannot see the shard that is locked, whose column was only renamed.
+	onShard(c, "t", 0, "ALTER TABLE t ADD junk int")
+	holder := worker.Session()
+	holder.Exec("BEGIN; ALTER TABLE " + shard + " RENAME v TO precious")
+	id := c.Start("/drift/repairs", "table", "t", "accept", "drops_column")
+	holder.Exec("COMMIT")
+	if job := c.Await(id, jobs.Failed); !strings.Contains(job.Error, "precious") || job.Placements.Failed != 1 {
+		t.Errorf("the repair failed with %q, %+v", job.Error, job.Placements)
+	}
+	worker.Exec("ALTER TABLE " + shard + " RENAME precious TO v")
+	c.EqualTwins("t")
+}
+
 func TestDriftOfCopiesSparesTheShardsRows(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
@@ -165,7 +206,7 @@ func TestDriftOfCopiesSparesTheShardsRows(t *testing.T) {
 	}
 
 	copies.Exec("UPDATE kinds SET name = 'x' WHERE id = 1; UPDATE kinds SET id = 9 WHERE id = 3; INSERT INTO tags VALUES ('1')")
-	wantDrift(t, c, "kinds copy: The copy differs from the table: its 3 rows have another checksum.", "tags copy: The copy differs from the table: it has 4 rows, not 3.")
+	wantDrift(t, c, "kinds copy: The copy differs from the table. Its 3 rows have another checksum.", "tags copy: The copy differs from the table. It has 4 rows, not 3.")
 	mended("tags", "replaces_rows")
 	onShard(c, "items", 0, "INSERT INTO items SELECT k, 9 FROM items LIMIT 1")
 	if job := c.Await(c.Start("/drift/repairs", "table", "kinds"), jobs.Failed); !strings.Contains(job.Error, "refer to rows of public.kinds") {

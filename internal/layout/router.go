@@ -48,6 +48,18 @@ func branch(t cluster.Table, remainder int) sqltext.Name {
 	return sqltext.Name{Schema: branchSchema, Name: fmt.Sprintf("t%d_%d", t.ID, remainder)}
 }
 
+// BranchNames names the tables between a router and its foreign partitions.
+func BranchNames(t cluster.Table) []sqltext.Name {
+	if t.Partitioned {
+		return nil
+	}
+	names := make([]sqltext.Name, Branches(t.Shards))
+	for r := range names {
+		names[r] = branch(t, r)
+	}
+	return names
+}
+
 // CreateRoutes gives a router its foreign partitions. The router must have no
 // unique mirror meanwhile. It takes the group's turn for granted.
 func CreateRoutes(router sqltext.Name, t cluster.Table, placements []cluster.NodeID) []string {
@@ -96,8 +108,8 @@ func DropRoutes(t cluster.Table) []string {
 			statements, names = append(statements, "DROP FOREIGN TABLE IF EXISTS "+strings.Join(names, ", ")), nil
 		}
 	}
-	for r := range Branches(t.Shards) {
-		statements = append(statements, "DROP TABLE IF EXISTS "+branch(t, r).String())
+	for _, name := range BranchNames(t) {
+		statements = append(statements, "DROP TABLE IF EXISTS "+name.String())
 	}
 	return statements
 }

@@ -104,6 +104,12 @@ func (m *Monitor) healthOf(node cluster.NodeID) (h health, sampled bool) {
 	return h, sampled
 }
 
+// Silent reports whether a node failed its latest sample.
+func (m *Monitor) Silent(node cluster.NodeID) bool {
+	h, _ := m.healthOf(node)
+	return h.err != nil
+}
+
 // sampleSizes keeps the former sample if it fails; sampleHealth says why.
 func (m *Monitor) sampleSizes(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, sizesTimeout)

@@ -92,7 +92,10 @@ func (u *Update) check(ctx context.Context, conn *cluster.Conn) (roles, error) {
 	if err != nil {
 		return roles{}, err
 	}
-	var problems []verdict.Problem
+	problems, err := u.checkRowless(ctx, conn)
+	if err != nil {
+		return roles{}, err
+	}
 	for _, m := range u.wanted.Sharded() {
 		found, err := u.checkTable(ctx, conn, m)
 		if err != nil {
@@ -105,6 +108,22 @@ func (u *Update) check(ctx context.Context, conn *cluster.Conn) (roles, error) {
 		}
 	}
 	return r, verdict.Refuse(problems...)
+}
+
+// checkRowless holds the worker's routers to what lets them be dropped and made again at will.
+func (u *Update) checkRowless(ctx context.Context, conn *cluster.Conn) ([]verdict.Problem, error) {
+	var problems []verdict.Problem
+	for _, router := range u.former.Where(func(t cluster.Table) bool { return !t.Reference() }) {
+		stored, err := conn.Q.ListStoredWithin(ctx, queries.ListStoredWithinParams{Schema: router.Name.Schema, Name: router.Name.Name})
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range stored {
+			problems = append(problems, verdict.Problemf("routing_rows",
+				"On %s, the ordinary table %s stands in for the router of %s, or for a part of it. Detach or rename it there.", conn.Node, table, router.Name))
+		}
+	}
+	return problems, nil
 }
 
 // check excuses a missing owner, which is often a role that nobody signs in as.
