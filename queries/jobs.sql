@@ -30,15 +30,16 @@ RETURNING *;
 
 -- name: GetJob :one
 SELECT id, kind, title, created_by, state, phase, ending, error, progress,
-       cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
+       cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
 FROM shardhelm.jobs WHERE id = $1;
 
 -- name: ListJobs :many
 SELECT id, kind, title, created_by, state, phase, ending, error, (progress - 'tables' - 'timeline' - 'steps')::jsonb AS progress,
-       cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
+       cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
 FROM shardhelm.jobs
 WHERE (@before::bigint = 0 OR id < @before::bigint)
   AND (NOT @unfinished::boolean OR ended_at IS NULL)
+  AND (@failed_within::float8 = 0 OR state = 'failed' AND ended_at > now() - make_interval(secs => @failed_within::float8))
   AND (@claim::text = '' OR @claim::text = ANY (exclusive_claims))
 ORDER BY id DESC LIMIT @max_rows;
 
@@ -88,3 +89,8 @@ UPDATE shardhelm.jobs SET abandon_requested = true WHERE id = $1 AND ended_at IS
 
 -- name: AbandonRequested :one
 SELECT abandon_requested FROM shardhelm.jobs WHERE id = $1;
+
+-- name: RecordRequest :exec
+UPDATE shardhelm.jobs
+SET requests = requests || jsonb_build_object('action', @action::text, 'by', @requested_by::text, 'at', now())
+WHERE id = $1;

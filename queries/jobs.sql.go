@@ -86,7 +86,7 @@ func (q *Queries) FindRivalJobs(ctx context.Context, arg FindRivalJobsParams) ([
 
 const getJob = `-- name: GetJob :one
 SELECT id, kind, title, created_by, state, phase, ending, error, progress,
-       cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
+       cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
 FROM shardhelm.jobs WHERE id = $1
 `
 
@@ -103,6 +103,7 @@ type GetJobRow struct {
 	CancelRequested  bool
 	PauseRequested   bool
 	CutoverRequested bool
+	Requests         []byte
 	CreatedAt        time.Time
 	StartedAt        *time.Time
 	EndedAt          *time.Time
@@ -124,6 +125,7 @@ func (q *Queries) GetJob(ctx context.Context, id int64) (GetJobRow, error) {
 		&i.CancelRequested,
 		&i.PauseRequested,
 		&i.CutoverRequested,
+		&i.Requests,
 		&i.CreatedAt,
 		&i.StartedAt,
 		&i.EndedAt,
@@ -183,19 +185,21 @@ func (q *Queries) InsertJob(ctx context.Context, arg InsertJobParams) (int64, er
 
 const listJobs = `-- name: ListJobs :many
 SELECT id, kind, title, created_by, state, phase, ending, error, (progress - 'tables' - 'timeline' - 'steps')::jsonb AS progress,
-       cancel_requested, pause_requested, cutover_requested, created_at, started_at, ended_at
+       cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
 FROM shardhelm.jobs
 WHERE ($1::bigint = 0 OR id < $1::bigint)
   AND (NOT $2::boolean OR ended_at IS NULL)
-  AND ($3::text = '' OR $3::text = ANY (exclusive_claims))
-ORDER BY id DESC LIMIT $4
+  AND ($3::float8 = 0 OR state = 'failed' AND ended_at > now() - make_interval(secs => $3::float8))
+  AND ($4::text = '' OR $4::text = ANY (exclusive_claims))
+ORDER BY id DESC LIMIT $5
 `
 
 type ListJobsParams struct {
-	Before     int64
-	Unfinished bool
-	Claim      string
-	MaxRows    int32
+	Before       int64
+	Unfinished   bool
+	FailedWithin float64
+	Claim        string
+	MaxRows      int32
 }
 
 type ListJobsRow struct {
@@ -211,6 +215,7 @@ type ListJobsRow struct {
 	CancelRequested  bool
 	PauseRequested   bool
 	CutoverRequested bool
+	Requests         []byte
 	CreatedAt        time.Time
 	StartedAt        *time.Time
 	EndedAt          *time.Time
@@ -220,6 +225,7 @@ func (q *Queries) ListJobs(ctx context.Context, arg ListJobsParams) ([]ListJobsR
 	rows, err := q.db.Query(ctx, listJobs,
 		arg.Before,
 		arg.Unfinished,
+		arg.FailedWithin,
 		arg.Claim,
 		arg.MaxRows,
 	)
@@ -243,6 +249,7 @@ func (q *Queries) ListJobs(ctx context.Context, arg ListJobsParams) ([]ListJobsR
 			&i.CancelRequested,
 			&i.PauseRequested,
 			&i.CutoverRequested,
+			&i.Requests,
 			&i.CreatedAt,
 			&i.StartedAt,
 			&i.EndedAt,
@@ -332,6 +339,23 @@ func (q *Queries) ListOpenJobs(ctx context.Context) ([]ListOpenJobsRow, error) {
 		return nil, err
 	}
 	return items, nil
+}
+
+const recordRequest = `-- name: RecordRequest :exec
+UPDATE shardhelm.jobs
+SET requests = requests || jsonb_build_object('action', $2::text, 'by', $3::text, 'at', now())
+WHERE id = $1
+`
+
+type RecordRequestParams struct {
+	ID          int64
+	Action      string
+	RequestedBy string
+}
+
+func (q *Queries) RecordRequest(ctx context.Context, arg RecordRequestParams) error {
+	_, err := q.db.Exec(ctx, recordRequest, arg.ID, arg.Action, arg.RequestedBy)
+	return err
 }
 
 const releaseSharedClaim = `-- name: ReleaseSharedClaim :execrows
@@ -478,7 +502,7 @@ SET epoch = epoch + 1,
     state = CASE state WHEN 'queued' THEN 'running' ELSE state END,
     started_at = coalesce(started_at, now())
 WHERE id = $1 AND ended_at IS NULL
-RETURNING id, kind, title, created_by, spec, exclusive_claims, shared_claims, state, phase, epoch, checkpoint, progress, ending, error, cancel_requested, pause_requested, cutover_requested, abandon_requested, created_at, started_at, ended_at
+RETURNING id, kind, title, created_by, spec, exclusive_claims, shared_claims, state, phase, epoch, checkpoint, progress, ending, error, cancel_requested, pause_requested, cutover_requested, abandon_requested, requests, created_at, started_at, ended_at
 `
 
 func (q *Queries) TakeJob(ctx context.Context, id int64) (ShardhelmJob, error) {
@@ -503,6 +527,7 @@ func (q *Queries) TakeJob(ctx context.Context, id int64) (ShardhelmJob, error) {
 		&i.PauseRequested,
 		&i.CutoverRequested,
 		&i.AbandonRequested,
+		&i.Requests,
 		&i.CreatedAt,
 		&i.StartedAt,
 		&i.EndedAt,

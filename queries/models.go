@@ -40,6 +40,7 @@ type ShardhelmJob struct {
 	PauseRequested   bool
 	CutoverRequested bool
 	AbandonRequested bool
+	Requests         []byte
 	CreatedAt        time.Time
 	StartedAt        *time.Time
 	EndedAt          *time.Time

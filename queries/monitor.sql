@@ -84,10 +84,10 @@ WHERE p.datname = current_database() AND p.relid IS NOT NULL AND starts_with(a.a
 ORDER BY 2;
 
 -- name: ListHistory :many
-SELECT j.id, j.title, j.created_by, j.state, j.error, j.created_at, left(s.sql, @max_sql::integer)::text AS sql, (length(s.sql) > @max_sql::integer)::boolean AS cut
+SELECT j.id, j.title, j.created_by, j.state, j.error, j.requests, j.created_at, left(s.sql, @max_sql::integer)::text AS sql, (length(s.sql) > @max_sql::integer)::boolean AS cut
 FROM shardhelm.jobs j, LATERAL (
     SELECT coalesce(string_agg(step ->> 'sql', E'\n'), '') AS sql FROM jsonb_array_elements(j.progress -> 'steps') AS step
 ) s
 WHERE j.ended_at IS NOT NULL AND (@before::bigint = 0 OR j.id < @before::bigint)
-  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql)), lower(@search::text)) > 0
+  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql, jsonb_path_query_array(j.requests, '$[*].by'))), lower(@search::text)) > 0
 ORDER BY j.id DESC LIMIT @max_rows;

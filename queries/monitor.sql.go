@@ -28,12 +28,12 @@ func (q *Queries) CountJobs(ctx context.Context) (CountJobsRow, error) {
 }
 
 const listHistory = `-- name: ListHistory :many
-SELECT j.id, j.title, j.created_by, j.state, j.error, j.created_at, left(s.sql, $1::integer)::text AS sql, (length(s.sql) > $1::integer)::boolean AS cut
+SELECT j.id, j.title, j.created_by, j.state, j.error, j.requests, j.created_at, left(s.sql, $1::integer)::text AS sql, (length(s.sql) > $1::integer)::boolean AS cut
 FROM shardhelm.jobs j, LATERAL (
     SELECT coalesce(string_agg(step ->> 'sql', E'\n'), '') AS sql FROM jsonb_array_elements(j.progress -> 'steps') AS step
 ) s
 WHERE j.ended_at IS NOT NULL AND ($2::bigint = 0 OR j.id < $2::bigint)
-  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql)), lower($3::text)) > 0
+  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql, jsonb_path_query_array(j.requests, '$[*].by'))), lower($3::text)) > 0
 ORDER BY j.id DESC LIMIT $4
 `
 
@@ -50,6 +50,7 @@ type ListHistoryRow struct {
 	CreatedBy string
 	State     string
 	Error     string
+	Requests  []byte
 	CreatedAt time.Time
 	SQL       string
 	Cut       bool
@@ -75,6 +76,7 @@ func (q *Queries) ListHistory(ctx context.Context, arg ListHistoryParams) ([]Lis
 			&i.CreatedBy,
 			&i.State,
 			&i.Error,
+			&i.Requests,
 			&i.CreatedAt,
 			&i.SQL,
 			&i.Cut,

@@ -56,7 +56,26 @@ func (j JobView) placements(painted bool) []Fragment {
 }
 
 func (j JobView) story() []Fragment {
-	return []Fragment{{"job-steps", jobSteps(j.Progress.Steps)}, {"job-timeline", timeline(j.Progress.Timeline)}}
+	return []Fragment{{"job-steps", jobSteps(j.Progress.Steps)}, {"job-timeline", timeline(j.events())}}
+}
+
+// events returns the job's own timeline together with what people asked of it.
+func (j JobView) events() []jobs.Event {
+	events := slices.Clone(j.Progress.Timeline)
+	for _, request := range j.Requests {
+		events = append(events, jobs.Event{At: request.At, Message: requested(request)})
+	}
+	slices.SortStableFunc(events, func(a, b jobs.Event) int { return a.At.Compare(b.At) })
+	return events
+}
+
+var requestPhrases = map[jobs.Action]string{
+	jobs.CutOver: "to cut over", jobs.Resume: "to resume", jobs.Pause: "to pause", jobs.Cancel: "to cancel",
+	jobs.Abandon: "to end without the workers that are down",
+}
+
+func requested(request jobs.Request) string {
+	return request.By + " asked " + requestPhrases[request.Action]
 }
 
 // LiveJob returns what changes on a job's page. Its maps are blank, and so

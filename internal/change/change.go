@@ -26,6 +26,9 @@ const Kind = "change"
 // DefaultLanes is the most connections per worker that a request uses unless it says otherwise.
 const DefaultLanes = 4
 
+// CodeRejected is the problem of a statement that PostgreSQL would not take.
+const CodeRejected = "rejected"
+
 // The hazards that a change can have.
 const (
 	HazardRewrite       = "rewrite"
@@ -112,7 +115,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	if err := refuseApplied(ctx, s.cluster.Queries, sp); err != nil {
 		return 0, err
 	}
-	if id, err := s.resumeStopped(ctx, sp); err != nil || id != 0 {
+	if id, err := s.resumeStopped(ctx, sp, request.By); err != nil || id != 0 {
 		return id, err
 	}
 	if sp.StepsBefore, err = s.cluster.Queries.CountCommittedSteps(ctx); err != nil {

@@ -150,7 +150,7 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 		d.blocked, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
 		return e, s.conn.Run(ctx, cluster.SetLockTimeout(time.Millisecond))
 	case sure && !cluster.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
-		return refusedEffect, d.absorb(verdict.Problemf("rejected", "%s.", err).At(scriptField).Err())
+		return refusedEffect, d.absorb(verdict.Problemf(CodeRejected, "%s.", err).At(scriptField).Err())
 	}
 	e.note = "It depends on statements that a plan does not run, so it is checked when it runs."
 	return e, nil

@@ -54,7 +54,7 @@ func refuseApplied(ctx context.Context, q *queries.Queries, sp spec) error {
 }
 
 // resumeStopped resumes the job that committed a part of a recorded file, and returns its number, or 0.
-func (s *Service) resumeStopped(ctx context.Context, sp spec) (int64, error) {
+func (s *Service) resumeStopped(ctx context.Context, sp spec, by string) (int64, error) {
 	if !sp.Record {
 		return 0, nil
 	}
@@ -65,5 +65,5 @@ func (s *Service) resumeStopped(ctx context.Context, sp spec) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return id, s.runner.Ask(ctx, id, jobs.Resume)
+	return id, s.runner.Ask(ctx, id, jobs.Resume, by)
 }

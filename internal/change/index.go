@@ -96,7 +96,7 @@ func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex,
 	case namesake.managed() || op.unseen == definitions:
 		return false, nil
 	}
-	return true, refusef("rejected", "relation %s already exists.", namesake.name)
+	return true, refusef(CodeRejected, "relation %s already exists.", namesake.name)
 }
 
 // buildConcurrently builds on the placements first. The template and the router get the index once all have it.
@@ -117,7 +117,7 @@ func (op *operation) buildConcurrently(before, after family, index catalog.Index
 
 func (op *operation) dropIndexes(ctx context.Context, cmd script.Drop, managed []relation, local []sqltext.Name) error {
 	if cmd.Concurrent && (len(cmd.Names) > 1 || op.Cascade || managed[0].table.Partitioned) {
-		return refusef("rejected", "DROP INDEX CONCURRENTLY takes one index, of a table that is not partitioned, and no CASCADE.")
+		return refusef(CodeRejected, "DROP INDEX CONCURRENTLY takes one index, of a table that is not partitioned, and no CASCADE.")
 	}
 	if cmd.Concurrent {
 		op.runAlone()

@@ -62,7 +62,7 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 func (op *operation) screenWritten(cmd script.Query) error {
 	for _, name := range cmd.Written {
 		if r := op.names[name]; op.rehearsal && op.unseen < routerNames && !r.exists() && !strings.HasPrefix(r.name.Schema, "pg_") && !isCatalog(name) {
-			return refusef("rejected", "relation %s does not exist.", name)
+			return refusef(CodeRejected, "relation %s does not exist.", name)
 		}
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/change"
 	"github.com/shardhelm/shardhelm/internal/client"
 	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )
 
@@ -136,7 +137,9 @@ func planFiles(ctx context.Context, r *remote, pending []migrationFile, fields u
 				fmt.Fprintf(out, "    Line %d: %s\n      %s. %s\n", st.Line, oneLine(st.SQL), printable(views.Whereabouts(st)), views.Cost(st))
 			}
 		}
-		if err := r.judge(plan.Verdict); err != nil && i > 0 {
+		// What PostgreSQL rejects may only lack what an earlier file makes.
+		lasting := slices.ContainsFunc(plan.Problems, func(p verdict.Problem) bool { return p.Code != change.CodeRejected })
+		if err := r.judge(plan.Verdict); err != nil && i > 0 && !lasting {
 			fmt.Fprintln(out, "This file was planned against the database as it is now, without the files before it.")
 		} else if err != nil {
 			failure = fmt.Errorf("%s: %w", file.name, err)

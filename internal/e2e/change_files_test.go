@@ -45,6 +45,7 @@ func TestApplyRunsEachFileOnce(t *testing.T) {
 		args = append(args, write(file[0], file[1]))
 	}
 	wantExit(t, l.CLI(append(args, "--dry-run")...), 0, "On 4 placements of public.t", "4 files to apply")
+	wantExit(t, l.CLI(append(args, write("later.sql", "CREATE UNIQUE INDEX ON t (n)"), "--dry-run")...), 1, "later.sql: the plan has problems")
 	l.compare("a dry run")
 	wantExit(t, l.CLI(args...), 0, "Applied 4 files, skipped 1")
 	l.twin.Exec("CREATE TYPE e AS ENUM ('a', 'é'); ALTER TABLE t ADD s e; UPDATE t SET s = 'é'")

@@ -12,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/localpg"
+	"github.com/shardhelm/shardhelm/internal/monitor"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -77,8 +78,21 @@ func TestAWorkerThatIsGoneForGoodCanBeAbandoned(t *testing.T) {
 	c.Workers[1].Server.Crash()
 	c.Ask(id, jobs.Cancel)
 	c.Until(id, "the clean-up is stuck", func(job jobs.Job) bool { return job.Progress.Stuck })
+	c.Get("/").Want(http.StatusOK, "cannot finish its clean-up")
 	c.Ask(id, jobs.Abandon)
 	c.Await(id, jobs.Canceled)
+	c.Pages().Get("/history").Want(http.StatusOK, "operator asked to cancel", "operator asked to end without")
+
+	c.Workers[1].Restart()
+	var leftovers []monitor.Leftover
+	rig.Eventually(t, "the shard that was left", func() bool {
+		leftovers = slices.DeleteFunc(rig.Decode[monitor.Recovery](c.Get("/recovery")).Leftovers, func(l monitor.Leftover) bool { return l.Fix == "" })
+		return len(leftovers) > 0
+	})
+	if left := leftovers[0]; len(leftovers) != 1 || left.Node != "worker-2" || left.Fix != "DROP TABLE "+c.Placements("t")[0].Table+";" {
+		t.Errorf("leftovers: %+v", leftovers)
+	}
+	c.Workers[1].Server.Crash()
 	c.Post("/nodes/worker-2/remove", nil).Want(http.StatusOK)
 	c.Change("ALTER TABLE t ADD c int")
 	c.Workers[0].Want("0", "SELECT count(*) FROM pg_replication_slots")

@@ -60,9 +60,9 @@ func TestManyBrowsersAddNoQueriesOnTheNodes(t *testing.T) {
 func TestPagesAnswerWhileAWorkerHangs(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1, Proxied: true})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(smallTable + "; CREATE TABLE local (k int DEFAULT 1)")
 	job := c.Distribute("t", "k", 2)
-	c.Owner.Session().Exec("BEGIN; LOCK t")
+	c.Owner.Session().Exec("BEGIN; LOCK t, local")
 
 	// New connections get through the proxy, so it hangs them anew until the console has noticed.
 	rig.Eventually(t, "the worker's silence", func() bool {

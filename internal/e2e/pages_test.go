@@ -51,7 +51,7 @@ func TestTablePageSaysWhereEachShardIs(t *testing.T) {
 func everyPage(job int64) []string {
 	return []string{
 		"/", "/nodes", "/tables", "/tables/t", "/tables/t?key=1", "/jobs", views.JobPath(job), "/history", "/locks", "/recovery",
-		"/changes/new", "/distributions/new", "/moves/new", "/rebalances/new", "/undistributions/new", "/metrics", "/readyz",
+		"/changes/new", "/distributions/new", "/distributions/new?table=local", "/moves/new", "/rebalances/new", "/undistributions/new", "/metrics", "/readyz",
 	}
 }
 
@@ -71,7 +71,7 @@ func TestPagesLoadWhileTablesAreLockedAndAWorkerIsDown(t *testing.T) {
 		return tableDetail(c, "local").Size != nil && tableDetail(c, "t").Shards[0].Size != nil &&
 			strings.Contains(c.Get("/").Body, "Cannot reach worker-2")
 	})
-	for _, path := range append(everyPage(job.ID), "/tables/local") {
+	for _, path := range append(everyPage(job.ID), "/tables/local", "/drift") {
 		c.Get(path).Want(http.StatusOK)
 		c.Pages().Get(path).Want(http.StatusOK)
 	}
@@ -181,4 +181,14 @@ func TestJanitorAnalyzesRoutersAndGivesWay(t *testing.T) {
 
 	shard.Exec("COMMIT")
 	c.Owner.Until(plannerRows, 3000)
+}
+
+func TestTheOverviewRemembersAFailureBehindNewerJobs(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 1})
+	failed := c.Await(c.Start("/changes", "sql", "SELECT 1 / (random() * 0)::int"), jobs.Failed)
+	for range 10 {
+		c.Change("SELECT 1")
+	}
+	c.Get("/").Want(http.StatusOK, fmt.Sprintf("Job %d (%s) failed", failed.ID, failed.Title))
 }

@@ -3,6 +3,9 @@ package jobs
 import (
 	"context"
 	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -20,6 +23,13 @@ const (
 	// Abandon lets a clean-up end without the workers that do not answer.
 	Abandon Action = "abandon"
 )
+
+// Request is who asked something of a job, and when.
+type Request struct {
+	Action Action    `json:"action"`
+	By     string    `json:"by"`
+	At     time.Time `json:"at"`
+}
 
 // Actions returns what can be asked of a job now.
 func (r *Runner) Actions(job Job) []Action {
@@ -43,7 +53,7 @@ func (r *Runner) Actions(job Job) []Action {
 }
 
 // Ask records an operator's request; the job's owner acts on it.
-func (r *Runner) Ask(ctx context.Context, id int64, action Action) error {
+func (r *Runner) Ask(ctx context.Context, id int64, action Action, by string) error {
 	job, err := r.Get(ctx, id)
 	if err != nil {
 		return err
@@ -51,23 +61,31 @@ func (r *Runner) Ask(ctx context.Context, id int64, action Action) error {
 	if !r.allows(job, action) {
 		return verdict.Problemf("job_state", "Job %d is %s, in phase %q, and cannot take the request to %s.", id, job.State, job.Phase, action).Err()
 	}
-	q := r.cluster.Queries
+	return r.cluster.Transact(ctx, func(tx pgx.Tx) error {
+		q := queries.New(tx)
+		if err := request(ctx, q, job, action); err != nil {
+			return err
+		}
+		if err := q.RecordRequest(ctx, queries.RecordRequestParams{ID: id, Action: string(action), RequestedBy: by}); err != nil {
+			return err
+		}
+		return q.AnnounceJobs(ctx)
+	})
+}
+
+func request(ctx context.Context, q *queries.Queries, job Job, action Action) error {
 	switch {
 	case action == Cancel:
-		err = q.RequestCancel(ctx, id)
+		return q.RequestCancel(ctx, job.ID)
 	case action == Abandon:
-		err = q.RequestAbandon(ctx, id)
+		return q.RequestAbandon(ctx, job.ID)
 	case action == CutOver:
-		err = q.RequestCutover(ctx, id)
+		return q.RequestCutover(ctx, job.ID)
 	case job.State.Ended():
-		err = q.RequeueJob(ctx, id)
+		return q.RequeueJob(ctx, job.ID)
 	default:
-		err = q.RequestPause(ctx, queries.RequestPauseParams{ID: id, PauseRequested: action == Pause})
+		return q.RequestPause(ctx, queries.RequestPauseParams{ID: job.ID, PauseRequested: action == Pause})
 	}
-	if err != nil {
-		return err
-	}
-	return q.AnnounceJobs(ctx)
 }
 
 // allows is more lenient than Actions: a request may be repeated, or come before its effect shows.

@@ -6,6 +6,7 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -43,6 +44,7 @@ type Job struct {
 	StartedAt  *time.Time `json:"started_at"`
 	EndedAt    *time.Time `json:"ended_at"`
 	Progress   Progress   `json:"progress"`
+	Requests   []Request  `json:"requests"`
 	// Stopping says that the job was canceled or has failed, and is cleaning up.
 	Stopping bool `json:"stopping"`
 }
@@ -57,8 +59,8 @@ func jobFromRow(row queries.GetJobRow) (Job, error) {
 	if job.State == Waiting && (row.CutoverRequested || job.Stopping) || job.State == Paused && !row.PauseRequested {
 		job.State = Running
 	}
-	if err := json.Unmarshal(row.Progress, &job.Progress); err != nil {
-		return Job{}, fmt.Errorf("read job %d's progress: %w", row.ID, err)
+	if err := errors.Join(json.Unmarshal(row.Progress, &job.Progress), json.Unmarshal(row.Requests, &job.Requests)); err != nil {
+		return Job{}, fmt.Errorf("read job %d: %w", row.ID, err)
 	}
 	job.Placements = job.Progress.Tally
 	return job, nil

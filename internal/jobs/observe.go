@@ -30,13 +30,15 @@ type Filter struct {
 	Claim string
 	// Unfinished leaves out jobs that have ended.
 	Unfinished bool
-	Limit      int32
+	// FailedWithin, if not 0, keeps only jobs that failed so recently.
+	FailedWithin time.Duration
+	Limit        int32
 }
 
 // List returns jobs, newest first, without their placements, steps and timelines.
 func (r *Runner) List(ctx context.Context, filter Filter) ([]Job, error) {
 	rows, err := r.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{
-		Before: filter.Before, Claim: filter.Claim, Unfinished: filter.Unfinished, MaxRows: filter.Limit,
+		Before: filter.Before, Claim: filter.Claim, Unfinished: filter.Unfinished, FailedWithin: filter.FailedWithin.Seconds(), MaxRows: filter.Limit,
 	})
 	if err != nil {
 		return nil, err

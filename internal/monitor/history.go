@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -29,11 +30,13 @@ type Deed struct {
 	State jobs.State `json:"state"`
 	Error string     `json:"error,omitempty"`
 	SQL   string     `json:"sql,omitempty"`
+	// Requests is what was asked of the job afterwards.
+	Requests []jobs.Request `json:"requests"`
 	// Cut says that SQL is only the beginning. The job has all of it.
 	Cut bool `json:"cut,omitempty"`
 }
 
-// History lists the ended jobs whose title, author or SQL holds the search text.
+// History lists the ended jobs whose title, people or SQL hold the search text.
 func (m *Monitor) History(ctx context.Context, search string, before int64) (History, error) {
 	rows, err := m.cluster.Queries.ListHistory(ctx, queries.ListHistoryParams{
 		Search: search, Before: before, MaxRows: deedsPerPage + 1, MaxSQL: longestSQL,
@@ -43,9 +46,11 @@ func (m *Monitor) History(ctx context.Context, search string, before int64) (His
 		rows, history.Before = rows[:deedsPerPage], rows[deedsPerPage-1].ID
 	}
 	for _, row := range rows {
-		history.Deeds = append(history.Deeds, Deed{
-			Job: row.ID, Title: row.Title, By: row.CreatedBy, At: row.CreatedAt, State: jobs.State(row.State), Error: row.Error, SQL: row.SQL, Cut: row.Cut,
-		})
+		deed := Deed{Job: row.ID, Title: row.Title, By: row.CreatedBy, At: row.CreatedAt, State: jobs.State(row.State), Error: row.Error, SQL: row.SQL, Cut: row.Cut}
+		if err := json.Unmarshal(row.Requests, &deed.Requests); err != nil {
+			return history, err
+		}
+		history.Deeds = append(history.Deeds, deed)
 	}
 	return history, err
 }

@@ -22,7 +22,7 @@ var nodeGauges = []gauge[Node]{
 	{"node_connections", "Connections to the node's server.", func(n Node) float64 { return float64(n.Connections.Used) }},
 	{"node_max_connections", "The server's max_connections.", func(n Node) float64 { return float64(n.Connections.Limit) }},
 	{"node_retained_wal_bytes", "WAL that the server's slots retain.", func(n Node) float64 { return float64(n.RetainedWAL) }},
-	{"node_in_doubt_transactions", "This cluster's transactions that have been prepared for over 10 s.", func(n Node) float64 { return float64(n.InDoubt) }},
+	{"node_in_doubt_transactions", "This cluster's transactions that have been prepared for over 10 s, or that a node that is down has not confirmed.", func(n Node) float64 { return float64(n.InDoubt) }},
 }
 
 var jobGauges = []gauge[jobs.Job]{

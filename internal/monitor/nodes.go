@@ -43,7 +43,9 @@ type Node struct {
 	Prepared    Usage  `json:"prepared_transactions"`
 	Slots       Usage  `json:"replication_slots"`
 	RetainedWAL int64  `json:"retained_wal_bytes"`
-	InDoubt     int32  `json:"in_doubt"`
+
+	// InDoubt counts, for a node that is down, the commits that it has not confirmed.
+	InDoubt int32 `json:"in_doubt"`
 }
 
 // Nodes returns the coordinator, followed by the workers.
@@ -60,10 +62,17 @@ func (m *Monitor) Nodes(ctx context.Context) ([]Node, error) {
 	for _, row := range rows {
 		placements[cluster.NodeID(row.WorkerID)] = row.Placements
 	}
+	records, err := m.cluster.Queries.ListCommitRecords(ctx)
+	if err != nil {
+		return nil, err
+	}
 	nodes := make([]Node, len(listed))
 	for i, node := range listed {
 		nodes[i] = m.describe(node)
 		nodes[i].Placements = placements[node.ID]
+		if nodes[i].State == Down {
+			nodes[i].InDoubt = int32(len(unconfirmed(node, records)))
+		}
 	}
 	return nodes, nil
 }

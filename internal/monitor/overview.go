@@ -59,6 +59,8 @@ type Overview struct {
 	// Recent is the newest jobs that have ended.
 	Recent []jobs.Job `json:"recent_jobs"`
 	Locks  Locks      `json:"-"`
+
+	failed []jobs.Job
 }
 
 // Overview judges the latest samples.
@@ -70,6 +72,9 @@ func (m *Monitor) Overview(ctx context.Context) (o Overview, err error) {
 		return o, err
 	}
 	if o.Recent, err = m.runner.List(ctx, jobs.Filter{Limit: recentJobs}); err != nil {
+		return o, err
+	}
+	if o.failed, err = m.runner.List(ctx, jobs.Filter{FailedWithin: failureMemory, Limit: recentJobs}); err != nil {
 		return o, err
 	}
 	if o.Locks, err = m.Locks(ctx); err != nil {
@@ -177,12 +182,14 @@ func shortage(n Node) (findings []Finding) {
 }
 
 func stuckJobs(o Overview) (findings []Finding) {
-	for _, job := range slices.Concat(o.Unfinished, o.Recent) {
+	for _, job := range slices.Concat(o.Unfinished, o.failed) {
 		var news string
 		level := Warning
 		switch {
-		case job.State == jobs.Failed && time.Since(*job.EndedAt) < failureMemory:
+		case job.State == jobs.Failed:
 			level, news = Problem, "failed: "+job.Error
+		case job.Progress.Stuck:
+			level, news = Problem, "cannot finish its clean-up."
 		case job.State == jobs.Waiting:
 			news = "waits for you to cut over."
 		case job.State == jobs.Paused:

@@ -41,7 +41,8 @@ type Leftover struct {
 	Name string `json:"name"`
 	// Bytes is its size or, of a slot, the WAL that it retains.
 	Bytes int64 `json:"bytes"`
-	Job   int64 `json:"job"`
+	// Job is 0 if it is not known.
+	Job int64 `json:"job"`
 	// Outlook says what will be done about it, and Fix is SQL for the operator if that is nothing.
 	Outlook string `json:"outlook"`
 	Fix     string `json:"fix,omitempty"`
@@ -107,6 +108,11 @@ func (m *Monitor) Recovery(ctx context.Context) (Recovery, error) {
 			}
 			r.Leftovers = append(r.Leftovers, leftover)
 		}
+		unplaced, err := known.unplacedShards(ctx, node)
+		if err != nil {
+			return r, err
+		}
+		r.Leftovers = append(r.Leftovers, unplaced...)
 	}
 	r.Leftovers = append(r.Leftovers, known.oldTables()...)
 	return r, nil

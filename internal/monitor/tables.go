@@ -117,6 +117,20 @@ func (m *Monitor) inventory(ctx context.Context) (*inventory, error) {
 	return &inventory{Monitor: m, nodes: nodes, tables: tables, groups: map[int32]cluster.Group{}, addresses: addresses}, err
 }
 
+// group returns one without placements for a reference table's, which is 0.
+func (v *inventory) group(ctx context.Context, id int32) (group cluster.Group, err error) {
+	group, loaded := v.groups[id]
+	if loaded || id == 0 {
+		return group, nil
+	}
+	// A canceled distribution may have taken its group along just now.
+	if group, err = cluster.LoadGroup(ctx, v.cluster.Queries, id); err != nil && !cluster.NoRows(err) {
+		return group, err
+	}
+	v.groups[id] = group
+	return group, nil
+}
+
 // Tables lists the tables whose name holds the search text, by name.
 func (m *Monitor) Tables(ctx context.Context, search string, skip, limit int32) (TableList, error) {
 	rows, err := m.cluster.Queries.ListApplicationTables(ctx, queries.ListApplicationTablesParams{Search: search, SkipRows: skip, MaxRows: limit})
@@ -248,14 +262,9 @@ func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []S
 }
 
 func (v *inventory) shards(ctx context.Context, table cluster.Table) ([]Shard, error) {
-	group, loaded := v.groups[table.GroupID]
-	if !loaded && !table.Reference() {
-		var err error
-		// A canceled distribution may have taken its group along just now.
-		if group, err = cluster.LoadGroup(ctx, v.cluster.Queries, table.GroupID); err != nil && !cluster.NoRows(err) {
-			return nil, err
-		}
-		v.groups[table.GroupID] = group
+	group, err := v.group(ctx, table.GroupID)
+	if err != nil {
+		return nil, err
 	}
 	shards := make([]Shard, len(group.Placements))
 	for i, node := range group.Placements {

@@ -144,6 +144,7 @@ func Advise(ctx context.Context, c *cluster.Cluster, r Request) (Report, error) 
 
 // SuggestKeys ranks a table's columns as keys. A table that cannot be distributed, or read just now, has none.
 func SuggestKeys(ctx context.Context, c *cluster.Cluster, table sqltext.Name) ([]Candidate, error) {
-	report, err := conduct(ctx, c, Request{Members: []Member{{Name: table}}}, []step{(*survey).readMembers, (*survey).suggestKeys})
+	hurry := func(s *survey, ctx context.Context) error { return s.conn.Run(ctx, "SET lock_timeout = '100ms'") }
+	report, err := conduct(ctx, c, Request{Members: []Member{{Name: table}}}, []step{hurry, (*survey).readMembers, (*survey).suggestKeys})
 	return report.Keys, err
 }

@@ -88,6 +88,9 @@ func TestAWorkerThatStopsAfterTheDecisionIsPending(t *testing.T) {
 		return strings.Contains(job.Progress.Activity, "committed, 1 worker pending: worker-2")
 	})
 	c.Coordinator.Want("t", hasColumn, "t")
+	rig.Eventually(t, "the overview counts the commit", func() bool {
+		return strings.Contains(c.Get("/").Body, "worker-2 has prepared transactions in doubt (1)")
+	})
 	c.Workers[1].Restart()
 	c.Await(job, jobs.Succeeded)
 	everywhere(hasColumn)(c, true)

@@ -52,11 +52,14 @@ CREATE TABLE shardhelm.jobs (
     pause_requested   boolean     NOT NULL DEFAULT false,
     cutover_requested boolean     NOT NULL DEFAULT false,
     abandon_requested boolean     NOT NULL DEFAULT false,
+    -- Who asked what of the job after it was submitted, and when.
+    requests          jsonb       NOT NULL DEFAULT '[]',
     created_at        timestamptz NOT NULL DEFAULT now(),
     started_at        timestamptz,
     ended_at          timestamptz
 );
 CREATE INDEX ON shardhelm.jobs (id) WHERE ended_at IS NULL;
+CREATE INDEX ON shardhelm.jobs (ended_at) WHERE state = 'failed';
 
 CREATE TABLE shardhelm.tables (
     id         integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
