@@ -464,10 +464,14 @@ SELECT DISTINCT d.classid::regclass::text AS catalog,
              ELSE v.oid::regclass::text END)::text AS identity
 FROM pg_catalog.pg_class c
 JOIN pg_catalog.pg_type t ON t.oid = c.reltype
-JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = ANY (c.oid || ARRAY(
+CROSS JOIN LATERAL (
+    SELECT tableoid, cmax, xmax, cmin, xmin, ctid, classid, objid, objsubid, refclassid, refobjid, refobjsubid, deptype FROM pg_catalog.pg_depend r WHERE r.refclassid = 'pg_class'::regclass AND r.refobjid = ANY (c.oid || ARRAY(
         SELECT q.objid FROM pg_catalog.pg_depend q JOIN pg_catalog.pg_sequence s ON s.seqrelid = q.objid
         WHERE q.classid = 'pg_class'::regclass AND q.refclassid = 'pg_class'::regclass AND q.refobjid = c.oid AND q.deptype = 'i'))
-    OR d.refclassid = 'pg_type'::regclass AND d.refobjid = ANY (ARRAY[t.oid, t.typarray])
+    UNION ALL
+    SELECT tableoid, cmax, xmax, cmin, xmin, ctid, classid, objid, objsubid, refclassid, refobjid, refobjsubid, deptype FROM pg_catalog.pg_depend r WHERE r.refclassid = 'pg_type'::regclass AND r.refobjid = ANY (ARRAY[t.oid, t.typarray])
+    OFFSET 0 -- or the planner may read all of pg_depend
+) d
 LEFT JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid AND w.rulename = '_RETURN'
 LEFT JOIN pg_catalog.pg_class v ON v.oid = w.ev_class
 LEFT JOIN pg_catalog.pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid

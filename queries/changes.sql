@@ -2,19 +2,21 @@
 
 -- name: ListNamesakes :many
 -- The relations of one name in some schemas, an index with its table.
-SELECT n.nspname::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind,
-       coalesce(t.oid, 0)::oid AS indexed_oid, coalesce(t.relname, '')::text AS indexed_name
-FROM pg_catalog.pg_namespace n
-JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = (@name::text)::name
-LEFT JOIN pg_catalog.pg_index i ON i.indexrelid = c.oid
-LEFT JOIN pg_catalog.pg_class t ON t.oid = i.indrelid
-WHERE n.nspname = ANY (@schemas::text[]);
+SELECT wanted.schema::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind, coalesce(c.indexed, 0)::oid AS indexed_oid,
+       coalesce((SELECT t.relname FROM pg_catalog.pg_class t WHERE t.oid = c.indexed), '')::text AS indexed_name
+FROM (SELECT DISTINCT unnest(@schemas::text[]) AS schema) wanted, LATERAL (
+    SELECT r.oid, r.relkind, (SELECT i.indrelid FROM pg_catalog.pg_index i WHERE i.indexrelid = r.oid) AS indexed
+    FROM pg_catalog.pg_class r
+    WHERE r.relname = (@name::text)::name AND r.relnamespace = to_regnamespace(quote_ident(wanted.schema))::oid LIMIT 1
+) c;
 
 -- name: ListTemplateFiles :many
 SELECT t.id, c.oid::oid AS oid, c.relfilenode::oid AS file_node
-FROM shardhelm.tables t
-JOIN pg_catalog.pg_namespace n ON n.nspname = ('shardhelm_template_' || t.schema_id)::name
-JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = t.name::name;
+FROM shardhelm.tables t, LATERAL (
+    -- The limit keeps this a look-up for each table. A join would read all routes, which have the table's name too.
+    SELECT oid, relfilenode FROM pg_catalog.pg_class
+    WHERE relname = t.name::name AND relnamespace = to_regnamespace('shardhelm_template_' || t.schema_id)::oid LIMIT 1
+) c;
 
 -- name: ListConstrainedRelations :many
 SELECT k.conrelid::oid FROM pg_catalog.pg_constraint k

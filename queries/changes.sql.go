@@ -158,18 +158,18 @@ func (q *Queries) ListHookedEvents(ctx context.Context, oids []uint32) (int32, e
 
 const listNamesakes = `-- name: ListNamesakes :many
 
-SELECT n.nspname::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind,
-       coalesce(t.oid, 0)::oid AS indexed_oid, coalesce(t.relname, '')::text AS indexed_name
-FROM pg_catalog.pg_namespace n
-JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = ($1::text)::name
-LEFT JOIN pg_catalog.pg_index i ON i.indexrelid = c.oid
-LEFT JOIN pg_catalog.pg_class t ON t.oid = i.indrelid
-WHERE n.nspname = ANY ($2::text[])
+SELECT wanted.schema::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind, coalesce(c.indexed, 0)::oid AS indexed_oid,
+       coalesce((SELECT t.relname FROM pg_catalog.pg_class t WHERE t.oid = c.indexed), '')::text AS indexed_name
+FROM (SELECT DISTINCT unnest($1::text[]) AS schema) wanted, LATERAL (
+    SELECT r.oid, r.relkind, (SELECT i.indrelid FROM pg_catalog.pg_index i WHERE i.indexrelid = r.oid) AS indexed
+    FROM pg_catalog.pg_class r
+    WHERE r.relname = ($2::text)::name AND r.relnamespace = to_regnamespace(quote_ident(wanted.schema))::oid LIMIT 1
+) c
 `
 
 type ListNamesakesParams struct {
-	Name    string
 	Schemas []string
+	Name    string
 }
 
 type ListNamesakesRow struct {
@@ -183,7 +183,7 @@ type ListNamesakesRow struct {
 // What a schema change asks of the catalog. None of it waits for a locked table, unless it says so.
 // The relations of one name in some schemas, an index with its table.
 func (q *Queries) ListNamesakes(ctx context.Context, arg ListNamesakesParams) ([]ListNamesakesRow, error) {
-	rows, err := q.db.Query(ctx, listNamesakes, arg.Name, arg.Schemas)
+	rows, err := q.db.Query(ctx, listNamesakes, arg.Schemas, arg.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -393,9 +393,11 @@ func (q *Queries) ListTablesBehind(ctx context.Context, oid uint32) ([]int32, er
 
 const listTemplateFiles = `-- name: ListTemplateFiles :many
 SELECT t.id, c.oid::oid AS oid, c.relfilenode::oid AS file_node
-FROM shardhelm.tables t
-JOIN pg_catalog.pg_namespace n ON n.nspname = ('shardhelm_template_' || t.schema_id)::name
-JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = t.name::name
+FROM shardhelm.tables t, LATERAL (
+    -- The limit keeps this a look-up for each table. A join would read all routes, which have the table's name too.
+    SELECT oid, relfilenode FROM pg_catalog.pg_class
+    WHERE relname = t.name::name AND relnamespace = to_regnamespace('shardhelm_template_' || t.schema_id)::oid LIMIT 1
+) c
 `
 
 type ListTemplateFilesRow struct {

@@ -12,6 +12,10 @@ SELECT pg_try_advisory_lock(hashtextextended('shardhelm ' || @name::text, 0))::b
 -- name: Unlock :exec
 SELECT pg_advisory_unlock(hashtextextended('shardhelm ' || @name::text, 0));
 
+-- name: AnyWaits :one
+-- Whether one of the sessions waits for a lock. It is far cheaper than ListWaits, and leaves the lock table alone.
+SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity a WHERE a.pid = ANY (@pids::integer[]) AND a.wait_event_type = 'Lock');
+
 -- name: ListWaits :many
 -- Who holds up the given sessions, or the link sessions with the given names.
 SELECT w.pid::integer AS pid,

@@ -9,6 +9,18 @@ import (
 	"context"
 )
 
+const anyWaits = `-- name: AnyWaits :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity a WHERE a.pid = ANY ($1::integer[]) AND a.wait_event_type = 'Lock')
+`
+
+// Whether one of the sessions waits for a lock. It is far cheaper than ListWaits, and leaves the lock table alone.
+func (q *Queries) AnyWaits(ctx context.Context, pids []int32) (bool, error) {
+	row := q.db.QueryRow(ctx, anyWaits, pids)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const endFormerSessions = `-- name: EndFormerSessions :exec
 SELECT pg_terminate_backend(a.pid, 10000) FROM pg_catalog.pg_stat_activity a
 WHERE CASE WHEN a.usename = session_user AND starts_with(a.application_name, $1::text)

@@ -18,23 +18,23 @@ WHERE d.datname = current_database() AND r.rolname = session_user;
 
 -- name: MeasureHeadroom :one
 -- Sessions and prepared transactions whose names start with own_prefix are this cluster's jobs'.
+WITH sessions AS MATERIALIZED (
+    SELECT a.datid, a.usesysid, a.application_name, starts_with(a.application_name, @own_prefix::text) AS ours,
+           a.datid = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database()) AS here
+    FROM pg_catalog.pg_stat_activity a
+)
 SELECT (pg_postmaster_start_time()::text || current_setting('port'))::text AS server_key,
        current_setting('max_connections')::integer AS max_connections,
        (current_setting('superuser_reserved_connections')::integer
            + coalesce(current_setting('reserved_connections', true), '0')::integer)::integer AS reserved_connections,
-       (SELECT count(*) FROM pg_catalog.pg_stat_activity a
-        WHERE a.datid IS NOT NULL AND a.usesysid IS NOT NULL
-          AND NOT starts_with(a.application_name, @own_prefix::text))::integer AS other_connections,
-       (SELECT coalesce(least(
-            nullif(r.rolconnlimit, -1) - (SELECT count(*) FROM pg_catalog.pg_stat_activity a
-                WHERE a.usename = session_user AND NOT starts_with(a.application_name, @own_prefix::text)),
-            nullif(d.datconnlimit, -1) - (SELECT count(*) FROM pg_catalog.pg_stat_activity a
-                WHERE a.datname = current_database() AND NOT starts_with(a.application_name, @own_prefix::text))), 1000000)
-        FROM pg_catalog.pg_roles r, pg_catalog.pg_database d
-        WHERE r.rolname = session_user AND d.datname = current_database())::integer AS free_under_limits,
-       (SELECT count(*) FROM pg_catalog.pg_stat_activity a
-        WHERE a.datname = current_database() AND a.usesysid IS NOT NULL
-          AND NOT starts_with(a.application_name, 'shardhelm'))::integer AS application_sessions,
+       (SELECT count(*) FROM sessions WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND NOT ours)::integer AS other_connections,
+       coalesce(least(
+           (SELECT nullif(r.rolconnlimit, -1) - (SELECT count(*) FROM sessions WHERE usesysid = r.oid AND NOT ours)
+            FROM pg_catalog.pg_roles r WHERE r.rolname = session_user),
+           (SELECT nullif(d.datconnlimit, -1) - (SELECT count(*) FROM sessions WHERE here AND NOT ours)
+            FROM pg_catalog.pg_database d WHERE d.datname = current_database())), 1000000)::integer AS free_under_limits,
+       (SELECT count(*) FROM sessions
+        WHERE here AND usesysid IS NOT NULL AND NOT starts_with(application_name, 'shardhelm'))::integer AS application_sessions,
        current_setting('max_prepared_transactions')::integer AS max_prepared,
        (SELECT count(*) FROM pg_catalog.pg_prepared_xacts x
         WHERE NOT starts_with(x.gid, @own_prefix::text))::integer AS other_prepared,
@@ -44,7 +44,7 @@ SELECT (pg_postmaster_start_time()::text || current_setting('port'))::text AS se
        current_setting('max_replication_slots')::integer AS max_slots,
        (SELECT count(*) FROM pg_catalog.pg_replication_slots)::integer AS used_slots,
        current_setting('max_wal_senders')::integer AS max_senders,
-       (SELECT count(*) FROM pg_catalog.pg_stat_replication)::integer AS used_senders,
+       (SELECT count(*) FROM pg_stat_get_wal_senders())::integer AS used_senders,
        current_setting('wal_level')::text AS wal_level,
        split_part(current_setting('server_version'), ' ', 1)::text AS version;
 
@@ -57,8 +57,8 @@ SELECT coalesce((SELECT e.extnamespace::regnamespace::text FROM pg_catalog.pg_ex
 SELECT EXISTS (SELECT FROM pg_catalog.pg_roles WHERE rolname = @name::text)::boolean;
 
 -- name: MeasureShards :many
--- The size of the shards whose schema starts with the prefix; an empty list of names means all.
-SELECT n.nspname::text AS schema, c.relname::text AS name, shardhelm.size_of(c.oid)::bigint AS bytes,
+-- The size of the shards whose schema starts with the prefix; an empty list of names means all. An empty shard has none.
+SELECT n.nspname::text AS schema, c.relname::text AS name, shardhelm.size_of(c.oid, unless_empty => true)::bigint AS bytes,
        greatest(c.reltuples, 0)::bigint AS estimated_rows
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind = 'r' AND starts_with(n.nspname, @prefix::text)

@@ -20,13 +20,12 @@ SELECT t.id, t.schema_id, s.name AS schema_name, t.name, coalesce(t.group_id, 0)
        coalesce(t.parent_id, 0)::integer AS parent_id, t.partitioned,
        coalesce(g.key_type, '')::text AS key_type, coalesce(g.shard_count, 0)::integer AS shard_count,
        coalesce(t.router::oid, 0)::oid AS router_oid,
-       coalesce(old_schema.nspname, '')::text AS old_schema,
-       coalesce(old_table.relname, '')::text AS old_name
+       coalesce((SELECT n.nspname FROM pg_catalog.pg_namespace n
+                 WHERE n.oid = (SELECT c.relnamespace FROM pg_catalog.pg_class c WHERE c.oid = t.old_table)), '')::text AS old_schema,
+       coalesce((SELECT c.relname FROM pg_catalog.pg_class c WHERE c.oid = t.old_table), '')::text AS old_name
 FROM shardhelm.tables t
 JOIN shardhelm.schemas s ON s.id = t.schema_id
 LEFT JOIN shardhelm.groups g ON g.id = t.group_id
-LEFT JOIN pg_catalog.pg_class old_table ON old_table.oid = t.old_table
-LEFT JOIN pg_catalog.pg_namespace old_schema ON old_schema.oid = old_table.relnamespace
 ORDER BY s.name, t.name;
 
 -- name: InsertTable :one

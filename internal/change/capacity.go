@@ -54,6 +54,16 @@ func (s sizes) ofTable(id int32) (bytes int64) {
 	return bytes
 }
 
+// empty reports whether no placement holds any data.
+func (s sizes) empty() bool {
+	for id := range s {
+		if s.ofTable(id) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // measure asks the workers for the size of some tables. Sizes only inform a
 // plan and order the work, so a worker that does not answer counts as empty.
 func measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables cluster.Tables) sizes {

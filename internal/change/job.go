@@ -153,7 +153,7 @@ func (j *job) runStep(ctx context.Context, index int) error {
 	if err := verdict.Refuse(report.Problems...); err != nil {
 		return err
 	}
-	// Catalog work is bound by round trips, which one pipelined lane saves best.
+	// Work on catalogs and empty shards is bound by round trips, which one pipelined lane saves best.
 	most, r := 1, room{prepared: report.Prepared}
 	for _, worker := range j.nodes.Routing() {
 		if r.prepared[worker.ID] > 1 {
@@ -165,7 +165,9 @@ func (j *job) runStep(ctx context.Context, index int) error {
 		if err != nil {
 			return err
 		}
-		most, r.sizes = j.spec.Lanes, measure(ctx, c, j.nodes, withIDs(tables, st.Heavy))
+		if r.sizes = measure(ctx, c, j.nodes, withIDs(tables, st.Heavy)); !r.sizes.empty() {
+			most = j.spec.Lanes
+		}
 	}
 	demands := map[cluster.NodeID]cluster.Demand{
 		cluster.CoordinatorID: {Min: coordinatorConnections, Max: coordinatorConnections, Ceiling: report.Connections[cluster.CoordinatorID]},

@@ -143,6 +143,11 @@ func (w *Watch) sample(node cluster.Node) ([]queries.ListWaitsRow, error) {
 	defer cancel()
 	defer context.AfterFunc(w.ctx, func() { time.AfterFunc(slowestPoll, cancel) })()
 	return cluster.Ask(ctx, w.run.Cluster, node, func(q *queries.Queries) ([]queries.ListWaitsRow, error) {
+		if len(params.LinkNames) == 0 {
+			if waiting, err := q.AnyWaits(ctx, params.Pids); err != nil || !waiting {
+				return nil, err
+			}
+		}
 		return q.ListWaits(ctx, params)
 	})
 }

@@ -79,9 +79,12 @@ END $$;
 
 -- A table's bytes on disk; while it is locked, as of its last vacuum or analyze.
 -- +goose StatementBegin
-CREATE FUNCTION shardhelm.size_of(rel oid) RETURNS bigint
+CREATE FUNCTION shardhelm.size_of(rel oid, unless_empty boolean DEFAULT false) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
 BEGIN
+    IF unless_empty AND pg_relation_size(rel) = 0 THEN
+        RETURN 0;
+    END IF;
     RETURN coalesce(pg_total_relation_size(rel), 0);
 EXCEPTION WHEN lock_not_available THEN
     RETURN coalesce((SELECT relpages::bigint * current_setting('block_size')::bigint FROM pg_class WHERE oid = rel), 0);
