@@ -70,10 +70,9 @@ func (op *operation) addPartition(ctx context.Context, parent, table cluster.Tab
 	}
 	placements := op.placements(table)
 	// Standing alone until it is attached, a shard needs a hash check of its own.
-	standalone := table
-	standalone.ParentID = 0
 	op.onShards(table, func(index int) []string {
-		return append(layout.CreateShard(table, def.Table, index, op.cluster.LinkRole(placements[index])), layout.CompleteShard(standalone, def.Table, index)...)
+		return slices.Concat(layout.CreateShard(table, def.Table, index, op.cluster.LinkRole(placements[index])),
+			[]string{layout.AddHashCheck(table, index)}, layout.Complete(layout.Shard(table, index), def.Table))
 	})
 	op.addForeignKeys(table, added.foreignKeys)
 	op.attachShards(parent, def)

@@ -182,10 +182,14 @@ func (f Family) CreateShards(index int, linkRole, marker string) []string {
 		}
 		return append(create, Guard(Shard(m.Table, index), marker))
 	})
-	return append(statements, f.Assemble(ShardAt(index))...)
+	statements = append(statements, f.Assemble(ShardAt(index))...)
+	for _, root := range f.Sharded().Roots() {
+		statements = append(statements, AddHashCheck(root.Table, index))
+	}
+	return statements
 }
 
 // CompleteShards gives the members' filled shards with one index all but their foreign keys.
 func (f Family) CompleteShards(index int) []string {
-	return f.Up(func(m Member) []string { return CompleteShard(m.Table, m.Def, index) })
+	return f.Up(func(m Member) []string { return Complete(Shard(m.Table, index), m.Def) })
 }

@@ -26,14 +26,10 @@ func OpenShardSchema(t cluster.Table, index int, linkRole string) []string {
 	return []string{CreateSchema(schema), "GRANT USAGE ON SCHEMA " + sqltext.Ident(schema) + " TO " + sqltext.Ident(linkRole)}
 }
 
-// CompleteShard is Complete for a shard, which also gets the hash check.
-func CompleteShard(t cluster.Table, def catalog.Table, index int) []string {
-	var checks []string
-	// A partition inherits its parent's check.
-	if !t.Reference() && t.ParentID == 0 {
-		checks = []string{"ADD CONSTRAINT " + HashCheck + " CHECK (" + HashCondition(t, index) + ")"}
-	}
-	return complete(Shard(t, index), def, checks)
+// AddHashCheck keeps a shard, and its partitions, from taking another's rows. Checking
+// each row as it is copied costs less than reading them all again afterwards.
+func AddHashCheck(t cluster.Table, index int) string {
+	return "ALTER TABLE " + Shard(t, index).String() + " ADD CONSTRAINT " + HashCheck + " CHECK (" + HashCondition(t, index) + ")"
 }
 
 // HashCondition is true of the rows that belong on one shard.

@@ -130,10 +130,8 @@ func Attach(parent, partition sqltext.Name, def catalog.Table) string {
 // Complete adds def's constraints and indexes, other than foreign keys, to a
 // table that has only its columns. Partitions go before their parent, which
 // then adopts what they have under their own names.
-func Complete(name sqltext.Name, def catalog.Table) []string { return complete(name, def, nil) }
-
-func complete(name sqltext.Name, def catalog.Table, checks []string) []string {
-	var indexed []string
+func Complete(name sqltext.Name, def catalog.Table) []string {
+	var checks, indexed []string
 	for _, c := range def.Constraints {
 		switch c.Kind {
 		case catalog.Check:

@@ -131,6 +131,8 @@ func (s *Set) Complete(ctx context.Context, room *Room) error {
 			}
 		}
 	})
+	// A piece with nothing to do would still open a lane.
+	pieces = slices.DeleteFunc(pieces, func(piece fanout.Piece) bool { return len(piece.Statements) == 0 })
 	return fanout.Pieces{Lanes: lanes, Done: jobs.CellStreaming, Pausable: true}.RunOnce(ctx, s.run, pieces)
 }
 
