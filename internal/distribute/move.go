@@ -67,6 +67,7 @@ func newMove(ctx context.Context, j *moves) (*move, error) {
 	m.mover = mover.New(m.run, m.number, m.shards.Flows(func(t cluster.Table) mover.Place {
 		return mover.Place{Node: m.From, Name: layout.Shard(t, m.Shard)}
 	}), j.spec.Limits)
+	m.mover.Series = j.series()
 	return m, nil
 }
 

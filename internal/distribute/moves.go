@@ -8,6 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -25,6 +26,8 @@ type movesCheckpoint struct {
 	Checked bool `json:"checked"`
 	// Done counts the moves that are over, clean-up included.
 	Done int `json:"done"`
+	// Copied is what those have copied.
+	Copied jobs.CopyProgress `json:"copied"`
 	// Publication is the version of the current move's mover when it had just published.
 	Publication string `json:"publication"`
 }
@@ -130,6 +133,17 @@ func (j *moves) open(ctx context.Context) (_ *move, err error) {
 	return j.current, err
 }
 
+// series places the move under way among the others.
+func (j *moves) series() mover.Series {
+	series := mover.Series{Rows: j.saved.Copied.Rows, Bytes: j.saved.Copied.Bytes}
+	if current := j.spec.Moves[j.saved.Done]; current.Bytes > 0 {
+		for _, later := range j.spec.Moves[j.saved.Done+1:] {
+			series.Later += float64(later.Bytes) / float64(current.Bytes)
+		}
+	}
+	return series
+}
+
 func (j *moves) step(ctx context.Context, step moveStep) error {
 	m, err := j.open(ctx)
 	if err != nil {
@@ -178,6 +192,7 @@ func (j *moves) finishCurrent(ctx context.Context) error {
 		return err
 	}
 	next := movesCheckpoint{Checked: true, Done: j.saved.Done + 1}
+	j.run.Update(func(p *jobs.Progress) { next.Copied = p.Copy })
 	if err := jobs.Save(ctx, j.run, next); err != nil {
 		return err
 	}

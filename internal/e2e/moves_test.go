@@ -177,3 +177,27 @@ func TestOldSnapshotsNeverMissAnUndistributedRow(t *testing.T) {
 	c.Await(id, jobs.Succeeded)
 	older.Want("10", "SELECT count(*) FROM t")
 }
+
+func TestARebalanceCountsTheRowsOfAllItsMoves(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.CreateTwinned(1000, "t")
+	c.Distribute("t", "k", 6)
+	var rows int64
+	for _, p := range c.Placements("t") {
+		if p.Node == c.Workers[0] {
+			p.Exec("ANALYZE " + p.Table)
+			rows += int64(p.Int("SELECT count(*) FROM " + p.Table))
+		}
+	}
+	first := c.Trap(fault.AfterCopy)
+	id := c.Start("/rebalances", "drain", "worker-1")
+	first.Wait()
+	if copied := c.Job(id).Progress.Copy; copied.Rows == 0 || copied.Rows >= copied.TotalRows {
+		t.Errorf("after the first of three moves: %+v", copied)
+	}
+	first.Release()
+	if copied := c.Await(id, jobs.Succeeded).Progress.Copy; copied.Rows != rows || copied.TotalRows != rows {
+		t.Errorf("%d rows were moved, and the job shows %+v", rows, copied)
+	}
+}

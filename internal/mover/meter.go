@@ -24,6 +24,8 @@ type meter struct {
 	run    *jobs.Run
 	limit  int64
 	stride int64
+	// before and after are the rows of the job's other copies.
+	before, after int64
 
 	mu   sync.Mutex
 	rows int64
@@ -40,8 +42,11 @@ func (m *Mover) newMeter(ctx context.Context) (*meter, error) {
 		}
 		estimate += rows
 	}
+	meter := &meter{
+		run: m.run, limit: m.limits.RowsPerSecond, stride: longestStride, before: m.Series.Rows, after: int64(float64(estimate) * m.Series.Later),
+	}
 	m.run.Update(func(p *jobs.Progress) {
-		p.Copy = jobs.CopyProgress{TotalRows: estimate}
+		p.Copy = jobs.CopyProgress{Rows: meter.before, TotalRows: meter.before + estimate + meter.after, Bytes: m.Series.Bytes}
 		for _, table := range m.tables {
 			for _, cell := range table.Cells {
 				shown := &p.Tables[cell.Table]
@@ -52,7 +57,6 @@ func (m *Mover) newMeter(ctx context.Context) (*meter, error) {
 			}
 		}
 	})
-	meter := &meter{run: m.run, limit: m.limits.RowsPerSecond, stride: longestStride}
 	if meter.limit > 0 {
 		meter.stride = min(max(1, meter.limit/pacesPerSecond), longestStride)
 	}
@@ -89,7 +93,8 @@ func (m *meter) read(ctx context.Context, rows int64) error {
 		}
 	}
 	m.run.Update(func(p *jobs.Progress) {
-		p.Copy.Rows, p.Copy.TotalRows = m.rows, max(m.rows, p.Copy.TotalRows)
+		p.Copy.Rows = m.before + m.rows
+		p.Copy.TotalRows = max(p.Copy.Rows+m.after, p.Copy.TotalRows)
 		p.Copy.RowsPerSecond = float64(m.rows) / max(time.Since(m.started), time.Millisecond).Seconds()
 	})
 	stopped := time.Now()
@@ -107,6 +112,6 @@ func (m *meter) wrote(c chunk) {
 }
 
 func (m *meter) finish() {
-	m.run.Update(func(p *jobs.Progress) { p.Copy.TotalRows = p.Copy.Rows })
+	m.run.Update(func(p *jobs.Progress) { p.Copy.TotalRows = p.Copy.Rows + m.after })
 	m.run.Note("Copied %d rows", m.rows)
 }

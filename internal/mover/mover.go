@@ -27,9 +27,20 @@ type Limits struct {
 // DefaultWALBytes is the default for Limits.WALBytes.
 const DefaultWALBytes = 16 << 30
 
+// Series places a copy among its job's others, so that progress is shown of them all.
+type Series struct {
+	// Rows and Bytes are what the earlier ones have copied.
+	Rows, Bytes int64
+	// Later is the size of the later ones, as a multiple of this one's.
+	Later float64
+}
+
 // Mover moves the rows of some tables for a job. Each of its methods can be
 // called again after a crash, on a new Mover.
 type Mover struct {
+	// Series may be set before Copy.
+	Series Series
+
 	run     *jobs.Run
 	tables  []*Table
 	limits  Limits
