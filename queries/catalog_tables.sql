@@ -23,6 +23,7 @@ SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS ki
        (coalesce(c.reloptions, '{}') || ARRAY(
            SELECT 'toast.' || o FROM pg_catalog.pg_class toast, unnest(toast.reloptions) AS o WHERE toast.oid = c.reltoastrelid
        ))::text[] AS options,
+       coalesce((SELECT s.spcname FROM pg_catalog.pg_tablespace s WHERE s.oid = c.reltablespace AND has_tablespace_privilege(s.oid, 'CREATE')), '')::text AS tablespace,
        coalesce(pg_get_partkeydef(c.oid), '')::text AS partition_key,
        coalesce(pg_get_expr(c.relpartbound, c.oid), '')::text AS partition_bound,
        coalesce((SELECT i.inhparent FROM pg_catalog.pg_inherits i WHERE i.inhrelid = c.oid AND c.relispartition), 0)::oid AS parent_oid,
@@ -107,6 +108,8 @@ SELECT i.indexrelid::oid AS oid, ic.relname::text AS name, i.indisunique::boolea
                               JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
                               WHERE oc.oid = i.indclass[p] AND NOT (t.typtype = 'd' AND t.typcategory = 'E')), '')
              FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS equalities,
+       ARRAY(SELECT coalesce(a.attstattarget, -1) FROM pg_catalog.pg_attribute a WHERE a.attrelid = i.indexrelid ORDER BY a.attnum)::integer[] AS statistics,
+       coalesce((SELECT s.spcname FROM pg_catalog.pg_tablespace s WHERE s.oid = ic.reltablespace AND has_tablespace_privilege(s.oid, 'CREATE')), '')::text AS tablespace,
        coalesce(obj_description(i.indexrelid, 'pg_class'), '')::text AS comment
 FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class ic ON ic.oid = i.indexrelid
 WHERE i.indrelid = @oid::oid
@@ -140,7 +143,7 @@ FROM (
 SELECT c.oid::oid AS oid, n.nspname::text AS schema, c.relname::text AS name, a.attname::text AS column_name,
        (d.deptype = 'i')::boolean AS is_identity, (c.relacl IS NOT NULL)::boolean AS has_grants,
        s.seqstart::bigint AS start, s.seqincrement::bigint AS increment, s.seqmin::bigint AS min, s.seqmax::bigint AS max,
-       s.seqcache::bigint AS cache, s.seqcycle::boolean AS cycles
+       s.seqcache::bigint AS cache, s.seqcycle::boolean AS cycles, coalesce(obj_description(c.oid, 'pg_class'), '')::text AS comment
 FROM pg_catalog.pg_depend d
 JOIN pg_catalog.pg_sequence s ON s.seqrelid = d.objid
 JOIN pg_catalog.pg_class c ON c.oid = s.seqrelid

@@ -225,7 +225,7 @@ func (op *operation) attachLocal(ctx context.Context, parent cluster.Table, loca
 		return err
 	}
 	template := layout.Template(table)
-	if err := op.exec(ctx, slices.Concat(layout.CreateTable(template, def), layout.Complete(template, def), layout.PartComments(template, def))...); err != nil {
+	if err := op.exec(ctx, slices.Concat(layout.CreateTable(template, def), layout.Complete(template, def), layout.DressParts(template, def))...); err != nil {
 		return err
 	}
 	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(table))); err != nil {

@@ -98,7 +98,7 @@ func (d *distribution) templates(live layout.Family) []string {
 			return append(layout.AddConstraints(layout.Template(m.Table), keys), layout.ConstraintComments(layout.Template(m.Table), keys)...)
 		}),
 		live.Down(func(m layout.Member) []string {
-			return append(layout.Comments(layout.Template(m.Table), m.Def), layout.PartComments(layout.Template(m.Table), m.Def)...)
+			return append(layout.Comments(layout.Template(m.Table), m.Def), layout.DressParts(layout.Template(m.Table), m.Def)...)
 		}),
 	)
 }

@@ -213,7 +213,7 @@ func (u *undistribution) buildIndexes(ctx context.Context) error {
 	sharded := u.members.Sharded()
 	statements := slices.Concat(
 		sharded.Up(func(m layout.Member) []string { return layout.Complete(u.staged(m.Table), m.Def) }),
-		sharded.Down(func(m layout.Member) []string { return layout.PartComments(u.staged(m.Table), m.Def) }),
+		sharded.Down(func(m layout.Member) []string { return layout.DressParts(u.staged(m.Table), m.Def) }),
 		sharded.Leaves().Down(func(m layout.Member) []string {
 			return []string{layout.GuardByIndex(u.staged(m.Table), u.guardIndex(m.Table), u.marker())}
 		}),

@@ -14,6 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 func rebalancePlan(c *rig.Cluster, pairs ...string) distribute.MovePlan {
@@ -118,12 +119,14 @@ func dumpSchema(t *testing.T, c *rig.Cluster) []string {
 
 func TestUndistributionRestoresTheSchemaExactly(t *testing.T) {
 	t.Parallel()
-	c := rig.New(t, rig.Options{})
+	c := rig.New(t, rig.Options{CoordinatorSettings: localpg.Settings{"allow_in_place_tablespaces": "on"}})
+	c.Coordinator.Exec("CREATE TABLESPACE cold OWNER owner LOCATION ''")
 	c.Owner.Exec(adsSchema + `; CREATE TYPE mood AS ENUM ('ok');
 		CREATE TABLE notes (gone int, company_id int NOT NULL REFERENCES companies, id bigint GENERATED ALWAYS AS IDENTITY (START 5), s serial,
 			m mood DEFAULT 'ok', v text COLLATE "C" CHECK (v <> ''), twice int GENERATED ALWAYS AS (s * 2) STORED, UNIQUE (company_id, id) WITH (fillfactor = 80)) WITH (fillfactor = 90);
 		ALTER TABLE notes DROP gone, ALTER v SET STORAGE MAIN, ALTER v SET STATISTICS 7, CLUSTER ON notes_company_id_id_key;
-		CREATE INDEX recent ON notes (lower(v)) WHERE s > 0;
+		CREATE INDEX recent ON notes (lower(v)) TABLESPACE cold WHERE s > 0; ALTER INDEX recent ALTER 1 SET STATISTICS 9;
+		ALTER TABLE notes SET TABLESPACE cold; ALTER INDEX notes_company_id_id_key SET TABLESPACE cold; COMMENT ON SEQUENCE notes_id_seq IS 'f';
 		COMMENT ON TABLE notes IS 'a'; COMMENT ON COLUMN notes.v IS 'b'; COMMENT ON INDEX recent IS 'c'; COMMENT ON CONSTRAINT notes_v_check ON notes IS 'd';
 		COMMENT ON CONSTRAINT notes_company_id_fkey ON notes IS 'e';
 		CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.v := concat(NEW.v, '!'); RETURN NEW; END $$;

@@ -36,11 +36,16 @@ func Triggers(table sqltext.Name, def catalog.Table) []string {
 	return statements
 }
 
-// Comments gives a table and its columns def's comments.
+// Comments gives a table, its columns and its identity sequences def's comments.
 func Comments(table sqltext.Name, def catalog.Table) []string {
 	statements := comment("TABLE "+table.String(), def.Comment)
 	for _, c := range def.Columns {
 		statements = append(statements, comment("COLUMN "+table.String()+"."+sqltext.Ident(c.Name), c.Comment)...)
+	}
+	for _, s := range def.Sequences {
+		if s.IsIdentity {
+			statements = append(statements, comment("SEQUENCE "+table.Sibling(s.Name).String(), s.Comment)...)
+		}
 	}
 	return statements
 }
@@ -54,12 +59,16 @@ func ConstraintComments(table sqltext.Name, constraints []catalog.Constraint) []
 	return statements
 }
 
-// PartComments gives def's comments to what Complete adds. A router's mirrors bring their own.
-func PartComments(table sqltext.Name, def catalog.Table) []string {
+// DressParts gives what Complete adds on the coordinator def's comments and tablespaces. A router's mirrors bring their own.
+func DressParts(table sqltext.Name, def catalog.Table) []string {
 	statements := ConstraintComments(table, slices.DeleteFunc(slices.Clone(def.Constraints), func(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey }))
 	for _, index := range def.Indexes {
-		if index.Valid {
-			statements = append(statements, comment("INDEX "+table.Sibling(index.Name).String(), index.Comment)...)
+		if !index.Valid {
+			continue
+		}
+		object := "INDEX " + table.Sibling(index.Name).String()
+		if statements = append(statements, comment(object, index.Comment)...); index.Tablespace != "" {
+			statements = append(statements, "ALTER "+object+" SET TABLESPACE "+sqltext.Ident(index.Tablespace))
 		}
 	}
 	return statements

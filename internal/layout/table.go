@@ -24,7 +24,9 @@ var (
 
 // CreateTable creates an ordinary table with def's columns, identity and storage
 // options, and no constraint but NOT NULL. It is how a template starts.
-func CreateTable(name sqltext.Name, def catalog.Table) []string { return createTable(name, def, whole) }
+func CreateTable(name sqltext.Name, def catalog.Table) []string {
+	return append(createTable(name, def, whole), setTablespace(name, def)...)
+}
 
 func createTable(name sqltext.Name, def catalog.Table, f form) []string {
 	create := "CREATE TABLE " + name.String() + " (" + columns(name, def, f) + ")"
@@ -144,7 +146,7 @@ func Complete(name sqltext.Name, def catalog.Table) []string {
 	statements := append(alter(name, checks), indexed...)
 	for _, index := range def.PlainIndexes() {
 		if index.Valid {
-			statements = append(statements, CreateIndex(name, index))
+			statements = append(append(statements, CreateIndex(name, index)), indexStatistics(name, index)...)
 		}
 	}
 	var actions []string
@@ -155,6 +157,24 @@ func Complete(name sqltext.Name, def catalog.Table) []string {
 		actions = append(actions, ReplicaIdentity(def))
 	}
 	return append(statements, alterOnly(name, actions)...)
+}
+
+func indexStatistics(table sqltext.Name, index catalog.Index) []string {
+	var statements []string
+	for i, target := range index.Statistics {
+		if target >= 0 {
+			statements = append(statements, fmt.Sprintf("ALTER INDEX %s ALTER %d SET STATISTICS %d", table.Sibling(index.Name), i+1, target))
+		}
+	}
+	return statements
+}
+
+// setTablespace puts a table on the coordinator where def has it. Workers have tablespaces of their own.
+func setTablespace(table sqltext.Name, def catalog.Table) []string {
+	if def.Tablespace == "" {
+		return nil
+	}
+	return alter(table, []string{"SET TABLESPACE " + sqltext.Ident(def.Tablespace)})
 }
 
 // ReplicaIdentity returns the ALTER TABLE action that gives a table def's replica identity.
