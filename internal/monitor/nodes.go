@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 )
@@ -35,6 +36,8 @@ type Node struct {
 	Error       string    `json:"error,omitempty"`
 	Placements  int64     `json:"placements"`
 	Bytes       int64     `json:"bytes"`
+	// SizedAt is when Bytes, and the sizes of the node's tables, were sampled.
+	SizedAt time.Time `json:"sized_at,omitzero"`
 
 	// These are known while the node is up.
 	Version     string `json:"version"`
@@ -79,9 +82,10 @@ func (m *Monitor) Nodes(ctx context.Context) ([]Node, error) {
 
 func (m *Monitor) describe(node cluster.Node) Node {
 	h, sampled := m.healthOf(node.ID)
+	sized := m.sizesOn(node.ID)
 	n := Node{
 		Name: node.Name, Address: node.Address(), Coordinator: node.ID == cluster.CoordinatorID, Routing: node.Routing,
-		State: Up, Bytes: m.sizesOn(node.ID).database,
+		State: Up, Bytes: sized.database, SizedAt: sized.at,
 		Version: h.Version, WALLevel: h.WALLevel, RetainedWAL: h.RetainedBytes, InDoubt: h.InDoubt,
 		Connections: Usage{Used: h.Connections, Limit: h.MaxConnections},
 		Prepared:    Usage{Used: h.Prepared, Limit: h.MaxPrepared},

@@ -24,9 +24,10 @@ func sized[T any](large, tiny T) T {
 	return tiny
 }
 
-// durable is what every server of a real run has, beside PostgreSQL's defaults.
+// durable takes back what makes the tests' servers quick, and leaves room for 10,000 shards and for a run without checkpoints.
 var durable = localpg.Settings{
 	"fsync": "on", "shared_buffers": "128MB", "logical_decoding_work_mem": "64MB", "max_locks_per_transaction": "512", "max_wal_size": "16GB",
+	"jit": "on",
 }
 
 // newCluster returns a coordinator and three workers. Routers are not analyzed, which would run into the next measurement.
@@ -84,11 +85,15 @@ func report(t *testing.T, work string, ours, floor time.Duration, target float64
 	if ours <= 0 || floor <= 0 {
 		t.Errorf("%s was not measured: %s against %s", work, ours, floor)
 	}
-	ratio, verdict := ours.Seconds()/floor.Seconds(), "met"
-	if ratio > target {
-		verdict = "**missed**"
+	ratio := ours.Seconds() / floor.Seconds()
+	printRow("| %s | %s | %s | %.2f | %.2f, %s |", work, millis(ours), millis(floor), ratio, target, verdict(ratio <= target))
+}
+
+func verdict(met bool) string {
+	if met {
+		return "met"
 	}
-	printRow("| %s | %s | %s | %.2f | %.2f, %s |", work, millis(ours), millis(floor), ratio, target, verdict)
+	return "**missed**"
 }
 
 func printRow(format string, args ...any) {

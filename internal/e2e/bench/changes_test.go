@@ -94,10 +94,10 @@ func (b *bare) createIndex(lanes int) trial {
 	}
 }
 
-// change times one statement, and then takes it back with another.
+// change times one statement, and then takes it back with another. The sample that follows a job must not fall into a floor.
 func change(c *rig.Cluster, sql, undo string) trial {
 	return func() time.Duration {
-		defer c.Change(undo)
+		defer func() { c.AwaitSizes(c.Change(undo)) }()
 		_, took := submit(c, "/changes", "sql", sql)
 		return took
 	}

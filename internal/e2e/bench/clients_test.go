@@ -15,6 +15,9 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
+// keys is the largest value that a script's variable i takes.
+func keys() int { return sized(100_000, 100) }
+
 // pgbench starts pgbench on scripts, and returns a wait that gives each transaction's latency.
 // Under a rate, that counts from when the transaction was due.
 func pgbench(t *testing.T, url string, options []string, scripts ...string) (wait func() []time.Duration) {
@@ -23,7 +26,7 @@ func pgbench(t *testing.T, url string, options []string, scripts ...string) (wai
 	args := append([]string{"-n", "--log", "--log-prefix", filepath.Join(dir, "log")}, options...)
 	for i, script := range scripts {
 		file := filepath.Join(dir, strconv.Itoa(i))
-		if err := os.WriteFile(file, []byte("\\set i random(1, 100000)\n"+script+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(file, fmt.Appendf(nil, "\\set i random(1, %d)\n%s\n", keys(), script), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		args = append(args, "-f", file)
@@ -55,17 +58,23 @@ func pgbench(t *testing.T, url string, options []string, scripts ...string) (wai
 
 func TestCatchUp(t *testing.T) {
 	c := newCluster(t, rig.Options{})
-	c.Owner.Exec(fmt.Sprintf("CREATE TABLE t (x int, id bigserial, n int, PRIMARY KEY (x, id)); INSERT INTO t (x) SELECT generate_series(1, %d)", sized(100_000, 1000)))
+	const clients, rounds = 8, 3
+	each := sized(10_000, 20)
+	// Beyond the keys that are updated, each client has rows of its own to delete in each round.
+	c.Owner.Exec(fmt.Sprintf("CREATE TABLE t (x int, id bigserial, n int, PRIMARY KEY (x, id)); INSERT INTO t (x) SELECT generate_series(1, %d)", keys()+rounds*clients*each))
 	id := c.Start("/distributions", "table", "t", "key", "x", "cutover", "manual")
 	c.Await(id, jobs.Waiting)
-	write := func() time.Duration {
+	written := 0
+	write := func() (took time.Duration) {
 		c.Ask(id, jobs.Pause)
 		c.Coordinator.Until("SELECT NOT active FROM pg_replication_slots")
-		return timed(func() {
-			pgbench(t, c.Owner.URL, []string{"-c", "8", "-t", sized("10000", "20")},
-				"INSERT INTO t (x) VALUES (:i)", "UPDATE t SET n = :i WHERE x = :i AND id = :i",
-				"DELETE FROM t WHERE x = :i AND id = (SELECT max(id) FROM t WHERE x = :i AND id <> :i)")()
-		})
+		remove := fmt.Sprintf("\\set n :n + 1\n\\set d %d + :client_id * %d + :n\nDELETE FROM t WHERE x = :d AND id = :d", keys()+written, each)
+		for _, latency := range pgbench(t, c.Owner.URL, []string{"-c", strconv.Itoa(clients), "-t", strconv.Itoa(each), "-D", "n=0"},
+			"INSERT INTO t (x) VALUES (:i)", "UPDATE t SET n = :i WHERE x = :i AND id = :i", remove)() {
+			took += latency / clients
+			written++
+		}
+		return took
 	}
 	catchUp := func() time.Duration {
 		end := c.Coordinator.Text("SELECT pg_current_wal_flush_lsn()")
@@ -74,7 +83,8 @@ func TestCatchUp(t *testing.T) {
 			c.Coordinator.Until("SELECT confirmed_flush_lsn >= $1::pg_lsn FROM pg_replication_slots", end)
 		})
 	}
-	times := medians(3, write, catchUp)
+	times := medians(rounds, write, catchUp)
+	c.Until(id, "one replayed change for each transaction", func(job jobs.Job) bool { return job.Progress.Lag.Changes >= int64(written) })
 	report(t, "Catch up on a backlog of single-row transactions", times[1], times[0], 1.0/3)
 }
 
@@ -83,9 +93,13 @@ func TestCutoverLatency(t *testing.T) {
 	const create = "CREATE TABLE t (x int, y int, z bigserial); INSERT INTO t (x) VALUES (0)"
 	// worst returns the worst latency of clients that are well under way when the switch comes.
 	worst := func(doSwitch func()) time.Duration {
-		wait := pgbench(t, c.Owner.URL, []string{"-c", sized("40", "2"), "-R", sized("1000", "100"), "-T", sized("14", "1")}, "INSERT INTO t (x, y) VALUES (:i, :i)")
+		seconds, began := sized(16, 1), time.Now()
+		wait := pgbench(t, c.Owner.URL, []string{"-c", sized("40", "2"), "-R", sized("1000", "100"), "-T", strconv.Itoa(seconds)}, "INSERT INTO t (x, y) VALUES (:i, :i)")
 		c.Owner.Until("SELECT count(*) > $1 FROM t", sized(2000, 5))
 		doSwitch()
+		if left := float64(seconds) - time.Since(began).Seconds(); *full && left < 2 {
+			t.Errorf("the clients had only %.1f s left after the switch", left)
+		}
 		latencies := wait()
 		// The first transactions wait for all clients to connect.
 		return slices.Max(latencies[min(sized(1500, 0), len(latencies)-1):])
@@ -115,7 +129,7 @@ func TestCutoverLatency(t *testing.T) {
 func TestPointQueries(t *testing.T) {
 	c := newCluster(t, rig.Options{})
 	for _, table := range []string{"t", "plain"} {
-		c.Owner.Exec(fmt.Sprintf("CREATE TABLE %s (x int, y int); CREATE INDEX ON %[1]s (x); INSERT INTO %[1]s SELECT generate_series(1, %d)", table, sized(100_000, 100)))
+		c.Owner.Exec(fmt.Sprintf("CREATE TABLE %s (x int, y int); CREATE INDEX ON %[1]s (x); INSERT INTO %[1]s SELECT generate_series(1, %d)", table, keys()))
 	}
 	c.Distribute("t", "x", sized(32, 3))
 	shard := c.Placements("t")[0]

@@ -31,8 +31,10 @@ func fill(c *rig.Cluster, s shape, rows int) {
 func restore(c *rig.Cluster) {
 	old := c.Coordinator.Text("SELECT old_table FROM shardhelm.tables")
 	c.Coordinator.Exec("UPDATE shardhelm.tables SET old_table = NULL")
-	c.Change("DROP TABLE t")
+	dropped := c.Change("DROP TABLE t")
 	c.Coordinator.Exec("ALTER TABLE " + old + " SET SCHEMA public; DROP TRIGGER shardhelm_read_only ON t")
+	c.Owner.Exec("CREATE SEQUENCE t_z_seq OWNED BY t.z; ALTER TABLE t ALTER z SET DEFAULT nextval('t_z_seq')")
+	c.AwaitSizes(dropped)
 }
 
 // pipeCopy is the floor of a distribution: binary COPY from the table into one table on one worker.
@@ -78,9 +80,13 @@ func measureDistribution(t *testing.T, s shape, rows, rounds int, what string) {
 	what = fmt.Sprintf("Distribute %d %s", rows, what)
 	report(t, what+", `verify=off`", times[0], times[2], 1.4)
 	report(t, what+", `verify=on`", times[1], times[2], 2.5)
-	printRow("| %s: the console's peak memory | %d MB |", what, c.Command.PeakMemory()>>20)
+	const mostMegabytes = 256
+	megabytes := c.Command.PeakMemory() >> 20
+	printRow("| %s: the console's peak memory | %d MB | | | %d MB, %s |", what, megabytes, mostMegabytes, verdict(megabytes < mostMegabytes))
 }
 
 func TestNarrowRows(t *testing.T) { measureDistribution(t, narrow, sized(2_000_000, 1000), 5, "rows") }
 func TestManyRows(t *testing.T)   { measureDistribution(t, narrow, sized(20_000_000, 2000), 3, "rows") }
-func TestWideRows(t *testing.T)   { measureDistribution(t, wide, sized(500_000, 100), 3, "rows of 1 kB") }
+func TestWideRows(t *testing.T) {
+	measureDistribution(t, wide, sized(2_000_000, 100), 3, "rows of 1 kB")
+}

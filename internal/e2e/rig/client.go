@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/monitor"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -206,4 +207,13 @@ func (c *Client) Distribute(table, key string, shards int) jobs.Job {
 func (c *Client) Change(sql string) jobs.Job {
 	c.t.Helper()
 	return c.Succeed("/changes", url.Values{"sql": {sql}, "accept": {verdict.AcceptAll}})
+}
+
+// AwaitSizes returns once the console has sampled every node's sizes after a job's end.
+func (c *Client) AwaitSizes(after jobs.Job) {
+	c.t.Helper()
+	Eventually(c.t, "new sizes of every node", func() bool {
+		nodes := Decode[monitor.Overview](c.Get("/").Want(http.StatusOK)).Nodes
+		return !slices.ContainsFunc(nodes, func(n monitor.Node) bool { return n.SizedAt.Before(*after.EndedAt) })
+	})
 }
