@@ -54,18 +54,15 @@ func (s sizes) ofTable(id int32) (bytes int64) {
 	return bytes
 }
 
-// empty reports whether no placement holds any data.
-func (s sizes) empty() bool {
-	for id := range s {
-		if s.ofTable(id) > 0 {
-			return false
-		}
-	}
-	return true
+// empty reports whether every placement of some tables was measured, and holds nothing.
+func (s sizes) empty(tables cluster.Tables) bool {
+	return !slices.ContainsFunc(tables, func(t cluster.Table) bool {
+		return !t.Partitioned && (len(s[t.ID]) < max(1, t.Shards) || s.ofTable(t.ID) > 0)
+	})
 }
 
 // measure asks the workers for the size of some tables. Sizes only inform a
-// plan and order the work, so a worker that does not answer counts as empty.
+// plan and arrange the work, so a worker that does not answer is left out.
 func measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables cluster.Tables) sizes {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()

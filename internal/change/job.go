@@ -165,7 +165,8 @@ func (j *job) runStep(ctx context.Context, index int) error {
 		if err != nil {
 			return err
 		}
-		if r.sizes = measure(ctx, c, j.nodes, withIDs(tables, st.Heavy)); !r.sizes.empty() {
+		heavy := withIDs(tables, st.Heavy)
+		if r.sizes = measure(ctx, c, j.nodes, heavy); st.Kind == Concurrent || !r.sizes.empty(heavy) {
 			most = j.spec.Lanes
 		}
 	}
