@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -112,4 +113,21 @@ func (p patch) judge(v *verdict.Verdict) {
 			v.Problems = append(v.Problems, problem)
 		}
 	}
+}
+
+// risk is a hazard at one site. To accept it says nothing of another site.
+type risk struct {
+	Node   cluster.NodeID `json:"node"`
+	Shard  int            `json:"shard"`
+	Hazard verdict.Hazard `json:"hazard"`
+}
+
+func (p patch) risks() []risk {
+	judged := verdict.New()
+	p.judge(&judged)
+	risks := make([]risk, len(judged.Hazards))
+	for i, hazard := range judged.Hazards {
+		risks[i] = risk{Node: p.node.ID, Shard: p.index, Hazard: hazard}
+	}
+	return risks
 }

@@ -47,7 +47,7 @@ type spec struct {
 	Table int32           `json:"table"`
 	Locks lockwait.Policy `json:"locks"`
 	// Accepted holds what the operator could be shown. The job may find more.
-	Accepted []verdict.Hazard `json:"accepted"`
+	Accepted []risk `json:"accepted"`
 }
 
 // Repair queues the job that makes a table's routers, shards and copies equal to its template.
@@ -69,12 +69,12 @@ func (s *Service) Repair(ctx context.Context, r Request) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	var accepted []verdict.Hazard
+	var accepted []risk
 	for _, plan := range report.Plans {
 		if err := plan.Permit(r.Accept); err != nil {
 			return 0, err
 		}
-		accepted = plan.Hazards
+		accepted = plan.risks
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: repairKind, Title: fmt.Sprintf("Repair %s", root.Name), By: r.By, Spec: spec{Table: root.ID, Locks: r.Locks, Accepted: accepted},

@@ -67,6 +67,8 @@ type Plan struct {
 	// Steps holds the first few of Places transactions.
 	Steps  []Step `json:"steps"`
 	Places int    `json:"places"`
+
+	risks []risk
 }
 
 // Step is the transaction that repairs one place. More counts the statements that are not shown.
@@ -103,6 +105,7 @@ func (r *Report) add(sub *subject, patches []patch) {
 	position := map[Difference]int{}
 	for _, p := range patches {
 		p.judge(&plan.Verdict)
+		plan.risks = append(plan.risks, p.risks()...)
 		if len(plan.Steps) < shownSteps {
 			statements := p.statements(attach)
 			shown := min(len(statements), shownStatements)

@@ -178,14 +178,21 @@ func TestNoRepairDropsRowsThatItsPlanDidNotShow(t *testing.T) {
 	// The plan cannot see the shard that is locked, whose column was only renamed.
 	onShard(c, "t", 0, "ALTER TABLE t ADD junk int")
 	holder := worker.Session()
-	holder.Exec("BEGIN; ALTER TABLE " + shard + " RENAME v TO precious")
+	holder.Exec("BEGIN; ALTER TABLE " + shard + " RENAME v TO junk")
 	id := c.Start("/drift/repairs", "table", "t", "accept", "drops_column")
 	holder.Exec("COMMIT")
-	if job := c.Await(id, jobs.Failed); !strings.Contains(job.Error, "precious") || job.Placements.Failed != 1 {
+	if job := c.Await(id, jobs.Failed); !strings.Contains(job.Error, "Column junk") || job.Placements.Failed != 1 {
 		t.Errorf("the repair failed with %q, %+v", job.Error, job.Placements)
 	}
-	worker.Exec("ALTER TABLE " + shard + " RENAME precious TO v")
+	worker.Exec("ALTER TABLE " + shard + " RENAME junk TO v")
 	c.EqualTwins("t")
+
+	// Nor does the Recovery page take a shard that was renamed for a leftover.
+	worker.Exec("ALTER TABLE " + shard + " RENAME TO renamed")
+	c.AwaitSizes(c.Change("SELECT 1"))
+	if page := c.Get("/recovery").Body; strings.Contains(page, "renamed") {
+		t.Errorf("the leftovers: %s", page)
+	}
 }
 
 func TestDriftOfCopiesSparesTheShardsRows(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
 
-// unplacedShards returns, table by table, the shards that a worker holds and the metadata does not put there.
+// unplacedShards returns, table by table, what a worker holds of shards that the metadata does not put there.
 func (v *inventory) unplacedShards(ctx context.Context, node cluster.Node) ([]Leftover, error) {
 	sample := v.sizesOn(node.ID)
 	byTable := map[string][]sqltext.Name{}
@@ -21,14 +21,13 @@ func (v *inventory) unplacedShards(ctx context.Context, node cluster.Node) ([]Le
 		if !isShard {
 			continue
 		}
-		if slices.ContainsFunc(v.tables, func(t cluster.Table) bool { return t.GroupID == groupID && t.Name.Name == name.Name }) {
-			group, err := v.group(ctx, groupID)
-			if err != nil {
-				return nil, err
-			}
-			if index < len(group.Placements) && group.Placements[index] == node.ID {
-				continue
-			}
+		group, err := v.group(ctx, groupID)
+		if err != nil {
+			return nil, err
+		}
+		// Whatever lies beside a placement may be that placement under another name, which is for a drift check to tell.
+		if index < len(group.Placements) && group.Placements[index] == node.ID {
+			continue
 		}
 		byTable[name.Name] = append(byTable[name.Name], name)
 	}
