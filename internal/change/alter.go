@@ -198,7 +198,8 @@ func (a *alteration) reachesRouter(action script.Action) bool {
 	case script.ValidateConstraint:
 		return a.before[0].mirrored(action.Name) && !a.cmd.Does(script.DropConstraint, action.Name)
 	default:
-		return true
+		// PostgreSQL drops a column from partitions first, and would then miss it there.
+		return !action.Strips || !a.cmd.Does(script.DropColumn, action.Name)
 	}
 }
 

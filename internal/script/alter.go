@@ -113,6 +113,8 @@ type Action struct {
 
 	// ForeignKey says that it adds a foreign key and nothing else.
 	ForeignKey bool
+	// Strips says that it takes a column's NOT NULL, default, expression or identity away.
+	Strips bool
 
 	span span
 	// references holds a new column's REFERENCES clauses.
@@ -172,7 +174,7 @@ func (st *Statement) alterTable(node *pg.AlterTableStmt) Command {
 }
 
 func (s *source) action(sp span, cmd *pg.AlterTableCmd) Action {
-	a := Action{SQL: s.slice(sp), Bare: s.slice(sp), Name: cmd.GetName(), span: sp}
+	a := Action{SQL: s.slice(sp), Bare: s.slice(sp), Name: cmd.GetName(), Strips: strips(cmd), span: sp}
 	for kind, types := range actionTypes {
 		if slices.Contains(types, cmd.GetSubtype()) {
 			a.Kind = kind
@@ -231,4 +233,13 @@ func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
 		}
 	}
 	a.Bare = Fragment{src: s, span: a.span}.render(Substitution{}, omitted).SQL
+}
+
+func strips(cmd *pg.AlterTableCmd) bool {
+	switch cmd.GetSubtype() {
+	case pg.AlterTableType_AT_DropNotNull, pg.AlterTableType_AT_DropExpression, pg.AlterTableType_AT_DropIdentity:
+		return true
+	default:
+		return cmd.GetSubtype() == pg.AlterTableType_AT_ColumnDefault && cmd.GetDef() == nil
+	}
 }
