@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/dlclark/regexp2/v2"
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/goleak"
 
@@ -58,6 +59,7 @@ func runTests(m *testing.M) (code int, err error) {
 	if code != 0 {
 		return code, nil
 	}
+	regexp2.StopTimeoutClock() // the SQL highlighter's, which runs on for a second
 	return 0, goleak.Find()
 }
 
