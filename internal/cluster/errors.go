@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"strings"
 
@@ -56,6 +57,10 @@ func (n Node) WrapShard(table string, shard int, err error) error {
 // Describe words an error for an operator: PostgreSQL's message, code, detail and hint.
 func Describe(err error) string {
 	text := err.Error()
+	connect, failed := errors.AsType[*pgconn.ConnectError](err)
+	if dial, ok := errors.AsType[*net.OpError](err); failed && ok && dial.Op == "dial" && Code(err) == "" {
+		text = strings.Replace(text, connect.Error(), describeDial(dial), 1)
+	}
 	if pg, ok := errors.AsType[*pgconn.PgError](err); ok {
 		sentences := []string{fmt.Sprintf("%s (%s)", pg.Message, pg.Code)}
 		for _, more := range []string{pg.Detail, pg.Hint} {
@@ -66,6 +71,18 @@ func Describe(err error) string {
 		text = strings.Replace(text, pg.Error(), strings.Join(sentences, ". "), 1)
 	}
 	return strings.Join(strings.Fields(text), " ")
+}
+
+// describeDial leaves out the driver's wrappings, which name the address three times.
+func describeDial(dial *net.OpError) string {
+	cause := dial.Err
+	if call, ok := errors.AsType[*os.SyscallError](cause); ok {
+		cause = call.Err
+	}
+	if dial.Addr == nil {
+		return cause.Error()
+	}
+	return fmt.Sprintf("%s at %s", cause, dial.Addr)
 }
 
 // Code returns an error's SQLSTATE, or "".

@@ -69,7 +69,7 @@ func TestPagesLoadWhileTablesAreLockedAndAWorkerIsDown(t *testing.T) {
 
 	rig.Eventually(t, "samples of all that answers", func() bool {
 		return tableDetail(c, "local").Size != nil && tableDetail(c, "t").Shards[0].Size != nil &&
-			strings.Contains(c.Get("/").Body, "Cannot reach worker-2")
+			strings.Contains(c.Get("/").Body, "Cannot reach worker-2: connection refused at "+c.Workers[1].Server.Address()+".")
 	})
 	for _, path := range append(everyPage(job.ID), "/tables/local", "/drift") {
 		c.Get(path).Want(http.StatusOK)
@@ -191,4 +191,27 @@ func TestTheOverviewRemembersAFailureBehindNewerJobs(t *testing.T) {
 		c.Change("SELECT 1")
 	}
 	c.Get("/").Want(http.StatusOK, fmt.Sprintf("Job %d (%s) failed", failed.ID, failed.Title))
+}
+
+func TestAJobsPageShowsIndexBuildsAndPagesItsPlacements(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 1})
+	c.Owner.Exec(smallTable + `; CREATE FUNCTION gated(n bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS
+		'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN n; END'`)
+	c.Distribute("t", "k", 30)
+	gate := c.Workers[0].Session()
+	gate.Exec("SELECT pg_advisory_lock(1)")
+	id := c.Start("/changes", "sql", "CREATE INDEX ON t (gated(k))", "lock_timeout", "10s")
+	rig.Eventually(t, "a build on the job's page", func() bool {
+		return strings.Contains(c.Pages().Get(views.JobPath(id)).Body, "building index: scanning table")
+	})
+	gate.Exec("SELECT pg_advisory_unlock(1)")
+	c.Await(id, jobs.Succeeded)
+
+	for page, want := range map[int]int{1: 25, 2: 5, 3: 0} {
+		body := c.Pages().Get(fmt.Sprintf("%s?page=%d", views.JobPath(id), page)).Want(http.StatusOK).Body
+		if got := strings.Count(body, "<td>done</td>"); got != want {
+			t.Errorf("page %d lists %d placements, want %d", page, got, want)
+		}
+	}
 }

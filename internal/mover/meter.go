@@ -95,12 +95,16 @@ func (m *meter) read(ctx context.Context, rows int64) error {
 	m.run.Update(func(p *jobs.Progress) {
 		p.Copy.Rows = m.before + m.rows
 		p.Copy.TotalRows = max(p.Copy.Rows+m.after, p.Copy.TotalRows)
-		p.Copy.RowsPerSecond = float64(m.rows) / max(time.Since(m.started), time.Millisecond).Seconds()
+		p.Copy.RowsPerSecond = m.rate()
 	})
 	stopped := time.Now()
 	err := m.run.Yield(ctx)
 	m.started = m.started.Add(time.Since(stopped))
 	return err
+}
+
+func (m *meter) rate() float64 {
+	return float64(m.rows) / max(time.Since(m.started), time.Millisecond).Seconds()
 }
 
 func (m *meter) wrote(c chunk) {
@@ -112,6 +116,6 @@ func (m *meter) wrote(c chunk) {
 }
 
 func (m *meter) finish() {
-	m.run.Update(func(p *jobs.Progress) { p.Copy.TotalRows = p.Copy.Rows + m.after })
+	m.run.Update(func(p *jobs.Progress) { p.Copy.TotalRows, p.Copy.RowsPerSecond = p.Copy.Rows+m.after, m.rate() })
 	m.run.Note("Copied %d rows", m.rows)
 }
