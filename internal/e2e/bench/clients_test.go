@@ -123,7 +123,7 @@ func TestCutoverLatency(t *testing.T) {
 	}
 	times := medians(3, ours, rename)
 	report(t, "Worst client latency around a cutover", times[0], times[1], 0.3)
-	printRow("| That cutover holds its locks for | %s |", millis(median(held)))
+	printRow("| The cutover under 40 clients holds its locks for | %s |", millis(median(held)))
 }
 
 func TestPointQueries(t *testing.T) {
