@@ -58,9 +58,6 @@ func (c Constraint) Deferred() bool {
 	return c.IsDeferrable && strings.Contains(c.Definition, " DEFERRABLE INITIALLY DEFERRED")
 }
 
-// Acts reports whether a foreign key changes its table's rows when a referenced row changes.
-func (c Constraint) Acts() bool { return strings.ContainsAny(c.OnDelete+c.OnUpdate, "cnd") }
-
 // Causes returns the events that a foreign key's actions cause in its table.
 func (c Constraint) Causes() Event {
 	var events Event

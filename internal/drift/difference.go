@@ -122,12 +122,13 @@ type risk struct {
 	Hazard verdict.Hazard `json:"hazard"`
 }
 
-func (p patch) risks() []risk {
+// weigh returns what stands against the repair of this site alone.
+func (p patch) weigh() ([]risk, []verdict.Problem) {
 	judged := verdict.New()
 	p.judge(&judged)
 	risks := make([]risk, len(judged.Hazards))
 	for i, hazard := range judged.Hazards {
 		risks[i] = risk{Node: p.node.ID, Shard: p.index, Hazard: hazard}
 	}
-	return risks
+	return risks, judged.Problems
 }

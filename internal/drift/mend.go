@@ -64,14 +64,13 @@ func (v *visit) build(ctx context.Context, look looker) error {
 
 // permit refuses a patch with a hazard that came up after the job was planned.
 func (v *visit) permit(p patch) error {
-	for _, r := range p.risks() {
+	risks, problems := p.weigh()
+	for _, r := range risks {
 		if !slices.Contains(v.Accepted, r) {
 			return verdict.Problemf("unforeseen", "The repair on %s has a hazard that its plan did not show, so it stopped there: %s", v.node, r.Hazard.Message).Err()
 		}
 	}
-	judged := verdict.New()
-	p.judge(&judged)
-	return verdict.Refuse(judged.Problems...)
+	return verdict.Refuse(problems...)
 }
 
 // apply runs a patch up to a stage.

@@ -105,7 +105,8 @@ func (r *Report) add(sub *subject, patches []patch) {
 	position := map[Difference]int{}
 	for _, p := range patches {
 		p.judge(&plan.Verdict)
-		plan.risks = append(plan.risks, p.risks()...)
+		risks, _ := p.weigh()
+		plan.risks = append(plan.risks, risks...)
 		if len(plan.Steps) < shownSteps {
 			statements := p.statements(attach)
 			shown := min(len(statements), shownStatements)

@@ -75,12 +75,3 @@ func Lanes(ctx context.Context, run *jobs.Run, lanes cluster.Counts, work func(c
 	run.Update(func(p *jobs.Progress) { p.Waits = nil })
 	return err
 }
-
-// OnePerNode returns one lane for each node that has a count.
-func OnePerNode(counts cluster.Counts) cluster.Counts {
-	one := cluster.Counts{}
-	for node := range counts {
-		one[node] = 1
-	}
-	return one
-}
