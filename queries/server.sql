@@ -70,14 +70,10 @@ SELECT pg_database_size(current_database())::bigint;
 -- name: SetLocal :exec
 SELECT set_config(@name::text, @value::text, true);
 
--- name: SwapSettings :one
--- Sets each setting for the rest of the transaction, and returns the values that they had.
-WITH former AS MATERIALIZED (
-    SELECT array_agg(current_setting((@names::text[])[i]) ORDER BY i) AS settings FROM generate_subscripts(@names::text[], 1) AS i
-)
-SELECT former.settings::text[] FROM former
-WHERE (SELECT count(set_config((@names::text[])[i], (@settings::text[])[i], true))
-       FROM generate_subscripts(former.settings, 1) AS i) >= 0;
+-- name: SwapSettings :many
+-- Sets each setting for the rest of the transaction, and returns the values that they had. An array is filled from the left.
+SELECT (ARRAY[current_setting(s.name), set_config(s.name, s.setting, true)])[1]::text AS former
+FROM (SELECT unnest(@names::text[]) AS name, unnest(@settings::text[]) AS setting) s;
 
 -- name: ReadSettings :one
 SELECT array_agg(current_setting((@names::text[])[i]) ORDER BY i)::text[] FROM generate_subscripts(@names::text[], 1) AS i;

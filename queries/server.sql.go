@@ -261,13 +261,9 @@ func (q *Queries) SetLocal(ctx context.Context, arg SetLocalParams) error {
 	return err
 }
 
-const swapSettings = `-- name: SwapSettings :one
-WITH former AS MATERIALIZED (
-    SELECT array_agg(current_setting(($1::text[])[i]) ORDER BY i) AS settings FROM generate_subscripts($1::text[], 1) AS i
-)
-SELECT former.settings::text[] FROM former
-WHERE (SELECT count(set_config(($1::text[])[i], ($2::text[])[i], true))
-       FROM generate_subscripts(former.settings, 1) AS i) >= 0
+const swapSettings = `-- name: SwapSettings :many
+SELECT (ARRAY[current_setting(s.name), set_config(s.name, s.setting, true)])[1]::text AS former
+FROM (SELECT unnest($1::text[]) AS name, unnest($2::text[]) AS setting) s
 `
 
 type SwapSettingsParams struct {
@@ -275,10 +271,23 @@ type SwapSettingsParams struct {
 	Settings []string
 }
 
-// Sets each setting for the rest of the transaction, and returns the values that they had.
+// Sets each setting for the rest of the transaction, and returns the values that they had. An array is filled from the left.
 func (q *Queries) SwapSettings(ctx context.Context, arg SwapSettingsParams) ([]string, error) {
-	row := q.db.QueryRow(ctx, swapSettings, arg.Names, arg.Settings)
-	var former_settings []string
-	err := row.Scan(&former_settings)
-	return former_settings, err
+	rows, err := q.db.Query(ctx, swapSettings, arg.Names, arg.Settings)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var former string
+		if err := rows.Scan(&former); err != nil {
+			return nil, err
+		}
+		items = append(items, former)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }

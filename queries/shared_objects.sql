@@ -20,6 +20,18 @@ SELECT shardhelm.ship_extensions();
 SELECT c.oid::oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p') AND starts_with(n.nspname, 'shardhelm_template_') ORDER BY c.oid;
 
+-- name: HasNeeds :one
+-- False if ListNeeds and ListShardFunctions, which take ten times as long to plan, would find nothing for a table.
+SELECT (EXISTS (SELECT FROM shardhelm.workers WHERE routing) OR EXISTS (
+    SELECT FROM pg_catalog.pg_depend d
+    WHERE d.classid = ANY ('{pg_class,pg_attrdef,pg_constraint}'::regclass[]::oid[]) AND d.objid = ANY (@oid::oid
+        || ARRAY(SELECT indexrelid FROM pg_catalog.pg_index WHERE indrelid = @oid::oid)
+        || ARRAY(SELECT oid FROM pg_catalog.pg_attrdef WHERE adrelid = @oid::oid)
+        || ARRAY(SELECT oid FROM pg_catalog.pg_constraint WHERE conrelid = @oid::oid AND contype <> 'f'))
+      AND d.deptype = 'n' AND d.refclassid <> 'pg_namespace'::regclass
+      AND NOT (d.refclassid = 'pg_class'::regclass AND (d.refobjid = @oid::oid OR d.objid = @oid::oid OR d.classid = 'pg_attrdef'::regclass))
+))::boolean;
+
 -- name: ListNeeds :many
 -- What must exist on a worker before the given object can. An array stands for its
 -- element, and a member for its extension. PostgreSQL does not know what a function's

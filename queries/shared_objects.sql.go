@@ -322,6 +322,26 @@ func (q *Queries) ForgetSharedObject(ctx context.Context, arg ForgetSharedObject
 	return err
 }
 
+const hasNeeds = `-- name: HasNeeds :one
+SELECT (EXISTS (SELECT FROM shardhelm.workers WHERE routing) OR EXISTS (
+    SELECT FROM pg_catalog.pg_depend d
+    WHERE d.classid = ANY ('{pg_class,pg_attrdef,pg_constraint}'::regclass[]::oid[]) AND d.objid = ANY ($1::oid
+        || ARRAY(SELECT indexrelid FROM pg_catalog.pg_index WHERE indrelid = $1::oid)
+        || ARRAY(SELECT oid FROM pg_catalog.pg_attrdef WHERE adrelid = $1::oid)
+        || ARRAY(SELECT oid FROM pg_catalog.pg_constraint WHERE conrelid = $1::oid AND contype <> 'f'))
+      AND d.deptype = 'n' AND d.refclassid <> 'pg_namespace'::regclass
+      AND NOT (d.refclassid = 'pg_class'::regclass AND (d.refobjid = $1::oid OR d.objid = $1::oid OR d.classid = 'pg_attrdef'::regclass))
+))::boolean
+`
+
+// False if ListNeeds and ListShardFunctions, which take ten times as long to plan, would find nothing for a table.
+func (q *Queries) HasNeeds(ctx context.Context, oid uint32) (bool, error) {
+	row := q.db.QueryRow(ctx, hasNeeds, oid)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const listNeeds = `-- name: ListNeeds :many
 WITH self AS (
     SELECT ($1::text)::regclass::oid AS classid, $2::oid AS objid, $1::text = 'pg_class' AS is_table

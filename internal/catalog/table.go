@@ -65,12 +65,16 @@ func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
 		return Table{}, fmt.Errorf("the table with OID %d: %w", oid, verdict.ErrNotFound)
 	}
 	t := Table{DescribeTableRow: row, OID: oid, Name: sqltext.Name{Schema: row.Schema, Name: row.Name}}
-	t.Columns, err = list(ctx, err, q.ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) })
-	t.Constraints, err = list(ctx, err, q.ListConstraints, oid, func(r queries.ListConstraintsRow) Constraint { return Constraint(r) })
-	t.Indexes, err = list(ctx, err, q.ListIndexes, oid, func(r queries.ListIndexesRow) Index { return Index(r) })
-	t.Triggers, err = list(ctx, err, q.ListTriggers, oid, func(r queries.ListTriggersRow) Trigger { return Trigger(r) })
-	t.Grants, err = list(ctx, err, q.ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) })
-	t.Sequences, err = list(ctx, err, q.ListOwnedSequences, oid, func(r queries.ListOwnedSequencesRow) Sequence { return Sequence(r) })
+	t.Columns, err = list(ctx, err, true, q.ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) })
+	var has queries.FindPartsRow
+	if err == nil {
+		has, err = q.FindParts(ctx, oid)
+	}
+	t.Constraints, err = list(ctx, err, has.Constraints, q.ListConstraints, oid, func(r queries.ListConstraintsRow) Constraint { return Constraint(r) })
+	t.Indexes, err = list(ctx, err, has.Indexes, q.ListIndexes, oid, func(r queries.ListIndexesRow) Index { return Index(r) })
+	t.Triggers, err = list(ctx, err, has.Triggers, q.ListTriggers, oid, func(r queries.ListTriggersRow) Trigger { return Trigger(r) })
+	t.Grants, err = list(ctx, err, true, q.ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) })
+	t.Sequences, err = list(ctx, err, has.Sequences, q.ListOwnedSequences, oid, func(r queries.ListOwnedSequencesRow) Sequence { return Sequence(r) })
 	return t, err
 }
 
@@ -95,9 +99,9 @@ func ReadFamily(ctx context.Context, q *queries.Queries, oid uint32) ([]Table, e
 	return family, err
 }
 
-// list runs one query of a series, unless an earlier one has failed.
-func list[Row, T any](ctx context.Context, earlier error, query func(context.Context, uint32) ([]Row, error), oid uint32, convert func(Row) T) ([]T, error) {
-	if earlier != nil {
+// list runs one query of a series, unless an earlier one has failed or it has nothing to find.
+func list[Row, T any](ctx context.Context, earlier error, some bool, query func(context.Context, uint32) ([]Row, error), oid uint32, convert func(Row) T) ([]T, error) {
+	if earlier != nil || !some {
 		return nil, earlier
 	}
 	rows, err := query(ctx, oid)
@@ -106,27 +110,6 @@ func list[Row, T any](ctx context.Context, earlier error, query func(context.Con
 		items = append(items, convert(row))
 	}
 	return items, err
-}
-
-// pinned holds the settings that decide how the catalog prints names and constants, and one that spares each read its planning.
-var pinned = queries.SwapSettingsParams{
-	Names:    []string{"search_path", "DateStyle", "IntervalStyle", "TimeZone", "extra_float_digits", "quote_all_identifiers", "standard_conforming_strings", "plan_cache_mode"},
-	Settings: []string{"pg_catalog", "ISO, MDY", "postgres", "UTC", "3", "off", "on", "force_generic_plan"},
-}
-
-// Pinned runs read, inside a transaction, with the settings that make the
-// catalog print the same on every node, and then restores the session's own.
-func Pinned[T any](ctx context.Context, q *queries.Queries, read func() (T, error)) (T, error) {
-	former, err := q.SwapSettings(ctx, pinned)
-	if err != nil {
-		var none T
-		return none, err
-	}
-	value, err := read()
-	if err == nil {
-		_, err = q.SwapSettings(ctx, queries.SwapSettingsParams{Names: pinned.Names, Settings: former})
-	}
-	return value, err
 }
 
 // Column returns the column of the given name.

@@ -9,6 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -41,6 +42,29 @@ func needs(nodes cluster.Nodes, steps ...step) []preflight.Need {
 		}
 	}
 	return all
+}
+
+// capacity is the room that each node has for all of the cluster's jobs.
+type capacity struct {
+	Connections cluster.Counts `json:"connections"`
+	Prepared    cluster.Counts `json:"prepared"`
+}
+
+func capacityOf(report preflight.Report) *capacity {
+	return &capacity{Connections: report.Connections, Prepared: report.Prepared}
+}
+
+// checkCapacity refuses a step for which some node has no room. The first can go by a plan of a moment ago.
+func (j *job) checkCapacity(ctx context.Context, st step) (*capacity, error) {
+	if planned := j.planned; planned != nil {
+		j.planned = nil
+		return planned, nil
+	}
+	report := preflight.Measure(ctx, j.run.Cluster, needs(j.nodes, st))
+	if report.Unreachable != nil {
+		return nil, report.Unreachable
+	}
+	return capacityOf(report), verdict.Refuse(report.Problems...)
 }
 
 // sizes holds the bytes of each table's placements, by table and shard index.

@@ -69,8 +69,9 @@ type spec struct {
 	Locks    lockwait.Policy `json:"locks"`
 	Lanes    int             `json:"lanes"`
 	Accept   []string        `json:"accept"`
-	// Steps are as planned at PlannedAt, when all jobs together had committed StepsBefore steps.
+	// Steps and Capacity are as found at PlannedAt, when all jobs together had committed StepsBefore steps.
 	Steps       []step    `json:"steps"`
+	Capacity    *capacity `json:"capacity,omitempty"`
 	PlannedAt   time.Time `json:"planned_at"`
 	StepsBefore int64     `json:"steps_before"`
 }
@@ -121,6 +122,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	if sp.StepsBefore, err = s.cluster.Queries.CountCommittedSteps(ctx); err != nil {
 		return 0, err
 	}
+	began := time.Now()
 	d, err := draw(ctx, s.cluster, parsed)
 	if err != nil {
 		return 0, err
@@ -130,6 +132,9 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	}
 	if !d.blocked {
 		sp.Steps, sp.PlannedAt = d.steps, time.Now()
+		if time.Since(began) < planLife {
+			sp.Capacity = capacityOf(d.room)
+		}
 	}
 	exclusive, shared := d.claims()
 	if sp.Record {

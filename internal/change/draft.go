@@ -31,7 +31,7 @@ type draft struct {
 	script  script.Script
 	effects []effect
 	steps   []step
-	checks  []preflight.Check
+	room    preflight.Report
 	// blocked says that another job kept some statement from being rehearsed.
 	blocked bool
 	// nodes and tables are as they were before the script.
@@ -47,6 +47,8 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 	if err != nil {
 		return nil, err
 	}
+	// A reading that turns out not to be needed ends by itself. Cancelling it would cost its pool a connection.
+	readings := preflight.Read(context.WithoutCancel(ctx), c, nodes)
 	d := &draft{Verdict: verdict.New(), script: parsed, nodes: nodes}
 	err = d.rehearse(ctx, c, nil)
 	if routed := d.splitWrites(); err == nil && len(routed) > 0 {
@@ -56,8 +58,8 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 	if err != nil {
 		return nil, c.Coordinator().Wrap(err)
 	}
-	report := preflight.Measure(ctx, c, needs(nodes, d.steps...))
-	d.checks, d.Problems = report.Checks, append(d.Problems, report.Problems...)
+	d.room = readings.Compare(needs(nodes, d.steps...))
+	d.Problems = append(d.Problems, d.room.Problems...)
 	return d, nil
 }
 

@@ -12,13 +12,16 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/preflight"
 	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// longestStep bounds the SQL that a job's progress shows of one step.
-const longestStep = 400
+const (
+	// longestStep bounds the SQL that a job's progress shows of one step.
+	longestStep = 400
+	// planLife is for how long a job goes by the plan that was drawn as it was submitted.
+	planLife = time.Second
+)
 
 // job is one run of a script.
 type job struct {
@@ -28,6 +31,8 @@ type job struct {
 	// nodes leaves out the workers that are being added.
 	nodes cluster.Nodes
 	saved checkpoint
+	// planned is what the plan has just measured, until a step has used it.
+	planned *capacity
 }
 
 // checkpoint is what a job must know when it goes on after a crash or a failure.
@@ -92,7 +97,8 @@ func (j *job) check(ctx context.Context) error {
 // plan keeps the plan of a moment ago, if no job has committed anything since.
 func (j *job) plan(ctx context.Context) ([]step, error) {
 	committed, err := j.run.Cluster.Queries.CountCommittedSteps(ctx)
-	if err != nil || committed == j.spec.StepsBefore && time.Since(j.spec.PlannedAt).Abs() < time.Second && j.run.Epoch == 1 {
+	if err != nil || committed == j.spec.StepsBefore && time.Since(j.spec.PlannedAt).Abs() < planLife && j.run.Epoch == 1 {
+		j.planned = j.spec.Capacity
 		return j.spec.Steps, err
 	}
 	d, err := draw(ctx, j.run.Cluster, j.script)
@@ -146,11 +152,8 @@ type room struct {
 // runStep checks the nodes' capacity and reserves connections, before any lock is taken.
 func (j *job) runStep(ctx context.Context, index int) error {
 	st, c := j.saved.Steps[index], j.run.Cluster
-	report := preflight.Measure(ctx, c, needs(j.nodes, st))
-	if report.Unreachable != nil {
-		return report.Unreachable
-	}
-	if err := verdict.Refuse(report.Problems...); err != nil {
+	report, err := j.checkCapacity(ctx, st)
+	if err != nil {
 		return err
 	}
 	// Work on catalogs and empty shards is bound by round trips, which one pipelined lane saves best.

@@ -76,7 +76,7 @@ type Statement struct {
 
 // describe turns a draft into what the operator reads.
 func (d *draft) describe(ctx context.Context, c *cluster.Cluster) Plan {
-	plan := Plan{Verdict: d.Verdict, Steps: []Step{}, Checks: d.checks}
+	plan := Plan{Verdict: d.Verdict, Steps: []Step{}, Checks: d.room.Checks}
 	var heavy []int32
 	for _, st := range d.steps {
 		heavy = append(heavy, st.Heavy...)

@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"strings"
 	"sync"
@@ -11,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -23,6 +26,8 @@ const (
 	heartbeat = 2 * time.Second
 	// cancelGrace is how long a node has to answer a cancel or a goodbye.
 	cancelGrace = 2 * time.Second
+	// readBuffer spares a copy most of the system calls that the driver's own 8 kB would cost it.
+	readBuffer = 128 << 10
 )
 
 // Session says what a dedicated connection is for.
@@ -77,6 +82,9 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		handler = &canceler{conn: conn}
 		return handler
+	}
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		return pgproto3.NewFrontend(bufio.NewReaderSize(r, readBuffer), w)
 	}
 	dialSockets(&config.Config, 0)
 	raw, err := pgx.ConnectConfig(ctx, config)
@@ -174,6 +182,17 @@ func (c *Conn) Release(ctx context.Context) {
 		}
 	}
 	_ = c.Close(ctx)
+}
+
+// ReleaseAll releases some connections at once. Nil ones are left out.
+func ReleaseAll(ctx context.Context, conns ...*Conn) {
+	var releasing sync.WaitGroup
+	for _, conn := range conns {
+		if conn != nil {
+			releasing.Go(func() { conn.Release(ctx) })
+		}
+	}
+	releasing.Wait()
 }
 
 // SetLockTimeout returns the statement that bounds each lock wait of the current transaction.

@@ -15,8 +15,8 @@ const (
 	// spareFor is how long a connection is kept for the next job. Signing in and
 	// filling a new session's caches takes longer than a small change does.
 	spareFor = time.Minute
-	// How many connections of each sort are kept.
-	workerSpares      = 1
+	// How many connections of each sort are kept: a job's lanes, unless it asks for more.
+	workerSpares      = 4
 	coordinatorSpares = 2
 	reviveTimeout     = time.Second
 	spareName         = "shardhelm spare"
@@ -66,6 +66,13 @@ func (c *Cluster) Connect(ctx context.Context, node Node, session Session) (*Con
 		conn.sort, conn.home = kind, &c.spares
 	}
 	return conn, err
+}
+
+// Spares returns how many idle connections to a worker the next job would take over.
+func (c *Cluster) Spares(worker Node) int {
+	c.spares.mu.Lock()
+	defer c.spares.mu.Unlock()
+	return len(c.spares.idle[sort{url: worker.url}])
 }
 
 // take removes the given connection from the spares, or any if that is nil.

@@ -26,15 +26,18 @@ func (d *distribution) finish(ctx context.Context) error {
 	if err := d.opener().Remove(ctx, policy); err != nil {
 		return err
 	}
-	if err := d.load(ctx); err != nil {
+	tables, err := cluster.LoadTables(ctx, d.run.Cluster.Queries)
+	if err != nil {
 		return err
 	}
 	for _, m := range d.members.Sharded() {
-		if err := d.hideOld(ctx, m.Table); err != nil {
+		// As the cutover has left it.
+		switched, _ := tables.Find(m.Name)
+		if err := d.hideOld(ctx, switched); err != nil {
 			return err
 		}
 	}
-	if err := d.shards.CompleteForeignKeys(ctx, d.all, policy); err != nil {
+	if err := d.shards.CompleteForeignKeys(ctx, tables, policy); err != nil {
 		return err
 	}
 	d.shards.MarkDone()

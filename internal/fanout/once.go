@@ -34,22 +34,25 @@ func (p Pieces) RunOnce(ctx context.Context, run *jobs.Run, pieces []Piece) erro
 
 // SortPieces tells the pieces that have committed from those that have not.
 func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, missing []Piece, err error) {
-	recorded := map[cluster.NodeID][]string{}
+	var nodes []cluster.NodeID
 	for _, piece := range pieces {
-		names, asked := recorded[piece.Node]
-		if !asked {
-			// On the job's own connection, so that no session that it has lost can commit a piece after this look.
-			err := run.On(ctx, run.Nodes.Get(piece.Node), func(conn *cluster.Conn) (err error) {
-				names, err = conn.Q.ListPieces(ctx, run.ID)
-				return err
-			})
-			if err != nil {
-				return nil, nil, err
-			}
-			slices.Sort(names)
-			recorded[piece.Node] = names
+		if !slices.Contains(nodes, piece.Node) {
+			nodes = append(nodes, piece.Node)
 		}
-		if _, found := slices.BinarySearch(names, piece.Name); found {
+	}
+	recorded := make([][]string, len(nodes))
+	// On the job's own connections, so that no session that it has lost can commit a piece after this look.
+	err = run.OnEach(ctx, nodes, func(conn *cluster.Conn) error {
+		names, err := conn.Q.ListPieces(ctx, run.ID)
+		slices.Sort(names)
+		recorded[slices.Index(nodes, conn.Node.ID)] = names
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, piece := range pieces {
+		if _, found := slices.BinarySearch(recorded[slices.Index(nodes, piece.Node)], piece.Name); found {
 			committed = append(committed, piece)
 		} else {
 			missing = append(missing, piece)
@@ -60,12 +63,7 @@ func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, 
 
 // ForgetPieces removes a job's records of pieces from some nodes.
 func ForgetPieces(ctx context.Context, run *jobs.Run, nodes []cluster.NodeID) error {
-	for _, id := range nodes {
-		if err := run.On(ctx, run.Nodes.Get(id), func(conn *cluster.Conn) error { return conn.Q.DeletePieces(ctx, run.ID) }); err != nil {
-			return err
-		}
-	}
-	return nil
+	return run.OnEach(ctx, nodes, func(conn *cluster.Conn) error { return conn.Q.DeletePieces(ctx, run.ID) })
 }
 
 // Placed returns a unit whose statements all concern one placement.

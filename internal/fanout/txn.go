@@ -27,7 +27,6 @@ type Txn struct {
 	// sent says that a commit was begun, whose outcome only recovery may know.
 	sent bool
 
-	mu sync.Mutex
 	// lanes work on shards, and routers on a routing worker's routers.
 	lanes, routers map[cluster.NodeID][]*lane
 }
@@ -41,26 +40,30 @@ type lane struct {
 	rest func()
 }
 
+func newLane(conn *cluster.Conn) *lane { return &lane{Conn: conn, rest: func() {}} }
+
 func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.Counts) error {
 	coordinator := t.run.Cluster.Coordinator()
-	var group errgroup.Group
-	group.Go(func() (err error) {
-		t.Coordinator, err = t.run.Connect(ctx, coordinator, session)
-		return err
-	})
+	wanted := []jobs.Wanted{{Node: coordinator, Session: session}}
 	if len(lanes) > 0 {
-		group.Go(func() (err error) {
-			t.control, err = t.run.Connect(ctx, coordinator, cluster.Session{})
-			return err
-		})
+		wanted = append(wanted, jobs.Wanted{Node: coordinator})
 	}
 	for node, n := range lanes {
-		for i := 0; i < n && node != cluster.CoordinatorID; i++ {
-			group.Go(func() error { return t.addLane(ctx, t.lanes, node) })
+		if node != cluster.CoordinatorID {
+			wanted = append(wanted, slices.Repeat([]jobs.Wanted{{Node: t.run.Nodes.Get(node)}}, n)...)
 		}
 	}
-	if err := group.Wait(); err != nil {
+	conns, err := t.run.ConnectAll(ctx, wanted...)
+	if err != nil {
 		return err
+	}
+	t.Coordinator = conns[0]
+	for _, conn := range conns[1:] {
+		if id := conn.Node.ID; id == cluster.CoordinatorID {
+			t.control = conn
+		} else {
+			t.lanes[id] = append(t.lanes[id], newLane(conn))
+		}
 	}
 	t.Attempt.Add(t.Coordinator)
 	return t.Coordinator.Run(ctx, "BEGIN", cluster.SetLockTimeout(t.Attempt.Budget()), cluster.TakeTurn(twophase.StepLock(t.run)))
@@ -86,9 +89,7 @@ func (t *Txn) addLane(ctx context.Context, lanes map[cluster.NodeID][]*lane, nod
 	if err != nil {
 		return err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	lanes[node] = append(lanes[node], &lane{Conn: conn, rest: func() {}})
+	lanes[node] = append(lanes[node], newLane(conn))
 	return nil
 }
 

@@ -110,69 +110,6 @@ func (r *Run) NextAttempt() string { return fmt.Sprintf("%d.%d", r.Epoch, r.atte
 // Prefix starts the name of each of the job's sessions and prepared transactions.
 func (r *Run) Prefix() string { return fmt.Sprintf("%s%d:", r.Cluster.JobPrefix(), r.ID) }
 
-// Connect opens a connection that no earlier or later owner can work beside.
-//
-// It ends the sessions of earlier owners on the node, and checks the epoch only
-// after connecting. So a stale owner's session either exists when its successor
-// ends them all, or fails this check.
-func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Session) (*cluster.Conn, error) {
-	if err := r.Fence(ctx, node); err != nil {
-		return nil, err
-	}
-	session.Name = fmt.Sprintf("%s%d", r.Prefix(), r.generation())
-	conn, err := r.Cluster.Connect(ctx, node, session)
-	if err != nil {
-		return nil, err
-	}
-	r.Cluster.Supervise(ctx, conn)
-	epoch, err := r.Cluster.Queries.GetJobEpoch(ctx, r.ID)
-	if err == nil && epoch != r.Epoch {
-		r.disown(ErrDisowned)
-		err = ErrDisowned
-	}
-	if err != nil {
-		conn.Release(ctx)
-		return nil, r.Cluster.Coordinator().Wrap(err)
-	}
-	return conn, nil
-}
-
-// On runs work on a connection of its own, unless the node has been abandoned.
-func (r *Run) On(ctx context.Context, node cluster.Node, work func(*cluster.Conn) error) error {
-	if r.Abandoned(node.ID) {
-		return nil
-	}
-	conn, err := r.Connect(ctx, node, cluster.Session{})
-	if err != nil {
-		return err
-	}
-	defer conn.Release(ctx)
-	return node.Wrap(work(conn))
-}
-
-// generation grows with each owner, and each time that an owner starts a phase over.
-func (r *Run) generation() int64 {
-	const perEpoch = 1_000_000_000
-	return r.Epoch*perEpoch + r.openings
-}
-
-// Fence ends the job's earlier sessions on a node: those of earlier owners, and
-// those that this one has lost, which may still have statements on their way.
-func (r *Run) Fence(ctx context.Context, node cluster.Node) error {
-	if _, done := r.fenced.Load(node.ID); done || r.Epoch == 1 && r.openings == 1 {
-		return nil
-	}
-	pool, err := r.Cluster.Control(ctx, node)
-	if err != nil {
-		return err
-	}
-	if err := queries.New(pool).EndFormerSessions(ctx, queries.EndFormerSessionsParams{Prefix: r.Prefix(), Generation: r.generation()}); err != nil {
-		return node.Wrap(err)
-	}
-	r.fenced.Store(node.ID, true)
-	return nil
-}
-
 // ReleaseClaim gives up a shared claim before the job ends.
 func (r *Run) ReleaseClaim(ctx context.Context, claim string) error {
 	err := r.checked(r.Cluster.Queries.ReleaseSharedClaim(ctx, queries.ReleaseSharedClaimParams{ID: r.ID, Epoch: r.Epoch, Claim: claim}))

@@ -18,7 +18,7 @@ const (
 	sampleInterval = time.Second
 	locksInterval  = 500 * time.Millisecond
 	healthTimeout  = 3 * time.Second
-	// Sizes cost a look at every file, so they are taken less often, and when a job starts or ends.
+	// Sizes cost a look at every file, so they are taken less often, and when a job ends.
 	sizesInterval = 10 * time.Second
 	sizesTimeout  = time.Minute
 )
@@ -115,7 +115,7 @@ func (m *Monitor) sampleSizes(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, sizesTimeout)
 	defer cancel()
 	now := m.countJobs(ctx, node)
-	if last := m.sizesOn(node.ID); last.jobs == now && time.Since(last.at) < sizesInterval {
+	if last := m.sizesOn(node.ID); ended(last.jobs) == ended(now) && time.Since(last.at) < sizesInterval {
 		return
 	}
 	sample, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) (sizes, error) { return measure(ctx, q) })
@@ -127,6 +127,9 @@ func (m *Monitor) sampleSizes(ctx context.Context, node cluster.Node) {
 	defer m.mu.Unlock()
 	m.sizes[node.ID] = sample
 }
+
+// ended returns a number that changes when a job ends.
+func ended(jobs queries.CountJobsRow) int64 { return jobs.Newest - jobs.Unfinished }
 
 // countJobs asks on the coordinator's visit only; the workers' visits share the answer.
 func (m *Monitor) countJobs(ctx context.Context, node cluster.Node) queries.CountJobsRow {

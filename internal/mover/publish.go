@@ -87,7 +87,7 @@ func (m *Mover) Remove(ctx context.Context, policy lockwait.Policy) error {
 		return err
 	}
 	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
-		return s.eachTarget(ctx, func(q *queries.Queries) error { return q.DeleteStream(ctx, s.name) })
+		return m.run.OnEach(ctx, s.targets, func(conn *cluster.Conn) error { return conn.Q.DeleteStream(ctx, s.name) })
 	})
 }
 
@@ -119,16 +119,6 @@ func (s *stream) dropSlot(ctx context.Context, conn *cluster.Conn) error {
 			return err
 		}
 		if err := conn.Q.DropSlot(ctx, name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// eachTarget runs short queries on each node that the stream writes to.
-func (s *stream) eachTarget(ctx context.Context, ask func(*queries.Queries) error) error {
-	for _, id := range s.targets {
-		if err := s.run.On(ctx, s.run.Nodes.Get(id), func(conn *cluster.Conn) error { return ask(conn.Q) }); err != nil {
 			return err
 		}
 	}

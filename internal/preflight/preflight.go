@@ -5,15 +5,10 @@ package preflight
 import (
 	"context"
 	"fmt"
-	"sync"
-	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/verdict"
-	"github.com/shardhelm/shardhelm/queries"
 )
-
-const measureTimeout = 5 * time.Second
 
 // Need is the least that a job must have on one node.
 type Need struct {
@@ -49,41 +44,21 @@ type Report struct {
 	Unreachable error
 }
 
-// Headroom is a node's limits, and what others than this cluster's jobs use of them.
-type Headroom queries.MeasureHeadroomRow
-
-// MeasureNode reads a node's headroom.
-func MeasureNode(ctx context.Context, c *cluster.Cluster, node cluster.Node) (Headroom, error) {
-	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
-	defer cancel()
-	row, err := cluster.Ask(ctx, c, node, func(q *queries.Queries) (queries.MeasureHeadroomRow, error) {
-		return q.MeasureHeadroom(ctx, c.JobPrefix())
-	})
-	return Headroom(row), err
-}
-
-// FreeConnections is what jobs may use, after a tenth is left to the application.
-func (h Headroom) FreeConnections() int {
-	reserve := max(2, h.MaxConnections/10)
-	return int(max(0, min(h.MaxConnections-h.ReservedConnections-h.OtherConnections-reserve, h.FreeUnderLimits)))
-}
-
-// FreePrepared is the prepared transactions that jobs may use.
-func (h Headroom) FreePrepared() int { return int(max(0, h.MaxPrepared-h.OtherPrepared)) }
-
-// LockTable is the size of the lock table.
-func (h Headroom) LockTable() int { return int(h.MaxLocks) * h.lockHolders() }
-
-func (h Headroom) lockHolders() int { return int(h.MaxBackends + h.MaxPrepared) }
-
 // Measure compares needs with what the nodes have now.
 func Measure(ctx context.Context, c *cluster.Cluster, needs []Need) Report {
-	headrooms, errs := make([]Headroom, len(needs)), make([]error, len(needs))
-	var measuring sync.WaitGroup
+	nodes := make(cluster.Nodes, len(needs))
 	for i, need := range needs {
-		measuring.Go(func() { headrooms[i], errs[i] = MeasureNode(ctx, c, need.Node) })
+		nodes[i] = need.Node
 	}
-	measuring.Wait()
+	return Read(ctx, c, nodes).Compare(needs)
+}
+
+// Compare waits for the nodes that are needed, and for no other.
+func (readings Readings) Compare(needs []Need) Report {
+	headrooms, errs := make([]Headroom, len(needs)), make([]error, len(needs))
+	for i, need := range needs {
+		headrooms[i], errs[i] = readings[need.Node.ID]()
+	}
 
 	r := Report{Connections: cluster.Counts{}, Prepared: cluster.Counts{}, Headroom: map[cluster.NodeID]Headroom{}}
 	for i, need := range needs {

@@ -2,10 +2,12 @@ package readiness
 
 import (
 	"context"
+	"sync"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 const (
@@ -15,8 +17,15 @@ const (
 	locksPerShard = 2
 )
 
-// measureCapacity compares what the job needs with what the nodes have.
-func (s *survey) measureCapacity(ctx context.Context) error {
+// measurement is what the nodes have answered, once it is done.
+type measurement struct {
+	done        sync.WaitGroup
+	room        preflight.Report
+	replication []verdict.Problem
+}
+
+// startMeasuring asks the nodes while the coordinator's catalog is being read.
+func (s *survey) startMeasuring(ctx context.Context) error {
 	if len(s.members) == 0 {
 		return nil
 	}
@@ -25,10 +34,21 @@ func (s *survey) measureCapacity(ctx context.Context) error {
 	for _, worker := range s.nodes.Workers() {
 		needs = append(needs, s.workerNeed(worker, shards[worker.ID]))
 	}
-	s.report.Room = preflight.Measure(ctx, s.cluster, needs)
+	m := &s.measured
+	m.done.Go(func() {
+		m.room = preflight.Measure(ctx, s.cluster, needs)
+		m.replication = m.room.ProbeReplication(ctx, needs[0])
+	})
+	return nil
+}
+
+// checkCapacity compares what the job needs with what the nodes have.
+func (s *survey) checkCapacity(ctx context.Context) error {
+	s.measured.done.Wait()
+	s.report.Room = s.measured.room
 	s.report.Capacity = append(s.report.Capacity, s.report.Room.Checks...)
 	s.refuse(s.report.Room.Problems...)
-	s.refuse(s.report.Room.ProbeReplication(ctx, needs[0])...)
+	s.refuse(s.measured.replication...)
 	return ctx.Err()
 }
 

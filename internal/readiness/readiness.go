@@ -99,6 +99,7 @@ var checks = []step{
 	(*survey).checkRivals,
 	(*survey).chooseGroup,
 	(*survey).findRows,
+	(*survey).startMeasuring,
 	(*survey).checkShape,
 	(*survey).checkSurroundings,
 	(*survey).checkRowSecurity,
@@ -119,7 +120,7 @@ var checks = []step{
 	(*survey).warnOfJob,
 	(*survey).warnOfTriggers,
 	(*survey).warnOfFunctions,
-	(*survey).measureCapacity,
+	(*survey).checkCapacity,
 	(*survey).checkWorkers,
 	(*survey).checkRoutingWorkers,
 }

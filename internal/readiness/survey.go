@@ -31,6 +31,7 @@ type survey struct {
 	// members holds those of the request's tables that could be read.
 	members     []*member
 	foreignKeys []*foreignKey
+	measured    measurement
 	report      Report
 }
 
@@ -74,6 +75,7 @@ func conduct(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (
 		return Report{}, err
 	}
 	defer s.conn.Release(ctx)
+	defer s.measured.done.Wait()
 	for _, run := range slices.Concat([]step{(*survey).readCluster}, steps) {
 		if err = run(s, ctx); err != nil {
 			break

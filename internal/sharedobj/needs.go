@@ -24,9 +24,28 @@ func newWalk(q *queries.Queries) *walk { return &walk{q: q, seen: map[address]bo
 // Needed returns the objects that shards of the given tables need, each after
 // all that it needs itself. One that cannot be copied is a refusal.
 func Needed(ctx context.Context, q *queries.Queries, tables ...uint32) ([]Object, error) {
+	tables, err := withNeeds(ctx, q, tables)
+	if err != nil {
+		return nil, err
+	}
 	w, v := newWalk(q), verdict.New()
-	err := cmp.Or(v.Absorb(w.tables(ctx, tables)), v.Absorb(refuseReaders(ctx, q, tables)))
+	err = cmp.Or(v.Absorb(w.tables(ctx, tables)), v.Absorb(refuseReaders(ctx, q, tables)))
 	return w.order, cmp.Or(err, verdict.Refuse(v.Problems...))
+}
+
+// withNeeds leaves out the tables that are made of nothing but what PostgreSQL has built in.
+func withNeeds(ctx context.Context, q *queries.Queries, tables []uint32) ([]uint32, error) {
+	var needy []uint32
+	for _, oid := range tables {
+		needs, err := q.HasNeeds(ctx, oid)
+		if err != nil {
+			return nil, err
+		}
+		if needs {
+			needy = append(needy, oid)
+		}
+	}
+	return needy, nil
 }
 
 // refuseReaders refuses a function that shards would call, and whose body names a table that they do not have.

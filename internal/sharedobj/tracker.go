@@ -85,6 +85,9 @@ func (t *Tracker) Follow(ctx context.Context, templates []uint32, cascade bool) 
 			return Changes{}, err
 		}
 	}
+	if templates, err = withNeeds(ctx, t.q, templates); err != nil {
+		return Changes{}, err
+	}
 	if err := cmp.Or(w.tables(ctx, templates), refuseReaders(ctx, t.q, templates)); err != nil {
 		return Changes{}, err
 	}

@@ -1,0 +1,28 @@
+package catalog
+
+import (
+	"context"
+
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// pinned holds the settings that decide how the catalog prints names and constants, and one that spares each read its planning.
+var pinned = queries.SwapSettingsParams{
+	Names:    []string{"search_path", "DateStyle", "IntervalStyle", "TimeZone", "extra_float_digits", "quote_all_identifiers", "standard_conforming_strings", "plan_cache_mode"},
+	Settings: []string{"pg_catalog", "ISO, MDY", "postgres", "UTC", "3", "off", "on", "force_generic_plan"},
+}
+
+// Pinned runs read, inside a transaction, with the settings that make the
+// catalog print the same on every node, and then restores the session's own.
+func Pinned[T any](ctx context.Context, q *queries.Queries, read func() (T, error)) (T, error) {
+	former, err := q.SwapSettings(ctx, pinned)
+	if err != nil {
+		var none T
+		return none, err
+	}
+	value, err := read()
+	if err == nil {
+		_, err = q.SwapSettings(ctx, queries.SwapSettingsParams{Names: pinned.Names, Settings: former})
+	}
+	return value, err
+}

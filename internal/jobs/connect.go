@@ -1,0 +1,117 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Wanted is a connection to be opened.
+type Wanted struct {
+	Node    cluster.Node
+	Session cluster.Session
+}
+
+// Connect is ConnectAll for one connection.
+func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Session) (*cluster.Conn, error) {
+	conns, err := r.ConnectAll(ctx, Wanted{Node: node, Session: session})
+	if err != nil {
+		return nil, err
+	}
+	return conns[0], nil
+}
+
+// ConnectAll opens connections that no earlier or later owner can work beside: all of them at once, or none.
+//
+// It ends the sessions of earlier owners on the nodes, and checks the epoch only
+// after connecting. So a stale owner's session either exists when its successor
+// ends them all, or fails this check.
+func (r *Run) ConnectAll(ctx context.Context, wanted ...Wanted) ([]*cluster.Conn, error) {
+	conns := make([]*cluster.Conn, len(wanted))
+	var connecting errgroup.Group
+	for i, w := range wanted {
+		connecting.Go(func() (err error) {
+			conns[i], err = r.dial(ctx, w)
+			return err
+		})
+	}
+	err := connecting.Wait()
+	if err == nil {
+		err = r.checkEpoch(ctx)
+	}
+	if err != nil {
+		cluster.ReleaseAll(ctx, conns...)
+		return nil, err
+	}
+	return conns, nil
+}
+
+func (r *Run) dial(ctx context.Context, w Wanted) (*cluster.Conn, error) {
+	if err := r.Fence(ctx, w.Node); err != nil {
+		return nil, err
+	}
+	w.Session.Name = fmt.Sprintf("%s%d", r.Prefix(), r.generation())
+	conn, err := r.Cluster.Connect(ctx, w.Node, w.Session)
+	if err == nil {
+		r.Cluster.Supervise(ctx, conn)
+	}
+	return conn, err
+}
+
+func (r *Run) checkEpoch(ctx context.Context) error {
+	epoch, err := r.Cluster.Queries.GetJobEpoch(ctx, r.ID)
+	if err == nil && epoch != r.Epoch {
+		r.disown(ErrDisowned)
+		err = ErrDisowned
+	}
+	return r.Cluster.Coordinator().Wrap(err)
+}
+
+// On runs work on a connection of its own, unless the node has been abandoned.
+func (r *Run) On(ctx context.Context, node cluster.Node, work func(*cluster.Conn) error) error {
+	if r.Abandoned(node.ID) {
+		return nil
+	}
+	conn, err := r.Connect(ctx, node, cluster.Session{})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	return node.Wrap(work(conn))
+}
+
+// OnEach is On for some nodes at once. One that fails does not stop the others.
+func (r *Run) OnEach(ctx context.Context, nodes []cluster.NodeID, work func(*cluster.Conn) error) error {
+	var working errgroup.Group
+	for _, id := range nodes {
+		working.Go(func() error { return r.On(ctx, r.Nodes.Get(id), work) })
+	}
+	return working.Wait()
+}
+
+// generation grows with each owner, and each time that an owner starts a phase over.
+func (r *Run) generation() int64 {
+	const perEpoch = 1_000_000_000
+	return r.Epoch*perEpoch + r.openings
+}
+
+// Fence ends the job's earlier sessions on a node: those of earlier owners, and
+// those that this one has lost, which may still have statements on their way.
+func (r *Run) Fence(ctx context.Context, node cluster.Node) error {
+	if _, done := r.fenced.Load(node.ID); done || r.Epoch == 1 && r.openings == 1 {
+		return nil
+	}
+	pool, err := r.Cluster.Control(ctx, node)
+	if err != nil {
+		return err
+	}
+	if err := queries.New(pool).EndFormerSessions(ctx, queries.EndFormerSessionsParams{Prefix: r.Prefix(), Generation: r.generation()}); err != nil {
+		return node.Wrap(err)
+	}
+	r.fenced.Store(node.ID, true)
+	return nil
+}

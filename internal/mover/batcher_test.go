@@ -1,0 +1,71 @@
+package mover
+
+import (
+	"bytes"
+	"io"
+	"math/rand/v2"
+	"testing"
+	"testing/iotest"
+)
+
+func TestBatcherSendsEveryRowOnceWithinItsBudget(t *testing.T) {
+	for seed := range byte(20) {
+		source := rand.NewChaCha8([32]byte{seed})
+		random := rand.New(source) //nolint:gosec // seeded on purpose
+		parts, longestRow := 1+random.IntN(40), 1+random.IntN(3*blockBytes)
+		want, got := make([][]byte, parts), make([][]byte, parts)
+		const rows = 300
+		var counted int64
+		b := batcher{filling: make([]batch, parts), full: 1 + random.IntN(8*blockBytes), budget: 1 + random.IntN(40*blockBytes)}
+		b.send = func(part int, sent batch) error {
+			data, err := io.ReadAll(iotest.HalfReader(&sent.data))
+			if got[part], counted = append(got[part], data...), counted+sent.rows; len(got[part]) != len(want[part]) {
+				t.Errorf("seed %d: a batch of part %d does not end with its last row", seed, part)
+			}
+			return err
+		}
+		for range rows {
+			// Skewed, as keys are.
+			part, row := random.IntN(1+random.IntN(parts)), make([]byte, 1+random.IntN(longestRow))
+			_, _ = source.Read(row)
+			want[part] = append(want[part], row...)
+			if err := b.add(part, row); err != nil {
+				t.Fatal(err)
+			}
+			held := 0
+			for i := range want {
+				held += len(want[i]) - len(got[i])
+			}
+			if held > b.budget || len(want[part])-len(got[part]) >= b.full {
+				t.Fatalf("seed %d: %d bytes are held, with a budget of %d and batches of %d", seed, held, b.budget, b.full)
+			}
+		}
+		if err := b.finish(); err != nil || counted != rows {
+			t.Fatalf("seed %d: %d of %d rows were sent: %v", seed, counted, rows, err)
+		}
+		for part := range want {
+			if !bytes.Equal(got[part], want[part]) {
+				t.Fatalf("seed %d: part %d got other bytes than were added", seed, part)
+			}
+		}
+	}
+}
+
+func TestBatchesStartSmallAndGrow(t *testing.T) {
+	const parts, budget = 8, 4 << 20
+	var sizes []int
+	b := batcher{filling: make([]batch, parts), full: largestChunk, budget: budget, send: func(_ int, sent batch) error {
+		sizes = append(sizes, sent.data.size)
+		_, err := io.Copy(io.Discard, &sent.data)
+		return err
+	}}
+	row := make([]byte, 1000)
+	for i := range 4 * budget / len(row) {
+		if err := b.add(i%parts, row); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if first, last := sizes[0], sizes[len(sizes)-1]; first > firstChunk+len(row) || last < 3*budget/parts/2 {
+		t.Errorf("the first batch had %d bytes, and the last %d", first, last)
+	}
+}
