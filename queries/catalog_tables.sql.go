@@ -68,7 +68,7 @@ SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS ki
        coalesce(pg_get_partkeydef(c.oid), '')::text AS partition_key,
        coalesce(pg_get_expr(c.relpartbound, c.oid), '')::text AS partition_bound,
        coalesce((SELECT i.inhparent FROM pg_catalog.pg_inherits i WHERE i.inhrelid = c.oid AND c.relispartition), 0)::oid AS parent_oid,
-       coalesce(obj_description(c.oid, 'pg_class'), '')::text AS comment
+       coalesce((SELECT description FROM pg_catalog.pg_description WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0), '')::text AS comment
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = $1::oid
 `
@@ -96,6 +96,7 @@ type DescribeTableRow struct {
 	Comment         string
 }
 
+// Comments are looked up directly, here and below: obj_description would be planned anew on every run.
 func (q *Queries) DescribeTable(ctx context.Context, oid uint32) (DescribeTableRow, error) {
 	row := q.db.QueryRow(ctx, describeTable, oid)
 	var i DescribeTableRow
@@ -317,7 +318,7 @@ SELECT a.attnum::integer AS number, a.attname::text AS name,
        a.attcompression::text AS compression,
        coalesce(a.attstattarget, -1)::integer AS statistics,
        coalesce(a.attoptions, '{}')::text[] AS options,
-       coalesce(col_description(a.attrelid, a.attnum), '')::text AS comment,
+       coalesce((SELECT description FROM pg_catalog.pg_description WHERE objoid = a.attrelid AND classoid = 'pg_class'::regclass AND objsubid = a.attnum), '')::text AS comment,
        -- A binary form is portable unless it holds an OID, or there is none.
        (SELECT e.typsend::oid <> 0 AND (e.oid < 10000 AND e.typname NOT LIKE 'reg%' OR e.typtype = 'e' AND e.oid = t.oid)
         FROM pg_catalog.pg_type e
@@ -410,7 +411,7 @@ SELECT k.oid::oid AS oid, k.conname::text AS name, k.contype::text AS kind,
        ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a
              WHERE a.attrelid = k.conrelid AND a.attnum = ANY (coalesce(k.confdelsetcols, k.conkey)))::text[] AS cleared_columns,
        coalesce((SELECT ic.reloptions FROM pg_catalog.pg_class ic WHERE ic.oid = k.conindid AND k.contype IN ('p', 'u')), '{}')::text[] AS index_options,
-       coalesce(obj_description(k.oid, 'pg_constraint'), '')::text AS comment
+       coalesce((SELECT description FROM pg_catalog.pg_description WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0), '')::text AS comment
 FROM pg_catalog.pg_constraint k
 LEFT JOIN pg_catalog.pg_class rc ON rc.oid = k.confrelid
 LEFT JOIN pg_catalog.pg_namespace rn ON rn.oid = rc.relnamespace
@@ -624,7 +625,7 @@ SELECT i.indexrelid::oid AS oid, ic.relname::text AS name, i.indisunique::boolea
              FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS equalities,
        ARRAY(SELECT coalesce(a.attstattarget, -1) FROM pg_catalog.pg_attribute a WHERE a.attrelid = i.indexrelid ORDER BY a.attnum)::integer[] AS statistics,
        coalesce((SELECT s.spcname FROM pg_catalog.pg_tablespace s WHERE s.oid = ic.reltablespace AND has_tablespace_privilege(s.oid, 'CREATE')), '')::text AS tablespace,
-       coalesce(obj_description(i.indexrelid, 'pg_class'), '')::text AS comment
+       coalesce((SELECT description FROM pg_catalog.pg_description WHERE objoid = i.indexrelid AND classoid = 'pg_class'::regclass AND objsubid = 0), '')::text AS comment
 FROM pg_catalog.pg_index i JOIN pg_catalog.pg_class ic ON ic.oid = i.indexrelid
 WHERE i.indrelid = $1::oid
 ORDER BY i.indexrelid
@@ -684,7 +685,8 @@ const listOwnedSequences = `-- name: ListOwnedSequences :many
 SELECT c.oid::oid AS oid, n.nspname::text AS schema, c.relname::text AS name, a.attname::text AS column_name,
        (d.deptype = 'i')::boolean AS is_identity, (c.relacl IS NOT NULL)::boolean AS has_grants,
        s.seqstart::bigint AS start, s.seqincrement::bigint AS increment, s.seqmin::bigint AS min, s.seqmax::bigint AS max,
-       s.seqcache::bigint AS cache, s.seqcycle::boolean AS cycles, coalesce(obj_description(c.oid, 'pg_class'), '')::text AS comment
+       s.seqcache::bigint AS cache, s.seqcycle::boolean AS cycles,
+       coalesce((SELECT description FROM pg_catalog.pg_description WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0), '')::text AS comment
 FROM pg_catalog.pg_depend d
 JOIN pg_catalog.pg_sequence s ON s.seqrelid = d.objid
 JOIN pg_catalog.pg_class c ON c.oid = s.seqrelid
@@ -861,7 +863,7 @@ SELECT g.tgname::text AS name, pg_get_triggerdef(g.oid)::text AS definition, (g.
        (g.tgconstraint <> 0)::boolean AS is_constraint,
        (g.tgoldtable IS NOT NULL OR g.tgnewtable IS NOT NULL)::boolean AS has_transition_table,
        (p.prosrc ILIKE '%tg\_table\_schema%' OR p.prosrc ILIKE '%tg\_relid%')::boolean AS reads_own_location,
-       coalesce(obj_description(g.oid, 'pg_trigger'), '')::text AS comment
+       coalesce((SELECT description FROM pg_catalog.pg_description WHERE objoid = g.oid AND classoid = 'pg_trigger'::regclass AND objsubid = 0), '')::text AS comment
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
 WHERE g.tgrelid = $1::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pronamespace <> 'shardhelm'::regnamespace
 ORDER BY g.tgname

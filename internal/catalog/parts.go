@@ -14,6 +14,12 @@ type Column queries.ListColumnsRow
 // IsGenerated reports whether the column is computed from others.
 func (c Column) IsGenerated() bool { return c.Generated != "" }
 
+// BuiltIn reports whether the column's type is one of PostgreSQL's own, and so no domain.
+func (c Column) BuiltIn() bool {
+	const firstCreatedOID = 10_000
+	return c.TypeOID < firstCreatedOID
+}
+
 // IsVirtual reports whether the column is computed each time it is read.
 func (c Column) IsVirtual() bool { return c.Generated == "v" }
 

@@ -3,16 +3,12 @@
 package catalog
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -37,79 +33,6 @@ type Table struct {
 	Triggers  []Trigger
 	Grants    []Grant
 	Sequences []Sequence
-}
-
-// Find returns a relation's OID and kind. It takes no lock.
-func Find(ctx context.Context, q *queries.Queries, name sqltext.Name) (oid uint32, kind string, err error) {
-	row, err := q.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
-	if cluster.NoRows(err) {
-		return 0, "", fmt.Errorf("table %s: %w", name, verdict.ErrNotFound)
-	}
-	return row.OID, row.Kind, err
-}
-
-// ReadNamed is Read for a table's name.
-func ReadNamed(ctx context.Context, q *queries.Queries, name sqltext.Name) (Table, error) {
-	oid, _, err := Find(ctx, q, name)
-	if err != nil {
-		return Table{}, err
-	}
-	return Read(ctx, q, oid)
-}
-
-// Read reads a table's definition. It waits while the table is locked
-// exclusively. A session with an application's settings must call it within Pinned.
-func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
-	row, err := q.DescribeTable(ctx, oid)
-	if cluster.NoRows(err) {
-		return Table{}, fmt.Errorf("the table with OID %d: %w", oid, verdict.ErrNotFound)
-	}
-	t := Table{DescribeTableRow: row, OID: oid, Name: sqltext.Name{Schema: row.Schema, Name: row.Name}}
-	t.Columns, err = list(ctx, err, true, q.ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) })
-	var has queries.FindPartsRow
-	if err == nil {
-		has, err = q.FindParts(ctx, oid)
-	}
-	t.Constraints, err = list(ctx, err, has.Constraints, q.ListConstraints, oid, func(r queries.ListConstraintsRow) Constraint { return Constraint(r) })
-	t.Indexes, err = list(ctx, err, has.Indexes, q.ListIndexes, oid, func(r queries.ListIndexesRow) Index { return Index(r) })
-	t.Triggers, err = list(ctx, err, has.Triggers, q.ListTriggers, oid, func(r queries.ListTriggersRow) Trigger { return Trigger(r) })
-	t.Grants, err = list(ctx, err, true, q.ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) })
-	t.Sequences, err = list(ctx, err, has.Sequences, q.ListOwnedSequences, oid, func(r queries.ListOwnedSequencesRow) Sequence { return Sequence(r) })
-	return t, err
-}
-
-// ReadFamily reads a table and all its partitions, each parent before its partitions.
-func ReadFamily(ctx context.Context, q *queries.Queries, oid uint32) ([]Table, error) {
-	t, err := Read(ctx, q, oid)
-	if err != nil {
-		return nil, err
-	}
-	family := []Table{t}
-	if t.Kind != Partitioned {
-		return family, nil
-	}
-	partitions, err := q.ListPartitions(ctx, oid)
-	for _, partition := range partitions {
-		more, err := ReadFamily(ctx, q, partition)
-		if err != nil {
-			return nil, err
-		}
-		family = append(family, more...)
-	}
-	return family, err
-}
-
-// list runs one query of a series, unless an earlier one has failed or it has nothing to find.
-func list[Row, T any](ctx context.Context, earlier error, some bool, query func(context.Context, uint32) ([]Row, error), oid uint32, convert func(Row) T) ([]T, error) {
-	if earlier != nil || !some {
-		return nil, earlier
-	}
-	rows, err := query(ctx, oid)
-	var items []T
-	for _, row := range rows {
-		items = append(items, convert(row))
-	}
-	return items, err
 }
 
 // Column returns the column of the given name.

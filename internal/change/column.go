@@ -91,7 +91,7 @@ func (a *alteration) fillFor(ctx context.Context, action script.Action, column c
 
 // defaultOf returns the default that a new column is given, or else the one that it has from its domain.
 func (a *alteration) defaultOf(ctx context.Context, action script.Action, column catalog.Column) (script.Fragment, error) {
-	if !action.Expression.Empty() || column.IsGenerated() {
+	if !action.Expression.Empty() || column.IsGenerated() || column.BuiltIn() {
 		return action.Expression, nil
 	}
 	inherited, err := a.q.GetDomainDefault(ctx, queries.GetDomainDefaultParams{OID: a.templates[a.table.ID].OID, Name: column.Name})

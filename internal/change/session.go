@@ -102,12 +102,19 @@ func workerIDs(nodes cluster.Nodes) []cluster.NodeID {
 
 // reload reads the metadata again. A table that is still being distributed is a local table.
 func (s *session) reload(ctx context.Context) error {
-	tables, err := cluster.LoadTables(ctx, s.q)
-	if err != nil {
-		return err
-	}
+	var tables cluster.Tables
+	var files []queries.ListTemplateFilesRow
+	err := s.q.Together(ctx,
+		func(ctx context.Context, q *queries.Queries) (err error) {
+			tables, err = cluster.LoadTables(ctx, q)
+			return err
+		},
+		func(ctx context.Context, q *queries.Queries) (err error) {
+			files, err = q.ListTemplateFiles(ctx)
+			return err
+		},
+	)
 	s.tables, s.resolved = tables.Where(cluster.Table.Active), map[sqltext.Name]relation{}
-	files, err := s.q.ListTemplateFiles(ctx)
 	s.templates = map[int32]queries.ListTemplateFilesRow{}
 	for _, file := range files {
 		s.templates[file.ID] = file

@@ -177,7 +177,14 @@ func (c *Conn) Release(ctx context.Context) {
 	defer cancel()
 	if raw := c.PgConn(); !raw.IsClosed() && !raw.IsBusy() {
 		// Closing would roll back too, but without waiting for the locks to go.
-		if (raw.TxStatus() == 'I' || c.Run(ctx, "ROLLBACK") == nil) && reusable && c.home.keep(ctx, c) {
+		var statements []string
+		if raw.TxStatus() != 'I' {
+			statements = append(statements, "ROLLBACK")
+		}
+		if reusable {
+			statements = append(statements, forgetSession...)
+		}
+		if c.Run(ctx, statements...) == nil && reusable && c.home.keep(c) {
 			return
 		}
 	}

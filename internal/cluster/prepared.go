@@ -9,18 +9,18 @@ import (
 
 // prepared runs our fixed queries as prepared statements, on a connection that
 // prepares nothing else. Planning a catalog query takes far longer than running it.
-type prepared struct{ conn *pgx.Conn }
+type prepared struct{ *pgx.Conn }
 
 func cached(args []any) []any { return append([]any{pgx.QueryExecModeCacheStatement}, args...) }
 
 func (p prepared) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return p.conn.Exec(ctx, sql, cached(args)...)
+	return p.Conn.Exec(ctx, sql, cached(args)...)
 }
 
 func (p prepared) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return p.conn.Query(ctx, sql, cached(args)...)
+	return p.Conn.Query(ctx, sql, cached(args)...)
 }
 
 func (p prepared) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return p.conn.QueryRow(ctx, sql, cached(args)...)
+	return p.Conn.QueryRow(ctx, sql, cached(args)...)
 }

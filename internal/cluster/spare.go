@@ -23,8 +23,10 @@ const (
 )
 
 // forgetSession is DISCARD ALL, but for prepared statements and their plans.
-const forgetSession = `CLOSE ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; UNLISTEN *;
-	SELECT pg_catalog.pg_advisory_unlock_all(); DISCARD TEMP; DISCARD SEQUENCES`
+var forgetSession = []string{
+	"CLOSE ALL", "SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL", "UNLISTEN *", "SELECT pg_catalog.pg_advisory_unlock_all()",
+	"DISCARD TEMP", "DISCARD SEQUENCES", "SET application_name = '" + spareName + "'", optionalSettings,
+}
 
 // sort is what two connections must share for one to stand in for the other.
 type sort struct {
@@ -89,14 +91,11 @@ func (s *spares) take(kind sort, only *Conn) *Conn {
 	return taken.conn
 }
 
-// keep makes a spare of an idle connection, unless there are enough.
-func (s *spares) keep(ctx context.Context, conn *Conn) bool {
+// keep makes a spare of a connection that has forgotten its session, unless there are enough.
+func (s *spares) keep(conn *Conn) bool {
 	most := workerSpares
 	if conn.Node.ID == CoordinatorID {
 		most = coordinatorSpares
-	}
-	if conn.Run(ctx, forgetSession, "SET application_name = '"+spareName+"'", optionalSettings) != nil {
-		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -46,6 +47,15 @@ func DropShard(t cluster.Table, index int) []string {
 		return statements
 	}
 	return append(statements, DropSchemaIfEmpty(shard.Schema))
+}
+
+// LoadDefinitions makes a session cache the definitions of some shards. It opens one at a time, as a look at its size would.
+func LoadDefinitions(shards []sqltext.Name) string {
+	names := make([]string, len(shards))
+	for i, shard := range shards {
+		names[i] = sqltext.Literal(shard.String())
+	}
+	return "SELECT count(pg_relation_is_updatable(to_regclass(name), false)) FROM unnest(ARRAY[" + strings.Join(names, ", ") + "]) AS name"
 }
 
 // Guard makes a shard refuse snapshots that do not see the named marker.

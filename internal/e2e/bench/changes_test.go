@@ -65,6 +65,7 @@ const (
 func (b *bare) addColumn() time.Duration {
 	defer b.router.Exec(fmt.Sprintf(dropColumn, "t"))
 	defer b.pipelined(dropColumn, 1)
+	settle(b.c)
 	return timed(func() {
 		b.router.Exec(fmt.Sprintf(addColumn, "t"))
 		b.pipelined(addColumn, 1)
@@ -78,6 +79,7 @@ func (b *bare) addColumnShardByShard() time.Duration {
 			b.lanes[worker][0].Exec(sql)
 		}
 	}
+	settle(b.c)
 	return timed(func() {
 		lanes("BEGIN")
 		for _, shard := range b.shards {
@@ -90,14 +92,24 @@ func (b *bare) addColumnShardByShard() time.Duration {
 func (b *bare) createIndex(lanes int) trial {
 	return func() time.Duration {
 		defer b.pipelined("DROP INDEX %s_y_idx", 1)
+		settle(b.c)
 		return timed(func() { b.pipelined("CREATE INDEX t_y_idx ON %s (y)", lanes) })
 	}
+}
+
+// settle keeps a trial from paying for the dead catalog rows and the dropped files of the one before it.
+func settle(c *rig.Cluster) {
+	for _, node := range c.Nodes() {
+		node.Exec("VACUUM pg_class, pg_attribute, pg_depend, pg_index")
+	}
+	checkpoint(c)
 }
 
 // change times one statement, and then takes it back with another. The sample that follows a job must not fall into a floor.
 func change(c *rig.Cluster, sql, undo string) trial {
 	return func() time.Duration {
 		defer func() { c.AwaitSizes(c.Change(undo)) }()
+		settle(c)
 		_, took := submit(c, "/changes", "sql", sql)
 		return took
 	}
@@ -120,9 +132,8 @@ func distributed(t *testing.T, options rig.Options, rows, shards int) (*rig.Clus
 		worker.Until("SELECT NOT EXISTS (SELECT FROM shardhelm.markers)")
 	}
 	for _, node := range c.Nodes() {
-		node.Exec("VACUUM ANALYZE pg_class, pg_attribute, pg_depend, pg_namespace")
+		node.Exec("ANALYZE pg_class, pg_attribute, pg_depend, pg_namespace")
 	}
-	checkpoint(c)
 	return c, newBare(t, c, "t")
 }
 
