@@ -64,8 +64,10 @@ UPDATE shardhelm.jobs SET shared_claims = array_remove(shared_claims, @claim::te
 -- name: WithdrawCutoverRequest :execrows
 UPDATE shardhelm.jobs SET cutover_requested = false WHERE id = $1 AND epoch = $2;
 
--- name: EndJob :execrows
-UPDATE shardhelm.jobs SET state = $3, progress = $4, ended_at = now() WHERE id = $1 AND epoch = $2;
+-- name: EndJob :one
+UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5, ended_at = now() WHERE id = $1 AND epoch = $2
+RETURNING id, kind, title, created_by, state, phase, ending, error, progress,
+          cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at;
 
 -- name: RequestCancel :exec
 UPDATE shardhelm.jobs SET cancel_requested = true WHERE id = $1 AND ended_at IS NULL;

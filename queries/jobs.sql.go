@@ -30,28 +30,67 @@ func (q *Queries) AnnounceJobs(ctx context.Context) error {
 	return err
 }
 
-const endJob = `-- name: EndJob :execrows
-UPDATE shardhelm.jobs SET state = $3, progress = $4, ended_at = now() WHERE id = $1 AND epoch = $2
+const endJob = `-- name: EndJob :one
+UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5, ended_at = now() WHERE id = $1 AND epoch = $2
+RETURNING id, kind, title, created_by, state, phase, ending, error, progress,
+          cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
 `
 
 type EndJobParams struct {
 	ID       int64
 	Epoch    int64
 	State    string
+	Phase    string
 	Progress []byte
 }
 
-func (q *Queries) EndJob(ctx context.Context, arg EndJobParams) (int64, error) {
-	result, err := q.db.Exec(ctx, endJob,
+type EndJobRow struct {
+	ID               int64
+	Kind             string
+	Title            string
+	CreatedBy        string
+	State            string
+	Phase            string
+	Ending           string
+	Error            string
+	Progress         []byte
+	CancelRequested  bool
+	PauseRequested   bool
+	CutoverRequested bool
+	Requests         []byte
+	CreatedAt        time.Time
+	StartedAt        *time.Time
+	EndedAt          *time.Time
+}
+
+func (q *Queries) EndJob(ctx context.Context, arg EndJobParams) (EndJobRow, error) {
+	row := q.db.QueryRow(ctx, endJob,
 		arg.ID,
 		arg.Epoch,
 		arg.State,
+		arg.Phase,
 		arg.Progress,
 	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+	var i EndJobRow
+	err := row.Scan(
+		&i.ID,
+		&i.Kind,
+		&i.Title,
+		&i.CreatedBy,
+		&i.State,
+		&i.Phase,
+		&i.Ending,
+		&i.Error,
+		&i.Progress,
+		&i.CancelRequested,
+		&i.PauseRequested,
+		&i.CutoverRequested,
+		&i.Requests,
+		&i.CreatedAt,
+		&i.StartedAt,
+		&i.EndedAt,
+	)
+	return i, err
 }
 
 const findRivalJobs = `-- name: FindRivalJobs :many

@@ -14,7 +14,8 @@ SELECT pg_advisory_unlock(hashtextextended('shardhelm ' || @name::text, 0));
 
 -- name: AnyWaits :one
 -- Whether one of the sessions waits for a lock. It is far cheaper than ListWaits, and leaves the lock table alone.
-SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity a WHERE a.pid = ANY (@pids::integer[]) AND a.wait_event_type = 'Lock');
+SELECT EXISTS (SELECT FROM pg_stat_get_backend_idset() AS backend
+               WHERE pg_stat_get_backend_pid(backend) = ANY (@pids::integer[]) AND pg_stat_get_backend_wait_event_type(backend) = 'Lock');
 
 -- name: ListWaits :many
 -- Who holds up the given sessions, or the link sessions with the given names.

@@ -10,7 +10,8 @@ import (
 )
 
 const anyWaits = `-- name: AnyWaits :one
-SELECT EXISTS (SELECT FROM pg_catalog.pg_stat_activity a WHERE a.pid = ANY ($1::integer[]) AND a.wait_event_type = 'Lock')
+SELECT EXISTS (SELECT FROM pg_stat_get_backend_idset() AS backend
+               WHERE pg_stat_get_backend_pid(backend) = ANY ($1::integer[]) AND pg_stat_get_backend_wait_event_type(backend) = 'Lock')
 `
 
 // Whether one of the sessions waits for a lock. It is far cheaper than ListWaits, and leaves the lock table alone.

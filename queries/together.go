@@ -19,6 +19,11 @@ func Into[Arg, Result any](result *Result, query func(*Queries, context.Context,
 	}
 }
 
+// Do returns the call of a query of one argument that has no result.
+func Do[Arg any](query func(*Queries, context.Context, Arg) error, arg Arg) Call {
+	return func(ctx context.Context, q *Queries) error { return query(q, ctx, arg) }
+}
+
 // batcher is what connections, pools and transactions have beyond DBTX.
 type batcher interface {
 	SendBatch(context.Context, *pgx.Batch) pgx.BatchResults

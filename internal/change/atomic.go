@@ -7,8 +7,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/layout"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -56,27 +54,6 @@ func (j *job) transact(ctx context.Context, name string, from int, r room, body 
 		}
 		return body(ctx, txn, s)
 	})
-}
-
-// warm has the workers' lanes load the definitions of some tables' shards, which is a
-// quarter of what a change to a catalog costs them. With few shards it is not worth a round trip.
-func (s *session) warm(ctx context.Context, txn *fanout.Txn, tables cluster.Tables) error {
-	const leastShards = 100
-	statements := map[cluster.NodeID][]string{}
-	for _, t := range tables.Where(func(t cluster.Table) bool { return t.Shards >= leastShards }) {
-		if err := s.loadGroup(ctx, t); err != nil {
-			return err
-		}
-		shards := map[cluster.NodeID][]sqltext.Name{}
-		for index, node := range s.placements(t) {
-			shards[node] = append(shards[node], layout.Shard(t, index))
-		}
-		for node, names := range shards {
-			statements[node] = append(statements[node], layout.LoadDefinitions(names))
-		}
-	}
-	txn.Warm(ctx, statements)
-	return nil
 }
 
 func (j *job) onCoordinator(ctx context.Context, s *session, st step) ([]effect, error) {

@@ -60,9 +60,9 @@ func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	}
 	return jobs.Work{
 		Phases: []jobs.Phase{
-			{Name: "check", Run: j.check},
+			{Name: "check", Run: j.check, Brief: true},
 			{Name: "apply", Run: func(ctx context.Context) error { return suspectDrift(j.apply(ctx)) }},
-			{Name: "finish", Run: j.removeStrays, Final: true},
+			{Name: "finish", Run: j.removeStrays, Final: true, Brief: true},
 		},
 		Committed: j.committed,
 		Undo:      j.removeStrays,

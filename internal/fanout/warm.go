@@ -12,9 +12,9 @@ import (
 // is left to do while the application waits. A statement must change nothing and keep no lock; it may fail.
 //
 // Lanes take turns, since nodes may share a machine. One that is needed before its turn goes without.
-func (t *Txn) Warm(ctx context.Context, statements map[cluster.NodeID][]string) {
+func (t *Txn) Warm(ctx context.Context, workers []cluster.NodeID, statement func(cluster.NodeID) string) {
 	turn := make(chan struct{}, 1)
-	for node, warming := range statements {
+	for _, node := range workers {
 		// With several lanes, nobody knows yet which will get a shard.
 		if len(t.lanes[node]) != 1 {
 			continue
@@ -24,7 +24,7 @@ func (t *Txn) Warm(ctx context.Context, statements map[cluster.NodeID][]string) 
 		busy.Go(func() {
 			select {
 			case turn <- struct{}{}:
-				_ = l.Run(ctx, append([]string{cluster.SetLockTimeout(time.Millisecond)}, warming...)...)
+				_ = l.Run(ctx, cluster.SetLockTimeout(time.Millisecond), statement(node))
 				<-turn
 			case <-needed:
 			}

@@ -65,8 +65,7 @@ func (r *Run) dial(ctx context.Context, w Wanted) (*cluster.Conn, error) {
 func (r *Run) checkEpoch(ctx context.Context) error {
 	epoch, err := r.Cluster.Queries.GetJobEpoch(ctx, r.ID)
 	if err == nil && epoch != r.Epoch {
-		r.disown(ErrDisowned)
-		err = ErrDisowned
+		return r.lose()
 	}
 	return r.Cluster.Coordinator().Wrap(err)
 }

@@ -159,6 +159,8 @@ func (r *Run) runPhase(ctx context.Context, phase Phase) error {
 	r.mu.Unlock()
 	if entered {
 		r.Note("Phase: %s", phase.Name)
+	}
+	if entered && !phase.Brief {
 		if err := r.saveStatus(r.owned); err != nil {
 			return err
 		}
@@ -196,11 +198,18 @@ func (r *Run) end(state State, message string) {
 		p.Timeline = append(p.Timeline, Event{At: time.Now(), Message: "Ended: " + string(state)})
 	})
 	r.persist(func(ctx context.Context) error {
-		_, _, progress := r.status()
+		_, phase, progress := r.status()
 		encoded, err := json.Marshal(progress)
 		if err != nil {
 			return err
 		}
-		return r.checked(r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, State: string(state), Progress: encoded}))
+		row, err := r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, State: string(state), Phase: phase, Progress: encoded})
+		switch {
+		case cluster.NoRows(err):
+			return r.lose()
+		case err == nil:
+			r.ended.Store((*queries.GetJobRow)(&row))
+		}
+		return r.Cluster.Coordinator().Wrap(err)
 	})
 }

@@ -92,6 +92,8 @@ type Phase struct {
 	Run  func(context.Context) error
 	// Final phases lie after the point of no return: they cannot be canceled, and are tried until they succeed.
 	Final bool
+	// Brief phases begin before that is saved, so a crash may lead back to the one before.
+	Brief bool
 }
 
 // PermanentError ends a job even where its cause would otherwise be waited out.

@@ -61,7 +61,7 @@ func (r *Runner) complete(ctx context.Context, row queries.GetJobRow) (Job, erro
 		return job, err
 	}
 	if run := r.local(job.ID); run != nil {
-		_, _, job.Progress = run.status()
+		_, job.Phase, job.Progress = run.status()
 		job.Placements = job.Progress.Tally
 	}
 	if job.State != Queued {
@@ -78,10 +78,14 @@ func (r *Runner) complete(ctx context.Context, row queries.GetJobRow) (Job, erro
 func (r *Runner) Await(ctx context.Context, id int64, timeout time.Duration) (Job, error) {
 	deadline := time.NewTimer(timeout)
 	defer deadline.Stop()
+	var run *Run
 	for {
 		next := r.Changes.Next()
+		if run != nil && run.ended.Load() != nil {
+			return jobFromRow(*run.ended.Load())
+		}
 		// While a job of ours is busy, its changes are many, and none can end the wait.
-		if run := r.local(id); run == nil || !run.busy() {
+		if run = r.local(id); run == nil || !run.busy() {
 			job, err := r.Get(ctx, id)
 			if err != nil || job.State.Ended() || job.State == Waiting {
 				return job, err

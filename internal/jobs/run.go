@@ -35,6 +35,8 @@ type Run struct {
 	attempts       atomic.Int64
 	openings       int64    // how often this owner has opened the job's work
 	fenced         sync.Map // nodes on which the sessions of earlier openings have been ended
+	// ended is the job's row as this owner has left it.
+	ended atomic.Pointer[queries.GetJobRow]
 
 	requested Signal
 	saveMu    sync.Mutex // keeps an older status from being saved after a newer one
@@ -91,10 +93,15 @@ func (r *Run) checked(rows int64, err error) error {
 		return r.Cluster.Coordinator().Wrap(err)
 	}
 	if rows == 0 {
-		r.disown(ErrDisowned)
-		return ErrDisowned
+		return r.lose()
 	}
 	return nil
+}
+
+// lose stops all work on a job that has turned out to have another owner.
+func (r *Run) lose() error {
+	r.disown(ErrDisowned)
+	return ErrDisowned
 }
 
 // Owned returns a context that the operator's cancel does not end, for work

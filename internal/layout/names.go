@@ -4,6 +4,7 @@ package layout
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -27,14 +28,14 @@ func Template(t cluster.Table) sqltext.Name {
 }
 
 // ShardPrefix starts the name of every schema that holds a group's shards.
-func ShardPrefix(groupID int32) string { return fmt.Sprintf("shardhelm_shard_%d_", groupID) }
+func ShardPrefix(groupID int32) string { return "shardhelm_shard_" + strconv.Itoa(int(groupID)) + "_" }
 
 // Shard names one shard of a table. A reference table's copies have the table's own name.
 func Shard(t cluster.Table, index int) sqltext.Name {
 	if t.Reference() {
 		return t.Name
 	}
-	return sqltext.Name{Schema: fmt.Sprintf("%s%d_%d", ShardPrefix(t.GroupID), index, t.SchemaID), Name: t.Name.Name}
+	return sqltext.Name{Schema: ShardPrefix(t.GroupID) + strconv.Itoa(index) + "_" + strconv.Itoa(int(t.SchemaID)), Name: t.Name.Name}
 }
 
 // ParseShardSchema is the inverse of Shard's choice of schema.

@@ -55,7 +55,7 @@ func LoadDefinitions(shards []sqltext.Name) string {
 	for i, shard := range shards {
 		names[i] = sqltext.Literal(shard.String())
 	}
-	return "SELECT count(pg_relation_is_updatable(to_regclass(name), false)) FROM unnest(ARRAY[" + strings.Join(names, ", ") + "]) AS name"
+	return "SELECT count(pg_relation_is_updatable(to_regclass(name), false)) FROM unnest(ARRAY[" + strings.Join(names, ", ") + "]::text[]) AS name"
 }
 
 // Guard makes a shard refuse snapshots that do not see the named marker.

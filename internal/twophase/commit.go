@@ -119,21 +119,20 @@ func prepare(ctx context.Context, lanes []lane) error {
 func (t Transaction) record(ctx context.Context, attempt string, lanes []lane) error {
 	ctx, cancel := context.WithTimeout(ctx, decideTimeout)
 	defer cancel()
-	// The row lock makes a new owner wait for the decision, or us for the new owner.
-	epoch, err := t.Control.Q.HoldJobEpoch(ctx, t.Run.ID)
-	if err != nil {
-		return t.Control.Node.Wrap(err)
-	}
-	if epoch != t.Run.Epoch {
-		return jobs.ErrDisowned
-	}
 	record := queries.InsertCommitRecordParams{Attempt: attempt, JobID: t.Run.ID}
 	for _, l := range lanes {
 		record.NodeIds = append(record.NodeIds, int32(l.conn.Node.ID))
 	}
 	slices.Sort(record.NodeIds)
 	record.NodeIds = slices.Compact(record.NodeIds)
-	return t.Control.Node.Wrap(t.Control.Q.InsertCommitRecord(ctx, record))
+	var epoch int64
+	// The row lock makes a new owner wait for the decision, or us for the new owner.
+	err := t.Control.Q.Together(ctx,
+		queries.Into(&epoch, (*queries.Queries).HoldJobEpoch, t.Run.ID), queries.Do((*queries.Queries).InsertCommitRecord, record))
+	if err == nil && epoch != t.Run.Epoch {
+		return jobs.ErrDisowned
+	}
+	return t.Control.Node.Wrap(err)
 }
 
 func (t Transaction) decide(ctx context.Context) error {

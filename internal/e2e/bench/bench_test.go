@@ -65,7 +65,6 @@ func medians(rounds int, trials ...trial) []time.Duration {
 			times[i] = append(times[i], run())
 		}
 	}
-	fmt.Println(times) // TEMP
 	middle := make([]time.Duration, len(trials))
 	for i := range times {
 		middle[i] = median(times[i])

@@ -140,9 +140,9 @@ func distributed(t *testing.T, options rig.Options, rows, shards int) (*rig.Clus
 func TestEmptyShards(t *testing.T) {
 	shards := sized(1000, 6)
 	c, floor := distributed(t, rig.Options{}, 0, shards)
-	times := medians(9, ourAddColumn(c), floor.addColumn)
+	times := medians(21, ourAddColumn(c), floor.addColumn)
 	report(t, fmt.Sprintf("`ADD COLUMN`, %d empty shards", shards), times[0], times[1], 1.25)
-	times = medians(7, ourCreateIndex(c), floor.createIndex(1))
+	times = medians(11, ourCreateIndex(c), floor.createIndex(1))
 	report(t, fmt.Sprintf("`CREATE INDEX`, %d empty shards", shards), times[0], times[1], 1.3)
 }
 
