@@ -11,7 +11,7 @@ import (
 func TestBatcherSendsEveryRowOnceWithinItsBudget(t *testing.T) {
 	for seed := range byte(20) {
 		source := rand.NewChaCha8([32]byte{seed})
-		random := rand.New(source) //nolint:gosec // seeded on purpose
+		random := rand.New(source)
 		parts, longestRow := 1+random.IntN(40), 1+random.IntN(3*blockBytes)
 		want, got := make([][]byte, parts), make([][]byte, parts)
 		const rows = 300
