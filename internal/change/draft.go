@@ -58,7 +58,7 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 	if err != nil {
 		return nil, c.Coordinator().Wrap(err)
 	}
-	d.room = readings.Compare(needs(nodes, d.steps...))
+	d.room = readings.Compare(ctx, needs(nodes, d.steps...))
 	d.Problems = append(d.Problems, d.room.Problems...)
 	return d, nil
 }

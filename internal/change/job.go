@@ -94,12 +94,15 @@ func (j *job) check(ctx context.Context) error {
 	return jobs.Save(ctx, j.run, j.saved)
 }
 
-// plan keeps the plan of a moment ago, if no job has committed anything since.
+// plan keeps the plan of a moment ago, and the capacity that it found, if no job has committed anything since.
 func (j *job) plan(ctx context.Context) ([]step, error) {
 	committed, err := j.run.Cluster.Queries.CountCommittedSteps(ctx)
-	if err != nil || committed == j.spec.StepsBefore && time.Since(j.spec.PlannedAt).Abs() < planLife && j.run.Epoch == 1 {
+	if err != nil {
+		return nil, err
+	}
+	if committed == j.spec.StepsBefore && time.Since(j.spec.PlannedAt).Abs() < planLife && j.run.Epoch == 1 {
 		j.planned = j.spec.Capacity
-		return j.spec.Steps, err
+		return j.spec.Steps, nil
 	}
 	d, err := draw(ctx, j.run.Cluster, j.script)
 	if err != nil {
@@ -152,12 +155,12 @@ type room struct {
 // runStep checks the nodes' capacity and reserves connections, before any lock is taken.
 func (j *job) runStep(ctx context.Context, index int) error {
 	st, c := j.saved.Steps[index], j.run.Cluster
-	report, err := j.checkCapacity(ctx, st)
+	free, err := j.checkCapacity(ctx, st)
 	if err != nil {
 		return err
 	}
 	// Work on catalogs and empty shards is bound by round trips, which one pipelined lane saves best.
-	most, r := 1, room{prepared: report.Prepared}
+	most, r := 1, room{prepared: free.Prepared}
 	for _, worker := range j.nodes.Routing() {
 		if r.prepared[worker.ID] > 1 {
 			r.prepared[worker.ID]-- // for its routers' lane
@@ -174,10 +177,10 @@ func (j *job) runStep(ctx context.Context, index int) error {
 		}
 	}
 	demands := map[cluster.NodeID]cluster.Demand{
-		cluster.CoordinatorID: {Min: coordinatorConnections, Max: coordinatorConnections, Ceiling: report.Connections[cluster.CoordinatorID]},
+		cluster.CoordinatorID: {Min: coordinatorConnections, Max: coordinatorConnections, Ceiling: free.Connections[cluster.CoordinatorID]},
 	}
 	for _, worker := range st.workers() {
-		demands[worker] = cluster.Demand{Min: 1, Max: min(most, st.Locks[worker]), Ceiling: report.Connections[worker]}
+		demands[worker] = cluster.Demand{Min: 1, Max: min(most, st.Locks[worker]), Ceiling: free.Connections[worker]}
 	}
 	granted, release, err := j.run.Reserve(ctx, c.Connections, demands)
 	if err != nil {

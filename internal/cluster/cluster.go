@@ -96,7 +96,7 @@ func (c *Cluster) install(ctx context.Context) error {
 
 // Close closes every pool.
 func (c *Cluster) Close() {
-	c.spares.drop("")
+	c.spares.close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, pool := range c.pools {

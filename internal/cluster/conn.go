@@ -26,8 +26,6 @@ const (
 	heartbeat = 2 * time.Second
 	// cancelGrace is how long a node has to answer a cancel or a goodbye.
 	cancelGrace = 2 * time.Second
-	// readBuffer spares a copy most of the system calls that the driver's own 8 kB would cost it.
-	readBuffer = 128 << 10
 )
 
 // Session says what a dedicated connection is for.
@@ -83,9 +81,7 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 		handler = &canceler{conn: conn}
 		return handler
 	}
-	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		return pgproto3.NewFrontend(bufio.NewReaderSize(r, readBuffer), w)
-	}
+	config.BuildFrontend = BufferedFrontend
 	dialSockets(&config.Config, 0)
 	raw, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
@@ -162,6 +158,11 @@ func (c *Conn) KeepAlive(ctx context.Context) (stop func()) {
 		close(done)
 		beating.Wait()
 	})
+}
+
+// BufferedFrontend spares a copy most of the system calls that the driver's own 8 kB buffer would cost it.
+func BufferedFrontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
+	return pgproto3.NewFrontend(bufio.NewReaderSize(r, 128<<10), w)
 }
 
 // Release rolls back whatever is open and gives up the connection, also on a cancelled context.

@@ -3,10 +3,13 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"io"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
@@ -15,11 +18,13 @@ const (
 	// spareFor is how long a connection is kept for the next job. Signing in and
 	// filling a new session's caches takes longer than a small change does.
 	spareFor = time.Minute
-	// How many connections of each sort are kept: a job's lanes, unless it asks for more.
-	workerSpares      = 4
+	// WorkerSpares is how many are kept for a worker: a job's lanes, unless it asks for more.
+	WorkerSpares = 4
+	// coordinatorSpares are kept of each sort.
 	coordinatorSpares = 2
 	reviveTimeout     = time.Second
 	spareName         = "shardhelm spare"
+	anyURL            = ""
 )
 
 // forgetSession is DISCARD ALL, but for prepared statements and their plans.
@@ -70,12 +75,8 @@ func (c *Cluster) Connect(ctx context.Context, node Node, session Session) (*Con
 	return conn, err
 }
 
-// Spares returns how many idle connections to a worker the next job would take over.
-func (c *Cluster) Spares(worker Node) int {
-	c.spares.mu.Lock()
-	defer c.spares.mu.Unlock()
-	return len(c.spares.idle[sort{url: worker.url}])
-}
+// CloseSpares closes the connections that are kept for the next job, and returns once their room is free.
+func (c *Cluster) CloseSpares() { c.spares.drop(anyURL) }
 
 // take removes the given connection from the spares, or any if that is nil.
 func (s *spares) take(kind sort, only *Conn) *Conn {
@@ -93,7 +94,7 @@ func (s *spares) take(kind sort, only *Conn) *Conn {
 
 // keep makes a spare of a connection that has forgotten its session, unless there are enough.
 func (s *spares) keep(conn *Conn) bool {
-	most := workerSpares
+	most := WorkerSpares
 	if conn.Node.ID == CoordinatorID {
 		most = coordinatorSpares
 	}
@@ -116,18 +117,41 @@ func (s *spares) keep(conn *Conn) bool {
 	return true
 }
 
-// drop closes the spares that lead to a URL, or all for good if it is empty.
+// close drops all spares, and keeps no more.
+func (s *spares) close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.drop(anyURL)
+}
+
+// drop closes the spares that lead to a URL.
 func (s *spares) drop(url string) {
 	s.mu.Lock()
-	s.closed = s.closed || url == ""
 	kinds := slices.Collect(maps.Keys(s.idle))
 	s.mu.Unlock()
+	var closing sync.WaitGroup
 	for _, kind := range kinds {
-		if url != "" && kind.url != url {
+		if url != anyURL && kind.url != url {
 			continue
 		}
 		for conn := s.take(kind, nil); conn != nil; conn = s.take(kind, nil) {
-			conn.Release(context.Background())
+			closing.Go(conn.hangUp)
 		}
+	}
+	closing.Wait()
+}
+
+// hangUp closes an idle connection, and waits for the server to do the same: only then has its session ended.
+func (c *Conn) hangUp() {
+	raw, err := c.PgConn().Hijack()
+	if err != nil {
+		c.Release(context.Background())
+		return
+	}
+	defer raw.Conn.Close()
+	raw.Frontend.Send(&pgproto3.Terminate{})
+	if raw.Conn.SetDeadline(time.Now().Add(cancelGrace)) == nil && raw.Frontend.Flush() == nil {
+		_, _ = io.Copy(io.Discard, raw.Conn) // however it ends, there is no more to wait for
 	}
 }

@@ -30,10 +30,8 @@ func (d *distribution) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, m := range d.members.Sharded() {
-		// As the cutover has left it.
-		switched, _ := tables.Find(m.Name)
-		if err := d.hideOld(ctx, switched); err != nil {
+	for _, t := range tables.Where(func(t cluster.Table) bool { return t.JobID == d.run.ID && !t.Reference() }) {
+		if err := d.hideOld(ctx, t); err != nil {
 			return err
 		}
 	}

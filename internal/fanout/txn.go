@@ -196,11 +196,7 @@ func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err erro
 
 func (t *Txn) close(ctx context.Context) {
 	var closing sync.WaitGroup
-	for _, conn := range []*cluster.Conn{t.Coordinator, t.control} {
-		if conn != nil {
-			closing.Go(func() { conn.Release(ctx) })
-		}
-	}
+	closing.Go(func() { cluster.ReleaseAll(ctx, t.Coordinator, t.control) })
 	for _, l := range t.allLanes() {
 		closing.Go(func() {
 			l.rest()

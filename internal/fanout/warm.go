@@ -20,6 +20,7 @@ func (t *Txn) Warm(ctx context.Context, workers []cluster.NodeID, statement func
 			continue
 		}
 		l, needed := t.lanes[node][0], make(chan struct{})
+		t.Attempt.Add(l.Conn)
 		var busy sync.WaitGroup
 		busy.Go(func() {
 			select {

@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -14,18 +13,39 @@ const measureTimeout = 5 * time.Second
 // Headroom is a node's limits, and what others than this cluster's jobs use of them.
 type Headroom queries.MeasureHeadroomRow
 
-// Readings holds, for each of some nodes, the wait for its headroom.
-type Readings map[cluster.NodeID]func() (Headroom, error)
+// Readings is the headroom of some nodes, as it arrives.
+type Readings struct {
+	cluster *cluster.Cluster
+	byNode  map[cluster.NodeID]*reading
+}
+
+type reading struct {
+	done     chan struct{}
+	headroom Headroom
+	err      error
+}
 
 // Read starts to ask nodes for their headroom, so that a caller can meanwhile work out what it needs.
 func Read(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes) Readings {
-	readings := Readings{}
+	readings := Readings{cluster: c, byNode: map[cluster.NodeID]*reading{}}
 	for _, node := range nodes {
-		reading := sync.OnceValues(func() (Headroom, error) { return measureNode(ctx, c, node) })
-		readings[node.ID] = reading
-		go func() { _, _ = reading() }()
+		r := &reading{done: make(chan struct{})}
+		readings.byNode[node.ID] = r
+		go func() {
+			defer close(r.done)
+			r.headroom, r.err = measureNode(ctx, c, node)
+		}()
 	}
 	return readings
+}
+
+func (r *reading) wait(ctx context.Context) (Headroom, error) {
+	select {
+	case <-r.done:
+		return r.headroom, r.err
+	case <-ctx.Done():
+		return Headroom{}, context.Cause(ctx)
+	}
 }
 
 func measureNode(ctx context.Context, c *cluster.Cluster, node cluster.Node) (Headroom, error) {
@@ -34,11 +54,6 @@ func measureNode(ctx context.Context, c *cluster.Cluster, node cluster.Node) (He
 	row, err := cluster.Ask(ctx, c, node, func(q *queries.Queries) (queries.MeasureHeadroomRow, error) {
 		return q.MeasureHeadroom(ctx, c.JobPrefix())
 	})
-	if node.ID != cluster.CoordinatorID {
-		// What an earlier job has left warm is room for the next.
-		spares := int32(c.Spares(node))
-		row.OtherConnections, row.FreeUnderLimits = row.OtherConnections-spares, row.FreeUnderLimits+spares
-	}
 	return Headroom(row), err
 }
 

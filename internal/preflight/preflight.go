@@ -5,6 +5,7 @@ package preflight
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -46,18 +47,38 @@ type Report struct {
 
 // Measure compares needs with what the nodes have now.
 func Measure(ctx context.Context, c *cluster.Cluster, needs []Need) Report {
+	return Read(ctx, c, nodesOf(needs)).Compare(ctx, needs)
+}
+
+func nodesOf(needs []Need) cluster.Nodes {
 	nodes := make(cluster.Nodes, len(needs))
 	for i, need := range needs {
 		nodes[i] = need.Node
 	}
-	return Read(ctx, c, nodes).Compare(needs)
+	return nodes
 }
 
 // Compare waits for the nodes that are needed, and for no other.
-func (readings Readings) Compare(needs []Need) Report {
+//
+// Spare connections count as taken, since they may lead to another database of
+// the same server. Where that leaves little room, it closes them and looks again.
+func (readings Readings) Compare(ctx context.Context, needs []Need) Report {
+	r := readings.compare(ctx, needs)
+	tight := slices.ContainsFunc(needs, func(need Need) bool {
+		room, measured := r.Connections[need.Node.ID]
+		return measured && room < need.Connections+cluster.WorkerSpares
+	})
+	if !tight || r.Unreachable != nil {
+		return r
+	}
+	readings.cluster.CloseSpares()
+	return Read(ctx, readings.cluster, nodesOf(needs)).compare(ctx, needs)
+}
+
+func (readings Readings) compare(ctx context.Context, needs []Need) Report {
 	headrooms, errs := make([]Headroom, len(needs)), make([]error, len(needs))
 	for i, need := range needs {
-		headrooms[i], errs[i] = readings[need.Node.ID]()
+		headrooms[i], errs[i] = readings.byNode[need.Node.ID].wait(ctx)
 	}
 
 	r := Report{Connections: cluster.Counts{}, Prepared: cluster.Counts{}, Headroom: map[cluster.NodeID]Headroom{}}

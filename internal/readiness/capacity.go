@@ -24,7 +24,7 @@ type measurement struct {
 	replication []verdict.Problem
 }
 
-// startMeasuring asks the nodes while the coordinator's catalog is being read.
+// startMeasuring asks the nodes while the coordinator's catalog is being read. The group must have been chosen.
 func (s *survey) startMeasuring(ctx context.Context) error {
 	if len(s.members) == 0 {
 		return nil

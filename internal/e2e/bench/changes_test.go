@@ -171,4 +171,6 @@ func TestDistantWorkers(t *testing.T) {
 	c, floor := distributed(t, rig.Options{Proxied: true, Delay: time.Millisecond}, 0, shards)
 	times := medians(5, ourAddColumn(c), floor.addColumnShardByShard)
 	report(t, fmt.Sprintf("`ADD COLUMN`, %d shards 2 ms away", shards), times[0], times[1], 0.1)
+	far := floor.lanes[c.Workers[0]][0]
+	printRow("| A round trip to those workers | %s |", medians(101, func() time.Duration { return timed(func() { far.Exec("SELECT") }) })[0])
 }
