@@ -49,9 +49,13 @@ func (in *inserts) signal(s syscall.Signal) {
 // However fast the clients are, a quarter of their rows is kept for them to queue behind that lock with.
 func (in *inserts) throughCutover(c *rig.Cluster, id int64, cutover *rig.Trap, clients *rig.Node) jobs.Job {
 	in.t.Helper()
-	rig.Eventually(in.t, "the cutover, or most of the rows", func() bool {
-		return cutover.Reached() || c.Coordinator.Int("SELECT last_value FROM test_z_seq") > benchRows*3/4
-	})
+	// Step by step, so that only clients that stall exhaust the patience, and not a slow machine.
+	const step = benchRows / 20
+	for rows := step; rows <= benchRows*3/4; rows += step {
+		rig.Eventually(in.t, "the cutover, or more rows", func() bool {
+			return cutover.Reached() || c.Coordinator.Int("SELECT last_value FROM test_z_seq") > rows
+		})
+	}
 	in.signal(syscall.SIGSTOP)
 	cutover.Wait()
 	in.signal(syscall.SIGCONT)
