@@ -17,9 +17,10 @@ test:
 	@scripts/require compiler postgres chromium
 	go test -race -parallel 3 -timeout 30m ./...
 
+# One package at a time: beside 40 pgbench clients, no other test's stream gets its lag down to a cutover.
 test-full:
 	@scripts/require compiler postgres chromium
-	go test -race -parallel 3 -timeout 120m -tags full ./...
+	go test -race -p 1 -parallel 3 -timeout 120m -tags full ./...
 
 # Prints the rows of docs/performance.md. It wants a quiet machine and about 20 minutes.
 bench:
