@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
@@ -28,4 +30,24 @@ func TestHugeTransactionUnderHostileTimeouts(t *testing.T) {
 	if peak := c.Command.PeakMemory(); peak > memoryLimit {
 		t.Errorf("the console took %d MB", peak>>20)
 	}
+}
+
+func TestCatchingUpLeavesACutoverItsRetries(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.Owner.Exec("CREATE TABLE t (k bigint PRIMARY KEY)")
+	id := streamingJob(c, "table", "t", "key", "k", "retry_for", "10s")
+	replay, reader := c.Trap(fault.AfterApply), c.Owner.Session()
+	c.Owner.Exec("INSERT INTO t VALUES (1)")
+	replay.Wait()
+	reader.Exec("BEGIN; LOCK t IN ACCESS SHARE MODE")
+
+	// The backlog outlasts retry_for, and only then does the first attempt meet the reader.
+	c.Ask(id, jobs.CutOver)
+	c.Coordinator.Until("SELECT now() > $1::timestamptz + interval '11 seconds'", c.Coordinator.Text("SELECT now()"))
+	replay.Release()
+	c.Until(id, "a second attempt", func(job jobs.Job) bool { return job.Progress.Attempt >= 2 })
+	reader.Exec("COMMIT")
+	c.Await(id, jobs.Succeeded)
+	c.Owner.Want("1", "SELECT k FROM t")
 }

@@ -23,7 +23,7 @@ type Step struct {
 	Prepared cluster.Counts
 	// Session is for the coordinator's lane.
 	Session cluster.Session
-	// Before, if set, runs ahead of each attempt, while no lock is held.
+	// Before, if set, runs ahead of each attempt, while no lock is held. It uses up none of the time for retries.
 	Before func(context.Context) error
 	// Done is the state of the step's placements once it has committed. If it is 0 they are left alone.
 	Done jobs.CellState
@@ -57,7 +57,7 @@ func Committed(ctx context.Context, run *jobs.Run, step string) (bool, error) {
 
 func tryStep(ctx context.Context, run *jobs.Run, step Step, attempt lockwait.Attempt, body func(context.Context, *Txn) error) error {
 	if step.Before != nil {
-		if err := step.Before(ctx); err != nil {
+		if err := attempt.OffTheClock(ctx, step.Before); err != nil {
 			return err
 		}
 	}

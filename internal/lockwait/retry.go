@@ -37,6 +37,16 @@ type Attempt struct {
 	// First holds the locks that earlier attempts did not get, latest first. Taking
 	// them before all others keeps busy tables from starving the job in turn.
 	First []Lock
+
+	deadline *time.Time
+}
+
+// OffTheClock runs work that holds no lock, and whose time does not count against the policy's RetryFor.
+func (a Attempt) OffTheClock(ctx context.Context, work func(context.Context) error) error {
+	began := time.Now()
+	err := work(ctx)
+	*a.deadline = a.deadline.Add(time.Since(began))
+	return err
 }
 
 // GaveUpError says that the time for retries is over. Nothing of the work was committed.
@@ -65,7 +75,7 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 	deadline, backoff := time.Now().Add(policy.RetryFor), firstBackoff
 	for number := 1; ; number++ {
 		watched, watch := Start(ctx, run, policy.Timeout)
-		err := try(watched, Attempt{Watch: watch, First: first})
+		err := try(watched, Attempt{Watch: watch, First: first, deadline: &deadline})
 		if err != nil && watched.Err() != nil {
 			err = context.Cause(watched)
 		}
@@ -162,6 +172,8 @@ func Describe(blockers []jobs.Wait) string {
 		name := fmt.Sprintf("process %d (role %s) on %s", b.PID, b.Role, b.Node)
 		if b.PID == 0 {
 			name = "a prepared transaction on " + b.Node
+		} else if isVacuum(b) {
+			name = fmt.Sprintf("process %d (autovacuum) on %s", b.PID, b.Node)
 		}
 		if node, pid, linked := cluster.LinkOrigin(b.Application); linked {
 			name += fmt.Sprintf(", for process %d on %s", pid, strings.Replace(node, cluster.CoordinatorName, "the coordinator", 1))

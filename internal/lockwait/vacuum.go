@@ -10,6 +10,9 @@ import (
 // outwaitDeadlockCheck bounds a wait at just over the time after which the server looks at it.
 const outwaitDeadlockCheck = `SELECT set_config('lock_timeout', (setting::integer + 500)::text, true) FROM pg_settings WHERE name = 'deadlock_timeout'`
 
+// isVacuum goes by the role: of all processes that lock tables, only autovacuum runs as none.
+func isVacuum(blocker jobs.Wait) bool { return blocker.PID != 0 && blocker.Role == "" }
+
 // outwaitVacuums makes autovacuum leave the tables on which it was in the way.
 //
 // It gives way only to a session that has waited for deadlock_timeout, which is
@@ -18,8 +21,7 @@ const outwaitDeadlockCheck = `SELECT set_config('lock_timeout', (setting::intege
 func outwaitVacuums(ctx context.Context, run *jobs.Run, blockers []jobs.Wait) {
 	for _, blocker := range blockers {
 		for _, node := range run.Nodes {
-			// Of all processes that lock tables, only autovacuum runs as no role.
-			if node.Name != blocker.Node || blocker.PID == 0 || blocker.Role != "" || blocker.Relation == "" {
+			if node.Name != blocker.Node || !isVacuum(blocker) || blocker.Relation == "" {
 				continue
 			}
 			// Whatever comes of it, the next attempt follows.
