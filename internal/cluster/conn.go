@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -47,6 +46,7 @@ type Conn struct {
 
 	unsupervise func()
 	canceler    *canceler
+	inlet       *inlet
 	released    bool
 	// home takes the connection back as a spare. It is nil for one that is to be closed.
 	home     *spares
@@ -81,13 +81,17 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 		handler = &canceler{conn: conn}
 		return handler
 	}
-	config.BuildFrontend = BufferedFrontend
+	var in *inlet
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		in = newInlet(r)
+		return pgproto3.NewFrontend(in, w)
+	}
 	dialSockets(&config.Config, 0)
 	raw, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, n.Wrap(err)
 	}
-	conn := &Conn{Conn: raw, Node: n, Q: queries.New(prepared{raw}), unsupervise: func() {}, canceler: handler}
+	conn := &Conn{Conn: raw, Node: n, Q: queries.New(prepared{raw}), unsupervise: func() {}, canceler: handler, inlet: in}
 	greeting, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
 	defer cancel()
 	if conn.defaults, err = conn.greet(greeting, optionalSettings); err != nil {
@@ -158,11 +162,6 @@ func (c *Conn) KeepAlive(ctx context.Context) (stop func()) {
 		close(done)
 		beating.Wait()
 	})
-}
-
-// BufferedFrontend spares a copy most of the system calls that the driver's own 8 kB buffer would cost it.
-func BufferedFrontend(r io.Reader, w io.Writer) *pgproto3.Frontend {
-	return pgproto3.NewFrontend(bufio.NewReaderSize(r, 128<<10), w)
 }
 
 // Release rolls back whatever is open and gives up the connection, also on a cancelled context.

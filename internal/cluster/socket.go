@@ -21,6 +21,9 @@ const (
 	fruitlessLooks = 4
 	// shortQueryLimit is how long a pooled connection waits for any answer.
 	shortQueryLimit = 12 * time.Second
+	// A socket that gathers lets gatherTime pass once it has been emptied by a read of less than gatherBytes.
+	gatherTime  = time.Millisecond
+	gatherBytes = 32 << 10
 )
 
 // socket knows for how long it has been waiting. A firewall or a proxy can
@@ -31,6 +34,8 @@ type socket struct {
 	limit time.Duration
 	// reading and writing are when the present wait began, in Unix nanoseconds, or 0.
 	reading, writing atomic.Int64
+	// early says that the socket gathers, and its last read came too soon.
+	gathering, early atomic.Bool
 }
 
 func dialSockets(config *pgconn.Config, limit time.Duration) {
@@ -46,9 +51,13 @@ func dialSockets(config *pgconn.Config, limit time.Duration) {
 
 func (s *socket) Read(p []byte) (int, error) {
 	defer s.bound()()
+	if s.early.Load() {
+		time.Sleep(gatherTime)
+	}
 	// A read that only timed out does not end the wait.
 	s.reading.CompareAndSwap(0, time.Now().UnixNano())
 	n, err := s.Conn.Read(p)
+	s.early.Store(n < min(len(p), gatherBytes) && s.gathering.Load())
 	if n > 0 {
 		s.reading.Store(0)
 	}
@@ -60,6 +69,18 @@ func (s *socket) Write(p []byte) (int, error) {
 	s.writing.Store(time.Now().UnixNano())
 	defer s.writing.Store(0)
 	return s.Conn.Write(p)
+}
+
+// gather trades latency for fewer reads. A server sends a COPY in pieces of 8 kB,
+// and waking up for each costs about as much as routing its rows does.
+func (s *socket) gather() (stop func()) {
+	// A Unix socket's buffer is too small to last a fast server that long.
+	_, roomy := s.Conn.(*net.TCPConn)
+	s.gathering.Store(roomy)
+	return func() {
+		s.gathering.Store(false)
+		s.early.Store(false)
+	}
 }
 
 func (s *socket) bound() (stop func() bool) {
@@ -74,17 +95,18 @@ func (s *socket) stalled() bool {
 	return since != 0 && time.Since(time.Unix(0, since)) > suspectAfter
 }
 
-// Supervise closes a connection that waits for a session which is itself waiting
-// for us, or is gone, or whose node does not answer. A statement may take as long as it likes.
-func (c *Cluster) Supervise(ctx context.Context, conn *Conn) {
-	raw, pid := conn.PgConn().Conn(), int32(conn.PgConn().PID())
+func (c *Conn) socket() *socket {
+	raw := c.PgConn().Conn()
 	if encrypted, ok := raw.(*tls.Conn); ok {
 		raw = encrypted.NetConn()
 	}
-	s, ok := raw.(*socket)
-	if !ok {
-		return
-	}
+	return raw.(*socket) //nolint:forcetypeassert // Connect dials nothing else
+}
+
+// Supervise closes a connection that waits for a session which is itself waiting
+// for us, or is gone, or whose node does not answer. A statement may take as long as it likes.
+func (c *Cluster) Supervise(ctx context.Context, conn *Conn) {
+	s, pid := conn.socket(), int32(conn.PgConn().PID())
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var looking sync.WaitGroup
 	looking.Go(func() {

@@ -107,7 +107,8 @@ func (s *spares) keep(conn *Conn) bool {
 		s.idle = map[sort][]spare{}
 	}
 	// A copy, so that its former holder's Conn can never reach it again.
-	kept := &Conn{Conn: conn.Conn, Node: conn.Node, Q: conn.Q, sort: conn.sort, defaults: conn.defaults, canceler: conn.canceler, unsupervise: func() {}}
+	kept := new(*conn)
+	kept.home, kept.released, kept.unsupervise = nil, false, func() {}
 	// The latest goes first: it has the most plans that are still good.
 	s.idle[kept.sort] = slices.Insert(s.idle[kept.sort], 0, spare{conn: kept, expiry: time.AfterFunc(spareFor, func() {
 		if s.take(kept.sort, kept) != nil {

@@ -124,7 +124,7 @@ func (r refiller) fetch(ctx context.Context) error {
 	from, to := io.Pipe()
 	var copying errgroup.Group
 	copying.Go(func() error {
-		_, err := r.coordinator.PgConn().CopyTo(ctx, to, fmt.Sprintf("COPY %s (%s) TO STDOUT", r.copy, columns))
+		err := r.coordinator.CopyOut(ctx, to, fmt.Sprintf("COPY %s (%s) TO STDOUT", r.copy, columns))
 		to.CloseWithError(err)
 		return r.coordinator.Node.Wrap(err)
 	})

@@ -103,7 +103,7 @@ func (p *pipe) read(ctx context.Context, conn *cluster.Conn, src source) error {
 	}
 	d := newDealer(ctx, p, src, hasher)
 	p.meter.began(src)
-	if _, err := conn.PgConn().CopyTo(ctx, d, copyStatement(src.Table, src.name(), "TO STDOUT", d.format)); err != nil {
+	if err := conn.CopyOut(ctx, d, copyStatement(src.Table, src.name(), "TO STDOUT", d.format)); err != nil {
 		return err
 	}
 	return d.close()

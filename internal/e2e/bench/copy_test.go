@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
 
@@ -40,7 +41,17 @@ func restore(c *rig.Cluster) {
 // pipeCopy is the floor of a distribution: binary COPY from the table into one table on one worker.
 func pipeCopy(t *testing.T, c *rig.Cluster, s shape) trial {
 	t.Helper()
-	from, to := c.Owner.Conn().PgConn(), c.Workers[0].Conn().PgConn()
+	// It reads as the console does, so that it is no slower for that.
+	source, err := cluster.Candidate("source", c.Owner.URL, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	from, err := source.Connect(t.Context(), cluster.Session{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { from.Release(t.Context()) })
+	to := c.Workers[0].Conn().PgConn()
 	return func() time.Duration {
 		c.Workers[0].Exec("CREATE TABLE floor (" + s.columns + ")")
 		defer c.Workers[0].Exec("DROP TABLE floor")
@@ -50,7 +61,7 @@ func pipeCopy(t *testing.T, c *rig.Cluster, s shape) trial {
 			var both errgroup.Group
 			both.Go(func() error {
 				buffered := bufio.NewWriterSize(writer, 64<<10)
-				_, err := from.CopyTo(t.Context(), buffered, "COPY t TO STDOUT (FORMAT binary)")
+				err := from.CopyOut(t.Context(), buffered, "COPY public.t TO STDOUT (FORMAT binary)")
 				return writer.CloseWithError(cmp.Or(err, buffered.Flush()))
 			})
 			_, err := to.CopyFrom(t.Context(), reader, "COPY floor FROM STDIN (FORMAT binary)")

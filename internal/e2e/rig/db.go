@@ -9,8 +9,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/shardhelm/shardhelm/internal/cluster"
 )
 
 // querier is a pool or a connection.
@@ -56,8 +54,6 @@ func (db *DB) Conn() *pgx.Conn {
 	db.t.Helper()
 	config := db.pool.Config().ConnConfig
 	config.DefaultQueryExecMode = pgx.QueryExecModeCacheStatement
-	// As the console's own, so that a floor is no slower for it.
-	config.BuildFrontend = cluster.BufferedFrontend
 	return db.connect(config)
 }
 
