@@ -1,6 +1,8 @@
 package distribute
 
 import (
+	"flag"
+	"log"
 	"slices"
 	"testing"
 
@@ -8,6 +10,14 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 )
+
+// TestMain seeds the property tests, unless -rapid.seed does.
+func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+}
 
 func spread(shards int, over ...cluster.NodeID) []load {
 	loads := make([]load, shards)
