@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+)
+
+const (
+	linkSessions = "FROM pg_stat_activity WHERE starts_with(application_name, 'shardhelm link')"
+	linksHold    = "SELECT count(*) FROM pg_locks WHERE pid IN (SELECT pid " + linkSessions + ") AND relation IN "
+)
+
+// openLinksEarly has a session write while a reader holds up a cutover, and checks what that does for its links.
+func openLinksEarly(t *testing.T, c *rig.Cluster) {
+	t.Helper()
+	c.CreateTwinned(100, "t")
+	id := streamingJob(c, "table", "t", "key", "k", "shards", "4", "lock_timeout", "100ms", "retry_for", "1ms")
+	c.App.Exec("INSERT INTO t (k, id) VALUES (500, 500)")
+	c.Until(id, "a replayed change", func(job jobs.Job) bool { return job.Progress.Lag.Changes > 0 })
+	reader := c.App.Session()
+	reader.Exec("BEGIN; SELECT FROM t")
+	c.Ask(id, jobs.CutOver)
+	c.Await(id, jobs.Waiting)
+	reader.Exec("COMMIT")
+
+	// Neither a locked shard of the first worker nor a locked route to the second may hold the writer up.
+	shard, route := c.Workers[0].Session(), c.Coordinator.Session()
+	shard.Exec("BEGIN; LOCK " + shard.Text("SELECT min(polrelid)::regclass FROM pg_policy"))
+	route.Exec("BEGIN; ALTER FOREIGN TABLE " + route.Text("SELECT max(oid)::regclass FROM pg_class WHERE relkind = 'f' AND relispartition") + " ADD CHECK (true)")
+	writer := c.App.Session()
+	writer.Exec("BEGIN")
+	for range c.Workers {
+		writer.Exec("UPDATE t SET id = id WHERE id = 500")
+	}
+	shard.Exec("ROLLBACK")
+	route.Exec("ROLLBACK")
+	writer.Want("0", "SELECT count(*) FROM pg_locks JOIN pg_class ON oid = relation WHERE pid = pg_backend_pid() AND relispartition")
+	for _, worker := range c.Workers {
+		worker.Want("idle in transaction", "SELECT state "+linkSessions)
+		worker.Want("0", linksHold+"(SELECT polrelid FROM pg_policy)")
+	}
+	c.Workers[0].Want("1", linksHold+"('shardhelm.warming'::regclass)")
+	writer.Exec("COMMIT")
+	c.Coordinator.Want("2", "SELECT shards FROM shardhelm.warm_link_1")
+
+	cutOver(c, id)
+	writer.Want("101", "SELECT count(*) FROM t")
+	c.Tidy()
+}
+
+func TestWritersOpenAndWarmTheirLinksBeforeTheCutover(t *testing.T) {
+	t.Parallel()
+	openLinksEarly(t, rig.New(t, rig.Options{Workers: 2}))
+}
+
+func TestAnUpgradeLetsExistingLinksWarm(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 2})
+	c.StopConsole()
+	// As the release before these migrations left it.
+	c.Coordinator.Exec(`DROP FOREIGN TABLE shardhelm.warm_link_1, shardhelm.warm_link_2; DROP FUNCTION shardhelm.load_routes;
+		DELETE FROM shardhelm.coordinator_versions WHERE version_id >= 3`)
+	for _, node := range c.Nodes() {
+		node.Exec("DROP FUNCTION shardhelm.plan_writes CASCADE; DELETE FROM shardhelm.node_versions WHERE version_id >= 5")
+	}
+	c.StartConsole()
+	openLinksEarly(t, c)
+}
