@@ -65,21 +65,15 @@ type applier struct {
 	setUp            map[Place]bool
 }
 
-func openApplier(ctx context.Context, s *stream, id cluster.NodeID, room *semaphore.Weighted) (*applier, error) {
-	conn, err := s.run.Connect(ctx, s.run.Nodes.Get(id), cluster.Session{})
-	if err != nil {
-		return nil, err
-	}
+func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaphore.Weighted) (*applier, error) {
 	conn.Spoil() // by its prepared statements
 	// A plan made while a target was small must stay good as it grows.
-	err = conn.Run(ctx, "SET enable_seqscan = off")
-	var position int64
-	if err == nil {
-		position, err = conn.Q.AwaitStream(ctx, s.name)
+	if err := conn.Run(ctx, "SET enable_seqscan = off"); err != nil {
+		return nil, err
 	}
+	position, err := conn.Q.AwaitStream(ctx, s.name)
 	if err != nil {
-		conn.Release(ctx)
-		return nil, conn.Node.Wrap(err)
+		return nil, err
 	}
 	return &applier{
 		stream: s, conn: conn, room: room, queue: make(chan change, queueBudget/leastWeight), hurry: make(chan struct{}, 1),

@@ -38,15 +38,12 @@ func (s *stream) checkSlot() string { return s.name + "_check" }
 // takeSnapshot creates a slot and returns its snapshot. The stream's own slot
 // stays; any other is gone when this returns.
 func (s *stream) takeSnapshot(ctx context.Context, slot string) (snapshot, error) {
-	exporter, err := s.run.Connect(ctx, s.node, cluster.Session{Replication: true})
+	conns, err := s.run.ConnectAll(ctx, jobs.Wanted{Node: s.node, Session: cluster.Session{Replication: true}}, jobs.Wanted{Node: s.node})
 	if err != nil {
 		return snapshot{}, err
 	}
+	exporter, conn := conns[0], conns[1]
 	defer exporter.Release(ctx)
-	conn, err := s.run.Connect(ctx, s.node, cluster.Session{})
-	if err != nil {
-		return snapshot{}, err
-	}
 
 	watched, watch := lockwait.Start(ctx, s.run, 0)
 	watch.Add(exporter)

@@ -151,19 +151,20 @@ func (s *stream) replay(ctx context.Context) error {
 	if err := s.claimSlot(ctx); err != nil {
 		return err
 	}
-	conn, err := s.run.Connect(ctx, s.node, cluster.Session{Replication: true})
+	wanted := []jobs.Wanted{{Node: s.node, Session: cluster.Session{Replication: true}}}
+	for _, id := range s.targets {
+		wanted = append(wanted, jobs.Wanted{Node: s.run.Nodes.Get(id)})
+	}
+	conns, err := s.run.ConnectAll(ctx, wanted...)
 	if err != nil {
 		return err
 	}
-	defer conn.Release(ctx)
-	r := newReader(s, conn)
-	for _, id := range s.targets {
-		a, err := openApplier(ctx, s, id, r.room)
-		if err != nil {
-			return err
+	defer cluster.ReleaseAll(ctx, conns...)
+	r := newReader(s, conns[0])
+	for _, conn := range conns[1:] {
+		if r.appliers[conn.Node.ID], err = newApplier(ctx, s, conn, r.room); err != nil {
+			return conn.Node.Wrap(err)
 		}
-		defer a.conn.Release(ctx)
-		r.appliers[id] = a
 	}
 	// What was read but not committed will be read again.
 	start := s.confirmed()
