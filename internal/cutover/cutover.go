@@ -3,6 +3,7 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,9 +88,10 @@ func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
 		}
 	}
 	var began time.Time
+	var last *fanout.Txn
 	err := fanout.Atomically(ctx, run, step, func(ctx context.Context, txn *fanout.Txn) error {
 		run.Say("Cutting over.")
-		if err := p.Lock(ctx, txn, func() { began = time.Now() }); err != nil {
+		if err := p.Lock(ctx, txn, func() { began, last = time.Now(), txn }); err != nil {
 			return err
 		}
 		fault.At(ctx, fault.AfterCutoverLock)
@@ -107,8 +109,8 @@ func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
 		}
 		return err
 	})
-	if err == nil && !began.IsZero() {
-		held := time.Since(began)
+	if err == nil && last != nil {
+		held := cmp.Or(last.Unlocked, time.Now()).Sub(began)
 		run.Update(func(p *jobs.Progress) { p.HeldMillis = max(p.HeldMillis, held.Seconds()*1000) })
 		run.Note("Cut over; writes were held for %s", held.Round(100*time.Microsecond))
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"golang.org/x/sync/errgroup"
@@ -21,6 +22,8 @@ type Txn struct {
 	// Coordinator is the coordinator's lane, inside its transaction.
 	Coordinator *cluster.Conn
 	Attempt     lockwait.Attempt
+	// Unlocked is when every lane had committed. It stays zero if one did not confirm that.
+	Unlocked time.Time
 
 	run     *jobs.Run
 	control *cluster.Conn
@@ -180,8 +183,11 @@ func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err erro
 	}
 	if len(shards)+len(routers) == 0 {
 		t.sent = true
-		err := twophase.CommitAlone(ctx, t.Coordinator)
-		return err == nil, err
+		if err := twophase.CommitAlone(ctx, t.Coordinator); err != nil {
+			return false, err
+		}
+		t.Unlocked = time.Now()
+		return true, nil
 	}
 	if t.control == nil {
 		if t.control, err = t.run.Connect(ctx, t.Coordinator.Node, cluster.Session{}); err != nil {
@@ -191,6 +197,7 @@ func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err erro
 	t.sent = true
 	return twophase.Transaction{
 		Run: t.run, Step: step, Control: t.control, Shards: shards, Routers: append(routers, t.Coordinator),
+		Unlocked: func() { t.Unlocked = time.Now() },
 	}.Commit(ctx)
 }
 

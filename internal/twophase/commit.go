@@ -35,6 +35,8 @@ type Transaction struct {
 	Control *cluster.Conn
 	// Shards and Routers are the lanes, each inside its transaction.
 	Shards, Routers []*cluster.Conn
+	// Unlocked is called as soon as every lane has committed.
+	Unlocked func()
 }
 
 // lane is one prepared transaction.
@@ -91,6 +93,7 @@ func (t Transaction) Commit(ctx context.Context) (confirmed bool, err error) {
 	if errors.Join(shardsErr, finish(ctx, "COMMIT", lanes[len(t.Shards):])) != nil {
 		return false, nil
 	}
+	t.Unlocked()
 	ctx, cancel := context.WithTimeout(ctx, finishTimeout)
 	defer cancel()
 	return t.Control.Q.DeleteCommitRecord(ctx, attempt) == nil, nil
