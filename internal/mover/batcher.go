@@ -5,8 +5,6 @@ package mover
 const (
 	firstChunk   = 128 << 10
 	largestChunk = 2 << 20
-	// growth is how many bytes may be held back for each that has been sent.
-	growth = 3
 	// fillBudget bounds all the chunks that are being filled.
 	fillBudget = 24 << 20
 )
@@ -39,7 +37,7 @@ func (b *batcher) add(part int, row []byte) error {
 			return err
 		}
 	}
-	return b.shrinkTo(min(max(firstChunk*len(b.filling), growth*b.sent), b.budget))
+	return b.shrinkTo(min(max(firstChunk*len(b.filling), b.sent), b.budget))
 }
 
 // finish sends what is left.
