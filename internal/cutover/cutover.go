@@ -91,28 +91,41 @@ func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
 	var last *fanout.Txn
 	err := fanout.Atomically(ctx, run, step, func(ctx context.Context, txn *fanout.Txn) error {
 		run.Say("Cutting over.")
-		if err := p.Lock(ctx, txn, func() { began, last = time.Now(), txn }); err != nil {
-			return err
-		}
-		fault.At(ctx, fault.AfterCutoverLock)
-		if err := p.drain(ctx); err != nil {
-			return err
-		}
-		fault.At(ctx, fault.AfterDrain)
-		if err := p.arm(ctx, txn); err != nil {
-			return err
-		}
-		err := p.Switch(ctx, txn)
-		if cluster.HasCode(err, pgerrcode.DependentObjectsStillExist) {
-			// Someone has built on what must go. That is not worth the copy: they can take it down.
-			return &lockwait.AgainError{Reason: cluster.Describe(err)}
+		err := p.lockAndSwitch(ctx, txn, func() { began, last = time.Now(), txn })
+		if err != nil && last == txn {
+			// Writers also queue behind a lock that is asked for in vain.
+			recordHeld(run, time.Since(began))
 		}
 		return err
 	})
 	if err == nil && last != nil {
 		held := cmp.Or(last.Unlocked, time.Now()).Sub(began)
-		run.Update(func(p *jobs.Progress) { p.HeldMillis = max(p.HeldMillis, held.Seconds()*1000) })
+		recordHeld(run, held)
 		run.Note("Cut over; writes were held for %s", held.Round(100*time.Microsecond))
+	}
+	return err
+}
+
+func recordHeld(run *jobs.Run, held time.Duration) {
+	run.Update(func(p *jobs.Progress) { p.HeldMillis = max(p.HeldMillis, held.Seconds()*1000) })
+}
+
+func (p Plan) lockAndSwitch(ctx context.Context, txn *fanout.Txn, holding func()) error {
+	if err := p.Lock(ctx, txn, holding); err != nil {
+		return err
+	}
+	fault.At(ctx, fault.AfterCutoverLock)
+	if err := p.drain(ctx); err != nil {
+		return err
+	}
+	fault.At(ctx, fault.AfterDrain)
+	if err := p.arm(ctx, txn); err != nil {
+		return err
+	}
+	err := p.Switch(ctx, txn)
+	if cluster.HasCode(err, pgerrcode.DependentObjectsStillExist) {
+		// Someone has built on what must go. That is not worth the copy: they can take it down.
+		return &lockwait.AgainError{Reason: cluster.Describe(err)}
 	}
 	return err
 }

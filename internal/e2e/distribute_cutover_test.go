@@ -71,6 +71,9 @@ func TestBlockedCutoverNamesTheReaderAndWaitsForTheOperator(t *testing.T) {
 	if pid := reader.Text("SELECT pg_backend_pid()"); !strings.Contains(job.Progress.Activity, "process "+pid) {
 		t.Errorf("the job does not name process %s: %s", pid, job.Progress.Activity)
 	}
+	if job.Progress.HeldMillis == 0 {
+		t.Error("the attempts that let go do not count as holding writes")
+	}
 	c.App.Exec("DELETE FROM t WHERE id <= 10")
 	reader.Exec("COMMIT")
 	cutOver(c, id)

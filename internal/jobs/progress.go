@@ -22,7 +22,7 @@ type Progress struct {
 	Failures []Failure      `json:"failures,omitempty"`
 	// Stuck says that the clean-up has failed, and is being tried again.
 	Stuck bool `json:"stuck,omitempty"`
-	// HeldMillis is how long the cutover kept the application waiting.
+	// HeldMillis is the longest that an attempt to cut over, failed ones too, kept the application waiting.
 	HeldMillis float64 `json:"held_ms,omitempty"`
 }
 
