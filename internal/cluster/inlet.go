@@ -35,7 +35,7 @@ func (in *inlet) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		// The driver refuses a length that cannot be, and has room for a row of any size.
+		// The driver has room for a row of any size.
 		if size := messageSize(header); in.rows == nil || header[0] != copyData || size > inletBytes {
 			in.owed = size
 		} else if err := in.takeRows(size); err != nil {
@@ -47,6 +47,7 @@ func (in *inlet) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// messageSize is never less than a header, so that a damaged stream cannot stall the inlet.
 func messageSize(header []byte) int {
 	return max(headerBytes, 1+int(binary.BigEndian.Uint32(header[1:])))
 }
@@ -76,7 +77,7 @@ func (in *inlet) takeRows(least int) error {
 func (c *Conn) CopyOut(ctx context.Context, rows io.Writer, statement string) error {
 	defer c.socket().gather()()
 	c.inlet.rows = rows
+	defer func() { c.inlet.rows, c.inlet.failure = nil, nil }()
 	_, err := c.PgConn().CopyTo(ctx, rows, statement)
-	c.inlet.rows = nil
 	return cmp.Or(c.inlet.failure, err)
 }
