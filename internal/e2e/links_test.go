@@ -12,9 +12,8 @@ const (
 	linksHold    = "SELECT count(*) FROM pg_locks WHERE pid IN (SELECT pid " + linkSessions + ") AND relation IN "
 )
 
-// openLinksEarly has a session write while a reader holds up a cutover, and checks what that does for its links.
-func openLinksEarly(t *testing.T, c *rig.Cluster) {
-	t.Helper()
+// onTheBrink returns a job whose cutover a reader has held up, so that writers are opening their links.
+func onTheBrink(c *rig.Cluster) int64 {
 	c.CreateTwinned(100, "t")
 	id := streamingJob(c, "table", "t", "key", "k", "shards", "4", "lock_timeout", "100ms", "retry_for", "1ms")
 	c.App.Exec("INSERT INTO t (k, id) VALUES (500, 500)")
@@ -24,6 +23,12 @@ func openLinksEarly(t *testing.T, c *rig.Cluster) {
 	c.Ask(id, jobs.CutOver)
 	c.Await(id, jobs.Waiting)
 	reader.Exec("COMMIT")
+	return id
+}
+
+// openLinksEarly checks what a write just before a cutover does for a session's links.
+func openLinksEarly(c *rig.Cluster) {
+	id := onTheBrink(c)
 
 	// Neither a locked shard of the first worker nor a locked route to the second may hold the writer up.
 	shard, route := c.Workers[0].Session(), c.Coordinator.Session()
@@ -52,7 +57,31 @@ func openLinksEarly(t *testing.T, c *rig.Cluster) {
 
 func TestWritersOpenAndWarmTheirLinksBeforeTheCutover(t *testing.T) {
 	t.Parallel()
-	openLinksEarly(t, rig.New(t, rig.Options{Workers: 2}))
+	openLinksEarly(rig.New(t, rig.Options{Workers: 2}))
+}
+
+func TestALinkThatCannotWarmIsStillOpened(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 2})
+	id := onTheBrink(c)
+	// As a console of an earlier release adds a worker.
+	c.Coordinator.Exec("DROP FOREIGN TABLE shardhelm.warm_link_2")
+	hurried, patient := c.App.Session(), c.App.Session()
+	linkOf := func(writer *rig.DB) string {
+		return linkSessions + " AND application_name LIKE '% " + writer.Text("SELECT pg_backend_pid()") + "'"
+	}
+
+	// Set within a statement, the timeout is seen but its clock does not run.
+	hurried.Exec("BEGIN; DO $$ BEGIN SET statement_timeout = '999ms'; UPDATE t SET id = id WHERE id = 500; RESET statement_timeout; END $$")
+	c.Workers[0].Want("1", "SELECT count(*) "+linkOf(hurried))
+	c.Workers[0].Want("0", linksHold+"('shardhelm.warming'::regclass)")
+	hurried.Exec("COMMIT")
+
+	for range c.Workers {
+		patient.Exec("UPDATE t SET id = id WHERE id = 500")
+	}
+	c.Workers[1].Want("1", "SELECT count(*) "+linkOf(patient))
+	cutOver(c, id)
 }
 
 func TestAnUpgradeLetsExistingLinksWarm(t *testing.T) {
@@ -66,5 +95,5 @@ func TestAnUpgradeLetsExistingLinksWarm(t *testing.T) {
 		node.Exec("DROP FUNCTION shardhelm.plan_writes CASCADE; DELETE FROM shardhelm.node_versions WHERE version_id >= 5")
 	}
 	c.StartConsole()
-	openLinksEarly(t, c)
+	openLinksEarly(c)
 }

@@ -46,7 +46,7 @@ func (s *survey) warnOfJob(context.Context) error {
 	}
 	if s.OpenLinks && !s.report.Empty && len(s.sharded()) > 0 {
 		s.warn("open_links", "In the last seconds before cutover, sessions that write open their connections to the workers, "+
-			"which shortens the stall afterwards. If a worker fails just then, so do their commits.")
+			"which slows one write per worker and shortens the stall afterwards. If a worker fails just then, so do their commits.")
 	}
 	return nil
 }

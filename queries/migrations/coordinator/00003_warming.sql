@@ -39,8 +39,13 @@ BEGIN
         IF NOT starts_with(session_user, 'shardhelm_link_') AND pg_try_advisory_xact_lock(hashtextextended('shardhelm opening links', 0)) THEN
             PERFORM set_config('shardhelm.opened_links', opened || '<' || worker || '>', false);
             BEGIN
-                EXECUTE format('SELECT shards FROM shardhelm.warm_link_%s', worker::integer);
-                PERFORM shardhelm.load_routes(worker::integer);
+                EXECUTE format('SELECT FROM shardhelm.link_%s', worker::integer);
+                -- Warming adds tens of milliseconds to the application's statement, which must not time out for it.
+                IF NOT EXISTS (SELECT FROM unnest('{statement_timeout, transaction_timeout}'::text[]) AS setting
+                               WHERE current_setting(setting, true)::interval BETWEEN '1 ms' AND '999 ms') THEN
+                    EXECUTE format('SELECT shards FROM shardhelm.warm_link_%s', worker::integer);
+                    PERFORM shardhelm.load_routes(worker::integer);
+                END IF;
             EXCEPTION WHEN OTHERS THEN
                 NULL;
             END;

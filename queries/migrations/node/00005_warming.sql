@@ -3,7 +3,7 @@
 -- +goose Up
 
 -- Plans a write to each of the shards that were guarded last, which fills the session's
--- caches. It changes nothing, keeps no lock and gives up on a shard that is locked.
+-- caches. It changes nothing, keeps no lock and stops at a shard that is locked.
 -- +goose StatementBegin
 CREATE FUNCTION shardhelm.plan_writes() RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '1ms' AS $$
@@ -16,8 +16,9 @@ BEGIN
             -- Before the cutover, the guard itself raises. Either way the lock is let go.
             EXECUTE format('EXPLAIN INSERT INTO %s DEFAULT VALUES', shard);
             RAISE transaction_rollback;
-        EXCEPTION WHEN OTHERS THEN
-            tried := tried + 1;
+        EXCEPTION
+            WHEN lock_not_available THEN EXIT;
+            WHEN OTHERS THEN tried := tried + 1;
         END;
     END LOOP;
     RETURN tried;
