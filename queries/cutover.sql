@@ -20,8 +20,12 @@ FROM rels r JOIN pg_catalog.pg_class c ON c.oid = r.oid;
 -- name: CountSessions :one
 SELECT count(*) FROM pg_catalog.pg_stat_activity WHERE datname = current_database() AND usename = @role::text;
 
--- name: ServerTime :one
-SELECT clock_timestamp()::timestamptz;
+-- name: RenewLinkOpening :exec
+INSERT INTO shardhelm.link_openings (trigger_name, expires_at) VALUES (@trigger_name, clock_timestamp() + make_interval(secs => @seconds::float8))
+ON CONFLICT (trigger_name) DO UPDATE SET expires_at = excluded.expires_at;
+
+-- name: EndLinkOpening :exec
+DELETE FROM shardhelm.link_openings WHERE trigger_name = $1;
 
 -- name: ListTablesWithTrigger :many
 SELECT (tgrelid::regclass::text)::text FROM pg_catalog.pg_trigger WHERE tgname = @name::text ORDER BY 1;

@@ -7,7 +7,6 @@ package queries
 
 import (
 	"context"
-	"time"
 )
 
 const catalogVersion = `-- name: CatalogVersion :one
@@ -57,6 +56,15 @@ func (q *Queries) CurrentTransaction(ctx context.Context) (string, error) {
 	var column_1 string
 	err := row.Scan(&column_1)
 	return column_1, err
+}
+
+const endLinkOpening = `-- name: EndLinkOpening :exec
+DELETE FROM shardhelm.link_openings WHERE trigger_name = $1
+`
+
+func (q *Queries) EndLinkOpening(ctx context.Context, triggerName string) error {
+	_, err := q.db.Exec(ctx, endLinkOpening, triggerName)
+	return err
 }
 
 const findOtherColumns = `-- name: FindOtherColumns :many
@@ -234,13 +242,17 @@ func (q *Queries) ListViewsOnKeys(ctx context.Context, oid uint32) ([]ListViewsO
 	return items, nil
 }
 
-const serverTime = `-- name: ServerTime :one
-SELECT clock_timestamp()::timestamptz
+const renewLinkOpening = `-- name: RenewLinkOpening :exec
+INSERT INTO shardhelm.link_openings (trigger_name, expires_at) VALUES ($1, clock_timestamp() + make_interval(secs => $2::float8))
+ON CONFLICT (trigger_name) DO UPDATE SET expires_at = excluded.expires_at
 `
 
-func (q *Queries) ServerTime(ctx context.Context) (time.Time, error) {
-	row := q.db.QueryRow(ctx, serverTime)
-	var column_1 time.Time
-	err := row.Scan(&column_1)
-	return column_1, err
+type RenewLinkOpeningParams struct {
+	TriggerName string
+	Seconds     float64
+}
+
+func (q *Queries) RenewLinkOpening(ctx context.Context, arg RenewLinkOpeningParams) error {
+	_, err := q.db.Exec(ctx, renewLinkOpening, arg.TriggerName, arg.Seconds)
+	return err
 }

@@ -1,6 +1,9 @@
 -- name: StartStream :exec
-INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2)
-ON CONFLICT (name) DO UPDATE SET applied = excluded.applied;
+WITH started AS (
+    INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET applied = excluded.applied
+)
+INSERT INTO shardhelm.stream_commits (name, applied, commit_time) VALUES ($1, $2, 0)
+ON CONFLICT (name) DO UPDATE SET applied = excluded.applied, commit_time = 0;
 
 -- name: GetStream :one
 SELECT coalesce((SELECT applied FROM shardhelm.streams WHERE name = $1), 0)::bigint;
@@ -9,18 +12,34 @@ SELECT coalesce((SELECT applied FROM shardhelm.streams WHERE name = $1), 0)::big
 -- The lock waits out a commit that is under way.
 SELECT applied FROM shardhelm.streams WHERE name = $1 FOR SHARE;
 
+-- name: GetStreamCommit :one
+SELECT commit_time FROM shardhelm.stream_commits WHERE name = $1 AND applied = $2;
+
 -- name: AdvanceStream :execrows
-UPDATE shardhelm.streams SET applied = @new_position WHERE name = @name AND applied = @old_position;
+WITH advanced AS (
+    UPDATE shardhelm.streams s SET applied = @new_position WHERE s.name = @name AND s.applied = @old_position RETURNING s.name, s.applied
+)
+INSERT INTO shardhelm.stream_commits (name, applied, commit_time) SELECT a.name, a.applied, @commit_time::bigint FROM advanced a
+ON CONFLICT (name) DO UPDATE SET applied = excluded.applied, commit_time = excluded.commit_time;
 
 -- name: DeleteStream :exec
-DELETE FROM shardhelm.streams WHERE name = $1;
+WITH deleted AS (DELETE FROM shardhelm.streams s WHERE s.name = $1)
+DELETE FROM shardhelm.stream_commits c WHERE c.name = $1;
 
 -- name: GetSlot :one
 SELECT coalesce(s.wal_status = 'lost', false)::boolean AS lost,
        coalesce(pg_current_wal_lsn() - s.restart_lsn, 0)::bigint AS retained_bytes,
        coalesce(s.confirmed_flush_lsn - '0/0'::pg_lsn, pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS confirmed_position,
-       (pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS current_position
+       (pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS current_position,
+       -- PostgreSQL 18 invalidates a slot that nobody has used for this long. The column is read by name, since older versions lack it.
+       coalesce(clock_timestamp() - (to_jsonb(s) ->> 'inactive_since')::timestamptz
+                > nullif(current_setting('idle_replication_slot_timeout', true), '0')::interval / 4, false)::boolean AS idle_for_long
 FROM pg_catalog.pg_replication_slots s WHERE s.slot_name = @name::text;
+
+-- name: TouchSlot :exec
+-- Counts as a use of the slot, and leaves it where it is.
+SELECT pg_replication_slot_advance(s.slot_name, s.confirmed_flush_lsn) FROM pg_catalog.pg_replication_slots s
+WHERE s.slot_name = @name::text AND NOT s.active;
 
 -- name: EndSlotUser :exec
 SELECT pg_terminate_backend(s.active_pid, 10000) FROM pg_catalog.pg_replication_slots s
@@ -29,8 +48,10 @@ WHERE s.slot_name = @name::text AND s.active_pid IS NOT NULL;
 -- name: DropSlot :exec
 SELECT pg_drop_replication_slot(s.slot_name) FROM pg_catalog.pg_replication_slots s WHERE s.slot_name = @name::text;
 
--- name: EmitMarker :one
-SELECT (pg_logical_emit_message(true, 'shardhelm'::text, @stream::text) - '0/0'::pg_lsn)::bigint;
+-- name: EmitHeartbeat :many
+-- No row while the stream's last heartbeat still waits for a synchronous standby. Each further one would take up a connection.
+SELECT (pg_logical_emit_message(true, 'shardhelm'::text, @content::text) - '0/0'::pg_lsn)::bigint
+WHERE pg_try_advisory_xact_lock(hashtextextended('shardhelm heartbeat of ' || @stream::text, 0));
 
 -- name: PublicationVersion :one
 -- Changes whenever the publication does.

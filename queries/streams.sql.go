@@ -10,17 +10,27 @@ import (
 )
 
 const advanceStream = `-- name: AdvanceStream :execrows
-UPDATE shardhelm.streams SET applied = $1 WHERE name = $2 AND applied = $3
+WITH advanced AS (
+    UPDATE shardhelm.streams s SET applied = $2 WHERE s.name = $3 AND s.applied = $4 RETURNING s.name, s.applied
+)
+INSERT INTO shardhelm.stream_commits (name, applied, commit_time) SELECT a.name, a.applied, $1::bigint FROM advanced a
+ON CONFLICT (name) DO UPDATE SET applied = excluded.applied, commit_time = excluded.commit_time
 `
 
 type AdvanceStreamParams struct {
+	CommitTime  int64
 	NewPosition int64
 	Name        string
 	OldPosition int64
 }
 
 func (q *Queries) AdvanceStream(ctx context.Context, arg AdvanceStreamParams) (int64, error) {
-	result, err := q.db.Exec(ctx, advanceStream, arg.NewPosition, arg.Name, arg.OldPosition)
+	result, err := q.db.Exec(ctx, advanceStream,
+		arg.CommitTime,
+		arg.NewPosition,
+		arg.Name,
+		arg.OldPosition,
+	)
 	if err != nil {
 		return 0, err
 	}
@@ -40,7 +50,8 @@ func (q *Queries) AwaitStream(ctx context.Context, name string) (int64, error) {
 }
 
 const deleteStream = `-- name: DeleteStream :exec
-DELETE FROM shardhelm.streams WHERE name = $1
+WITH deleted AS (DELETE FROM shardhelm.streams s WHERE s.name = $1)
+DELETE FROM shardhelm.stream_commits c WHERE c.name = $1
 `
 
 func (q *Queries) DeleteStream(ctx context.Context, name string) error {
@@ -57,15 +68,35 @@ func (q *Queries) DropSlot(ctx context.Context, name string) error {
 	return err
 }
 
-const emitMarker = `-- name: EmitMarker :one
+const emitHeartbeat = `-- name: EmitHeartbeat :many
 SELECT (pg_logical_emit_message(true, 'shardhelm'::text, $1::text) - '0/0'::pg_lsn)::bigint
+WHERE pg_try_advisory_xact_lock(hashtextextended('shardhelm heartbeat of ' || $2::text, 0))
 `
 
-func (q *Queries) EmitMarker(ctx context.Context, stream string) (int64, error) {
-	row := q.db.QueryRow(ctx, emitMarker, stream)
-	var column_1 int64
-	err := row.Scan(&column_1)
-	return column_1, err
+type EmitHeartbeatParams struct {
+	Content string
+	Stream  string
+}
+
+// No row while the stream's last heartbeat still waits for a synchronous standby. Each further one would take up a connection.
+func (q *Queries) EmitHeartbeat(ctx context.Context, arg EmitHeartbeatParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, emitHeartbeat, arg.Content, arg.Stream)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []int64
+	for rows.Next() {
+		var column_1 int64
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const endSlotUser = `-- name: EndSlotUser :exec
@@ -97,7 +128,10 @@ const getSlot = `-- name: GetSlot :one
 SELECT coalesce(s.wal_status = 'lost', false)::boolean AS lost,
        coalesce(pg_current_wal_lsn() - s.restart_lsn, 0)::bigint AS retained_bytes,
        coalesce(s.confirmed_flush_lsn - '0/0'::pg_lsn, pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS confirmed_position,
-       (pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS current_position
+       (pg_current_wal_flush_lsn() - '0/0'::pg_lsn)::bigint AS current_position,
+       -- PostgreSQL 18 invalidates a slot that nobody has used for this long. The column is read by name, since older versions lack it.
+       coalesce(clock_timestamp() - (to_jsonb(s) ->> 'inactive_since')::timestamptz
+                > nullif(current_setting('idle_replication_slot_timeout', true), '0')::interval / 4, false)::boolean AS idle_for_long
 FROM pg_catalog.pg_replication_slots s WHERE s.slot_name = $1::text
 `
 
@@ -106,6 +140,7 @@ type GetSlotRow struct {
 	RetainedBytes     int64
 	ConfirmedPosition int64
 	CurrentPosition   int64
+	IdleForLong       bool
 }
 
 func (q *Queries) GetSlot(ctx context.Context, name string) (GetSlotRow, error) {
@@ -116,6 +151,7 @@ func (q *Queries) GetSlot(ctx context.Context, name string) (GetSlotRow, error) 
 		&i.RetainedBytes,
 		&i.ConfirmedPosition,
 		&i.CurrentPosition,
+		&i.IdleForLong,
 	)
 	return i, err
 }
@@ -129,6 +165,22 @@ func (q *Queries) GetStream(ctx context.Context, name string) (int64, error) {
 	var column_1 int64
 	err := row.Scan(&column_1)
 	return column_1, err
+}
+
+const getStreamCommit = `-- name: GetStreamCommit :one
+SELECT commit_time FROM shardhelm.stream_commits WHERE name = $1 AND applied = $2
+`
+
+type GetStreamCommitParams struct {
+	Name    string
+	Applied int64
+}
+
+func (q *Queries) GetStreamCommit(ctx context.Context, arg GetStreamCommitParams) (int64, error) {
+	row := q.db.QueryRow(ctx, getStreamCommit, arg.Name, arg.Applied)
+	var commit_time int64
+	err := row.Scan(&commit_time)
+	return commit_time, err
 }
 
 const listFormerIdentities = `-- name: ListFormerIdentities :many
@@ -202,8 +254,11 @@ func (q *Queries) SlotsAreContended(ctx context.Context, arg SlotsAreContendedPa
 }
 
 const startStream = `-- name: StartStream :exec
-INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2)
-ON CONFLICT (name) DO UPDATE SET applied = excluded.applied
+WITH started AS (
+    INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET applied = excluded.applied
+)
+INSERT INTO shardhelm.stream_commits (name, applied, commit_time) VALUES ($1, $2, 0)
+ON CONFLICT (name) DO UPDATE SET applied = excluded.applied, commit_time = 0
 `
 
 type StartStreamParams struct {
@@ -213,5 +268,16 @@ type StartStreamParams struct {
 
 func (q *Queries) StartStream(ctx context.Context, arg StartStreamParams) error {
 	_, err := q.db.Exec(ctx, startStream, arg.Name, arg.Applied)
+	return err
+}
+
+const touchSlot = `-- name: TouchSlot :exec
+SELECT pg_replication_slot_advance(s.slot_name, s.confirmed_flush_lsn) FROM pg_catalog.pg_replication_slots s
+WHERE s.slot_name = $1::text AND NOT s.active
+`
+
+// Counts as a use of the slot, and leaves it where it is.
+func (q *Queries) TouchSlot(ctx context.Context, name string) error {
+	_, err := q.db.Exec(ctx, touchSlot, name)
 	return err
 }

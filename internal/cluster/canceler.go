@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 // which our other lanes would go on holding the application's locks.
 type canceler struct {
 	conn *pgconn.PgConn
+	node string
 	done chan struct{}
 	stop context.CancelFunc
 	used atomic.Bool
@@ -23,6 +25,10 @@ type canceler struct {
 func (c *canceler) HandleCancel(cancelled context.Context) {
 	c.used.Store(true)
 	deadline := time.Now().Add(cancelGrace)
+	if silent, ok := errors.AsType[*NodeError](context.Cause(cancelled)); ok && silent.Node == c.node && errors.Is(silent, ErrUnresponsive) {
+		// It would not answer a cancel request either, and the other nodes keep their locks until this connection is done.
+		deadline = time.Now()
+	}
 	_ = c.conn.Conn().SetDeadline(deadline)
 	ctx, stop := context.WithDeadline(context.WithoutCancel(cancelled), deadline)
 	c.done, c.stop = make(chan struct{}), stop

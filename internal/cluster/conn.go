@@ -78,7 +78,7 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	var handler *canceler
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
-		handler = &canceler{conn: conn}
+		handler = &canceler{conn: conn, node: n.Name}
 		return handler
 	}
 	var in *inlet

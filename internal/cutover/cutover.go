@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -18,7 +19,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/mover"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
 
 // leastDrainTime is how long a drain may take, unless the lock timeout is longer.
@@ -38,8 +38,12 @@ type Plan struct {
 	Mover *mover.Mover
 	// Targets are the nodes with guarded tables; Others the rest that take part.
 	Targets, Others []cluster.NodeID
+	// Built is the work that has prepared the targets. They must still have it under the lock.
+	Built []fanout.Piece
 	// Ready, if set, runs before each attempt, while no lock is held.
 	Ready func(context.Context) error
+	// Waiting, if set, runs for as long as the job waits for the operator after it has given up.
+	Waiting func(context.Context)
 	// Lock stops all writes to the sources. It calls holding before it asks for the first lock.
 	Lock func(ctx context.Context, txn *fanout.Txn, holding func()) error
 	// Switch sends the application to the targets, which by then have every row.
@@ -74,10 +78,21 @@ func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
 		}
 		run.Note("The cutover %s", gaveUp)
 		run.Say("Streaming goes on, but the cutover %s. Ask for it again when that has passed.", gaveUp)
-		if err := run.AwaitCutover(ctx); err != nil {
+		if err := p.awaitOperator(ctx, run); err != nil {
 			return err
 		}
 	}
+}
+
+func (p Plan) awaitOperator(ctx context.Context, run *jobs.Run) error {
+	var tidying sync.WaitGroup
+	defer tidying.Wait()
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	if p.Waiting != nil {
+		tidying.Go(func() { p.Waiting(waiting) })
+	}
+	return run.AwaitCutover(ctx)
 }
 
 func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
@@ -91,7 +106,7 @@ func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
 	var last *fanout.Txn
 	err := fanout.Atomically(ctx, run, step, func(ctx context.Context, txn *fanout.Txn) error {
 		run.Say("Cutting over.")
-		err := p.lockAndSwitch(ctx, txn, func() { began, last = time.Now(), txn })
+		err := p.lockAndSwitch(ctx, run, txn, func() { began, last = time.Now(), txn })
 		if err != nil && last == txn {
 			// Writers also queue behind a lock that is asked for in vain.
 			recordHeld(run, time.Since(began))
@@ -110,7 +125,7 @@ func recordHeld(run *jobs.Run, held time.Duration) {
 	run.Update(func(p *jobs.Progress) { p.HeldMillis = max(p.HeldMillis, held.Seconds()*1000) })
 }
 
-func (p Plan) lockAndSwitch(ctx context.Context, txn *fanout.Txn, holding func()) error {
+func (p Plan) lockAndSwitch(ctx context.Context, run *jobs.Run, txn *fanout.Txn, holding func()) error {
 	if err := p.Lock(ctx, txn, holding); err != nil {
 		return err
 	}
@@ -119,7 +134,7 @@ func (p Plan) lockAndSwitch(ctx context.Context, txn *fanout.Txn, holding func()
 		return err
 	}
 	fault.At(ctx, fault.AfterDrain)
-	if err := p.arm(ctx, txn); err != nil {
+	if err := p.arm(ctx, run, txn); err != nil {
 		return err
 	}
 	err := p.Switch(ctx, txn)
@@ -160,14 +175,20 @@ func (p Plan) drain(ctx context.Context) error {
 	return err
 }
 
-// arm makes the guards admit every snapshot that sees this commit.
-func (p Plan) arm(ctx context.Context, txn *fanout.Txn) error {
-	var units []fanout.Unit
+// arm checks that the targets have lost nothing, records the cutover on every
+// node, and makes the guards admit every snapshot that sees this commit.
+func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
+	units := fanout.RequirePieces(run, p.Built)
 	if p.Mover != nil {
-		units = p.Mover.Handover()
+		units = append(units, p.Mover.Handover()...)
 	}
-	for _, id := range p.Targets {
-		units = append(units, fanout.Plain(id, "INSERT INTO shardhelm.markers VALUES ("+sqltext.Literal(p.Marker)+")"))
+	nodes := slices.Concat(p.Targets, p.Others, []cluster.NodeID{cluster.CoordinatorID})
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
+		if slices.Contains(p.Targets, id) {
+			units = append(units, fanout.Plain(id, Arm(run, p.Marker)...))
+		} else {
+			units = append(units, fanout.Plain(id, fanout.RecordPiece(run, recordName(p.Marker))))
+		}
 	}
 	var remote []fanout.Unit
 	for _, unit := range units {

@@ -15,8 +15,11 @@ import (
 )
 
 const (
-	// openFor is how long the trigger works. A console that dies does not leave it working.
+	// openFor is for how long sessions count as having their links, before a further attempt has them open them again.
 	openFor = 30 * time.Second
+	// The trigger works for one lease after every worker has answered. So it stops by itself, with
+	// no lock on the application's table, when the links are open, a worker freezes or the console dies.
+	lease = time.Second
 	// Links are all open once none has been added for quietSpell, or else after longestOpening.
 	quietSpell     = 400 * time.Millisecond
 	longestOpening = 15 * time.Second
@@ -38,15 +41,10 @@ func (o *Opener) Open(ctx context.Context, policy lockwait.Policy) error {
 		return nil
 	}
 	o.Run.Say("Letting the application's sessions open their links.")
-	now, err := o.Run.Cluster.Queries.ServerTime(ctx)
-	if err != nil {
-		return err
-	}
 	statements := make([]string, len(o.Tables))
 	for i, table := range o.Tables {
 		statements[i] = fmt.Sprintf("CREATE OR REPLACE TRIGGER %s BEFORE INSERT OR UPDATE OR DELETE ON %s "+
-			"FOR EACH STATEMENT WHEN (clock_timestamp() < %s) EXECUTE FUNCTION shardhelm.open_links(%s)",
-			o.trigger(), table, sqltext.Literal(now.Add(openFor).Format(time.RFC3339)), layout.WorkerArguments(o.Workers))
+			"FOR EACH STATEMENT EXECUTE FUNCTION shardhelm.open_links(%s)", o.trigger(), table, layout.WorkerArguments(o.Workers))
 	}
 	// One try: the cutover's own retries name whoever is in the way.
 	if err := lockwait.OneByOne(ctx, o.Run, o.Run.Cluster.Coordinator(), lockwait.Policy{Timeout: policy.Timeout}, statements); err != nil {
@@ -56,12 +54,17 @@ func (o *Opener) Open(ctx context.Context, policy lockwait.Policy) error {
 		return err
 	}
 	o.until = time.Now().Add(openFor)
+	q := o.Run.Cluster.Queries
+	defer func() { _ = q.EndLinkOpening(ctx, o.trigger()) }() // or else the lease runs out
 	for began, before := time.Now(), int64(-1); time.Since(began) < longestOpening; {
 		links, err := o.count(ctx)
 		if err != nil || links <= before {
 			return err
 		}
 		before = links
+		if err := q.RenewLinkOpening(ctx, queries.RenewLinkOpeningParams{TriggerName: o.trigger(), Seconds: lease.Seconds()}); err != nil {
+			return err
+		}
 		if err := cluster.Pause(ctx, quietSpell); err != nil {
 			return err
 		}
@@ -83,6 +86,27 @@ func (o *Opener) count(ctx context.Context) (int64, error) {
 	return total, nil
 }
 
+// Withdraw drops the triggers as soon as their tables are free, without ever queueing for one.
+func (o *Opener) Withdraw(ctx context.Context) {
+	o.until = time.Time{}
+	drop := func(conn *cluster.Conn) error {
+		tables, err := conn.Q.ListTablesWithTrigger(ctx, o.trigger())
+		for _, table := range tables {
+			err = errors.Join(err, conn.Run(ctx, "LOCK TABLE ONLY "+table+" NOWAIT", o.drop(table)))
+		}
+		return err
+	}
+	for o.Run.On(ctx, o.Run.Cluster.Coordinator(), drop) != nil {
+		if cluster.Pause(ctx, lease) != nil {
+			return
+		}
+	}
+}
+
+func (o *Opener) drop(table string) string {
+	return "DROP TRIGGER IF EXISTS " + o.trigger() + " ON " + table
+}
+
 // Remove drops the triggers, whatever their tables are called by now.
 func (o *Opener) Remove(ctx context.Context, policy lockwait.Policy) error {
 	tables, err := o.Run.Cluster.Queries.ListTablesWithTrigger(ctx, o.trigger())
@@ -90,7 +114,10 @@ func (o *Opener) Remove(ctx context.Context, policy lockwait.Policy) error {
 		return err
 	}
 	for i, table := range tables {
-		tables[i] = "DROP TRIGGER IF EXISTS " + o.trigger() + " ON " + table
+		tables[i] = o.drop(table)
+	}
+	if err := o.Run.Cluster.Queries.EndLinkOpening(ctx, o.trigger()); err != nil {
+		return err
 	}
 	return lockwait.OneByOne(ctx, o.Run, o.Run.Cluster.Coordinator(), policy, tables)
 }

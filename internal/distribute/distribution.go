@@ -143,7 +143,7 @@ func (d *distribution) copySnapshot(ctx context.Context) error {
 	if d.saved.Empty {
 		return nil
 	}
-	return d.mover.Copy(ctx)
+	return d.shards.Fill(ctx, d.mover)
 }
 
 func (d *distribution) buildIndexes(ctx context.Context) error { return d.shards.Complete(ctx, d.room) }

@@ -1,6 +1,7 @@
 package distribute
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,6 +12,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/mover"
+	"github.com/shardhelm/shardhelm/internal/shardset"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
 
@@ -35,12 +38,26 @@ func (d *distribution) finish(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := d.confirm(ctx); err != nil {
+		return err
+	}
 	if err := d.shards.CompleteForeignKeys(ctx, tables, policy); err != nil {
 		return err
 	}
 	d.shards.MarkDone()
 	cutover.LiftGuards(ctx, d.run, d.workers())
-	return fanout.ForgetPieces(ctx, d.run, append(d.workers(), cluster.CoordinatorID))
+	return fanout.ForgetPieces(ctx, d.run, d.workers())
+}
+
+// confirm gives a worker that has lost the cutover its rows again, from the old tables.
+func (d *distribution) confirm(ctx context.Context) error {
+	tables, err := cluster.LoadTables(ctx, d.run.Cluster.Queries)
+	if err != nil {
+		return err
+	}
+	return d.shards.Confirm(ctx, d.room, tables, shardset.Origin{Source: func(t cluster.Table) mover.Place {
+		return mover.Place{Node: cluster.CoordinatorID, Name: cmp.Or(findTable(tables, t.ID).Old, t.Name)}
+	}}, d.request.patient())
 }
 
 func (d *distribution) hideOld(ctx context.Context, t cluster.Table) error {

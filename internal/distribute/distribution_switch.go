@@ -46,7 +46,7 @@ func (d *distribution) plan() cutover.Plan {
 	var swap []string
 	var swapRouters func(context.Context) error
 	plan := cutover.Plan{
-		Step: cutoverStep, Marker: d.marker(), Manual: d.request.Manual, Locks: d.request.Locks, Targets: d.workers(),
+		Step: cutoverStep, Marker: d.marker(), Manual: d.request.Manual, Locks: d.request.Locks, Targets: d.workers(), Built: d.shards.Built(),
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
 			if swapRouters, err = d.stageRouters(ctx, txn); err != nil {
 				return err
@@ -68,7 +68,7 @@ func (d *distribution) plan() cutover.Plan {
 		return plan
 	}
 	opener := d.opener()
-	plan.Mover = d.mover
+	plan.Mover, plan.Waiting = d.mover, opener.Withdraw
 	plan.Ready = func(ctx context.Context) error {
 		// Where nobody writes, there is nobody to open a link.
 		if !d.request.OpenLinks || d.mover.Changes() == 0 || len(opener.Tables) == 0 {

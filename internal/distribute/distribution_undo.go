@@ -31,7 +31,7 @@ func (d *distribution) undo(ctx context.Context) error {
 		if err := d.shards.Drop(ctx); err != nil {
 			return err
 		}
-		if err := fanout.ForgetPieces(ctx, d.run, append(d.workers(), cluster.CoordinatorID)); err != nil {
+		if err := fanout.ForgetPieces(ctx, d.run, d.workers()); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,7 @@ type moveStep struct {
 
 var moveSteps = []moveStep{
 	{"prepare", (*move).prepare},
-	{"copy", func(m *move, ctx context.Context) error { return m.mover.Copy(ctx) }},
+	{"copy", func(m *move, ctx context.Context) error { return m.shards.Fill(ctx, m.mover) }},
 	{"index", func(m *move, ctx context.Context) error { return m.shards.Complete(ctx, m.room) }},
 	{"catch up", func(m *move, ctx context.Context) error { return m.mover.CatchUp(ctx) }},
 	{"verify", (*move).verify},
@@ -113,7 +113,7 @@ func (m *move) cutOver(ctx context.Context) error {
 	var locks, switches fanout.PerNode
 	return cutover.Plan{
 		Step: moveCutover(m.number), Marker: m.marker(), Manual: m.job.spec.Manual, Locks: m.job.spec.Locks,
-		Mover: m.mover, Targets: []cluster.NodeID{m.To}, Others: []cluster.NodeID{m.From},
+		Mover: m.mover, Targets: []cluster.NodeID{m.To}, Others: []cluster.NodeID{m.From}, Built: m.shards.Built(),
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
 			if home, err = cutover.PrepareReroute(ctx, txn.Coordinator, m.members, m.Shard, m.To); err != nil {
 				return err
@@ -169,10 +169,18 @@ func (m *move) finish(ctx context.Context) error {
 	m.mover.Close()
 	fault.At(ctx, fault.BeforeFinish)
 	m.run.Say("Cleaning up.")
-	if err := m.origins.drop(ctx, m.run); err != nil {
+	if err := m.mover.Remove(ctx, m.job.spec.patient()); err != nil {
 		return err
 	}
-	if err := m.mover.Remove(ctx, m.job.spec.patient()); err != nil {
+	retired := shardset.Origin{Stream: m.number, Source: func(t cluster.Table) mover.Place {
+		return mover.Place{Node: m.From, Name: layout.RetiredShard(t, m.Shard)}
+	}}
+	if err := m.shards.Confirm(ctx, m.room, m.all, retired, m.job.spec.patient()); err != nil {
+		return err
+	}
+	if m.run.Abandoned(m.To) {
+		m.run.Note("%s cannot confirm that it has the rows, so the old shards on %s are kept", m.run.Nodes.Get(m.To), m.run.Nodes.Get(m.From))
+	} else if err := m.origins.drop(ctx, m.run, m.marker()); err != nil {
 		return err
 	}
 	if err := m.shards.CompleteForeignKeys(ctx, m.all, m.job.spec.patient()); err != nil {
@@ -180,11 +188,14 @@ func (m *move) finish(ctx context.Context) error {
 	}
 	m.shards.MarkDone()
 	cutover.LiftGuards(ctx, m.run, []cluster.NodeID{m.To})
-	return fanout.ForgetPieces(ctx, m.run, []cluster.NodeID{m.To})
+	return fanout.ForgetPieces(ctx, m.run, []cluster.NodeID{m.To, m.From})
 }
 
 func (m *move) undo(ctx context.Context) error {
 	if err := m.mover.Remove(ctx, m.job.spec.patient()); err != nil {
+		return err
+	}
+	if allowed, err := m.origins.allowUndo(ctx, m.run, m.job.saved.Publication != ""); err != nil || !allowed {
 		return err
 	}
 	if err := m.shards.Drop(ctx); err != nil {

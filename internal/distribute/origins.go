@@ -3,15 +3,20 @@ package distribute
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cutover"
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -52,10 +57,66 @@ func (o origins) retire(ctx context.Context, txn *fanout.Txn) error {
 	return txn.Run(ctx, o.units(layout.Family.RetireShards), true)
 }
 
-func (o origins) drop(ctx context.Context, run *jobs.Run) error {
-	return fanout.Pieces{}.Run(ctx, run, o.units(func(members layout.Family, index int) []string {
+// drop removes what a cutover has retired. On a worker that has lost the cutover, a
+// direct client may have written to the shards since, so those are retired again and kept.
+func (o origins) drop(ctx context.Context, run *jobs.Run, marker string) error {
+	lost, err := cutover.LostOn(ctx, run, marker, o.nodes())
+	if err != nil {
+		return err
+	}
+	retired := maps.Clone(o)
+	for _, id := range lost {
+		delete(retired, id)
+		if err := (origins{id: o[id]}).retireAgain(ctx, run, marker); err != nil {
+			return err
+		}
+		run.Note("%s has lost the cutover, so its old shards and copies are kept. No router reads them", run.Nodes.Get(id))
+	}
+	return fanout.Pieces{}.Run(ctx, run, retired.units(func(members layout.Family, index int) []string {
 		return append([]string{cluster.TakeTurn(layout.GroupTurn(members[0].GroupID))}, members.DropRetiredShards(index)...)
 	}))
+}
+
+func (o origins) retireAgain(ctx context.Context, run *jobs.Run, marker string) error {
+	var pieces []fanout.Piece
+	for i, unit := range o.units(layout.Family.RetireShards) {
+		pieces = append(pieces, fanout.Piece{Name: fmt.Sprintf("retire %s %d", marker, i), Unit: unit})
+	}
+	err := fanout.Pieces{}.RunOnce(ctx, run, pieces)
+	// The worker may have gone back so far that it never had the shards.
+	if cluster.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InvalidSchemaName) {
+		return nil
+	}
+	return err
+}
+
+// allowUndo reports whether a job that stops may drop what it has copied. It may not if a
+// shard is gone from where it was copied, since the copy may then be all that is left of its rows.
+func (o origins) allowUndo(ctx context.Context, run *jobs.Run, copied bool) (bool, error) {
+	if !copied {
+		return true, nil
+	}
+	for id, all := range o {
+		var shards []sqltext.Name
+		for _, one := range all {
+			for _, m := range one.members.Sharded() {
+				shards = append(shards, layout.Shard(m.Table, one.index))
+			}
+		}
+		var found catalog.Relations
+		err := run.On(ctx, run.Nodes.Get(id), func(conn *cluster.Conn) (err error) {
+			found, err = catalog.FindAll(ctx, conn.Q, shards)
+			return err
+		})
+		if err != nil {
+			return false, err
+		}
+		if len(found) < len(shards) {
+			run.Note("%s no longer has the shards that were being copied, so the copy is kept. The Recovery page lists it", run.Nodes.Get(id))
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // refuseDrift refuses shards whose columns are not their template's: the rest would be lost with them.

@@ -210,6 +210,10 @@ func successor(template, router catalog.Table) catalog.Table {
 
 func (u *undistribution) buildIndexes(ctx context.Context) error {
 	u.run.Say("Building indexes and checks on the coordinator.")
+	return fanout.Pieces{}.RunOnce(ctx, u.run, u.completion())
+}
+
+func (u *undistribution) completion() []fanout.Piece {
 	sharded := u.members.Sharded()
 	statements := slices.Concat(
 		sharded.Up(func(m layout.Member) []string { return layout.Complete(u.staged(m.Table), m.Def) }),
@@ -218,7 +222,7 @@ func (u *undistribution) buildIndexes(ctx context.Context) error {
 			return []string{layout.GuardByIndex(u.staged(m.Table), u.guardIndex(m.Table), u.marker())}
 		}),
 	)
-	return fanout.Pieces{}.RunOnce(ctx, u.run, []fanout.Piece{{Name: "complete", Unit: fanout.Plain(cluster.CoordinatorID, statements...)}})
+	return []fanout.Piece{{Name: "complete", Unit: fanout.Plain(cluster.CoordinatorID, statements...)}}
 }
 
 func (u *undistribution) guardIndex(t cluster.Table) string {
@@ -236,9 +240,12 @@ func (u *undistribution) undo(ctx context.Context) error {
 	if err := u.mover.Remove(ctx, u.request.patient()); err != nil {
 		return err
 	}
+	if allowed, err := u.origins.allowUndo(ctx, u.run, u.saved.Publication != ""); err != nil || !allowed {
+		return err
+	}
 	err := u.run.On(ctx, u.run.Cluster.Coordinator(), func(conn *cluster.Conn) error { return conn.Run(ctx, u.members.Sharded().Drop(u.staged)...) })
 	if err != nil {
 		return err
 	}
-	return fanout.ForgetPieces(ctx, u.run, []cluster.NodeID{cluster.CoordinatorID})
+	return fanout.ForgetPieces(ctx, u.run, nil)
 }

@@ -24,9 +24,10 @@ func (u *undistribution) finish(ctx context.Context) error {
 	u.run.Say("Cleaning up.")
 	// The members are forgotten last, since they say what there is to clean.
 	for _, step := range []func(context.Context) error{
-		func(ctx context.Context) error { return u.origins.drop(ctx, u.run) },
+		func(ctx context.Context) error { return u.origins.drop(ctx, u.run, u.marker()) },
 		func(ctx context.Context) error { return u.mover.Remove(ctx, u.request.patient()) },
 		u.dropRouters, u.completeForeignKeys, u.liftGuards,
+		func(ctx context.Context) error { return fanout.ForgetPieces(ctx, u.run, u.origins.nodes()) },
 		func(ctx context.Context) error { return u.step(ctx, "forget", u.forget) },
 	} {
 		if err := step(ctx); err != nil {
@@ -36,7 +37,7 @@ func (u *undistribution) finish(ctx context.Context) error {
 	u.run.Update(func(p *jobs.Progress) {
 		p.Replace(jobs.CellDone, jobs.CellQueued, jobs.CellRunning, jobs.CellStreaming)
 	})
-	return fanout.ForgetPieces(ctx, u.run, []cluster.NodeID{cluster.CoordinatorID})
+	return nil
 }
 
 func (u *undistribution) oneByOne(ctx context.Context, statements []string) error {

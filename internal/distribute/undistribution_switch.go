@@ -18,7 +18,7 @@ func (u *undistribution) cutOver(ctx context.Context) error {
 	var outwaited bool
 	return cutover.Plan{
 		Step: cutoverStep, Marker: u.marker(), Manual: u.request.Manual, Locks: u.request.Locks,
-		Mover: u.mover, Targets: []cluster.NodeID{cluster.CoordinatorID}, Others: u.origins.nodes(),
+		Mover: u.mover, Targets: []cluster.NodeID{cluster.CoordinatorID}, Others: u.origins.nodes(), Built: u.completion(),
 		// A snapshot older than the copy would read the new table as empty, and COPY TO does not meet the guard.
 		Ready: func(ctx context.Context) (err error) {
 			if !outwaited && len(u.members.Sharded()) > 0 {

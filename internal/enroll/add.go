@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/queries"
@@ -48,9 +49,11 @@ func claims(routing bool) []string {
 	return []string{jobs.SharedObjectsClaim, jobs.CopiesClaim}
 }
 
-// additionCheckpoint keeps a job that never got to the database from cleaning it.
 type additionCheckpoint struct {
+	// Touched keeps a job that never got to the database from cleaning it.
 	Touched bool `json:"touched"`
+	// Publication is the mover's version when it had just published.
+	Publication string `json:"publication"`
 }
 
 func openAddition(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
@@ -141,6 +144,9 @@ func (s *supply) undoAddition(ctx context.Context) error {
 		return err
 	}
 	if err := s.mover.Unpublish(ctx, lockwait.Default); err != nil {
+		return err
+	}
+	if err := fanout.ForgetPieces(ctx, s.run, nil); err != nil {
 		return err
 	}
 	if checkpoint.Touched {

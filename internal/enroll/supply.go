@@ -8,6 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cutover"
 	"github.com/shardhelm/shardhelm/internal/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/mover"
@@ -24,6 +25,7 @@ const joinStep = "join"
 // supply gives a new worker what every worker has, before it gets any shard.
 type supply struct {
 	worker
+	saved      additionCheckpoint
 	references layout.Family
 	copies     *shardset.Set
 	room       *shardset.Room
@@ -36,6 +38,9 @@ func openSupply(ctx context.Context, w worker) (*supply, error) {
 		return nil, err
 	}
 	s := &supply{worker: w, references: references}
+	if s.saved, err = jobs.Checkpoint[additionCheckpoint](w.run); err != nil {
+		return nil, err
+	}
 	s.copies = shardset.New(w.run, s.marker(), references, cluster.Group{}, s.ids())
 	s.room = &shardset.Room{Run: w.run, Nodes: s.ids}
 	s.mover = mover.New(w.run, 0, s.copies.Flows(shardset.OnCoordinator), mover.Limits{WALBytes: mover.DefaultWALBytes})
@@ -96,11 +101,8 @@ func (s *supply) copyReferences(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		s.checkRoom,
 		func(ctx context.Context) error { return s.copies.Create(ctx) },
-		func(ctx context.Context) error {
-			_, err := s.mover.Publish(ctx, lockwait.Default)
-			return err
-		},
-		s.mover.Copy,
+		s.publish,
+		func(ctx context.Context) error { return s.copies.Fill(ctx, s.mover) },
 		func(ctx context.Context) error { return s.copies.Complete(ctx, s.room) },
 		s.mover.Verify,
 	} {
@@ -113,15 +115,29 @@ func (s *supply) copyReferences(ctx context.Context) error {
 		return err
 	}
 	return cutover.Plan{
-		Step: joinStep, Marker: s.marker(), Locks: lockwait.Default, Mover: s.mover, Targets: s.ids(),
+		Step: joinStep, Marker: s.marker(), Locks: lockwait.Default, Mover: s.mover, Targets: s.ids(), Built: s.copies.Built(),
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) error {
 			holding()
-			return feed(ctx, txn, s.references, append(nodes.Workers().IDs(), s.node.ID))
+			if err := feed(ctx, txn, s.references, append(nodes.Workers().IDs(), s.node.ID)); err != nil {
+				return err
+			}
+			return s.mover.CheckVersion(ctx, s.saved.Publication)
 		},
 		Switch: func(ctx context.Context, txn *fanout.Txn) error {
 			return txn.Coordinator.Q.ActivateWorker(ctx, int32(s.node.ID))
 		},
 	}.Run(ctx, s.run)
+}
+
+func (s *supply) publish(ctx context.Context) (err error) {
+	if s.saved.Publication != "" {
+		return nil
+	}
+	if s.saved.Publication, err = s.mover.Publish(ctx, lockwait.Default); err != nil {
+		return err
+	}
+	s.saved.Touched = true
+	return jobs.Save(ctx, s.run, s.saved)
 }
 
 func (s *supply) checkRoom(ctx context.Context) error {
@@ -144,6 +160,9 @@ func feed(ctx context.Context, txn *fanout.Txn, references layout.Family, worker
 func (s *supply) finish(ctx context.Context) error {
 	if len(s.references) > 0 {
 		if err := s.mover.Remove(ctx, lockwait.Default); err != nil {
+			return err
+		}
+		if err := s.copies.Confirm(ctx, s.room, nil, shardset.Origin{Source: shardset.OnCoordinator}, lockwait.Default); err != nil {
 			return err
 		}
 		if err := fanout.ForgetPieces(ctx, s.run, s.ids()); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -25,11 +26,28 @@ func (p Pieces) RunOnce(ctx context.Context, run *jobs.Run, pieces []Piece) erro
 	}
 	units := make([]Unit, len(missing))
 	for i, piece := range missing {
-		record := fmt.Sprintf("INSERT INTO shardhelm.pieces VALUES (%d, %s)", run.ID, sqltext.Literal(piece.Name))
 		units[i] = piece.Unit
-		units[i].Statements = append([]Statement{{SQL: record}}, piece.Statements...)
+		units[i].Statements = append([]Statement{{SQL: RecordPiece(run, piece.Name)}}, piece.Statements...)
 	}
 	return p.Run(ctx, run, units)
+}
+
+// RecordPiece returns the statement with which a transaction records a piece as committed on its node.
+func RecordPiece(run *jobs.Run, name string) string {
+	return fmt.Sprintf("INSERT INTO shardhelm.pieces VALUES (%d, %s)", run.ID, sqltext.Literal(name))
+}
+
+// RequirePieces returns work that fails on a node which has lost one of some pieces that it had committed.
+func RequirePieces(run *jobs.Run, pieces []Piece) []Unit {
+	names := map[cluster.NodeID][]string{}
+	for _, piece := range pieces {
+		names[piece.Node] = append(names[piece.Node], sqltext.Literal(piece.Name))
+	}
+	var units []Unit
+	for node, list := range names {
+		units = append(units, Plain(node, fmt.Sprintf("SELECT shardhelm.require_pieces(%d, ARRAY[%s])", run.ID, strings.Join(list, ", "))))
+	}
+	return units
 }
 
 // SortPieces tells the pieces that have committed from those that have not.
@@ -61,9 +79,14 @@ func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, 
 	return committed, missing, nil
 }
 
-// ForgetPieces removes a job's records of pieces from some nodes.
-func ForgetPieces(ctx context.Context, run *jobs.Run, nodes []cluster.NodeID) error {
-	return run.OnEach(ctx, nodes, func(conn *cluster.Conn) error { return conn.Q.DeletePieces(ctx, run.ID) })
+// ForgetPieces removes a job's records of pieces from the coordinator, and then from some workers.
+// In the other order, a worker that has forgotten a cutover would look as if it had lost it.
+func ForgetPieces(ctx context.Context, run *jobs.Run, workers []cluster.NodeID) error {
+	forget := func(conn *cluster.Conn) error { return conn.Q.DeletePieces(ctx, run.ID) }
+	if err := run.On(ctx, run.Cluster.Coordinator(), forget); err != nil {
+		return err
+	}
+	return run.OnEach(ctx, workers, forget)
 }
 
 // Placed returns a unit whose statements all concern one placement.

@@ -66,6 +66,7 @@ func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.C
 			t.control = conn
 		} else {
 			t.lanes[id] = append(t.lanes[id], newLane(conn))
+			t.Attempt.Expect(conn.Node)
 		}
 	}
 	t.Attempt.Add(t.Coordinator)
@@ -88,6 +89,7 @@ func (t *Txn) LockContested(ctx context.Context) error {
 }
 
 func (t *Txn) addLane(ctx context.Context, lanes map[cluster.NodeID][]*lane, node cluster.NodeID) error {
+	t.Attempt.Expect(t.run.Nodes.Get(node))
 	conn, err := t.run.Connect(ctx, t.run.Nodes.Get(node), cluster.Session{})
 	if err != nil {
 		return err

@@ -30,6 +30,10 @@ func (r *Run) execute(kind Kind, stopped ending) {
 	var end State
 	r.persist(func(ctx context.Context) (err error) {
 		end, err = r.advance(ctx, kind, &stopped)
+		if _, permanent := errors.AsType[*PermanentError](err); permanent {
+			end, stopped.message = Failed, cluster.Describe(err)
+			return nil
+		}
 		if err != nil && r.CleaningUp() {
 			r.giveUpOnAbsent(ctx)
 		}

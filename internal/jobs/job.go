@@ -90,7 +90,7 @@ type Work struct {
 type Phase struct {
 	Name string
 	Run  func(context.Context) error
-	// Final phases lie after the point of no return: they cannot be canceled, and are tried until they succeed.
+	// Final phases lie after the point of no return: they cannot be canceled, and are tried again after any error but a PermanentError.
 	Final bool
 	// Brief phases begin before that is saved, so a crash may lead back to the one before.
 	Brief bool

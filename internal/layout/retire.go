@@ -5,12 +5,14 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
 
-func retired(m Member, index int) sqltext.Name {
-	shard := Shard(m.Table, index)
-	return shard.Sibling(sqltext.Suffixed(shard.Name, fmt.Sprintf("_shardhelm_old_%d", m.ID)))
+// RetiredShard returns the name that RetireShards gives a shard.
+func RetiredShard(t cluster.Table, index int) sqltext.Name {
+	shard := Shard(t, index)
+	return shard.Sibling(sqltext.Suffixed(shard.Name, fmt.Sprintf("_shardhelm_old_%d", t.ID)))
 }
 
 // LockShards stops every client of the members' shards with one index.
@@ -24,14 +26,14 @@ func (f Family) RetireShards(index int) []string {
 	return f.Down(func(m Member) []string {
 		shard := Shard(m.Table, index)
 		return append(append(DropForeignKeys(shard, m.Def), ReadOnly(shard, "Shardhelm has moved its rows to another node")...),
-			"ALTER TABLE "+shard.String()+" RENAME TO "+sqltext.Ident(retired(m, index).Name))
+			"ALTER TABLE "+shard.String()+" RENAME TO "+sqltext.Ident(RetiredShard(m.Table, index).Name))
 	})
 }
 
 // DropRetiredShards drops what RetireShards left. It takes the group's turn for granted.
 func (f Family) DropRetiredShards(index int) []string {
 	return f.Up(func(m Member) []string {
-		drop := []string{"DROP TABLE IF EXISTS " + retired(m, index).String() + " CASCADE"}
+		drop := []string{"DROP TABLE IF EXISTS " + RetiredShard(m.Table, index).String() + " CASCADE"}
 		if m.Reference() {
 			return drop
 		}

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -121,6 +122,9 @@ func (s *Server) AdminURL(database string) string { return s.URL(Superuser, s.pa
 
 // DataDir returns the folder that holds pg_hba.conf and the rest.
 func (s *Server) DataDir() string { return s.home.path("data") }
+
+// Program returns the path of one of the programs of the server's PostgreSQL, such as pg_dump.
+func (s *Server) Program(name string) string { return filepath.Join(s.home.binDir, name) }
 
 // Log returns what the server has logged since it last started.
 func (s *Server) Log() ([]byte, error) { return os.ReadFile(s.home.path("server.log")) }

@@ -21,7 +21,9 @@ const (
 	slowestPoll = 100 * time.Millisecond
 	// silenceLimit is how long a node may leave our questions unanswered.
 	silenceLimit = 10 * time.Second
-	maxBlockers  = 20
+	// frozenAfter takes its place for a worker that takes part in an attempt, since the attempt holds locks elsewhere.
+	frozenAfter = 1500 * time.Millisecond
+	maxBlockers = 20
 )
 
 // ErrTimeout ends an attempt that has used up its budget, or closes a deadlock.
@@ -41,6 +43,7 @@ type Watch struct {
 	mu        sync.Mutex
 	pids      map[cluster.NodeID][]int32
 	links     []string
+	joined    map[cluster.NodeID]bool
 	working   map[cluster.NodeID]map[int32][]jobs.Cell
 	waits     map[cluster.NodeID][]queries.ListWaitsRow
 	lastWaits []jobs.Wait
@@ -62,6 +65,7 @@ func Start(ctx context.Context, run *jobs.Run, budget time.Duration) (context.Co
 	w := &Watch{
 		run: run, budget: budget,
 		pids:    map[cluster.NodeID][]int32{},
+		joined:  map[cluster.NodeID]bool{},
 		working: map[cluster.NodeID]map[int32][]jobs.Cell{},
 		waits:   map[cluster.NodeID][]queries.ListWaitsRow{},
 	}
@@ -76,8 +80,20 @@ func (w *Watch) Budget() time.Duration { return w.budget }
 func (w *Watch) Add(conn *cluster.Conn) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.watchNode(conn.Node)
+	w.join(conn.Node)
 	w.pids[conn.Node.ID] = append(w.pids[conn.Node.ID], int32(conn.PgConn().PID()))
+}
+
+// Expect watches a worker before the attempt has a connection to it.
+func (w *Watch) Expect(node cluster.Node) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.join(node)
+}
+
+func (w *Watch) join(node cluster.Node) {
+	w.watchNode(node)
+	w.joined[node.ID] = true
 }
 
 // AddLinks watches the sessions that a connection to the coordinator opens through routers.
@@ -123,23 +139,33 @@ func (w *Watch) poll(node cluster.Node) {
 		interval = min(max(w.budget/20, fastestPoll), slowestPoll)
 	}
 	for answered := time.Now(); cluster.Pause(w.ctx, interval) == nil; {
-		rows, err := w.sample(node)
+		limit := w.silenceLimit(node)
+		rows, err := w.sample(node, limit)
 		switch {
 		case err == nil:
 			w.record(node, rows, time.Since(answered))
 			answered = time.Now()
-		case time.Since(answered) >= silenceLimit && cluster.Away(err):
+		case time.Since(answered) >= limit && cluster.Away(err):
 			w.end(node.Wrap(cluster.ErrUnresponsive))
 		}
 	}
 }
 
-func (w *Watch) sample(node cluster.Node) ([]queries.ListWaitsRow, error) {
+func (w *Watch) silenceLimit(node cluster.Node) time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.budget == 0 || node.ID == cluster.CoordinatorID || !w.joined[node.ID] {
+		return silenceLimit
+	}
+	return frozenAfter
+}
+
+func (w *Watch) sample(node cluster.Node, limit time.Duration) ([]queries.ListWaitsRow, error) {
 	w.mu.Lock()
 	params := queries.ListWaitsParams{Pids: append([]int32{}, w.pids[node.ID]...), LinkNames: append([]string{}, w.links...)}
 	w.mu.Unlock()
 	// Cancelling the query would cost the control pool a connection, so Stop first gives it a moment.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), silenceLimit)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), limit)
 	defer cancel()
 	defer context.AfterFunc(w.ctx, func() { time.AfterFunc(slowestPoll, cancel) })()
 	return cluster.Ask(ctx, w.run.Cluster, node, func(q *queries.Queries) ([]queries.ListWaitsRow, error) {

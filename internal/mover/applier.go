@@ -33,7 +33,7 @@ type change struct {
 	statement *statement
 	part      int
 	params    [][]byte
-	ends      pglogrepl.LSN
+	ends      position
 }
 
 // weight is about the memory that the change takes.
@@ -60,24 +60,24 @@ type applier struct {
 	hurry  chan struct{}
 	room   *semaphore.Weighted
 	// resumed is the node's position when this applier began; applied is its position now.
-	resumed, applied pglogrepl.LSN
+	resumed, applied position
 	prepared         map[use]string
 	setUp            map[Place]bool
 }
 
-func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaphore.Weighted) (*applier, error) {
+func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaphore.Weighted, confirmed pglogrepl.LSN) (*applier, error) {
 	conn.Spoil() // by its prepared statements
 	// A plan made while a target was small must stay good as it grows.
 	if err := conn.Run(ctx, "SET enable_seqscan = off"); err != nil {
 		return nil, err
 	}
-	position, err := conn.Q.AwaitStream(ctx, s.name)
+	resumed, err := s.readPosition(ctx, conn, confirmed)
 	if err != nil {
 		return nil, err
 	}
 	return &applier{
 		stream: s, conn: conn, room: room, queue: make(chan change, queueBudget/leastWeight), hurry: make(chan struct{}, 1),
-		resumed: pglogrepl.LSN(position), applied: pglogrepl.LSN(position), prepared: map[use]string{}, setUp: map[Place]bool{},
+		resumed: resumed, applied: resumed, prepared: map[use]string{}, setUp: map[Place]bool{},
 	}, nil
 }
 
@@ -91,7 +91,7 @@ func (a *applier) run(ctx context.Context) error {
 		}
 		whole := 0
 		for i, c := range batch {
-			if c.ends != 0 {
+			if c.ends.lsn != 0 {
 				whole = i + 1
 			}
 		}
@@ -136,21 +136,16 @@ func (a *applier) commit(ctx context.Context, batch []change) error {
 	if err := a.execute(ctx, batch); err != nil {
 		return err
 	}
-	position := batch[len(batch)-1].ends
-	// Compare and set: a commit that was given up for lost may have gone through after all.
-	advanced, err := a.conn.Q.AdvanceStream(ctx, queries.AdvanceStreamParams{Name: a.stream.name, OldPosition: int64(a.applied), NewPosition: int64(position)})
-	if err != nil {
+	reached := batch[len(batch)-1].ends
+	if err := a.stream.writePosition(ctx, a.conn, a.applied, reached); err != nil {
 		return err
-	}
-	if advanced != 1 {
-		return errOvertaken
 	}
 	if err := twophase.CommitAlone(ctx, a.conn); err != nil {
 		return err
 	}
 	fault.At(ctx, fault.AfterApply)
-	a.applied = position
-	a.stream.settle(a.conn.Node.ID, position)
+	a.applied = reached
+	a.stream.settle(a.conn.Node.ID, reached.lsn)
 	return nil
 }
 
@@ -168,6 +163,9 @@ func (a *applier) execute(ctx context.Context, changes []change) error {
 		}
 	}
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return c.statement == nil })
+	if len(changes) == 0 {
+		return nil
+	}
 	var batch pgconn.Batch
 	for _, c := range changes {
 		if err := a.add(ctx, &batch, c); err != nil {
@@ -224,8 +222,8 @@ func (a *applier) blame(ctx context.Context, c change, err error) error {
 	}
 	run := a.stream.run
 	// A change fails too if another connection of ours has just committed it.
-	position, askErr := cluster.Ask(ctx, run.Cluster, a.conn.Node, func(q *queries.Queries) (int64, error) { return q.GetStream(ctx, a.stream.name) })
-	if askErr == nil && pglogrepl.LSN(position) > a.applied {
+	applied, askErr := cluster.Ask(ctx, run.Cluster, a.conn.Node, func(q *queries.Queries) (int64, error) { return q.GetStream(ctx, a.stream.name) })
+	if askErr == nil && pglogrepl.LSN(applied) > a.applied.lsn {
 		return errors.Join(errOvertaken, err)
 	}
 	return run.Fail(c.statement.table.Cells[c.part], c.statement.table.blame(run.Nodes, c.part, err))

@@ -2,7 +2,10 @@ package mover
 
 import (
 	"context"
+	"fmt"
 	"time"
+
+	"github.com/jackc/pglogrepl"
 
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -19,7 +22,7 @@ const (
 // Follow starts replaying changes, if that has not begun. It goes on until Close or Handover.
 func (m *Mover) Follow() {
 	for _, s := range m.streams {
-		s.setLimit(noLimit)
+		s.update(func() { s.limit, s.handedOver = noLimit, false })
 	}
 	m.following.Do(func() {
 		m.mark(jobs.CellStreaming)
@@ -43,25 +46,26 @@ func (m *Mover) CatchUp(ctx context.Context) error {
 
 // Drain returns once the targets have every change that was committed before the call.
 func (m *Mover) Drain(ctx context.Context) error {
-	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
-		marker, err := s.emitMarker(ctx)
-		if err != nil {
-			return err
-		}
-		return s.await(ctx, marker)
-	})
+	return m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.drain(ctx) })
 }
 
 // Handover stops replaying after the last drain, and returns what the targets
-// must run in the transaction that makes them live. If that does not commit,
+// must run in the transaction that makes them live. That fails on a target which
+// lacks what was drained. If the transaction does not commit,
 // Follow goes on; if it does, nobody can replay a change on them again.
 func (m *Mover) Handover() []fanout.Unit {
 	var units []fanout.Unit
 	for _, s := range m.streams {
-		s.setLimit(0)
+		var drained pglogrepl.LSN
+		s.update(func() { s.limit, s.handedOver, drained = 0, true, s.drained })
+		end := fmt.Sprintf("SELECT shardhelm.end_stream(%s, %d)", sqltext.Literal(s.name), uint64(drained))
 		for _, id := range s.targets {
-			units = append(units, fanout.Plain(id, s.forget(), "SELECT shardhelm.drop_finders("+sqltext.Literal(s.name)+")"))
+			units = append(units, fanout.Plain(id, end, s.dropFinders()))
 		}
 	}
 	return units
+}
+
+func (s *stream) dropFinders() string {
+	return "SELECT shardhelm.drop_finders(" + sqltext.Literal(s.name) + ")"
 }

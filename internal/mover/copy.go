@@ -2,6 +2,7 @@ package mover
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/fanout"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -55,18 +57,23 @@ func (m *Mover) copied(ctx context.Context) (bool, error) {
 
 // reset removes what an earlier copy has left.
 func (m *Mover) reset(ctx context.Context) error {
-	var units []fanout.Unit
-	for _, s := range m.streams {
-		for _, id := range s.targets {
-			units = append(units, fanout.Plain(id, s.forget()))
-		}
-	}
-	for _, table := range m.tables {
-		for _, target := range table.Targets {
-			units = append(units, fanout.Plain(target.Node, "SELECT shardhelm.empty("+target.Name.Regclass()+")"))
-		}
+	if err := m.forgetPositions(ctx); err != nil {
+		return err
 	}
 	m.mark(jobs.CellQueued)
+	return m.empty(ctx, func(cluster.NodeID) bool { return true })
+}
+
+// empty removes all rows from the targets on some nodes.
+func (m *Mover) empty(ctx context.Context, on func(cluster.NodeID) bool) error {
+	var units []fanout.Unit
+	for _, table := range m.tables {
+		for _, target := range table.Targets {
+			if on(target.Node) {
+				units = append(units, fanout.Plain(target.Node, "SELECT shardhelm.empty("+target.Name.Regclass()+")"))
+			}
+		}
+	}
 	return fanout.Pieces{}.Run(ctx, m.run, units)
 }
 
@@ -85,9 +92,15 @@ func (s *stream) copy(ctx context.Context, meter *meter, sharers int) error {
 	}
 	fault.At(ctx, fault.AfterSlotCreated)
 
+	return s.transfer(ctx, from.Conn, newPipe(s.targets, meter, sharers), func(ctx context.Context, target *cluster.Conn) error {
+		return target.Q.StartStream(ctx, queries.StartStreamParams{Name: s.name, Applied: int64(from.position)})
+	})
+}
+
+// transfer sends the sources' rows down a pipe, and then has each of the pipe's nodes commit something in last.
+func (s *stream) transfer(ctx context.Context, from *cluster.Conn, p *pipe, last func(context.Context, *cluster.Conn) error) error {
 	group, copying := errgroup.WithContext(ctx)
-	p := newPipe(s.targets, meter, sharers)
-	for _, id := range s.targets {
+	for id := range p.lanes {
 		group.Go(func() error {
 			return s.run.On(copying, s.run.Nodes.Get(id), func(conn *cluster.Conn) error {
 				// The last commit makes all before it durable. That it comes on the same
@@ -101,14 +114,14 @@ func (s *stream) copy(ctx context.Context, meter *meter, sharers int) error {
 				if err := conn.Run(copying, "SET synchronous_commit = on"); err != nil {
 					return err
 				}
-				return conn.Q.StartStream(copying, queries.StartStreamParams{Name: s.name, Applied: int64(from.position)})
+				return last(copying, conn)
 			})
 		})
 	}
 	group.Go(func() error {
 		for _, src := range s.sources {
 			s.run.Say("Copying %s.", src.Name)
-			if err := p.read(copying, from.Conn, src); err != nil {
+			if err := p.read(copying, from, src); err != nil {
 				return s.node.Wrap(err)
 			}
 		}
@@ -116,4 +129,30 @@ func (s *stream) copy(ctx context.Context, meter *meter, sharers int) error {
 		return nil
 	})
 	return group.Wait()
+}
+
+// Refill fills the targets on some nodes once more, with no slot: it keeps
+// the sources from being written meanwhile. Each of the nodes then records a piece.
+func (m *Mover) Refill(ctx context.Context, policy lockwait.Policy, nodes []cluster.NodeID, piece string) error {
+	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
+		return lockwait.Locked(ctx, m.run, s.node, policy, func(ctx context.Context, from *cluster.Conn) error {
+			statements := []string{beginReading[1]}
+			for _, src := range s.sources {
+				statements = append(statements, lockwait.Lock{Table: src.name().String(), Mode: lockwait.Share}.SQL())
+			}
+			if err := from.Run(ctx, statements...); err != nil {
+				return err
+			}
+			if err := m.empty(ctx, func(id cluster.NodeID) bool { return slices.Contains(nodes, id) }); err != nil {
+				return err
+			}
+			meter, err := m.newMeter(ctx)
+			if err != nil {
+				return err
+			}
+			return s.transfer(ctx, from, newPipe(nodes, meter, len(m.streams)), func(ctx context.Context, target *cluster.Conn) error {
+				return target.Run(ctx, s.dropFinders(), fanout.RecordPiece(m.run, piece)+" ON CONFLICT DO NOTHING")
+			})
+		})
+	})
 }

@@ -55,10 +55,17 @@ func (m *Mover) watchLag(ctx context.Context) {
 	}
 }
 
+// sampleSlot also keeps the slot from timing out while the job copies, builds indexes or is paused.
 func (s *stream) sampleSlot(ctx context.Context) (queries.GetSlotRow, error) {
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()
-	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) { return q.GetSlot(ctx, s.name) })
+	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) {
+		slot, err := q.GetSlot(ctx, s.name)
+		if err == nil && slot.IdleForLong && !slot.Lost {
+			_ = q.TouchSlot(ctx, s.name) // it fails if the stream has just taken the slot
+		}
+		return slot, err
+	})
 }
 
 // outstanding drops the sightings that have been applied, and thins the rest if they are many.

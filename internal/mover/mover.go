@@ -6,6 +6,7 @@ package mover
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"sync"
@@ -82,7 +83,8 @@ func (m *Mover) streamFrom(node cluster.NodeID, number int) *stream {
 	}
 	s := &stream{
 		run: m.run, node: m.run.Nodes.Get(node), limit: noLimit,
-		name: fmt.Sprintf("%s%d_%d_%d", Prefix(m.run.Cluster), m.run.ID, number, node),
+		name:            fmt.Sprintf("%s%d_%d_%d", Prefix(m.run.Cluster), m.run.ID, number, node),
+		heartbeatPrefix: rand.Text() + " ", heartbeatWanted: make(chan struct{}, 1),
 	}
 	m.streams = append(m.streams, s)
 	return s

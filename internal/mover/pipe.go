@@ -48,13 +48,17 @@ func (p *pipe) weight(c chunk) int64 {
 	return int64(min(max(c.data.size, blockBytes)*p.sharers, flightBudget))
 }
 
-// send returns once a chunk is on its way.
+// send returns once a chunk is on its way. One for a node that the pipe does not lead to is dropped.
 func (p *pipe) send(ctx context.Context, c chunk) error {
+	lane, wanted := p.lanes[c.table.target(c.part).Node]
+	if !wanted {
+		return nil
+	}
 	if err := p.flight.Acquire(ctx, p.weight(c)); err != nil {
 		return err
 	}
 	select {
-	case p.lanes[c.table.target(c.part).Node] <- c:
+	case lane <- c:
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)

@@ -86,6 +86,10 @@ func (m *Mover) Remove(ctx context.Context, policy lockwait.Policy) error {
 	if err := m.Unpublish(ctx, policy); err != nil {
 		return err
 	}
+	return m.forgetPositions(ctx)
+}
+
+func (m *Mover) forgetPositions(ctx context.Context) error {
 	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
 		return m.run.OnEach(ctx, s.targets, func(conn *cluster.Conn) error { return conn.Q.DeleteStream(ctx, s.name) })
 	})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -34,6 +35,17 @@ type reader struct {
 	// commit is where the transaction being read commits, and 0 between transactions.
 	commit  pglogrepl.LSN
 	touched []cluster.NodeID
+	// heartbeat is the number of the heartbeat that this transaction holds, if any.
+	heartbeat int64
+	// toldAll is when a transaction was last handed to every target.
+	toldAll time.Time
+	// ahead holds the appliers whose last transaction the source has yet to send again.
+	ahead []*applier
+
+	// replicated is the position of the last heartbeat whose commit has returned.
+	replicated atomic.Uint64
+	// acknowledged is the position that the slot was last told.
+	acknowledged pglogrepl.LSN
 }
 
 func newReader(s *stream, conn *cluster.Conn) *reader {
@@ -73,7 +85,7 @@ func (r *reader) run(ctx context.Context) error {
 	}
 }
 
-// report acknowledges what every target has committed, and returns an error if reading must stop.
+// report tells the source that the stream is alive, and returns an error if reading must stop.
 func (r *reader) report(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
@@ -82,7 +94,7 @@ func (r *reader) report(ctx context.Context) error {
 	if paused, _ := r.stream.run.Paused(); paused {
 		return errPaused
 	}
-	return pglogrepl.SendStandbyStatusUpdate(ctx, r.conn.PgConn(), pglogrepl.StandbyStatusUpdate{WALWritePosition: r.confirmed(), ReplyRequested: true})
+	return r.acknowledge()
 }
 
 func (r *reader) receive(ctx context.Context, message pgproto3.BackendMessage) error {
@@ -108,7 +120,7 @@ func (r *reader) receive(ctx context.Context, message pgproto3.BackendMessage) e
 	return nil
 }
 
-// keepalive lets the slot advance while only other tables are written.
+// keepalive lets the lag fall to zero while only other tables are written.
 func (r *reader) keepalive(data []byte) error {
 	keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(data)
 	if err == nil && r.commit == 0 {
@@ -122,13 +134,11 @@ func (r *reader) dispatch(ctx context.Context, message pglogrepl.Message) error 
 	case *pglogrepl.BeginMessage:
 		return r.begin(ctx, m.FinalLSN)
 	case *pglogrepl.CommitMessage:
-		return r.end(ctx, m.TransactionEndLSN)
+		return r.end(ctx, position{lsn: m.TransactionEndLSN, commitTime: m.CommitTime.UnixMicro()})
 	case *pglogrepl.RelationMessage:
 		return r.learn(m)
 	case *pglogrepl.LogicalDecodingMessage:
-		if string(m.Content) == r.name {
-			r.hurry()
-		}
+		r.heartbeat = r.heartbeatNumber(m.Content)
 	case *pglogrepl.InsertMessage:
 		return r.forward(ctx, m.RelationID, func(rel *relation) ([]change, error) { return rel.insert(m.Tuple) })
 	case *pglogrepl.UpdateMessage:
@@ -147,7 +157,10 @@ func (r *reader) dispatch(ctx context.Context, message pglogrepl.Message) error 
 
 // begin waits until the stream's limit admits a transaction.
 func (r *reader) begin(ctx context.Context, commit pglogrepl.LSN) error {
-	r.commit, r.touched = commit, r.touched[:0]
+	r.commit, r.touched, r.heartbeat = commit, r.touched[:0], 0
+	if slices.ContainsFunc(r.ahead, func(a *applier) bool { return commit >= a.resumed.lsn }) {
+		return errSourceWentBack
+	}
 	if r.admits(commit) {
 		return nil
 	}
@@ -168,15 +181,44 @@ func (r *reader) begin(ctx context.Context, commit pglogrepl.LSN) error {
 	}
 }
 
-func (r *reader) end(ctx context.Context, position pglogrepl.LSN) error {
+func (r *reader) end(ctx context.Context, end position) error {
+	r.ahead = slices.DeleteFunc(r.ahead, func(a *applier) bool {
+		found := a.resumed.matches(end)
+		if found {
+			r.settle(a.conn.Node.ID, end.lsn)
+		}
+		return found
+	})
+	// A target that gets no changes records its position too, or it would hold the slot back.
+	if r.heartbeat != 0 || time.Since(r.toldAll) > heartbeatInterval {
+		r.toldAll = time.Now()
+		for _, a := range r.appliers {
+			r.touch(a)
+		}
+	}
 	r.commit = 0
-	r.advance(position, r.touched...)
+	r.advance(end.lsn, r.touched...)
 	for _, id := range r.touched {
-		if err := r.enqueue(ctx, r.appliers[id], change{ends: position}); err != nil {
+		if err := r.enqueue(ctx, r.appliers[id], change{ends: end}); err != nil {
 			return err
 		}
 	}
+	if r.heartbeat != 0 {
+		r.update(func() { r.lastHeartbeat = heartbeat{number: r.heartbeat, end: end.lsn} })
+		r.hurry()
+	}
 	return nil
+}
+
+// touch makes a target take part in the transaction being read, unless it has committed that already.
+func (r *reader) touch(a *applier) bool {
+	if r.commit < a.resumed.lsn {
+		return false
+	}
+	if !slices.Contains(r.touched, a.conn.Node.ID) {
+		r.touched = append(r.touched, a.conn.Node.ID)
+	}
+	return true
 }
 
 func (r *reader) hurry() {
@@ -215,12 +257,8 @@ func (r *reader) forward(ctx context.Context, id uint32, translate func(*relatio
 	r.changes.Add(1)
 	for _, c := range changes {
 		a := r.appliers[rel.target(c.part).Node]
-		// The slot may be behind a target, which has then committed this already.
-		if r.commit < a.resumed {
+		if !r.touch(a) {
 			continue
-		}
-		if !slices.Contains(r.touched, a.conn.Node.ID) {
-			r.touched = append(r.touched, a.conn.Node.ID)
 		}
 		if err := r.enqueue(ctx, a, c); err != nil {
 			return err

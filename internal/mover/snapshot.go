@@ -107,7 +107,7 @@ func untilSteady(ctx context.Context, run *jobs.Run, work func() error) error {
 		switch err := work(); {
 		case errors.Is(err, errRewritten):
 			run.Note("Starting over: %s", errRewritten)
-		case errors.Is(err, errNoSlot) || cluster.HasCode(err, pgerrcode.ConfigurationLimitExceeded):
+		case errors.Is(err, errNoSlot) || cluster.HasCode(err, pgerrcode.ConfigurationLimitExceeded, pgerrcode.ObjectInUse):
 			run.Say("Waiting for a replication slot: %s.", cluster.Describe(err))
 			if err := cluster.Pause(ctx, rand.N(2*time.Second)); err != nil {
 				return err

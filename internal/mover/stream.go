@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +18,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -27,7 +28,7 @@ const (
 
 var (
 	errPaused   = errors.New("paused")
-	errSlotLost = errors.New("the replication slot was dropped or invalidated, so changes may have been missed")
+	errSlotLost = errors.New("the replication slot was dropped, invalidated or lost in a failover, so changes may have been missed")
 )
 
 // stream is the changes of all sources on one node. Its name is also its slot's and its publication's.
@@ -39,6 +40,12 @@ type stream struct {
 	targets []cluster.NodeID
 
 	changes atomic.Int64
+
+	// heartbeatPrefix tells this stream's heartbeats from those of the job's earlier owners, and heartbeats numbers them.
+	heartbeatPrefix string
+	heartbeats      atomic.Int64
+	heartbeatWanted chan struct{}
+
 	// moved is raised when a position below changes.
 	moved jobs.Signal
 
@@ -49,6 +56,13 @@ type stream struct {
 	debts map[cluster.NodeID]debt
 	// No transaction that commits at or after limit is handed on.
 	limit pglogrepl.LSN
+	// recorded holds, for each target, a position that it is known to have committed.
+	recorded map[cluster.NodeID]pglogrepl.LSN
+	// lastHeartbeat is the latest that has been read, and drained the end of the one that the last drain waited for.
+	lastHeartbeat heartbeat
+	drained       pglogrepl.LSN
+	// handedOver says that a cutover is removing the targets' positions.
+	handedOver bool
 }
 
 // debt says that a target lacks nothing before from, and has been handed all up to until.
@@ -58,11 +72,22 @@ type debt struct{ from, until pglogrepl.LSN }
 func (s *stream) confirmed() pglogrepl.LSN {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.confirmedLocked()
+}
+
+func (s *stream) confirmedLocked() pglogrepl.LSN {
 	position := s.read
 	for _, d := range s.debts {
 		position = min(position, d.from)
 	}
 	return position
+}
+
+// recordedEverywhere returns the position up to which the slot may be confirmed.
+func (s *stream) recordedEverywhere() pglogrepl.LSN {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Min(slices.Collect(maps.Values(s.recorded)))
 }
 
 func (s *stream) update(change func()) {
@@ -89,6 +114,7 @@ func (s *stream) advance(position pglogrepl.LSN, owing ...cluster.NodeID) {
 // settle records that a target has committed all up to a position.
 func (s *stream) settle(id cluster.NodeID, position pglogrepl.LSN) {
 	s.update(func() {
+		s.recorded[id] = position
 		if d := s.debts[id]; d.until > position {
 			s.debts[id] = debt{from: position, until: d.until}
 		} else {
@@ -105,11 +131,14 @@ func (s *stream) admits(commit pglogrepl.LSN) bool {
 	return commit < s.limit
 }
 
-// await returns once every target has committed everything before a position.
-func (s *stream) await(ctx context.Context, position pglogrepl.LSN) error {
+// until returns once a condition on the stream's positions holds. The condition is called under the mutex.
+func (s *stream) until(ctx context.Context, holds func() bool) error {
 	for {
 		next := s.moved.Next()
-		if s.confirmed() >= position {
+		s.mu.Lock()
+		done := holds()
+		s.mu.Unlock()
+		if done {
 			return nil
 		}
 		select {
@@ -120,10 +149,32 @@ func (s *stream) await(ctx context.Context, position pglogrepl.LSN) error {
 	}
 }
 
-// emitMarker commits a message on the source. That flushes all earlier commits, and tells the targets to hurry.
-func (s *stream) emitMarker(ctx context.Context) (pglogrepl.LSN, error) {
-	position, err := cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (int64, error) { return q.EmitMarker(ctx, s.name) })
-	return pglogrepl.LSN(position), err
+// await returns once every target has committed everything before a position.
+func (s *stream) await(ctx context.Context, position pglogrepl.LSN) error {
+	return s.until(ctx, func() bool { return s.confirmedLocked() >= position })
+}
+
+// drain returns once every target has committed a heartbeat that was sent after the call.
+func (s *stream) drain(ctx context.Context) error {
+	wanted := s.requestHeartbeat()
+	var end pglogrepl.LSN
+	err := s.until(ctx, func() bool {
+		if end = s.lastHeartbeat.end; s.lastHeartbeat.number < wanted {
+			return false
+		}
+		s.drained = end
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return s.await(ctx, end)
+}
+
+func (s *stream) isHandedOver() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.handedOver
 }
 
 // follow replays changes until ctx ends. It waits for nodes that are away, and aborts the job at any other error.
@@ -132,6 +183,10 @@ func (s *stream) follow(ctx context.Context) {
 		err := s.replay(ctx)
 		switch {
 		case ctx.Err() != nil || errors.Is(err, errPaused):
+			continue
+		case s.isHandedOver():
+			// The positions are gone if the cutover commits. If it does not, the next connection meets any real error again.
+			_ = s.until(ctx, func() bool { return !s.handedOver })
 			continue
 		case !lockwait.Passing(err) && !cluster.HasCode(err, pgerrcode.ObjectInUse):
 			s.run.Abort(err)
@@ -148,7 +203,9 @@ func (s *stream) follow(ctx context.Context) {
 
 // replay is one connection to the slot, and one to each target node.
 func (s *stream) replay(ctx context.Context) error {
-	if err := s.claimSlot(ctx); err != nil {
+	// A connection to the slot may have outlived our end of it. It is ended on a
+	// connection of the job's, so that an owner who has been replaced ends nobody's.
+	if err := s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return conn.Q.EndSlotUser(ctx, s.name) }); err != nil {
 		return err
 	}
 	wanted := []jobs.Wanted{{Node: s.node, Session: cluster.Session{Replication: true}}}
@@ -160,42 +217,50 @@ func (s *stream) replay(ctx context.Context) error {
 		return err
 	}
 	defer cluster.ReleaseAll(ctx, conns...)
-	r := newReader(s, conns[0])
-	for _, conn := range conns[1:] {
-		if r.appliers[conn.Node.ID], err = newApplier(ctx, s, conn, r.room); err != nil {
-			return conn.Node.Wrap(err)
-		}
-	}
-	// What was read but not committed will be read again.
-	start := s.confirmed()
-	s.update(func() { s.read, s.debts = start, map[cluster.NodeID]debt{} })
-	s.run.Update(func(p *jobs.Progress) { p.Lag.Interrupted = "" })
 
+	r, err := s.resume(ctx, conns[0], conns[1:])
+	if err != nil {
+		return err
+	}
+	s.run.Update(func(p *jobs.Progress) { p.Lag.Interrupted = "" })
 	group, replaying := errgroup.WithContext(ctx)
 	for _, a := range r.appliers {
 		group.Go(func() error { return a.run(replaying) })
 	}
 	group.Go(func() error { return s.node.Wrap(r.run(replaying)) })
+	group.Go(func() error { return r.sendHeartbeats(replaying) })
 	return group.Wait()
 }
 
-// claimSlot checks that the slot is sound, and ends a connection to it that outlived our end of it.
-func (s *stream) claimSlot(ctx context.Context) error {
-	_, err := cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) {
-		slot, err := q.GetSlot(ctx, s.name)
-		if cluster.NoRows(err) || err == nil && slot.Lost {
-			err = fmt.Errorf("%w (%s)", errSlotLost, s.name)
-		}
-		return slot, err
-	})
-	if err != nil {
-		return err
+// resume starts from the positions that the nodes have now. What the console remembers of them may no longer be true.
+func (s *stream) resume(ctx context.Context, source *cluster.Conn, targets []*cluster.Conn) (*reader, error) {
+	slot, err := s.readSlot(ctx)
+	if cluster.NoRows(err) || err == nil && slot.Lost {
+		err = s.node.Wrap(fmt.Errorf("%w (%s)", errSlotLost, s.name))
 	}
-	// On a connection of the job's, so that an owner who has been replaced ends nobody's.
-	return s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return conn.Q.EndSlotUser(ctx, s.name) })
+	if err != nil {
+		return nil, err
+	}
+	start := pglogrepl.LSN(slot.ConfirmedPosition)
+	r, debts, recorded := newReader(s, source), map[cluster.NodeID]debt{}, map[cluster.NodeID]pglogrepl.LSN{}
+	for _, conn := range targets {
+		a, err := newApplier(ctx, s, conn, r.room, start)
+		if err != nil {
+			return nil, conn.Node.Wrap(err)
+		}
+		r.appliers[conn.Node.ID], recorded[conn.Node.ID] = a, start
+		if a.resumed.lsn > start {
+			r.ahead, debts[conn.Node.ID] = append(r.ahead, a), debt{from: start, until: a.resumed.lsn}
+		}
+	}
+	if slices.ContainsFunc(r.ahead, func(a *applier) bool { return a.resumed.lsn > pglogrepl.LSN(slot.CurrentPosition) }) {
+		return nil, s.node.Wrap(errSourceWentBack)
+	}
+	r.acknowledged = start
+	s.update(func() { s.read, s.debts, s.recorded = start, debts, recorded })
+	return r, nil
 }
 
-// forget returns the statement that removes a target's position in the stream.
-func (s *stream) forget() string {
-	return "DELETE FROM shardhelm.streams WHERE name = " + sqltext.Literal(s.name)
+func (s *stream) readSlot(ctx context.Context) (queries.GetSlotRow, error) {
+	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) { return q.GetSlot(ctx, s.name) })
 }

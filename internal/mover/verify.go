@@ -56,9 +56,7 @@ func (v *verification) align(ctx context.Context) error {
 		v.mu.Unlock()
 		v.run.Say("Replaying changes up to the snapshot that will be compared.")
 		s.setLimit(taken.position)
-		if _, err := s.emitMarker(ctx); err != nil {
-			return err
-		}
+		s.requestHeartbeat()
 		return s.await(ctx, taken.position)
 	})
 	if err != nil {

@@ -106,10 +106,26 @@ func (s *Set) building() fanout.Pieces {
 // Create creates the shards, empty and guarded, together with some other pieces.
 func (s *Set) Create(ctx context.Context, others ...fanout.Piece) error {
 	s.run.Say("Creating shards.")
-	return s.building().RunOnce(ctx, s.run, append(others, s.pieces("create", func(sl slice) []string {
-		return sl.members.CreateShards(sl.index, s.run.Cluster.LinkRole(sl.node), s.marker)
-	})...))
+	return s.building().RunOnce(ctx, s.run, append(others, s.creations()...))
 }
+
+func (s *Set) creations() []fanout.Piece {
+	return s.pieces("create", func(sl slice) []string {
+		return sl.members.CreateShards(sl.index, s.run.Cluster.LinkRole(sl.node), s.marker)
+	})
+}
+
+func (s *Set) completions() []fanout.Piece {
+	return s.pieces("complete", func(sl slice) []string { return sl.members.CompleteShards(sl.index) })
+}
+
+// withWork leaves out the pieces that have nothing to do, which would still open a lane.
+func withWork(pieces []fanout.Piece) []fanout.Piece {
+	return slices.DeleteFunc(pieces, func(piece fanout.Piece) bool { return len(piece.Statements) == 0 })
+}
+
+// Built returns all that Create and Complete have done.
+func (s *Set) Built() []fanout.Piece { return append(s.creations(), withWork(s.completions())...) }
 
 // Complete gives the filled shards their checks and indexes.
 func (s *Set) Complete(ctx context.Context, room *Room) error {
@@ -119,7 +135,7 @@ func (s *Set) Complete(ctx context.Context, room *Room) error {
 		return err
 	}
 	defer release()
-	pieces := s.pieces("complete", func(sl slice) []string { return sl.members.CompleteShards(sl.index) })
+	pieces := s.completions()
 	// The rows copied stand in for the bytes, so that the largest go first.
 	const bytesPerRow = 100
 	s.run.Update(func(p *jobs.Progress) {
@@ -131,9 +147,7 @@ func (s *Set) Complete(ctx context.Context, room *Room) error {
 			}
 		}
 	})
-	// A piece with nothing to do would still open a lane.
-	pieces = slices.DeleteFunc(pieces, func(piece fanout.Piece) bool { return len(piece.Statements) == 0 })
-	return fanout.Pieces{Lanes: lanes, Done: jobs.CellStreaming, Pausable: true}.RunOnce(ctx, s.run, pieces)
+	return fanout.Pieces{Lanes: lanes, Done: jobs.CellStreaming, Pausable: true}.RunOnce(ctx, s.run, withWork(pieces))
 }
 
 // ForeignKeys returns the work that a cutover does once no more changes are replayed.
@@ -164,7 +178,16 @@ func (s *Set) CompleteForeignKeys(ctx context.Context, all cluster.Tables, polic
 }
 
 // Drop removes what Create has made. A table that merely has the name of a copy is left alone.
+// It drops nothing if the coordinator has lost a cutover, since the set then holds rows that no other node has.
 func (s *Set) Drop(ctx context.Context) error {
+	inUse, err := s.inUse(ctx)
+	if err != nil {
+		return err
+	}
+	if len(inUse) > 0 {
+		s.run.Note("The coordinator has lost the cutover that %s has committed. The new shards are kept, with all that was written to them since", s.run.Nodes.Get(inUse[0]))
+		return nil
+	}
 	created, _, err := fanout.SortPieces(ctx, s.run, s.pieces("create", func(sl slice) []string {
 		return sl.members.Up(func(m layout.Member) []string { return layout.DropShard(m.Table, sl.index) })
 	}))
@@ -201,8 +224,12 @@ func (s *Set) Only(index int) *Set {
 
 // Flows returns a mover's work: each member that holds rows, from the given source to its places in the set.
 func (s *Set) Flows(source func(cluster.Table) mover.Place) []*mover.Table {
+	return s.flows(s.members, source)
+}
+
+func (s *Set) flows(members layout.Family, source func(cluster.Table) mover.Place) []*mover.Table {
 	var flows []*mover.Table
-	for _, m := range s.members.Leaves() {
+	for _, m := range members.Leaves() {
 		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, Key: m.Key, KeyType: m.KeyType, Sources: []mover.Place{source(m.Table)}}
 		for _, sl := range s.slices {
 			if sl.members[0].Reference() == m.Reference() {

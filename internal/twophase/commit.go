@@ -24,7 +24,7 @@ import (
 const (
 	decideTimeout = 10 * time.Second
 	// finishTimeout is how long routers stay locked for a slow worker's commit.
-	finishTimeout = 2 * time.Second
+	finishTimeout = 1500 * time.Millisecond
 )
 
 // Transaction is the open transactions of one attempt at a step.

@@ -3,6 +3,7 @@ package faults
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -31,8 +32,10 @@ type work struct {
 	distributed bool
 	// partial says that a canceled job keeps what it has committed.
 	partial bool
-	path    string
-	form    []string
+	// transfers says that the job copies rows between nodes.
+	transfers bool
+	path      string
+	form      []string
 	// check looks at the cluster after the job, which has either succeeded or changed nothing.
 	check func(c *rig.Cluster, succeeded bool)
 }
@@ -49,7 +52,7 @@ var works = []work{
 		check: everywhere("SELECT count(*) = 1 FROM pg_index WHERE indrelid = $1::regclass AND indisvalid AND NOT indisprimary"),
 	},
 	{
-		name: "distribution",
+		name: "distribution", transfers: true,
 		points: slices.Concat([]fault.Point{
 			fault.AfterShardsCreated, fault.AfterSlotCreated, fault.DuringCopy, fault.AfterCopy, fault.AfterApply,
 			fault.BeforeVerify, fault.AfterCutoverLock, fault.AfterDrain, fault.BeforeFinish,
@@ -62,7 +65,7 @@ var works = []work{
 		},
 	},
 	{
-		name: "move", points: movingPoints, distributed: true,
+		name: "move", transfers: true, points: movingPoints, distributed: true,
 		path: "/moves", form: []string{"table", "t", "shard", "0", "node", "worker-2"},
 		check: func(c *rig.Cluster, succeeded bool) {
 			c.OnRightShards("t", "k")
@@ -70,7 +73,7 @@ var works = []work{
 		},
 	},
 	{
-		name: "rebalance", points: []fault.Point{fault.AfterDecision, fault.BeforeFinish}, distributed: true, partial: true,
+		name: "rebalance", transfers: true, points: []fault.Point{fault.AfterDecision, fault.BeforeFinish}, distributed: true, partial: true,
 		path: "/rebalances", form: []string{"drain", "worker-1"},
 		check: func(c *rig.Cluster, succeeded bool) {
 			c.OnRightShards("t", "k")
@@ -82,7 +85,7 @@ var works = []work{
 		},
 	},
 	{
-		name: "undistribution", points: movingPoints, distributed: true,
+		name: "undistribution", transfers: true, points: movingPoints, distributed: true,
 		path: "/undistributions", form: []string{"table", "t"},
 		check: func(c *rig.Cluster, succeeded bool) {
 			c.Coordinator.Want(fmt.Sprint(succeeded)[:1], "SELECT relkind = 'r' FROM pg_class WHERE oid = 't'::regclass")
@@ -135,6 +138,9 @@ var blows = []blow{
 	}},
 }
 
+// failover is the blow that scenario.failOver deals. It needs a standby from before the point.
+var failover = blow{name: "replace a node by a standby that lags"}
+
 type scenario struct {
 	work  work
 	point fault.Point
@@ -150,6 +156,9 @@ func scenarios() []scenario {
 			for j, b := range blows {
 				all = append(all, scenario{work: w, point: point, blow: b, number: i + j})
 			}
+			if w.transfers && point != fault.AfterShardsCreated {
+				all = append(all, scenario{work: w, point: point, blow: failover, number: i})
+			}
 		}
 	}
 	return all
@@ -160,7 +169,11 @@ func TestMatrix(t *testing.T) {
 	for _, s := range choose(scenarios()) {
 		t.Run(fmt.Sprintf("%s/%s/%s", s.work.name, s.point, s.blow.name), func(t *testing.T) {
 			t.Parallel()
-			s.run(t)
+			if s.blow.name == failover.name {
+				s.failOver(t)
+			} else {
+				s.run(t)
+			}
 		})
 	}
 }
@@ -214,4 +227,30 @@ func (s scenario) run(t *testing.T) {
 	if c.Tidy(); state == jobs.Canceled && !s.work.partial {
 		before.Unchanged()
 	}
+}
+
+// failOver loses all that a worker has committed for the job since the shards were created. The load
+// has stopped by then, so that the worker loses none of the application's commits, which no job could bring back.
+func (s scenario) failOver(t *testing.T) {
+	t.Helper()
+	c, load := setUp(t, s.work.distributed, s.number)
+	created := c.Trap(fault.AfterShardsCreated)
+	trap := c.Trap(s.point)
+	job := c.Start(s.work.path, s.work.form...)
+	created.Wait()
+	load.Stop()
+	standby := c.Workers[s.number%2].NewStandby()
+	created.Release()
+	trap.Wait()
+	standby.Promote()
+	trap.Release()
+
+	state, message := ended(c, job)
+	if state != jobs.Succeeded && !regexp.MustCompile("gone back in time|lost in a failover|publication").MatchString(message) {
+		t.Fatalf("the job is %s: %s", state, message)
+	}
+	c.Owner.Close() // its links may lead to the server that is gone
+	c.Owner = c.Coordinator.As(rig.OwnerRole)
+	c.EqualTwins("t")
+	c.NoLeftovers()
 }

@@ -66,6 +66,7 @@ const inventory = `SELECT 'schema ' || nspname FROM pg_namespace WHERE nspname !
 	UNION ALL SELECT 'publication ' || pubname FROM pg_publication
 	UNION ALL SELECT 'prepared ' || gid FROM pg_prepared_xacts
 	UNION ALL SELECT 'stream ' || name FROM shardhelm.streams
+	UNION ALL SELECT 'stream commit ' || name FROM shardhelm.stream_commits
 	UNION ALL SELECT 'piece ' || name FROM shardhelm.pieces
 	UNION ALL SELECT 'identity of ' || rel FROM shardhelm.former_identities
 	ORDER BY 1`
