@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [full]
+  build-tags: [full, versions]
 
 formatters:
   enable: [gofmt, goimports]
@@ -86,7 +86,7 @@ linters:
             - github.com/shardhelm/shardhelm/internal/verdict
         engines:
           list-mode: lax
-          files: ["**/internal/{preflight,readiness,sharedobj,fanout,twophase,lockwait,mover,cutover,routing,shardset}/*.go", "!$test"]
+          files: ["**/internal/{preflight,readiness,sharedobj,fanout,twophase,lockwait,mover,cutover,routing,shardset,rehearsal}/*.go", "!$test"]
           deny:
             - { pkg: github.com/shardhelm/shardhelm/internal/change, desc: an engine knows no kind of job }
             - { pkg: github.com/shardhelm/shardhelm/internal/distribute, desc: an engine knows no kind of job }

@@ -3,7 +3,7 @@
 LINTER_VERSION := v2.15.0
 LINTER := .tools/$(LINTER_VERSION)/golangci-lint
 
-.PHONY: build demo test test-full bench lint generate check-generated screenshots
+.PHONY: build demo test test-full test-versions bench lint generate check-generated screenshots
 
 build:
 	@scripts/require compiler
@@ -22,6 +22,11 @@ test-full:
 	@scripts/require compiler postgres chromium
 	go test -race -p 1 -parallel 3 -timeout 120m -tags full ./...
 
+# The main flow on each supported PostgreSQL and on a mix of them, and what only some versions have.
+test-versions:
+	@scripts/require compiler
+	scripts/versions go test -race -parallel 2 -timeout 30m -tags versions ./internal/e2e/versions
+
 # Prints the rows of docs/performance.md. It wants a quiet machine and about 20 minutes.
 bench:
 	@scripts/require compiler postgres
@@ -29,7 +34,7 @@ bench:
 
 lint: $(LINTER)
 	@scripts/require compiler
-	go vet -tags full ./...
+	go vet -tags full,versions ./...
 	$(LINTER) run
 
 generate:

@@ -12,7 +12,7 @@ sql:
         sql_package: pgx/v5
         emit_pointers_for_null_types: true
         omit_unused_structs: true
-        initialisms: [id, oid, pid, url, gid, wal, lsn, sql]
+        initialisms: [id, oid, pid, url, gid, wal, lsn, sql, icu]
         overrides:
           - { db_type: timestamptz, go_type: time.Time }
           - { db_type: timestamptz, nullable: true, go_type: { import: time, type: Time, pointer: true } }

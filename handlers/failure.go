@@ -58,6 +58,8 @@ func failureOf(err error) failure {
 		f.status = http.StatusRequestEntityTooLarge
 	case cluster.Away(err):
 		f.status = http.StatusServiceUnavailable
+	case cluster.BadValue(err):
+		f.status, f.Problems = http.StatusUnprocessableEntity, []verdict.Problem{verdict.Problemf("bad_field", "%s.", f.Message)}
 	}
 	return f
 }

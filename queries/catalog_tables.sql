@@ -34,22 +34,27 @@ WHERE c.oid = @oid::oid;
 
 -- name: FindParts :one
 -- Which lists of a table's parts may hold anything. Planning a query for one takes longer than all of this.
-SELECT EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = @oid::oid AND contype <> 'n')::boolean AS constraints,
+SELECT EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.conrelid = @oid::oid AND (k.contype <> 'n' OR NOT k.convalidated OR k.connoinherit
+               OR (SELECT true FROM pg_catalog.pg_description WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)))::boolean AS constraints,
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = @oid::oid)::boolean AS indexes,
        EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = @oid::oid AND NOT tgisinternal)::boolean AS triggers,
        EXISTS (SELECT FROM pg_catalog.pg_depend
                WHERE refclassid = 'pg_class'::regclass AND refobjid = @oid::oid AND refobjsubid > 0 AND classid = 'pg_class'::regclass
                  AND (SELECT true FROM pg_catalog.pg_sequence WHERE seqrelid = objid))::boolean AS sequences;
 
+-- name: SearchPathOf :one
+SELECT shardhelm.search_path_of('pg_class', @oid::oid)::text[];
+
 -- name: ListColumns :many
+-- Given a relation, pg_get_expr takes time in the square of its columns. Only a generated column names any.
 SELECT a.attnum::integer AS number, a.attname::text AS name,
        format_type(a.atttypid, a.atttypmod)::text AS type, a.atttypid::oid AS type_oid,
        (CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text ELSE '' END)::text AS collation,
        coalesce((SELECT NOT co.collisdeterministic FROM pg_catalog.pg_collation co WHERE co.oid = a.attcollation), false)::boolean AS loose_collation,
        a.attnotnull::boolean AS not_null,
-       coalesce((SELECT k.conname FROM pg_catalog.pg_constraint k
-                 WHERE k.conrelid = a.attrelid AND k.contype = 'n' AND k.conkey = ARRAY[a.attnum]), '')::text AS not_null_name,
-       coalesce(pg_get_expr(d.adbin, d.adrelid), '')::text AS expression,
+       coalesce((SELECT jsonb_object_agg(k.conkey[1], k.conname) FROM pg_catalog.pg_constraint k
+                 WHERE k.conrelid = @oid::oid AND k.contype = 'n') ->> a.attnum::text, '')::text AS not_null_name,
+       coalesce(pg_get_expr(d.adbin, CASE WHEN a.attgenerated = '' THEN 0 ELSE d.adrelid END), '')::text AS expression,
        EXISTS (SELECT FROM pg_catalog.pg_depend dep
                WHERE dep.classid = 'pg_attrdef'::regclass AND dep.objid = d.oid
                  AND dep.refclassid = 'pg_class'::regclass AND dep.refobjid <> a.attrelid)::boolean AS uses_relation,
@@ -92,7 +97,8 @@ SELECT k.oid::oid AS oid, k.conname::text AS name, k.contype::text AS kind,
 FROM pg_catalog.pg_constraint k
 LEFT JOIN pg_catalog.pg_class rc ON rc.oid = k.confrelid
 LEFT JOIN pg_catalog.pg_namespace rn ON rn.oid = rc.relnamespace
-WHERE k.conrelid = @oid::oid AND k.contype IN ('c', 'p', 'u', 'x', 'f')
+WHERE k.conrelid = @oid::oid AND (k.contype IN ('c', 'p', 'u', 'x', 'f') OR k.contype = 'n' AND (NOT k.convalidated OR k.connoinherit
+        OR (SELECT true FROM pg_catalog.pg_description WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)))
   -- A foreign key onto a partitioned table has one more row for each partition.
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid AND whole.conrelid = k.conrelid)
 ORDER BY k.oid;
@@ -214,12 +220,15 @@ SELECT ARRAY(SELECT i.inhparent::regclass::text FROM pg_catalog.pg_inherits i WH
        coalesce((SELECT e.extname FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid
                  WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'), '')::text AS extension,
        pg_has_role(c.relowner, 'USAGE')::boolean AS owned,
+       -- Giving a table to a role takes the right to become that role, which PostgreSQL 16 lets a membership withhold.
+       pg_has_role(c.relowner, CASE WHEN current_setting('server_version_num')::integer < 160000 THEN 'MEMBER' ELSE 'SET' END)::boolean AS can_give,
        has_schema_privilege(c.relnamespace, 'CREATE')::boolean AS can_create_beside
 FROM pg_catalog.pg_class c WHERE c.oid = @oid::oid;
 
 -- name: DescribeView :one
 SELECT n.nspname::text AS schema, c.relname::text AS name, pg_get_userbyid(c.relowner)::text AS owner,
        pg_get_viewdef(c.oid)::text AS query, coalesce(c.reloptions, '{}')::text[] AS options,
+       shardhelm.search_path_of('pg_class', c.oid)::text[] AS search_path,
        pg_has_role(c.relowner, 'USAGE')::boolean AS owned,
        has_schema_privilege(c.relnamespace, 'CREATE')::boolean AS can_create_beside
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace

@@ -17,6 +17,8 @@ SELECT ARRAY(SELECT i.inhparent::regclass::text FROM pg_catalog.pg_inherits i WH
        coalesce((SELECT e.extname FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid
                  WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'), '')::text AS extension,
        pg_has_role(c.relowner, 'USAGE')::boolean AS owned,
+       -- Giving a table to a role takes the right to become that role, which PostgreSQL 16 lets a membership withhold.
+       pg_has_role(c.relowner, CASE WHEN current_setting('server_version_num')::integer < 160000 THEN 'MEMBER' ELSE 'SET' END)::boolean AS can_give,
        has_schema_privilege(c.relnamespace, 'CREATE')::boolean AS can_create_beside
 FROM pg_catalog.pg_class c WHERE c.oid = $1::oid
 `
@@ -28,6 +30,7 @@ type DescribeSurroundingsRow struct {
 	Subscribed      bool
 	Extension       string
 	Owned           bool
+	CanGive         bool
 	CanCreateBeside bool
 }
 
@@ -41,6 +44,7 @@ func (q *Queries) DescribeSurroundings(ctx context.Context, oid uint32) (Describ
 		&i.Subscribed,
 		&i.Extension,
 		&i.Owned,
+		&i.CanGive,
 		&i.CanCreateBeside,
 	)
 	return i, err
@@ -128,6 +132,7 @@ func (q *Queries) DescribeTable(ctx context.Context, oid uint32) (DescribeTableR
 const describeView = `-- name: DescribeView :one
 SELECT n.nspname::text AS schema, c.relname::text AS name, pg_get_userbyid(c.relowner)::text AS owner,
        pg_get_viewdef(c.oid)::text AS query, coalesce(c.reloptions, '{}')::text[] AS options,
+       shardhelm.search_path_of('pg_class', c.oid)::text[] AS search_path,
        pg_has_role(c.relowner, 'USAGE')::boolean AS owned,
        has_schema_privilege(c.relnamespace, 'CREATE')::boolean AS can_create_beside
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
@@ -140,6 +145,7 @@ type DescribeViewRow struct {
 	Owner           string
 	Query           string
 	Options         []string
+	SearchPath      []string
 	Owned           bool
 	CanCreateBeside bool
 }
@@ -153,6 +159,7 @@ func (q *Queries) DescribeView(ctx context.Context, oid uint32) (DescribeViewRow
 		&i.Owner,
 		&i.Query,
 		&i.Options,
+		&i.SearchPath,
 		&i.Owned,
 		&i.CanCreateBeside,
 	)
@@ -160,7 +167,8 @@ func (q *Queries) DescribeView(ctx context.Context, oid uint32) (DescribeViewRow
 }
 
 const findParts = `-- name: FindParts :one
-SELECT EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = $1::oid AND contype <> 'n')::boolean AS constraints,
+SELECT EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.conrelid = $1::oid AND (k.contype <> 'n' OR NOT k.convalidated OR k.connoinherit
+               OR (SELECT true FROM pg_catalog.pg_description WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)))::boolean AS constraints,
        EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = $1::oid)::boolean AS indexes,
        EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = $1::oid AND NOT tgisinternal)::boolean AS triggers,
        EXISTS (SELECT FROM pg_catalog.pg_depend
@@ -307,9 +315,9 @@ SELECT a.attnum::integer AS number, a.attname::text AS name,
        (CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text ELSE '' END)::text AS collation,
        coalesce((SELECT NOT co.collisdeterministic FROM pg_catalog.pg_collation co WHERE co.oid = a.attcollation), false)::boolean AS loose_collation,
        a.attnotnull::boolean AS not_null,
-       coalesce((SELECT k.conname FROM pg_catalog.pg_constraint k
-                 WHERE k.conrelid = a.attrelid AND k.contype = 'n' AND k.conkey = ARRAY[a.attnum]), '')::text AS not_null_name,
-       coalesce(pg_get_expr(d.adbin, d.adrelid), '')::text AS expression,
+       coalesce((SELECT jsonb_object_agg(k.conkey[1], k.conname) FROM pg_catalog.pg_constraint k
+                 WHERE k.conrelid = $1::oid AND k.contype = 'n') ->> a.attnum::text, '')::text AS not_null_name,
+       coalesce(pg_get_expr(d.adbin, CASE WHEN a.attgenerated = '' THEN 0 ELSE d.adrelid END), '')::text AS expression,
        EXISTS (SELECT FROM pg_catalog.pg_depend dep
                WHERE dep.classid = 'pg_attrdef'::regclass AND dep.objid = d.oid
                  AND dep.refclassid = 'pg_class'::regclass AND dep.refobjid <> a.attrelid)::boolean AS uses_relation,
@@ -353,6 +361,7 @@ type ListColumnsRow struct {
 	Version        string
 }
 
+// Given a relation, pg_get_expr takes time in the square of its columns. Only a generated column names any.
 func (q *Queries) ListColumns(ctx context.Context, oid uint32) ([]ListColumnsRow, error) {
 	rows, err := q.db.Query(ctx, listColumns, oid)
 	if err != nil {
@@ -415,7 +424,8 @@ SELECT k.oid::oid AS oid, k.conname::text AS name, k.contype::text AS kind,
 FROM pg_catalog.pg_constraint k
 LEFT JOIN pg_catalog.pg_class rc ON rc.oid = k.confrelid
 LEFT JOIN pg_catalog.pg_namespace rn ON rn.oid = rc.relnamespace
-WHERE k.conrelid = $1::oid AND k.contype IN ('c', 'p', 'u', 'x', 'f')
+WHERE k.conrelid = $1::oid AND (k.contype IN ('c', 'p', 'u', 'x', 'f') OR k.contype = 'n' AND (NOT k.convalidated OR k.connoinherit
+        OR (SELECT true FROM pg_catalog.pg_description WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)))
   -- A foreign key onto a partitioned table has one more row for each partition.
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid AND whole.conrelid = k.conrelid)
 ORDER BY k.oid
@@ -928,4 +938,15 @@ func (q *Queries) MeasureTable(ctx context.Context, oid uint32) (MeasureTableRow
 	var i MeasureTableRow
 	err := row.Scan(&i.Bytes, &i.EstimatedRows)
 	return i, err
+}
+
+const searchPathOf = `-- name: SearchPathOf :one
+SELECT shardhelm.search_path_of('pg_class', $1::oid)::text[]
+`
+
+func (q *Queries) SearchPathOf(ctx context.Context, oid uint32) ([]string, error) {
+	row := q.db.QueryRow(ctx, searchPathOf, oid)
+	var column_1 []string
+	err := row.Scan(&column_1)
+	return column_1, err
 }

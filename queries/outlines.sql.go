@@ -28,6 +28,9 @@ SELECT c.oid::oid AS oid, found.schema::text AS schema, c.relname::text AS name,
        coalesce((SELECT s.srvname FROM pg_catalog.pg_foreign_table f JOIN pg_catalog.pg_foreign_server s ON s.oid = f.ftserver
                  WHERE f.ftrelid = c.oid), '')::text AS server,
        coalesce((SELECT f.ftoptions FROM pg_catalog.pg_foreign_table f WHERE f.ftrelid = c.oid), '{}')::text[] AS foreign_options,
+       (CASE WHEN c.relkind = 'f' AND c.relchecks > 0
+             THEN ARRAY(SELECT k.conname FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'c' AND k.convalidated)
+             ELSE '{}' END)::text[] AS valid_checks,
        (c.oid IN (SELECT relation FROM held))::boolean AS held,
        ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i
              WHERE c.relhassubclass AND i.inhparent = c.oid AND i.inhrelid NOT IN (SELECT oid FROM found WHERE oid IS NOT NULL)
@@ -49,6 +52,7 @@ type FindRelationsRow struct {
 	PartitionBound string
 	Server         string
 	ForeignOptions []string
+	ValidChecks    []string
 	Held           bool
 	Strangers      []string
 }
@@ -75,6 +79,7 @@ func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([
 			&i.PartitionBound,
 			&i.Server,
 			&i.ForeignOptions,
+			&i.ValidChecks,
 			&i.Held,
 			&i.Strangers,
 		); err != nil {
@@ -91,7 +96,7 @@ func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([
 const outlineColumns = `-- name: OutlineColumns :many
 SELECT a.attrelid::oid AS table_oid, a.attname::text AS name, format_type(a.atttypid, a.atttypmod)::text AS type,
        (CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text ELSE '' END)::text AS collation,
-       a.attnotnull::boolean AS not_null, coalesce(pg_get_expr(d.adbin, d.adrelid), '')::text AS expression,
+       a.attnotnull::boolean AS not_null, coalesce(pg_get_expr(d.adbin, CASE WHEN a.attgenerated = '' THEN 0 ELSE d.adrelid END), '')::text AS expression,
        a.attgenerated::text AS generated, a.attidentity::text AS identity
 FROM pg_catalog.pg_attribute a
 JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
@@ -143,21 +148,24 @@ func (q *Queries) OutlineColumns(ctx context.Context, oids []uint32) ([]OutlineC
 const outlineConstraints = `-- name: OutlineConstraints :many
 SELECT k.conrelid::oid AS table_oid, k.conname::text AS name, k.contype::text AS kind,
        coalesce(pg_get_constraintdef(k.oid), '')::text AS definition, k.convalidated::boolean AS valid,
-       (CASE WHEN k.contype <> 'f' THEN k.conindid ELSE 0 END)::oid AS index_oid
+       (CASE WHEN k.contype <> 'f' THEN k.conindid ELSE 0 END)::oid AS index_oid,
+       (CASE WHEN k.contype = 'n' THEN (SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = k.conrelid AND a.attnum = k.conkey[1])
+             ELSE '' END)::text AS not_null_column
 FROM pg_catalog.pg_constraint k
-WHERE k.conrelid = ANY ($1::oid[]) AND k.contype IN ('c', 'p', 'u', 'x', 'f')
+WHERE k.conrelid = ANY ($1::oid[]) AND (k.contype IN ('c', 'p', 'u', 'x', 'f') OR k.contype = 'n' AND NOT k.convalidated)
   -- A foreign key onto a partitioned table has one more row for each partition.
   AND k.conrelid IS DISTINCT FROM (SELECT whole.conrelid FROM pg_catalog.pg_constraint whole WHERE whole.oid = k.conparentid)
 ORDER BY k.conrelid, k.conname
 `
 
 type OutlineConstraintsRow struct {
-	TableOID   uint32
-	Name       string
-	Kind       string
-	Definition string
-	Valid      bool
-	IndexOID   uint32
+	TableOID      uint32
+	Name          string
+	Kind          string
+	Definition    string
+	Valid         bool
+	IndexOID      uint32
+	NotNullColumn string
 }
 
 func (q *Queries) OutlineConstraints(ctx context.Context, oids []uint32) ([]OutlineConstraintsRow, error) {
@@ -176,6 +184,7 @@ func (q *Queries) OutlineConstraints(ctx context.Context, oids []uint32) ([]Outl
 			&i.Definition,
 			&i.Valid,
 			&i.IndexOID,
+			&i.NotNullColumn,
 		); err != nil {
 			return nil, err
 		}

@@ -52,10 +52,12 @@ ORDER BY k.oid;
 SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = @oid::oid;
 
--- name: CountTablesWithColumn :one
-SELECT count(*)::integer FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
-WHERE a.attname = @name::text AND a.atttypid = @type_oid::oid AND c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition
-  AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm');
+-- name: CountNamesakeColumns :many
+-- For each of a table's columns, how many of the application's tables have one of that name and type, itself included.
+SELECT a.attname::text AS name, count(*)::integer AS tables
+FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
+WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')
+GROUP BY a.attname, a.atttypid HAVING bool_or(c.oid = @oid::oid);
 
 -- name: ListViewsGroupedBy :many
 -- Views that group by a primary key, and select other columns on the strength of it.

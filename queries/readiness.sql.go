@@ -20,22 +20,37 @@ func (q *Queries) CountLinkSessions(ctx context.Context, linkRole string) (int32
 	return column_1, err
 }
 
-const countTablesWithColumn = `-- name: CountTablesWithColumn :one
-SELECT count(*)::integer FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
-WHERE a.attname = $1::text AND a.atttypid = $2::oid AND c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition
-  AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')
+const countNamesakeColumns = `-- name: CountNamesakeColumns :many
+SELECT a.attname::text AS name, count(*)::integer AS tables
+FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
+WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')
+GROUP BY a.attname, a.atttypid HAVING bool_or(c.oid = $1::oid)
 `
 
-type CountTablesWithColumnParams struct {
-	Name    string
-	TypeOID uint32
+type CountNamesakeColumnsRow struct {
+	Name   string
+	Tables int32
 }
 
-func (q *Queries) CountTablesWithColumn(ctx context.Context, arg CountTablesWithColumnParams) (int32, error) {
-	row := q.db.QueryRow(ctx, countTablesWithColumn, arg.Name, arg.TypeOID)
-	var column_1 int32
-	err := row.Scan(&column_1)
-	return column_1, err
+// For each of a table's columns, how many of the application's tables have one of that name and type, itself included.
+func (q *Queries) CountNamesakeColumns(ctx context.Context, oid uint32) ([]CountNamesakeColumnsRow, error) {
+	rows, err := q.db.Query(ctx, countNamesakeColumns, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []CountNamesakeColumnsRow
+	for rows.Next() {
+		var i CountNamesakeColumnsRow
+		if err := rows.Scan(&i.Name, &i.Tables); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const findStatementStatistics = `-- name: FindStatementStatistics :one

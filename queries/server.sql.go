@@ -27,8 +27,10 @@ SELECT current_setting('server_version_num')::integer AS version_number,
        session_user::text AS role,
        pg_encoding_to_char(d.encoding)::text AS encoding,
        -- The locale columns differ between versions, so they are read by name.
-       concat_ws(' ', 'collate', d.datcollate, 'ctype', d.datctype,
-                 'locale ' || coalesce(to_jsonb(d) ->> 'datlocale', to_jsonb(d) ->> 'daticulocale'))::text AS locale,
+       d.datcollate::text AS lc_collate, d.datctype::text AS lc_ctype,
+       coalesce(to_jsonb(d) ->> 'datlocale', to_jsonb(d) ->> 'daticulocale', '')::text AS locale,
+       coalesce(to_jsonb(d) ->> 'daticurules', '')::text AS icu_rules,
+       (CASE to_jsonb(d) ->> 'datlocprovider' WHEN 'i' THEN 'icu' WHEN 'b' THEN 'builtin' ELSE 'libc' END)::text AS locale_provider,
        pg_is_in_recovery()::boolean AS standby,
        r.rolsuper::boolean AS superuser,
        (r.rolsuper OR r.rolcreaterole)::boolean AS can_create_role,
@@ -45,7 +47,11 @@ type DescribeServerRow struct {
 	Database        string
 	Role            string
 	Encoding        string
+	LcCollate       string
+	LcCtype         string
 	Locale          string
+	ICURules        string
+	LocaleProvider  string
 	Standby         bool
 	Superuser       bool
 	CanCreateRole   bool
@@ -63,7 +69,11 @@ func (q *Queries) DescribeServer(ctx context.Context) (DescribeServerRow, error)
 		&i.Database,
 		&i.Role,
 		&i.Encoding,
+		&i.LcCollate,
+		&i.LcCtype,
 		&i.Locale,
+		&i.ICURules,
+		&i.LocaleProvider,
 		&i.Standby,
 		&i.Superuser,
 		&i.CanCreateRole,

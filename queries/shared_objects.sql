@@ -73,6 +73,10 @@ WITH self AS (
     SELECT 'pg_proc'::regclass::oid, p.oid, false FROM routed r JOIN pg_catalog.pg_trigger g ON g.tgrelid = r.oid JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
     WHERE p.oid >= 16384 AND p.pronamespace <> 'shardhelm'::regnamespace
     UNION ALL
+    SELECT d.refclassid, d.refobjid, false FROM routed r JOIN pg_catalog.pg_trigger g ON g.tgrelid = r.oid AND g.tgqual IS NOT NULL
+    JOIN pg_catalog.pg_depend d ON d.classid = 'pg_trigger'::regclass AND d.objid = g.oid AND d.deptype = 'n' AND d.refobjid >= 16384
+    WHERE d.refclassid <> 'pg_class'::regclass -- what a trigger's condition uses
+    UNION ALL
     SELECT d.refclassid, d.refobjid, false FROM routed r JOIN pg_catalog.pg_attrdef a ON a.adrelid = r.oid
     JOIN pg_catalog.pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = a.oid AND d.refclassid = 'pg_proc'::regclass AND d.refobjid >= 16384
     UNION ALL
@@ -107,6 +111,8 @@ SELECT t.oid::oid AS oid, t.typnamespace::oid AS schema_oid, n.nspname::text AS 
                            FROM pg_catalog.pg_range r JOIN pg_catalog.pg_opclass o ON o.oid = r.rngsubopc WHERE r.rngtypid = t.oid)
             ELSE '' END)::text AS body,
        coalesce(pg_get_expr(t.typdefaultbin, 0), '')::text AS default_value, t.typnotnull::boolean AS not_null,
+       (CASE WHEN t.typtype = 'd' THEN shardhelm.search_path_of('pg_type', t.oid) ELSE '{}' END)::text[] AS search_path,
+       ARRAY(SELECT k.conname FROM pg_catalog.pg_constraint k WHERE k.contypid = t.oid AND shardhelm.compares_as_text(k.conbin::text) ORDER BY 1)::text[] AS compare_as_text,
        coalesce(parts.ids, '{}')::bigint[] AS part_ids, coalesce(parts.names, '{}')::text[] AS part_names,
        coalesce(parts.bodies, '{}')::text[] AS part_bodies, coalesce(parts.versions, '{}')::text[] AS part_versions
 FROM pg_catalog.pg_type t
@@ -135,7 +141,11 @@ SELECT p.oid::oid AS oid, p.pronamespace::oid AS schema_oid, n.nspname::text AS 
        (pg_identify_object('pg_proc'::regclass, p.oid, 0)).identity::text AS identity,
        (CASE WHEN p.prokind = 'f' AND l.lanname NOT IN ('c', 'internal') THEN pg_get_functiondef(p.oid) ELSE '' END)::text AS definition,
        p.prosrc::text AS source,
-       (p.prosqlbody IS NOT NULL OR EXISTS (SELECT FROM unnest(p.proconfig) AS setting WHERE starts_with(setting, 'search_path=')))::boolean AS has_search_path
+       (p.prosqlbody IS NOT NULL OR EXISTS (SELECT FROM unnest(p.proconfig) AS setting WHERE starts_with(setting, 'search_path=')))::boolean AS has_search_path,
+       coalesce((SELECT substr(setting, 13) FROM unnest(p.proconfig) AS setting WHERE starts_with(setting, 'search_path=')), '')::text AS own_search_path,
+       shardhelm.extension_schemas()::text[] AS extension_schemas,
+       shardhelm.search_path_of('pg_proc', p.oid)::text[] AS search_path,
+       shardhelm.compares_as_text(p.prosqlbody::text)::boolean AS compares_as_text
 FROM pg_catalog.pg_proc p
 JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
 JOIN pg_catalog.pg_language l ON l.oid = p.prolang

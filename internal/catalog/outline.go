@@ -52,7 +52,12 @@ func ReadOutlines(ctx context.Context, q *queries.Queries, oids []uint32) (Outli
 	}
 	for _, c := range constraints {
 		t := outlines[c.TableOID]
-		t.Constraints = append(t.Constraints, Constraint{Name: c.Name, Kind: c.Kind, Definition: c.Definition, Valid: c.Valid, IndexOID: c.IndexOID})
+		t.Constraints = append(t.Constraints, Constraint{
+			Name: c.Name, Kind: c.Kind, Definition: c.Definition, Valid: c.Valid, IndexOID: c.IndexOID, Columns: []string{c.NotNullColumn},
+		})
+	}
+	for _, t := range outlines {
+		t.separateNotNulls()
 	}
 	indexes, err := q.OutlineIndexes(ctx, oids)
 	for _, i := range indexes {

@@ -39,9 +39,10 @@ const (
 	Unique     = "u"
 	Exclusion  = "x"
 	ForeignKey = "f"
+	NotNull    = "n"
 )
 
-// Constraint is a constraint other than NOT NULL.
+// Constraint is a constraint of a table.
 type Constraint queries.ListConstraintsRow
 
 // Referenced returns the table that a foreign key points at.

@@ -35,6 +35,7 @@ func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
 	var has queries.FindPartsRow
 	err := q.Together(ctx,
 		queries.Into(&t.DescribeTableRow, (*queries.Queries).DescribeTable, oid),
+		queries.Into(&t.SearchPath, (*queries.Queries).SearchPathOf, oid),
 		queries.Into(&has, (*queries.Queries).FindParts, oid),
 		list(&t.Columns, (*queries.Queries).ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) }),
 		list(&t.Grants, (*queries.Queries).ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) }),
@@ -47,6 +48,7 @@ func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
 	}
 	t.Name = sqltext.Name{Schema: t.Schema, Name: t.DescribeTableRow.Name}
 	err = q.Together(ctx, t.parts(has)...)
+	t.separateNotNulls()
 	return t, err
 }
 

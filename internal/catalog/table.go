@@ -33,6 +33,35 @@ type Table struct {
 	Triggers  []Trigger
 	Grants    []Grant
 	Sequences []Sequence
+	// NotNulls holds the NOT NULL constraints of PostgreSQL 18 that a column alone does not describe: those
+	// that are not valid, not inherited or have a comment. A column whose constraint is not valid may hold NULL.
+	NotNulls []Constraint `json:",omitempty"`
+	// SearchPath holds the schemas that its expressions need on the search path, to be made again or evaluated.
+	SearchPath []string `json:"-"`
+}
+
+// WithSearchPath makes statements that hold the table's expressions run with the schemas that those need.
+func (t Table) WithSearchPath(statements ...string) []string {
+	return sqltext.WithSearchPath(t.SearchPath, statements...)
+}
+
+// UnvalidatedNotNulls returns the NOT NULL constraints that existing rows may break.
+func (t Table) UnvalidatedNotNulls() []Constraint {
+	return slices.DeleteFunc(slices.Clone(t.NotNulls), func(c Constraint) bool { return c.Valid })
+}
+
+// separateNotNulls moves the NOT NULL constraints out of those that have just been read.
+func (t *Table) separateNotNulls() {
+	for _, c := range t.Constraints {
+		if c.Kind != NotNull {
+			continue
+		}
+		t.NotNulls = append(t.NotNulls, c)
+		if i := slices.IndexFunc(t.Columns, func(column Column) bool { return column.Name == c.Columns[0] }); i >= 0 && !c.Valid {
+			t.Columns[i].NotNull, t.Columns[i].NotNullName = false, ""
+		}
+	}
+	t.Constraints = slices.DeleteFunc(t.Constraints, func(c Constraint) bool { return c.Kind == NotNull })
 }
 
 // Column returns the column of the given name.
@@ -109,6 +138,7 @@ func (t Table) Unaltered(former Fingerprint) bool {
 }
 
 // Fingerprint leaves out grants and the replica identity: a job reads the former at the last moment, and sets the latter itself.
+// Jobs store it, so a new field of Table must stay out of the JSON of a table that format 1 could describe.
 func (t Table) Fingerprint() Fingerprint {
 	f := Fingerprint{File: t.FileNode}
 	t.Columns = slices.Clone(t.Columns)

@@ -96,6 +96,11 @@ func Code(err error) string {
 // HasCode reports whether an error has one of the SQLSTATEs.
 func HasCode(err error, codes ...string) bool { return slices.Contains(codes, Code(err)) }
 
+// BadValue reports whether PostgreSQL has rejected a value that it was sent, such as text that its encoding cannot hold.
+func BadValue(err error) bool {
+	return pgerrcode.IsDataException(Code(err)) || pgerrcode.IsProgramLimitExceeded(Code(err))
+}
+
 // NoRows reports whether a query for one row found none.
 func NoRows(err error) bool { return errors.Is(err, pgx.ErrNoRows) }
 

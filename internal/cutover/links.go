@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
@@ -65,6 +66,7 @@ func (o *Opener) Open(ctx context.Context, policy lockwait.Policy) error {
 		if err := q.RenewLinkOpening(ctx, queries.RenewLinkOpeningParams{TriggerName: o.trigger(), Seconds: lease.Seconds()}); err != nil {
 			return err
 		}
+		fault.At(ctx, fault.WhileLinksOpen)
 		if err := cluster.Pause(ctx, quietSpell); err != nil {
 			return err
 		}

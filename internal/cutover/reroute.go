@@ -25,28 +25,41 @@ func PrepareReroute(ctx context.Context, conn *cluster.Conn, members layout.Fami
 		return Reroute{}, err
 	}
 	var r Reroute
-	for _, m := range members.Leaves() {
+	var dropChecks, addChecks []string
+	for _, m := range members {
+		router, err := catalog.ReadNamed(ctx, conn.Q, m.Name)
+		if err != nil {
+			return Reroute{}, conn.Node.Wrap(err)
+		}
+		// A unique index on a router never reaches the foreign partitions, and so is never marked valid.
+		for i := range router.Indexes {
+			router.Indexes[i].Valid = true
+		}
+		for _, mirror := range layout.Mirrors(m.Name, router) {
+			if mirror.Unvalidated {
+				dropChecks, addChecks = append(dropChecks, mirror.Drop), slices.Concat(mirror.Add, addChecks)
+			}
+		}
+		if m.Partitioned {
+			continue
+		}
 		var before, after []string
 		if layout.Branches(m.Shards) == 0 {
-			var err error
-			if before, after, err = r.aside(ctx, conn, m); err != nil {
+			if before, after, err = r.aside(ctx, conn, m, router); err != nil {
 				return Reroute{}, conn.Node.Wrap(err)
 			}
 		}
 		r.Switch = slices.Concat(r.Switch, before,
 			[]string{"DROP FOREIGN TABLE IF EXISTS " + layout.Route(m.Table, index).String(), layout.CreateRoute(m.Name, m.Table, index, to)}, after)
 	}
+	r.Switch = slices.Concat(dropChecks, r.Switch, addChecks)
 	for _, m := range members {
 		r.Locks = append(r.Locks, lockwait.Lock{Table: m.Name.String(), Mode: lockwait.AccessExclusive}.SQL())
 	}
 	return r, conn.Run(ctx, "ROLLBACK TO survey")
 }
 
-func (r *Reroute) aside(ctx context.Context, conn *cluster.Conn, m layout.Member) (before, after []string, err error) {
-	router, err := catalog.ReadNamed(ctx, conn.Q, m.Name)
-	if err != nil {
-		return nil, nil, err
-	}
+func (r *Reroute) aside(ctx context.Context, conn *cluster.Conn, m layout.Member, router catalog.Table) (before, after []string, err error) {
 	for _, mirror := range layout.Mirrors(m.Name, router) {
 		if mirror.Unique {
 			before, after = append(before, mirror.Drop), append(after, mirror.Add...)

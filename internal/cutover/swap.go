@@ -47,8 +47,8 @@ func TakeSurvey(ctx context.Context, conn *cluster.Conn, members layout.Family) 
 	return s, conn.Run(ctx, "ROLLBACK TO survey")
 }
 
-// views returns the views that read the tables, newest first: a query locks a view before what the view reads.
-func (s *Survey) views() []catalog.View {
+// Views returns the views that read the tables, newest first: a query locks a view before what the view reads.
+func (s *Survey) Views() []catalog.View {
 	var views []catalog.View
 	for _, d := range s.Dependents {
 		views = append(views, d.Views...)
@@ -61,7 +61,7 @@ func (s *Survey) views() []catalog.View {
 // level, since upgrading starves. It then checks that the survey still holds.
 func (s *Survey) Lock(ctx context.Context, attempt lockwait.Attempt, conn *cluster.Conn, others []sqltext.Name) error {
 	var statements []string
-	for _, view := range s.views() {
+	for _, view := range s.Views() {
 		statements = append(statements, layout.LockView(view))
 	}
 	for _, m := range s.Live.Roots() {
@@ -112,7 +112,7 @@ func (s *Survey) PrepareSwap(ctx context.Context, q *queries.Queries, staged lay
 			statements = append(statements, handover...)
 		}
 	}
-	for _, view := range slices.Backward(s.views()) {
+	for _, view := range slices.Backward(s.Views()) {
 		statements = append(statements, layout.ReplaceView(view))
 	}
 	return statements, nil

@@ -80,34 +80,10 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Run(ctx, slices.Concat([]string{cluster.TakeTurn(schemasTurn)}, d.templates(live), d.bareRouters(live.Sharded()))...); err != nil {
+	if err := conn.Run(ctx, slices.Concat([]string{cluster.TakeTurn(schemasTurn)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
 		return err
 	}
 	return d.shareObjects(ctx, txn, live)
-}
-
-func (d *distribution) templates(live layout.Family) []string {
-	return slices.Concat(
-		live.Down(func(m layout.Member) []string {
-			return append([]string{layout.CreateSchema(layout.Template(m.Table).Schema)}, layout.CreateTable(layout.Template(m.Table), m.Def)...)
-		}),
-		live.Assemble(layout.Template),
-		live.Up(func(m layout.Member) []string { return layout.Complete(layout.Template(m.Table), m.Def) }),
-		live.Sharded().Up(func(m layout.Member) []string {
-			keys := layout.ForeignKeys(m.Def, d.all, layout.Template)
-			return append(layout.AddConstraints(layout.Template(m.Table), keys), layout.ConstraintComments(layout.Template(m.Table), keys)...)
-		}),
-		live.Down(func(m layout.Member) []string {
-			return append(layout.Comments(layout.Template(m.Table), m.Def), layout.DressParts(layout.Template(m.Table), m.Def)...)
-		}),
-	)
-}
-
-func (d *distribution) bareRouters(live layout.Family) []string {
-	return append(live.Down(func(m layout.Member) []string {
-		router := d.staged(m.Table)
-		return slices.Concat([]string{layout.CreateSchema(router.Schema)}, layout.CreateRouter(router, m.Table, m.Def), layout.CreateBranches(router, m.Table))
-	}), live.Assemble(d.staged)...)
 }
 
 func (d *distribution) shareObjects(ctx context.Context, txn *fanout.Txn, live layout.Family) error {
@@ -157,13 +133,10 @@ func onEveryWorker(ctx context.Context, run *jobs.Run, txn *fanout.Txn, statemen
 
 // routes returns the routers' foreign partitions, one piece per shard index.
 func (d *distribution) routes() []fanout.Piece {
-	leaves := d.members.Sharded().Leaves()
+	sharded := d.members.Sharded()
 	pieces := make([]fanout.Piece, len(d.group.Placements))
 	for index, node := range d.group.Placements {
-		pieces[index] = fanout.Piece{Name: fmt.Sprintf("route %d", index), Unit: fanout.Plain(cluster.CoordinatorID,
-			leaves.Down(func(m layout.Member) []string {
-				return []string{layout.CreateSchema(layout.Route(m.Table, index).Schema), layout.CreateRoute(d.staged(m.Table), m.Table, index, node)}
-			})...)}
+		pieces[index] = fanout.Piece{Name: fmt.Sprintf("route %d", index), Unit: fanout.Plain(cluster.CoordinatorID, sharded.CreateRoutesAt(d.staged, index, node)...)}
 	}
 	return pieces
 }
@@ -174,9 +147,5 @@ func (d *distribution) dress(ctx context.Context, txn *fanout.Txn) error {
 	if err != nil {
 		return err
 	}
-	live = live.Sharded()
-	return txn.Coordinator.Run(ctx, slices.Concat(
-		live.Up(func(m layout.Member) []string { return layout.AddMirrors(layout.Mirrors(d.staged(m.Table), m.Def)) }),
-		live.Down(func(m layout.Member) []string { return layout.Dress(d.staged(m.Table), m.Def) }),
-	)...)
+	return txn.Coordinator.Run(ctx, live.Sharded().CompleteRouters(d.staged)...)
 }

@@ -106,6 +106,9 @@ func (j *moves) check(ctx context.Context) error {
 	if err := outlook.permit(); err != nil {
 		return err
 	}
+	if err := checkMoves(ctx, j.run.Cluster, j.run.Nodes, tables, j.spec.Moves); err != nil {
+		return err
+	}
 	j.saved.Checked = true
 	return jobs.Save(ctx, j.run, j.saved)
 }

@@ -202,6 +202,11 @@ func (s *Service) plan(ctx context.Context, options Options, choose func(landsca
 	}
 	p.picture(l)
 	p.measure(ctx, s.cluster, l.nodes, p.spec.needs(l.nodes))
+	if len(p.Problems) == 0 {
+		if err := p.Absorb(checkMoves(ctx, s.cluster, l.nodes, l.tables, moves)); err != nil {
+			return p, err
+		}
+	}
 	return p, p.checkViews(ctx, s.cluster.Queries, l.tables)
 }
 

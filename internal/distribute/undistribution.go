@@ -173,15 +173,9 @@ func (u *undistribution) prepare(ctx context.Context) (err error) {
 			if err != nil {
 				return err
 			}
-			successors[i].Def = successor(m.Def, router)
+			successors[i].Def = layout.Successor(m.Def, router)
 		}
-		return txn.Coordinator.Run(ctx, slices.Concat(
-			successors.Down(func(m layout.Member) []string {
-				return append([]string{layout.CreateSchema(u.staged(m.Table).Schema)}, layout.CreateTable(u.staged(m.Table), m.Def)...)
-			}),
-			successors.Assemble(u.staged),
-			successors.Down(func(m layout.Member) []string { return layout.Dress(u.staged(m.Table), m.Def) }),
-		)...)
+		return txn.Coordinator.Run(ctx, successors.CreateSuccessors(u.staged)...)
 	})
 	if err != nil || u.saved.Publication != "" {
 		return err
@@ -193,21 +187,6 @@ func (u *undistribution) prepare(ctx context.Context) (err error) {
 	return jobs.Save(ctx, u.run, u.saved)
 }
 
-// successor joins what the template knows of a table with what lives on its router.
-func successor(template, router catalog.Table) catalog.Table {
-	def := template
-	def.Owner, def.Comment, def.Sequences, def.Triggers = router.Owner, router.Comment, router.Sequences, nil
-	def.Columns = slices.Clone(template.Columns)
-	for i := range def.Columns {
-		c := &def.Columns[i]
-		live, _ := router.Column(c.Name)
-		if c.Expression, c.Identity, c.Comment = live.Expression, live.Identity, live.Comment; c.Identity != "" {
-			c.Identity = "d"
-		}
-	}
-	return def
-}
-
 func (u *undistribution) buildIndexes(ctx context.Context) error {
 	u.run.Say("Building indexes and checks on the coordinator.")
 	return fanout.Pieces{}.RunOnce(ctx, u.run, u.completion())
@@ -216,8 +195,7 @@ func (u *undistribution) buildIndexes(ctx context.Context) error {
 func (u *undistribution) completion() []fanout.Piece {
 	sharded := u.members.Sharded()
 	statements := slices.Concat(
-		sharded.Up(func(m layout.Member) []string { return layout.Complete(u.staged(m.Table), m.Def) }),
-		sharded.Down(func(m layout.Member) []string { return layout.DressParts(u.staged(m.Table), m.Def) }),
+		sharded.CompleteSuccessors(u.staged),
 		sharded.Leaves().Down(func(m layout.Member) []string {
 			return []string{layout.GuardByIndex(u.staged(m.Table), u.guardIndex(m.Table), u.marker())}
 		}),

@@ -11,9 +11,12 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cutover"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/mover"
 	"github.com/shardhelm/shardhelm/internal/preflight"
 	"github.com/shardhelm/shardhelm/internal/readiness"
+	"github.com/shardhelm/shardhelm/internal/rehearsal"
 	"github.com/shardhelm/shardhelm/internal/shardset"
+	"github.com/shardhelm/shardhelm/internal/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -53,6 +56,9 @@ func (s *Service) PlanUndistribution(ctx context.Context, request UndistributeRe
 	}
 	if err := p.inspect(ctx, s.cluster, tables, l.tables); cluster.HasCode(err, pgerrcode.LockNotAvailable) {
 		p.Problems = append(p.Problems, verdict.Problemf(readiness.CodeLocked, "A table is locked, and cannot be read. Try again in a moment."))
+		return p, nil
+	} else if cluster.Code(err) != "" && !cluster.Away(err) {
+		p.Problems = append(p.Problems, verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined: %s.", cluster.Describe(err)))
 		return p, nil
 	} else if err != nil {
 		return p, err
@@ -139,7 +145,34 @@ func (p *UndistributePlan) inspect(ctx context.Context, c *cluster.Cluster, tabl
 			).WithFix("ALTER TABLE "+from.Name.String()+" DROP CONSTRAINT "+sqltext.Ident(key.Name)+";"))
 		}
 	}
-	return err
+	if p.Problems = append(p.Problems, mover.CheckSources(p.members.Sharded())...); err != nil || len(p.Problems) > 0 {
+		return err
+	}
+	if err := conn.Run(ctx, "ROLLBACK"); err != nil {
+		return err
+	}
+	return p.Absorb(p.rehearse(ctx, conn, survey))
+}
+
+func (p *UndistributePlan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover.Survey) error {
+	sharded := p.members.Sharded()
+	if len(sharded) == 0 {
+		return nil
+	}
+	var templates []uint32
+	for _, m := range sharded {
+		templates = append(templates, m.Def.OID)
+	}
+	// They only explain a failure here, so it does not matter if one could no longer be shared.
+	objects, err := sharedobj.Needed(ctx, conn.Q, templates...)
+	if err := new(verdict.New()).Absorb(err); err != nil {
+		return err
+	}
+	r := rehearsal.New(sharded, objects)
+	if err := r.Successors(ctx, conn, p.routers); err != nil {
+		return err
+	}
+	return r.Views(ctx, conn, survey.Views())
 }
 
 func findTable(tables cluster.Tables, id int32) cluster.Table {

@@ -28,7 +28,7 @@ func (c *comparison) compareColumns() {
 			c.missingColumn(want)
 		case !inPlace:
 			c.remakeColumn("Column %s is out of order.", want, have)
-		case have.Generated != want.Generated || want.IsGenerated() && have.Expression != want.Expression:
+		case have.Generated != want.Generated || want.IsGenerated() && !sqltext.SameDefinition(have.Expression, want.Expression):
 			c.remakeColumn("Column %s is generated differently.", want, have)
 		default:
 			c.compareType(want, have)
@@ -79,6 +79,9 @@ func (c *comparison) extraColumn(have catalog.Column) {
 
 func (c *comparison) missingColumn(want catalog.Column) {
 	d := difference{message: fmt.Sprintf("Column %s is missing.", sqltext.Ident(want.Name)), want: describe(want), columns: true, fixes: c.addColumn(want)}
+	if c.site.role == asSource {
+		d.message += " A repair brings it back with its default, in the copies too."
+	}
 	if want.Identity != "" {
 		d.obstacle = c.lostIdentity(want)
 	}
@@ -119,7 +122,7 @@ func typeOf(column catalog.Column) string {
 }
 
 func (c *comparison) compareType(want, have catalog.Column) {
-	if typeOf(want) == typeOf(have) {
+	if sqltext.SameDefinition(typeOf(want), typeOf(have)) {
 		return
 	}
 	column := sqltext.Ident(want.Name)
@@ -148,7 +151,7 @@ func (c *comparison) compareDefault(want, have catalog.Column) {
 		}
 		c.add(d)
 	}
-	if want.Expression == have.Expression {
+	if sqltext.SameDefinition(want.Expression, have.Expression) {
 		return
 	}
 	action := layout.DropDefault(want.Name)
@@ -157,7 +160,7 @@ func (c *comparison) compareDefault(want, have catalog.Column) {
 	}
 	c.add(difference{
 		message: fmt.Sprintf("Column %s has another default.", column), want: want.Expression, have: have.Expression,
-		fixes: []fix{c.at(addParts, layout.Alter(c.name, true, action)...)},
+		fixes: []fix{c.at(addParts, c.member.Def.WithSearchPath(layout.Alter(c.name, true, action)...)...)},
 	})
 }
 

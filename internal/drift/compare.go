@@ -20,15 +20,21 @@ type comparison struct {
 	// relation is zero if the table is missing.
 	relation   catalog.Relation
 	want, have catalog.Table
-	found      []difference
+	// expressions is the scene's.
+	expressions map[catalog.Part]catalog.Expression
+	found       []difference
 }
 
 // compare returns how a site differs from its templates. It leaves out a copy's
 // rows and a routing worker's router, which take more than the scene to tell.
 func (sc *scene) compare(s site) patch {
 	p := patch{site: s}
+	if s.role == asTemplate {
+		p.differences = s.misread.differences
+		return p
+	}
 	for position, m := range s.family {
-		c := &comparison{site: s, member: m, position: position, name: s.name(m.Table), want: s.expected(m)}
+		c := &comparison{site: s, member: m, position: position, name: s.name(m.Table), want: s.expected(m), expressions: sc.expressions}
 		switch c.relation = sc.relations[c.name]; {
 		case c.relation.OID == 0 && s.placement():
 			c.recreate()
@@ -42,6 +48,7 @@ func (sc *scene) compare(s site) patch {
 		default:
 			c.have = *sc.outlines[c.relation.OID]
 			c.compareColumns()
+			c.have.Constraints = slices.Concat(c.have.Constraints, c.have.UnvalidatedNotNulls())
 			c.compareConstraints()
 			c.compareIndexes()
 		}
@@ -88,6 +95,9 @@ func (s site) expected(m layout.Member) catalog.Table {
 	def := m.Def
 	def.Columns, def.Indexes = slices.Clone(def.Columns), def.PlainIndexes()
 	def.Constraints = slices.DeleteFunc(slices.Clone(def.Constraints), isForeignKey)
+	if s.role != asRouter {
+		def.Constraints = append(def.Constraints, def.UnvalidatedNotNulls()...)
+	}
 	for i, c := range def.Columns {
 		// Sequences stay on the coordinator.
 		if s.placement() {
@@ -105,7 +115,7 @@ func (s site) expected(m layout.Member) catalog.Table {
 		def.Constraints = slices.DeleteFunc(def.Constraints, func(c catalog.Constraint) bool {
 			return c.Kind == catalog.Exclusion || c.Kind == catalog.Check && c.NoInherit
 		})
-	case asSource, asCopy, asFollower:
+	case asSource, asCopy, asFollower, asTemplate, asWorker:
 	}
 	return def
 }
@@ -126,7 +136,11 @@ func (c *comparison) at(turn stage, statements ...string) fix {
 }
 
 func (c *comparison) alter(turn stage, actions ...string) fix {
-	return c.at(turn, layout.Alter(c.name, false, actions...)...)
+	statements := layout.Alter(c.name, false, actions...)
+	if turn == alterColumns || turn == addParts {
+		statements = c.member.Def.WithSearchPath(statements...)
+	}
+	return c.at(turn, statements...)
 }
 
 // recreate reports a missing placement as one difference, whose repair is that of a table with nothing but columns.

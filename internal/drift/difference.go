@@ -51,6 +51,8 @@ type difference struct {
 	hazard     verdict.Hazard
 	// obstacle, if set, is why no job can repair it.
 	obstacle string
+	// advice is a schema change that removes the obstacle, where there is one.
+	advice string
 	// columns says that rows cannot be compared meanwhile.
 	columns bool
 }
@@ -109,7 +111,7 @@ func (p patch) judge(v *verdict.Verdict) {
 		if d.obstacle == "" {
 			continue
 		}
-		if problem := verdict.Problemf("not_repairable", "%s", d.obstacle); !slices.Contains(v.Problems, problem) {
+		if problem := verdict.Problemf("not_repairable", "%s", d.obstacle).WithFix(d.advice); !slices.Contains(v.Problems, problem) {
 			v.Problems = append(v.Problems, problem)
 		}
 	}

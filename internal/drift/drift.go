@@ -48,6 +48,8 @@ type spec struct {
 	Locks lockwait.Policy `json:"locks"`
 	// Accepted holds what the operator could be shown. The job may find more.
 	Accepted []risk `json:"accepted"`
+	// Refill says that a reference table's own columns are repaired, and that its copies take their values from there.
+	Refill bool `json:"refill,omitempty"`
 }
 
 // Repair queues the job that makes a table's routers, shards and copies equal to its template.
@@ -69,15 +71,15 @@ func (s *Service) Repair(ctx context.Context, r Request) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	var accepted []risk
+	planned := spec{Table: root.ID, Locks: r.Locks}
 	for _, plan := range report.Plans {
 		if err := plan.Permit(r.Accept); err != nil {
 			return 0, err
 		}
-		accepted = plan.risks
+		planned.Accepted, planned.Refill = plan.risks, plan.refill
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
-		Kind: repairKind, Title: fmt.Sprintf("Repair %s", root.Name), By: r.By, Spec: spec{Table: root.ID, Locks: r.Locks, Accepted: accepted},
+		Kind: repairKind, Title: fmt.Sprintf("Repair %s", root.Name), By: r.By, Spec: planned,
 		Exclusive: all[i].claims(), Shared: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim, jobs.RoutingClaim},
 	})
 }

@@ -22,6 +22,12 @@ func (v *visit) mend(ctx context.Context, s site) error {
 		return v.withCoordinator(ctx, func(coordinator *cluster.Conn) error { return v.mendCopy(ctx, coordinator, s, look) })
 	case asFollower:
 		return v.mendFollower(ctx, s)
+	case asTemplate:
+		return v.mendOnce(ctx, look)
+	case asWorker:
+		return v.mendOnce(ctx, func(ctx context.Context) (patch, error) {
+			return compareWorker(ctx, v.run.Cluster.Queries, v.conn, s, nil)
+		})
 	case asRouter, asSource, asShard:
 	}
 	if _, err := v.strip(ctx, look); err != nil {
@@ -32,6 +38,18 @@ func (v *visit) mend(ctx context.Context, s site) error {
 
 // A looker compares a site as the visit's transaction has left it so far.
 type looker func(context.Context) (patch, error)
+
+// mendOnce is for a site whose repair drops no column, and so needs no second look.
+func (v *visit) mendOnce(ctx context.Context, look looker) error {
+	p, err := look(ctx)
+	if err == nil {
+		err = v.apply(ctx, p, attach)
+	}
+	if err != nil {
+		return err
+	}
+	return v.conn.Run(ctx, "COMMIT")
+}
 
 // strip removes what is wrong, and gives the site its columns. It returns what it found.
 func (v *visit) strip(ctx context.Context, look looker) (patch, error) {
@@ -101,7 +119,7 @@ func (v *visit) mendCopy(ctx context.Context, coordinator *cluster.Conn, s site,
 	}
 	if len(rows) > 0 {
 		// A change of columns has said for itself whether it costs rows.
-		if !found.changesColumns() {
+		if !found.changesColumns() && !v.Refill {
 			if err := v.permit(patch{site: s, differences: rows}); err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ func (c *comparison) compareConstraints() {
 			continue
 		}
 		switch have := c.have.Constraints[i]; {
-		case rule(want) != rule(have):
+		case !sqltext.SameDefinition(rule(want), rule(have)) || c.comparesAsText(catalog.ConstraintPart, have.Name):
 			c.add(difference{
 				message: label(want) + " has another definition.", want: c.show(want), have: c.show(have),
 				fixes: []fix{c.dropConstraint(have), c.addConstraint(want)},
@@ -84,7 +84,11 @@ func (c *comparison) addConstraint(want catalog.Constraint) fix {
 	case isForeignKey(want):
 		return c.alter(addForeignKeys, layout.AddConstraint(want))
 	}
-	return c.alter(addParts, layout.AddConstraint(want))
+	add := c.alter(addParts, layout.AddConstraint(want))
+	if c.site.placement() && want.Kind != catalog.NotNull {
+		add.statements = append(layout.FreeConstraintName(c.name, want.Name), add.statements...)
+	}
+	return add
 }
 
 func (c *comparison) addMirror(name string) fix {
@@ -108,7 +112,7 @@ func (c *comparison) compareIndexes() {
 			// A partitioned table's index that some partition has yet to get asks for nothing.
 		case i < 0:
 			c.add(difference{message: subject + " is missing.", want: indexRule(want), fixes: []fix{c.addIndex(want)}})
-		case indexRule(want) != indexRule(indexes[i]):
+		case !sqltext.SameDefinition(indexRule(want), indexRule(indexes[i])) || c.comparesAsText(catalog.IndexPart, want.Name):
 			c.add(difference{
 				message: subject + " has another definition.", want: indexRule(want), have: indexRule(indexes[i]),
 				fixes: []fix{c.dropIndex(want), c.addIndex(want)},
@@ -134,7 +138,7 @@ func (c *comparison) addIndex(want catalog.Index) fix {
 	if c.site.role == asRouter {
 		return c.addMirror(want.Name)
 	}
-	return c.at(addParts, layout.CreateIndex(c.name, want))
+	return c.at(addParts, c.member.Def.WithSearchPath(layout.CreateIndex(c.name, want))...)
 }
 
 func (c *comparison) rebuildIndex(want catalog.Index) []fix {

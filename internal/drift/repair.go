@@ -25,8 +25,9 @@ func openRepair(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 	r := &repair{spec: s, run: run}
 	// Copies and routing workers follow the coordinator, so that goes first.
 	return jobs.Work{Phases: []jobs.Phase{
+		{Name: "template", Run: r.mendAll(asTemplate)},
 		{Name: "coordinator", Run: r.mendAll(asRouter, asSource)},
-		{Name: "placements", Run: r.mendAll(asShard, asCopy)},
+		{Name: "placements", Run: r.mendAll(asWorker, asShard, asCopy)},
 		{Name: "routing workers", Run: r.mendAll(asFollower)},
 	}}, err
 }
@@ -106,8 +107,8 @@ func (r *repair) mendNode(ctx context.Context, node cluster.Node, sites []site) 
 		return err
 	}
 	for _, s := range sites {
-		// The scene alone cannot clear a copy or a routing worker's router.
-		if s.role == asCopy || s.role == asFollower || len(sc.compare(s).differences) > 0 {
+		// The scene alone cannot clear a copy, a routing worker's router or a worker's shared objects.
+		if s.role == asCopy || s.role == asFollower || s.role == asWorker || len(sc.compare(s).differences) > 0 {
 			if err := v.mendShown(ctx, s); err != nil {
 				return err
 			}

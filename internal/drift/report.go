@@ -24,7 +24,7 @@ type Report struct {
 // Place is a table's shard, copy or router on one node.
 type Place struct {
 	Node string `json:"node"`
-	// Role is "shard", "copy", "router", or "table" for a reference table itself.
+	// Role is "shard", "copy", "router", "template", "worker", or "table" for a reference table itself.
 	Role string `json:"role"`
 	// Shard is nil unless the role is "shard".
 	Shard *int `json:"shard"`
@@ -68,7 +68,8 @@ type Plan struct {
 	Steps  []Step `json:"steps"`
 	Places int    `json:"places"`
 
-	risks []risk
+	risks  []risk
+	refill bool
 }
 
 // Step is the transaction that repairs one place. More counts the statements that are not shown.
@@ -106,7 +107,7 @@ func (r *Report) add(sub *subject, patches []patch) {
 	for _, p := range patches {
 		p.judge(&plan.Verdict)
 		risks, _ := p.weigh()
-		plan.risks = append(plan.risks, risks...)
+		plan.risks, plan.refill = append(plan.risks, risks...), plan.refill || p.role == asSource && p.changesColumns()
 		if len(plan.Steps) < shownSteps {
 			statements := p.statements(attach)
 			shown := min(len(statements), shownStatements)

@@ -29,6 +29,8 @@ func (sc *scene) strayRoutes(s site) []difference {
 				fault = "is detached, or has other bounds"
 			case route.Server != cluster.LinkServer(node) || !leadsTo(route.ForeignOptions, layout.Shard(m.Table, index).Schema, m.Name.Name):
 				fault = "leads elsewhere"
+			case slices.ContainsFunc(m.Def.Constraints, func(c catalog.Constraint) bool { return !c.Valid && slices.Contains(route.ValidChecks, c.Name) }):
+				fault = "takes a NOT VALID check as valid, which hides the rows that break it"
 			default:
 				continue
 			}
@@ -48,9 +50,9 @@ func (sc *scene) compareRoutes(p *patch) {
 	p.differences = append(p.differences, strays...)
 	last := &p.differences[len(p.differences)-1]
 	for position, m := range p.family {
-		// No foreign partition can join a table that has a unique mirror.
+		// These mirrors must be absent while foreign partitions are created.
 		for _, mirror := range layout.Mirrors(m.Name, m.Def) {
-			if mirror.Unique {
+			if mirror.Unique || mirror.Unvalidated {
 				last.fixes = append(last.fixes, fix{dropParts, position, []string{mirror.Drop}})
 				if !slices.Contains(p.statements(attach), mirror.Add[0]) {
 					last.fixes = append(last.fixes, fix{addParts, position, mirror.Add})

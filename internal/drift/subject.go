@@ -21,6 +21,8 @@ type subject struct {
 	group  cluster.Group
 	// all is every table, for foreign keys to point at.
 	all cluster.Tables
+	// misread is set for a table from format 1.
+	misread *misread
 }
 
 // subjectsOf returns, without their definitions, the tables that have been cut over.
@@ -47,7 +49,10 @@ func (s *subject) define(ctx context.Context, q *queries.Queries) error {
 	if s.family = family; err == nil && !s.root().Reference() {
 		s.group, err = cluster.LoadGroup(ctx, q, s.root().GroupID)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.findMisread(ctx, q)
 }
 
 func (s *subject) root() layout.Member { return s.family[0] }
@@ -67,9 +72,13 @@ const (
 	asCopy
 	// asFollower is a routing worker's router, or the grants on its copy. It follows the coordinator's.
 	asFollower
+	// asTemplate is the template itself, with the router's triggers and the views on it. Only a table from format 1 has this site.
+	asTemplate
+	// asWorker is what a worker's placements rest on: its locale, its keywords and its shared objects.
+	asWorker
 )
 
-var roleNames = [...]string{asRouter: "router", asSource: "table", asShard: "shard", asCopy: "copy", asFollower: "router"}
+var roleNames = [...]string{asRouter: "router", asSource: "table", asShard: "shard", asCopy: "copy", asFollower: "router", asTemplate: "template", asWorker: "worker"}
 
 func (r role) String() string { return roleNames[r] }
 
@@ -89,11 +98,17 @@ func (s *subject) sitesOn(c *cluster.Cluster, node cluster.Node) []site {
 		return site{subject: s, node: node, role: r, index: index, linkRole: c.LinkRole(node.ID)}
 	}
 	var sites []site
+	if node.ID == cluster.CoordinatorID && s.misread != nil && len(s.misread.differences) > 0 {
+		sites = append(sites, at(asTemplate, 0))
+	}
+	if node.ID != cluster.CoordinatorID && (s.root().Reference() || node.Routing || slices.Contains(s.group.Placements, node.ID)) {
+		sites = append(sites, at(asWorker, 0))
+	}
 	switch reference := s.root().Reference(); {
 	case node.ID == cluster.CoordinatorID && reference:
-		return []site{at(asSource, 0)}
+		return append(sites, at(asSource, 0))
 	case node.ID == cluster.CoordinatorID:
-		return []site{at(asRouter, 0)}
+		return append(sites, at(asRouter, 0))
 	case reference:
 		sites = append(sites, at(asCopy, 0))
 	}
@@ -110,17 +125,24 @@ func (s *subject) sitesOn(c *cluster.Cluster, node cluster.Node) []site {
 
 // name names a table's form at the site.
 func (s site) name(t cluster.Table) sqltext.Name {
-	if s.role == asShard {
+	switch s.role {
+	case asShard:
 		return layout.Shard(t, s.index)
+	case asTemplate:
+		return layout.Template(t)
+	default:
+		return t.Name
 	}
-	return t.Name
 }
+
+// outlined reports whether the site's tables are compared with their templates.
+func (s site) outlined() bool { return s.placement() || s.role == asRouter || s.role == asSource }
 
 func (s site) placement() bool { return s.role == asShard || s.role == asCopy }
 
 // routed returns the members that have foreign partitions at the site.
 func (s site) routed() layout.Family {
-	if s.placement() {
+	if s.role != asRouter && s.role != asFollower {
 		return nil
 	}
 	return s.family.Sharded().Leaves()
@@ -128,6 +150,9 @@ func (s site) routed() layout.Family {
 
 // relations names the site's tables, and all that its routers are made of.
 func (s site) relations() []sqltext.Name {
+	if s.role == asWorker {
+		return nil
+	}
 	var names []sqltext.Name
 	for _, m := range s.family {
 		names = append(names, s.name(m.Table))
@@ -145,6 +170,8 @@ func (s site) relations() []sqltext.Name {
 type scene struct {
 	relations catalog.Relations
 	outlines  catalog.Outlines
+	// expressions is read only for tables from format 1.
+	expressions map[catalog.Part]catalog.Expression
 }
 
 // findSites finds the sites' relations, without a lock.
@@ -159,17 +186,24 @@ func findSites(ctx context.Context, q *queries.Queries, sites []site) (scene, er
 
 // held reports whether another transaction keeps one of the site's tables from being read.
 func (sc *scene) held(s site) bool {
-	return slices.ContainsFunc(s.family, func(m layout.Member) bool { return sc.relations[s.name(m.Table)].Held })
+	return s.role != asWorker && slices.ContainsFunc(s.family, func(m layout.Member) bool { return sc.relations[s.name(m.Table)].Held })
 }
 
 // outline reads the definitions of the sites' tables.
 func (sc *scene) outline(ctx context.Context, q *queries.Queries, sites []site) (err error) {
-	var oids []uint32
+	var oids, suspects []uint32
 	for _, s := range sites {
 		for _, m := range s.family {
-			if relation, found := sc.relations[s.name(m.Table)]; found && s.role != asFollower {
-				oids = append(oids, relation.OID)
+			if relation, found := sc.relations[s.name(m.Table)]; found && s.outlined() {
+				if oids = append(oids, relation.OID); s.misread != nil && s.role != asSource {
+					suspects = append(suspects, relation.OID)
+				}
 			}
+		}
+	}
+	if len(suspects) > 0 {
+		if sc.expressions, err = catalog.ReadExpressions(ctx, q, suspects...); err != nil {
+			return err
 		}
 	}
 	sc.outlines, err = catalog.ReadOutlines(ctx, q, oids)

@@ -14,6 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/preflight"
 	"github.com/shardhelm/shardhelm/internal/routing"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
@@ -188,7 +189,9 @@ func (s *survey) onCoordinator(ctx context.Context, r *result, subjects []*subje
 	}
 	for _, at := range sites {
 		p := sc.compare(at)
-		r.keep(p)
+		if r.keep(p); at.role == asTemplate {
+			continue
+		}
 		s.readable[at.subject] = !p.changesColumns()
 		if followed && len(p.differences) == 0 {
 			// Without it, each routing worker says that it was left out.
@@ -205,9 +208,19 @@ func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, w
 		return err
 	}
 	defer conn.Release(ctx)
+	locale, err := preflight.CompareLocales(limited, s.cluster.Queries, conn.Q, worker.Name)
+	if err != nil {
+		return err
+	}
 	sc, sites, err := s.read(limited, r, conn, subjects)
 	for _, at := range sites {
-		p, err := s.examine(limited, conn, &sc, at)
+		var p patch
+		var err error
+		if at.role == asWorker {
+			p, err = compareWorker(limited, s.cluster.Queries, conn, at, locale)
+		} else {
+			p, err = s.examine(limited, conn, &sc, at)
+		}
 		if r.keep(p); cluster.Away(err) {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
@@ -12,23 +13,25 @@ const (
 	linksHold    = "SELECT count(*) FROM pg_locks WHERE pid IN (SELECT pid " + linkSessions + ") AND relation IN "
 )
 
-// onTheBrink returns a job whose cutover a reader has held up, so that writers are opening their links.
-func onTheBrink(c *rig.Cluster) int64 {
+// onTheBrink holds a job just before its cutover, while writers open their links. It returns what lets the job finish.
+func onTheBrink(c *rig.Cluster) (finish func()) {
 	c.CreateTwinned(100, "t")
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "4", "lock_timeout", "100ms", "retry_for", "1ms")
+	id := streamingJob(c, "table", "t", "key", "k", "shards", "4")
 	c.App.Exec("INSERT INTO t (k, id) VALUES (500, 500)")
 	c.Until(id, "a replayed change", func(job jobs.Job) bool { return job.Progress.Lag.Changes > 0 })
-	reader := c.App.Session()
-	reader.Exec("BEGIN; SELECT FROM t")
+	opening := c.Trap(fault.WhileLinksOpen)
 	c.Ask(id, jobs.CutOver)
-	c.Await(id, jobs.Waiting)
-	reader.Exec("COMMIT")
-	return id
+	opening.Wait()
+	c.Coordinator.Want("1", "UPDATE shardhelm.link_openings SET expires_at = 'infinity' RETURNING 1")
+	return func() {
+		opening.Release()
+		c.Await(id, jobs.Succeeded)
+	}
 }
 
 // openLinksEarly checks what a write just before a cutover does for a session's links.
 func openLinksEarly(c *rig.Cluster) {
-	id := onTheBrink(c)
+	finish := onTheBrink(c)
 
 	// Neither a locked shard of the first worker nor a locked route to the second may hold the writer up.
 	shard, route := c.Workers[0].Session(), c.Coordinator.Session()
@@ -50,7 +53,7 @@ func openLinksEarly(c *rig.Cluster) {
 	writer.Exec("COMMIT")
 	c.Coordinator.Want("2", "SELECT shards FROM shardhelm.warm_link_1")
 
-	cutOver(c, id)
+	finish()
 	writer.Want("101", "SELECT count(*) FROM t")
 	c.Tidy()
 }
@@ -63,7 +66,7 @@ func TestWritersOpenAndWarmTheirLinksBeforeTheCutover(t *testing.T) {
 func TestALinkThatCannotWarmIsStillOpened(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 2})
-	id := onTheBrink(c)
+	finish := onTheBrink(c)
 	// As a console of an earlier release adds a worker.
 	c.Coordinator.Exec("DROP FOREIGN TABLE shardhelm.warm_link_2")
 	hurried, patient := c.App.Session(), c.App.Session()
@@ -81,18 +84,21 @@ func TestALinkThatCannotWarmIsStillOpened(t *testing.T) {
 		patient.Exec("UPDATE t SET id = id WHERE id = 500")
 	}
 	c.Workers[1].Want("1", "SELECT count(*) "+linkOf(patient))
-	cutOver(c, id)
+	finish()
 }
 
 func TestAnUpgradeLetsExistingLinksWarm(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 2})
 	c.StopConsole()
-	// As the release before these migrations left it.
-	c.Coordinator.Exec(`DROP FOREIGN TABLE shardhelm.warm_link_1, shardhelm.warm_link_2; DROP FUNCTION shardhelm.load_routes;
+	// As it was before the migrations that brought warming.
+	c.Coordinator.Exec(`DROP FOREIGN TABLE shardhelm.warm_link_1, shardhelm.warm_link_2; DROP FUNCTION shardhelm.load_routes, shardhelm.order_for_copies;
+		DROP TABLE shardhelm.link_openings, shardhelm.format_1_tables;
 		DELETE FROM shardhelm.coordinator_versions WHERE version_id >= 3`)
 	for _, node := range c.Nodes() {
-		node.Exec("DROP FUNCTION shardhelm.plan_writes CASCADE; DELETE FROM shardhelm.node_versions WHERE version_id >= 5")
+		node.Exec(`SET LOCAL search_path = shardhelm; DROP TABLE stream_commits;
+			DROP FUNCTION plan_writes, end_stream, require_pieces, extension_schemas, search_path_of, compares_as_text, free_constraint_name CASCADE;
+			DELETE FROM node_versions WHERE version_id >= 5`)
 	}
 	c.StartConsole()
 	openLinksEarly(c)

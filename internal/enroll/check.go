@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/preflight"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -68,11 +69,14 @@ func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, e
 	for _, check := range checks {
 		v.Problems = append(v.Problems, check(found)...)
 	}
-	if len(v.Problems) > 0 || !request.Routing {
+	if len(v.Problems) > 0 {
 		return v, nil
 	}
 	node, err := cluster.Candidate(request.Name, request.URL, "")
 	if err == nil {
+		err = v.Absorb(checkTables(ctx, s.cluster, node))
+	}
+	if err == nil && len(v.Problems) == 0 && request.Routing {
 		err = v.Absorb(s.checkRouting(ctx, node))
 	}
 	return v, err
@@ -185,16 +189,7 @@ func checkVersion(s survey) []verdict.Problem {
 }
 
 func checkText(s survey) []verdict.Problem {
-	var problems []verdict.Problem
-	if s.worker.Encoding != s.coordinator.Encoding {
-		problems = append(problems, verdict.Problemf("encoding", "The worker's encoding is %s and the coordinator's is %s, so text keys "+
-			"would hash differently. Create the worker's database with the coordinator's encoding.", s.worker.Encoding, s.coordinator.Encoding))
-	}
-	if s.worker.Locale != s.coordinator.Locale {
-		problems = append(problems, verdict.Problemf("locale", "The worker's locale is %q and the coordinator's is %q, so text would "+
-			"sort differently. Create the worker's database with the coordinator's locale.", s.worker.Locale, s.coordinator.Locale))
-	}
-	return problems
+	return preflight.CheckLocale(s.coordinator, s.worker, "the worker")
 }
 
 func checkSettings(s survey) []verdict.Problem {

@@ -64,6 +64,10 @@ func (s *supply) close() {
 }
 
 func (s *supply) shareObjects(ctx context.Context) error {
+	// The plan has looked too, but tables may have changed while the job was queued.
+	if err := checkTables(ctx, s.run.Cluster, s.node); err != nil {
+		return err
+	}
 	objects, err := sharedobj.Recorded(ctx, s.run.Cluster.Queries)
 	if err != nil || len(objects) == 0 {
 		return err

@@ -24,6 +24,7 @@ const (
 	AfterCopy          Point = "after copy"
 	AfterApply         Point = "after apply"
 	BeforeVerify       Point = "before verify"
+	WhileLinksOpen     Point = "while links open"
 	AfterCutoverLock   Point = "after cutover lock"
 	AfterDrain         Point = "after drain"
 	BeforeFinish       Point = "before finish"

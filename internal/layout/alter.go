@@ -46,9 +46,9 @@ func AddIndex(table sqltext.Name, def catalog.Table, index catalog.Index) string
 		on = "ONLY " + on
 	}
 	if c, owned := def.ConstraintOf(index); owned {
-		return "ALTER TABLE " + on + " " + AddConstraint(c)
+		return def.WithSearchPath("ALTER TABLE " + on + " " + AddConstraint(c))[0]
 	}
-	return createIndex("", on, index)
+	return def.WithSearchPath(createIndex("", on, index))[0]
 }
 
 // RenameRoutes gives a router's foreign partitions the table's new name.

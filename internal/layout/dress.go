@@ -27,7 +27,7 @@ func Triggers(table sqltext.Name, def catalog.Table) []string {
 	for _, t := range def.Triggers {
 		name := sqltext.Ident(t.Name)
 		head, tail, _ := strings.Cut(t.Definition, " ON "+t.TableText+" ")
-		statements = append(statements, head+" ON "+table.String()+" "+tail)
+		statements = append(statements, def.WithSearchPath(head+" ON "+table.String()+" "+tail)...)
 		if firing, unusual := firings[t.Firing]; unusual {
 			statements = append(statements, "ALTER TABLE "+table.String()+" "+firing+" TRIGGER "+name)
 		}
@@ -47,7 +47,7 @@ func Comments(table sqltext.Name, def catalog.Table) []string {
 			statements = append(statements, comment("SEQUENCE "+table.Sibling(s.Name).String(), s.Comment)...)
 		}
 	}
-	return statements
+	return append(statements, ConstraintComments(table, slices.DeleteFunc(slices.Clone(def.NotNulls), func(c catalog.Constraint) bool { return !c.Valid }))...)
 }
 
 // ConstraintComments gives some of a table's constraints their comments.
@@ -62,6 +62,7 @@ func ConstraintComments(table sqltext.Name, constraints []catalog.Constraint) []
 // DressParts gives what Complete adds on the coordinator def's comments and tablespaces. A router's mirrors bring their own.
 func DressParts(table sqltext.Name, def catalog.Table) []string {
 	statements := ConstraintComments(table, slices.DeleteFunc(slices.Clone(def.Constraints), func(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey }))
+	statements = append(statements, ConstraintComments(table, def.UnvalidatedNotNulls())...)
 	for _, index := range def.Indexes {
 		if !index.Valid {
 			continue
@@ -140,7 +141,7 @@ func ReplaceView(view catalog.View) string {
 	if len(view.Options) > 0 {
 		replace += " WITH (" + sqltext.Options(view.Options) + ")"
 	}
-	return replace + " AS " + strings.TrimSuffix(view.Query, ";")
+	return sqltext.WithSearchPath(view.SearchPath, replace+" AS "+strings.TrimSuffix(view.Query, ";"))[0]
 }
 
 // LockView locks a view exclusively. LOCK would also take every table that it reads.

@@ -72,6 +72,14 @@ func (f Family) Find(id int32) (Member, bool) {
 	return f[i], true
 }
 
+// RootOf returns a member's topmost partitioned table, or the member itself.
+func (f Family) RootOf(m Member) Member {
+	if parent, found := f.Find(m.ParentID); found {
+		return f.RootOf(parent)
+	}
+	return m
+}
+
 // Where returns the members that satisfy keep.
 func (f Family) Where(keep func(Member) bool) Family {
 	return slices.DeleteFunc(slices.Clone(f), func(m Member) bool { return !keep(m) })

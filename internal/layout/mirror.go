@@ -17,6 +17,9 @@ type Mirror struct {
 	IsIndex bool
 	// Unique mirrors keep foreign partitions from being added, and their columns from being retyped.
 	Unique bool
+	// Unvalidated checks must be absent while a foreign partition is created. It would inherit them
+	// as valid, and the planner would then skip it in search of the old rows that break them.
+	Unvalidated bool
 	// Columns holds the columns that it is known to use.
 	Columns []string
 	// Add includes the comment.
@@ -34,13 +37,13 @@ func Mirrors(router sqltext.Name, def catalog.Table) []Mirror {
 			continue
 		}
 		// A unique index cannot reach foreign partitions; a check has to.
-		add := "ALTER TABLE "
+		add := def.WithSearchPath("ALTER TABLE " + router.String() + " " + AddConstraint(c))
 		if unique {
-			add += "ONLY "
+			add = alterOnly(router, []string{AddConstraint(c)})
 		}
 		mirrors = append(mirrors, Mirror{
-			OID: c.OID, Name: c.Name, Unique: unique, Columns: c.Columns,
-			Add: slices.Concat([]string{add + router.String() + " " + AddConstraint(c)},
+			OID: c.OID, Name: c.Name, Unique: unique, Unvalidated: !c.Valid, Columns: c.Columns,
+			Add: slices.Concat(add,
 				comment("CONSTRAINT "+sqltext.Ident(c.Name)+" ON "+router.String(), c.Comment),
 				comment("INDEX "+router.Sibling(c.Name).String(), indexComment(def, c.IndexOID))),
 			Drop: "ALTER TABLE " + router.String() + " DROP CONSTRAINT IF EXISTS " + sqltext.Ident(c.Name),
@@ -56,7 +59,7 @@ func Mirrors(router sqltext.Name, def catalog.Table) []Mirror {
 		}
 		mirrors = append(mirrors, Mirror{
 			OID: index.OID, Name: index.Name, IsIndex: true, Unique: index.IsUnique, Columns: index.Columns,
-			Add:  append([]string{createIndex("", on, index)}, comment("INDEX "+name, index.Comment)...),
+			Add:  append(def.WithSearchPath(createIndex("", on, index)), comment("INDEX "+name, index.Comment)...),
 			Drop: "DROP INDEX IF EXISTS " + name,
 		})
 	}

@@ -25,8 +25,8 @@ func CreateRouter(router sqltext.Name, t cluster.Table, def catalog.Table) []str
 	if key == "" {
 		key = "HASH (" + sqltext.Ident(t.Key) + ")"
 	}
-	create := "CREATE TABLE " + router.String() + " (" + columns(router, def, whole) + ") PARTITION BY " + key
-	return append([]string{create}, alterOnly(router, columnOptions(def))...)
+	create := "CREATE TABLE " + router.String() + " (" + columns(router, def, routing) + ") PARTITION BY " + key
+	return append(def.WithSearchPath(create), alterOnly(router, columnOptions(def))...)
 }
 
 // Branches returns how many tables lie between a router and its foreign partitions.

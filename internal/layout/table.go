@@ -2,6 +2,8 @@ package layout
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
@@ -15,6 +17,8 @@ const (
 	// bare tables have no identity, and no default that names a sequence: those stay on the router.
 	bare form = iota
 	whole
+	// routing tables are whole, but partitioned, so all their constraints are inherited.
+	routing
 )
 
 var (
@@ -38,10 +42,12 @@ func createTable(name sqltext.Name, def catalog.Table, f form) []string {
 	if len(def.Options) > 0 {
 		create += " WITH (" + sqltext.Options(def.Options) + ")"
 	}
-	return append([]string{create}, alterOnly(name, columnOptions(def))...)
+	return append(def.WithSearchPath(create), alterOnly(name, columnOptions(def))...)
 }
 
 func columns(table sqltext.Name, def catalog.Table, f form) string {
+	// A worker that is newer than the coordinator would otherwise choose names that the table's constraints need.
+	nameNotNulls := f == bare && slices.ContainsFunc(def.Constraints, func(c catalog.Constraint) bool { return chosenNotNullName.MatchString(c.Name) })
 	list := make([]string, len(def.Columns))
 	for i, c := range def.Columns {
 		list[i] = sqltext.Ident(c.Name) + " " + c.Type
@@ -49,20 +55,38 @@ func columns(table sqltext.Name, def catalog.Table, f form) string {
 			list[i] += " COLLATE " + c.Collation
 		}
 		list[i] += columnSource(table, def, c, f)
+		if c.NotNull && c.NotNullName == "" && nameNotNulls {
+			c.NotNullName = fmt.Sprintf("shardhelm_not_null_%d", c.Number)
+		}
 		if c.NotNullName != "" {
 			list[i] += " CONSTRAINT " + sqltext.Ident(c.NotNullName)
 		}
 		if c.NotNull {
 			list[i] += " NOT NULL"
 		}
+		if f != routing && slices.ContainsFunc(def.NotNulls, func(n catalog.Constraint) bool { return n.Name == c.NotNullName && n.NoInherit }) {
+			list[i] += " NO INHERIT"
+		}
 	}
 	return strings.Join(list, ", ")
+}
+
+// chosenNotNullName matches the names that PostgreSQL 18 makes up for NOT NULL constraints.
+var chosenNotNullName = regexp.MustCompile(`_not_null\d*$`)
+
+// FreeConstraintName returns what must run on a shard before a constraint gets a name. A worker
+// may have given that name to a NOT NULL constraint, of which an older coordinator knows nothing.
+func FreeConstraintName(shard sqltext.Name, name string) []string {
+	if !chosenNotNullName.MatchString(name) {
+		return nil
+	}
+	return []string{"SELECT shardhelm.free_constraint_name(" + shard.Regclass() + ", " + sqltext.Literal(name) + ")"}
 }
 
 // ColumnList returns def's columns, without any identity, as CREATE TABLE takes them.
 func ColumnList(def catalog.Table) string {
 	def.Sequences = nil
-	return columns(sqltext.Name{}, def, whole)
+	return columns(sqltext.Name{}, def, routing)
 }
 
 // ColumnDefinition is ColumnList for one column.
@@ -142,11 +166,14 @@ func Complete(name sqltext.Name, def catalog.Table) []string {
 			indexed = append(indexed, "ALTER TABLE "+name.String()+" "+AddConstraint(c))
 		}
 	}
+	for _, c := range def.UnvalidatedNotNulls() {
+		checks = append(checks, AddConstraint(c))
+	}
 	// One statement for all checks reads the table once.
-	statements := append(alter(name, checks), indexed...)
+	statements := def.WithSearchPath(append(alter(name, checks), indexed...)...)
 	for _, index := range def.PlainIndexes() {
 		if index.Valid {
-			statements = append(append(statements, CreateIndex(name, index)), indexStatistics(name, index)...)
+			statements = slices.Concat(statements, def.WithSearchPath(CreateIndex(name, index)), indexStatistics(name, index))
 		}
 	}
 	var actions []string

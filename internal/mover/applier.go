@@ -68,7 +68,7 @@ type applier struct {
 func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaphore.Weighted, confirmed pglogrepl.LSN) (*applier, error) {
 	conn.Spoil() // by its prepared statements
 	// A plan made while a target was small must stay good as it grows.
-	if err := conn.Run(ctx, "SET enable_seqscan = off"); err != nil {
+	if err := conn.Run(ctx, "SET enable_seqscan = off", s.setSearchPath()); err != nil {
 		return nil, err
 	}
 	resumed, err := s.readPosition(ctx, conn, confirmed)

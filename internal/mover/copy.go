@@ -11,6 +11,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -105,7 +106,7 @@ func (s *stream) transfer(ctx context.Context, from *cluster.Conn, p *pipe, last
 			return s.run.On(copying, s.run.Nodes.Get(id), func(conn *cluster.Conn) error {
 				// The last commit makes all before it durable. That it comes on the same
 				// connection proves that no crash has lost any of them.
-				if err := conn.Run(copying, "SET synchronous_commit = off"); err != nil {
+				if err := conn.Run(copying, "SET synchronous_commit = off", s.setSearchPath()); err != nil {
 					return err
 				}
 				if err := p.deliver(copying, conn, s.run.Nodes); err != nil {
@@ -155,4 +156,17 @@ func (m *Mover) Refill(ctx context.Context, policy lockwait.Policy, nodes []clus
 			})
 		})
 	})
+}
+
+// setSearchPath returns the statement that lets the functions in a target's checks, indexes and generated columns find their names.
+func (s *stream) setSearchPath() string {
+	var schemas []string
+	for _, src := range s.sources {
+		for _, schema := range src.Def.SearchPath {
+			if !slices.Contains(schemas, schema) {
+				schemas = append(schemas, schema)
+			}
+		}
+	}
+	return "SET search_path = " + sqltext.SearchPath(schemas)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/shardkey"
@@ -22,9 +23,14 @@ type rowFormat interface {
 	shard(hasher *shardkey.Hasher, row []byte, keyColumn int) (int, error)
 }
 
+// unreadableWhenEmpty holds the types whose empty value PostgreSQL sends in a binary form that it cannot read back.
+var unreadableWhenEmpty = []string{"tsquery", "int2vector", "oidvector"}
+
 // formatOf prefers the binary format, which is faster but names some types by an OID that differs between nodes.
 func formatOf(def catalog.Table) rowFormat {
-	if slices.ContainsFunc(def.StoredColumns(), func(c catalog.Column) bool { return !c.PortableBinary }) {
+	if slices.ContainsFunc(def.StoredColumns(), func(c catalog.Column) bool {
+		return !c.PortableBinary || slices.Contains(unreadableWhenEmpty, strings.TrimSuffix(c.Type, "[]"))
+	}) {
 		return textFormat{}
 	}
 	return binaryFormat{}

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/mover"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
@@ -53,21 +54,53 @@ func (s *survey) checkGeneratedColumns(context.Context) error {
 					s.refuse(verdict.Problemf("generated_column", "Column %s of %s is generated from another relation, which workers do not have.", column, t.Name).
 						WithFix(giveUp("computing the column", alterTable(t.Name, "ALTER "+column+" DROP EXPRESSION IF EXISTS"))))
 				}
-				if c.IsVirtual() && s.logsWholeRows(m) && t.Name == m.Name {
-					s.refuse(verdict.Problemf("virtual_column", "%s must log whole rows while it is copied, and PostgreSQL then rejects its updates "+
-						"because column %s is virtual. Drop the column, and add it again once the table is distributed.", t.Name, column).
-						WithFix(giveUp("a virtual column, for now", alterTable(t.Name, "DROP COLUMN IF EXISTS "+column))))
-				}
+			}
+			if !s.report.Empty {
+				s.refuse(mover.CheckVirtualColumns(m.Name, t.Name, t, s.splits(m))...)
 			}
 		}
 	}
 	return nil
 }
 
+// checkObjectIdentifiers refuses regclass and its kin. Their values travel by name, and a worker does not have what the names stand for.
+func (s *survey) checkObjectIdentifiers(ctx context.Context) error {
+	for _, m := range s.members {
+		columns, err := s.conn.Q.ListObjectIdentifierColumns(ctx, m.root().OID)
+		if err != nil {
+			return err
+		}
+		for _, c := range columns {
+			column := sqltext.Ident(c.Name)
+			// The other types are mostly used for what PostgreSQL has built in, such as regconfig for a language.
+			foreign := c.Type == "regclass"
+			if !foreign && !c.Nested {
+				foreign, err = s.exists(ctx, fmt.Sprintf("SELECT FROM %s WHERE %s::oid >= %d", m.Name, column, firstUserOID))
+			} else if !foreign {
+				foreign, err = s.exists(ctx, fmt.Sprintf("SELECT FROM %s WHERE strpos(%s::text, '.') > 0", m.Name, column))
+			}
+			if err != nil {
+				return err
+			}
+			if foreign {
+				s.refuse(verdict.Problemf("object_identifier", "Column %s of %s holds values of type %s, which name objects that the workers do not have. "+
+					"The fix stores the names as text, and rewrites the table.", column, m.Name, c.Type).
+					WithFix(giveUp("following renamed objects", alterTable(m.Name, "ALTER "+column+" TYPE text"))))
+			}
+		}
+	}
+	return nil
+}
+
+// firstUserOID is the first OID that PostgreSQL gives to an object that is not built in.
+const firstUserOID = 16384
+
+func (s *survey) splits(m *member) bool { return !m.Reference() && s.report.Shards > 1 }
+
 // logsWholeRows reports whether the job will have any of the member's tables log whole rows.
 func (s *survey) logsWholeRows(m *member) bool {
 	for _, leaf := range leaves(m.family) {
-		if !s.report.Empty && mover.NeedsWholeRows(leaf, !m.Reference() && s.report.Shards > 1) {
+		if !s.report.Empty && mover.NeedsWholeRows(leaf, s.splits(m)) {
 			return true
 		}
 	}

@@ -21,6 +21,8 @@ type foreignKey struct {
 	toReference bool
 	// widening is the fix for the narrow index that it rests on, if it does.
 	widening string
+	// keylessRows says that some rows refer to another although their own key is NULL. It is set only for a foreign key that is to be widened.
+	keylessRows bool
 }
 
 // readForeignKeys collects the foreign keys that touch a sharded member.
@@ -130,5 +132,5 @@ func (fk *foreignKey) checkActions() []verdict.Problem {
 	f := &fix{swap: []string{dropConstraint(fk.table.Name, fk.Name)}}
 	fk.tamed().add(f)
 	return []verdict.Problem{verdict.Problemf("foreign_key_action", "%s %s The fix takes that part of the action away, and leaves it to the application.",
-		fk, reason).WithFix(f.String())}
+		fk, reason).WithFix(givesUp("a foreign key's action") + f.String())}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
-	"github.com/shardhelm/shardhelm/queries"
 )
 
 const (
@@ -59,19 +58,23 @@ func (s *survey) suggestKeys(ctx context.Context) (err error) {
 }
 
 func (s *survey) candidates(ctx context.Context, m *member) ([]Candidate, error) {
+	namesakes, err := s.conn.Q.CountNamesakeColumns(ctx, m.root().OID)
+	if err != nil {
+		return nil, err
+	}
+	sharing := map[string]int{}
+	for _, row := range namesakes {
+		sharing[row.Name] = int(row.Tables) - 1
+	}
 	var candidates []Candidate
 	for _, column := range m.root().Columns {
 		keyType, refusal := keyTypeOf(m.root(), column.Name, s.server.Encoding)
 		if refusal != nil {
 			continue
 		}
-		sharing, err := s.conn.Q.CountTablesWithColumn(ctx, queries.CountTablesWithColumnParams{Name: column.Name, TypeOID: column.TypeOID})
-		if err != nil {
-			return nil, err
-		}
 		c := Candidate{Column: column.Name, Type: column.Type, For: []string{}, Against: []string{}, keyType: keyType}
 		weighDefinition(&c, m, column)
-		s.weighRelations(&c, m, int(sharing)-1)
+		s.weighRelations(&c, m, sharing[column.Name])
 		candidates = append(candidates, c)
 	}
 	if candidates = best(candidates, maxSampledColumns); len(candidates) == 0 {

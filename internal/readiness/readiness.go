@@ -105,6 +105,7 @@ var checks = []step{
 	(*survey).checkRowSecurity,
 	(*survey).checkTriggers,
 	(*survey).checkGeneratedColumns,
+	(*survey).checkObjectIdentifiers,
 	(*survey).checkDependents,
 	(*survey).checkPublications,
 	(*survey).readForeignKeys,
@@ -123,6 +124,7 @@ var checks = []step{
 	(*survey).checkCapacity,
 	(*survey).checkWorkers,
 	(*survey).checkRoutingWorkers,
+	(*survey).rehearse,
 }
 
 var advice = []step{

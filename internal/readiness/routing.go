@@ -4,23 +4,12 @@ import (
 	"context"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/routing"
 )
 
 // checkRoutingWorkers refuses what a routing worker lacks for a router: a role, a free name, a trigger's table.
 func (s *survey) checkRoutingWorkers(ctx context.Context) error {
-	var tables layout.Family
-	for _, m := range s.members {
-		for _, def := range m.family {
-			// Nothing is recorded yet, so the numbers only tell the tables apart, and from reference tables.
-			t := cluster.Table{ID: -int32(len(tables) + 1), Name: def.Name, GroupID: -1}
-			if m.Reference() {
-				t.GroupID = 0
-			}
-			tables = append(tables, layout.Member{Table: t, Def: def})
-		}
-	}
+	tables := s.family()
 	for _, worker := range s.nodes.Routing() {
 		// One that cannot be reached has been refused for that.
 		if _, reached := s.report.Room.Headroom[worker.ID]; !reached {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -30,7 +31,7 @@ func (s *survey) checkSurroundings(ctx context.Context) error {
 					t.Name, sqltext.Ident(around.Extension)))
 			}
 			s.checkInheritance(t, around)
-			s.checkRights(t.Name, t.Owner, around.Owned, around.CanCreateBeside || m.Reference())
+			s.checkRights(t.Name, t.Owner, around.Owned && (around.CanGive || m.Reference()), around.CanCreateBeside || m.Reference())
 		}
 	}
 	return nil
@@ -56,9 +57,13 @@ func (s *survey) checkInheritance(t catalog.Table, around queries.DescribeSurrou
 func (s *survey) checkRights(name sqltext.Name, owner string, owned, canCreateBeside bool) {
 	role, schema := sqltext.Ident(s.server.Role), sqltext.Ident(name.Schema)
 	if !owned {
-		s.refuse(verdict.Problemf("ownership", "%s belongs to role %s, whose rights the console's role %s does not have. "+
+		grant := "GRANT " + sqltext.Ident(owner) + " TO " + role
+		if cluster.Major(s.server.VersionNumber) >= 16 {
+			grant += " WITH INHERIT TRUE, SET TRUE"
+		}
+		s.refuse(verdict.Problemf("ownership", "%s belongs to role %s, and the console's role %s may not act as that role. "+
 			"Grant it that role, or choose another owner.", name, sqltext.Ident(owner), role).
-			WithAdminFix("GRANT " + sqltext.Ident(owner) + " TO " + role + ";"))
+			WithAdminFix(grant + ";"))
 	}
 	if !canCreateBeside {
 		s.refuse(verdict.Problemf("privilege", "The console's role %s may not create objects in schema %s of the coordinator.", role, schema).

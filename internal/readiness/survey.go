@@ -11,13 +11,15 @@ import (
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/rehearsal"
 	"github.com/shardhelm/shardhelm/internal/shardkey"
+	"github.com/shardhelm/shardhelm/internal/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// A survey opens no transaction, so it holds no lock for longer than one statement.
+// Outside its rehearsal a survey opens no transaction, so it holds no lock for longer than one statement.
 const patience = "SET lock_timeout = '1s'; SET statement_timeout = '20s'"
 
 // survey is one look at a request.
@@ -31,6 +33,7 @@ type survey struct {
 	// members holds those of the request's tables that could be read.
 	members     []*member
 	foreignKeys []*foreignKey
+	objects     []sharedobj.Object
 	measured    measurement
 	report      Report
 }
@@ -83,6 +86,10 @@ func conduct(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (
 	}
 	if cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected) {
 		err = s.nameLockers(ctx)
+	}
+	if cluster.Code(err) != "" && !cluster.Away(err) && ctx.Err() == nil {
+		s.refuse(verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined, so the report is not complete: %s.", cluster.Describe(err)))
+		err = nil
 	}
 	s.report.Fixes = allFixes(s.report.Problems)
 	return s.report, c.Coordinator().Wrap(err)
@@ -180,7 +187,9 @@ func (s *survey) exists(ctx context.Context, query string) (found bool, err erro
 	return found, err
 }
 
-// unreadable reports whether reading rows failed for want of a right or of time.
+// unreadable reports whether reading rows failed for want of a right or of time, or for a function
+// in an index that does not work in this session. The rehearsal reports the last.
 func unreadable(ctx context.Context, err error) bool {
-	return ctx.Err() == nil && cluster.HasCode(err, pgerrcode.InsufficientPrivilege, pgerrcode.QueryCanceled)
+	return ctx.Err() == nil && (pgerrcode.IsSyntaxErrororAccessRuleViolation(cluster.Code(err)) ||
+		cluster.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.QueryCanceled))
 }

@@ -75,6 +75,16 @@ func (s *survey) refuseNarrow(ctx context.Context, narrow narrowIndex) error {
 		}
 	}
 	w.pointing = slices.DeleteFunc(slices.Clone(s.foreignKeys), func(fk *foreignKey) bool { return !narrow.serves(fk) })
+	for _, fk := range w.pointing {
+		if !fk.canWiden() || !w.mayLackKey(fk) {
+			continue
+		}
+		probed := sqltext.Idents(append(slices.Clone(fk.Columns), fk.from.Key))
+		fk.keylessRows, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %s FROM %s LIMIT %d) AS probed WHERE %s", probed, fk.table.Name, nullProbeRows, fk.keyless()))
+		if err != nil {
+			return err
+		}
+	}
 	p := w.problem()
 	for _, fk := range w.pointing {
 		fk.widening = p.Fix
@@ -112,17 +122,7 @@ func (w widening) problem() verdict.Problem {
 		sentences = append(sentences, "It also makes "+key+" NOT NULL.")
 	}
 	for _, fk := range w.pointing {
-		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s %s.", sqltext.Ident(fk.Name), fk.table.Name, fk.fateInWidening()))
+		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s %s.", sqltext.Ident(fk.Name), fk.table.Name, w.fateOf(fk)))
 	}
 	return verdict.Problemf(code, "%s", strings.Join(sentences, " ")).WithFix(w.fix())
-}
-
-func (fk *foreignKey) fateInWidening() string {
-	if !fk.canWiden() {
-		return "is dropped"
-	}
-	if tame := fk.widened().tamed(); tame.OnDelete != fk.OnDelete || tame.OnUpdate != fk.OnUpdate {
-		return "is widened with it, and loses an action that would change the key or skip the table's triggers"
-	}
-	return "is widened with it"
 }

@@ -43,15 +43,16 @@ func (w widening) fix() string {
 	f.swap = slices.Concat(f.swap,
 		keepComment("CONSTRAINT "+name+" ON "+w.table.Name.String(), w.constraint.Comment),
 		keepComment("INDEX "+w.table.Name.Sibling(w.index.Name).String(), w.index.Comment))
-	var losses string
+	var losses []string
 	for _, fk := range w.pointing {
 		if !fk.canWiden() {
-			losses = givesUp("a foreign key")
+			losses = append(losses, givesUp("a foreign key"))
 			continue
 		}
-		fk.widened().tamed().add(f)
+		losses = append(losses, w.widenForeignKey(f, fk)...)
 	}
-	return losses + f.String()
+	slices.Sort(losses)
+	return strings.Join(slices.Compact(losses), "") + f.String()
 }
 
 // rebuild is for the constraints that cannot adopt an index.
@@ -106,6 +107,10 @@ func (w widening) replaceOn(f *fix, leaf catalog.Table) {
 		wide = sqltext.Suffixed(name, fmt.Sprintf("_%d_wide", leaf.OID)) // long names may differ only at the end
 	}
 	if slices.ContainsFunc(leaf.Indexes, func(index catalog.Index) bool { return index.Name == wide }) {
+		// An earlier run of this fix has stopped halfway.
+		for _, fk := range w.pointing {
+			f.build = append(f.build, fk.dropTrial()...)
+		}
 		f.build = append(f.build, "DROP INDEX CONCURRENTLY IF EXISTS "+leaf.Name.Sibling(wide).String())
 	}
 	f.build = append(f.build, "CREATE UNIQUE INDEX CONCURRENTLY "+sqltext.Ident(wide)+" ON "+leaf.Name.String()+" "+w.body())

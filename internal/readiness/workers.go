@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
@@ -30,6 +31,7 @@ func (s *survey) checkWorkers(ctx context.Context) error {
 		return err
 	}
 	s.refuse(found.Problems...)
+	s.objects = objects
 	for _, worker := range s.nodes.Workers() {
 		if _, answered := s.report.Room.Headroom[worker.ID]; !answered {
 			continue // the capacity check has said so
@@ -55,6 +57,20 @@ func (s *survey) checkWorker(ctx context.Context, worker cluster.Node, objects [
 		return err
 	}
 	s.refuse(problems...)
+	server, err := q.DescribeServer(ctx)
+	if err != nil {
+		return err
+	}
+	s.refuse(preflight.CheckLocale(s.server, server, worker.Name)...)
+	for _, m := range s.members {
+		if problems, err = preflight.CheckReservedColumns(ctx, s.conn.Q, q, worker.Name, m.Name, catalog.ColumnNames(m.root().Columns)); err != nil {
+			return err
+		}
+		// Several workers would each have the one fix.
+		s.refuse(slices.DeleteFunc(problems, func(p verdict.Problem) bool {
+			return slices.ContainsFunc(s.report.Problems, func(other verdict.Problem) bool { return other.Fix == p.Fix })
+		})...)
+	}
 	for _, m := range s.references() {
 		if err := s.checkCopy(ctx, q, worker, m); err != nil {
 			return err

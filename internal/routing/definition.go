@@ -36,7 +36,7 @@ func adapt(def catalog.Table) catalog.Table {
 	for i := range def.Triggers {
 		def.Triggers[i].Comment = ""
 	}
-	def.Indexes, def.Sequences = nil, nil
+	def.Indexes, def.Sequences, def.NotNulls = nil, nil, nil
 	return def
 }
 
@@ -56,13 +56,6 @@ func adaptAll(family layout.Family) layout.Family {
 		adapted[i].Def = adapt(m.Def)
 	}
 	return adapted
-}
-
-// openSchema gives a worker one of the application's schemas, if it lacks it.
-func openSchema(schema string) string {
-	name := sqltext.Ident(schema)
-	return "SELECT shardhelm.make_copy('schema', " + sqltext.Literal(name) + ", ARRAY[" +
-		sqltext.Literal("CREATE SCHEMA "+name) + ", " + sqltext.Literal("GRANT USAGE ON SCHEMA "+name+" TO PUBLIC") + "])"
 }
 
 // createRouter creates one member's router with its foreign partitions, attached to nothing yet.

@@ -8,6 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -70,7 +71,7 @@ func (u *Update) compare(have layout.Family, roles roles) Work {
 		}
 	}
 	w.Build = append(w.Build, fresh.Down(func(m layout.Member) []string {
-		statements := append([]string{openSchema(m.Name.Schema)}, u.createRouter(m.Name, m)...)
+		statements := append([]string{sharedobj.CopySchema(m.Name.Schema)}, u.createRouter(m.Name, m)...)
 		if parent, found := want.Find(m.ParentID); found {
 			statements = append(statements, layout.Attach(parent.Name, m.Name, m.Def))
 		}
@@ -97,8 +98,8 @@ func alterable(have, want layout.Member) bool {
 		}
 		// A partition's columns may be in any order.
 		inPlace := want.ParentID != 0 || want.Def.Columns[position].Name == c.Name
-		if !inPlace || wanted.Type != c.Type || wanted.Collation != c.Collation || wanted.Generated != c.Generated ||
-			c.IsGenerated() && wanted.Expression != c.Expression {
+		if !inPlace || !sqltext.SameDefinition(wanted.Type, c.Type) || wanted.Collation != c.Collation || wanted.Generated != c.Generated ||
+			c.IsGenerated() && !sqltext.SameDefinition(wanted.Expression, c.Expression) {
 			return false
 		}
 		position++
@@ -107,12 +108,18 @@ func alterable(have, want layout.Member) bool {
 }
 
 func sameMirror(m layout.Mirror) func(layout.Mirror) bool {
-	return func(other layout.Mirror) bool { return slices.Equal(m.Add, other.Add) }
+	return func(other layout.Mirror) bool { return slices.EqualFunc(m.Add, other.Add, sqltext.SameDefinition) }
+}
+
+func sameTrigger(t catalog.Trigger) func(catalog.Trigger) bool {
+	return func(other catalog.Trigger) bool {
+		return t.Name == other.Name && t.Firing == other.Firing && sqltext.SameDefinition(t.Definition, other.Definition)
+	}
 }
 
 func (w *Work) strip(want layout.Member, have catalog.Table, allMirrors bool) {
 	for _, trigger := range have.Triggers {
-		if !slices.Contains(want.Def.Triggers, trigger) {
+		if !slices.ContainsFunc(want.Def.Triggers, sameTrigger(trigger)) {
 			w.Strip = append(w.Strip, "DROP TRIGGER "+sqltext.Ident(trigger.Name)+" ON "+want.Name.String())
 		}
 	}
@@ -136,13 +143,13 @@ func (w *Work) alterColumns(want layout.Member, have catalog.Table) {
 		alter := " ALTER " + sqltext.Ident(c.Name)
 		switch only := "ALTER TABLE ONLY " + want.Name.String() + alter; {
 		case !existed && root:
-			w.Build = append(w.Build, table+" ADD "+layout.ColumnDefinition(c))
+			w.Build = append(w.Build, want.Def.WithSearchPath(table+" ADD "+layout.ColumnDefinition(c))...)
 			continue
-		case former.Expression == c.Expression || c.IsGenerated():
+		case sqltext.SameDefinition(former.Expression, c.Expression) || c.IsGenerated():
 		case c.Expression == "":
 			w.Strip = append(w.Strip, only+" DROP DEFAULT")
 		default:
-			w.Build = append(w.Build, only+" SET DEFAULT ("+c.Expression+")")
+			w.Build = append(w.Build, want.Def.WithSearchPath(only+" SET DEFAULT ("+c.Expression+")")...)
 		}
 		switch {
 		case !root || former.NotNull == c.NotNull:
@@ -162,7 +169,7 @@ func (w *Work) dress(name sqltext.Name, want layout.Member, have catalog.Table, 
 		}
 	}
 	missing := want.Def
-	missing.Triggers = slices.DeleteFunc(slices.Clone(missing.Triggers), func(t catalog.Trigger) bool { return slices.Contains(have.Triggers, t) })
+	missing.Triggers = slices.DeleteFunc(slices.Clone(missing.Triggers), func(t catalog.Trigger) bool { return slices.ContainsFunc(have.Triggers, sameTrigger(t)) })
 	w.Build = slices.Concat(w.Build, layout.Triggers(name, missing), regrant(name, roles.held(have), roles.wanted(want)))
 }
 

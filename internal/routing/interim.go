@@ -9,6 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/layout"
+	"github.com/shardhelm/shardhelm/internal/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
 
@@ -44,9 +45,9 @@ func (u *Update) Forward(ctx context.Context, conn *cluster.Conn) error {
 		create := layout.CreateRouter(m.Name, m.Table, m.Def)
 		// Each partition gets its own: a foreign table onto a partitioned table updates the wrong rows.
 		if !m.Partitioned {
-			create = []string{fmt.Sprintf("CREATE FOREIGN TABLE %s (%s) SERVER %s", m.Name, layout.ColumnList(m.Def), cluster.LinkServer(cluster.CoordinatorID))}
+			create = m.Def.WithSearchPath(fmt.Sprintf("CREATE FOREIGN TABLE %s (%s) SERVER %s", m.Name, layout.ColumnList(m.Def), cluster.LinkServer(cluster.CoordinatorID)))
 		}
-		return slices.Concat([]string{openSchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wanted(m)))
+		return slices.Concat([]string{sharedobj.CopySchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wanted(m)))
 	}), interim.Assemble(layout.OwnName))...)
 }
 

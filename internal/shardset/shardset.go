@@ -3,8 +3,13 @@ package shardset
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -13,6 +18,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 	"github.com/shardhelm/shardhelm/internal/mover"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -27,6 +33,22 @@ func ReadTemplates(ctx context.Context, q *queries.Queries, tables cluster.Table
 		}
 	}
 	return family, nil
+}
+
+// PeekTemplates is ReadTemplates for a plan. If a job has locked or dropped a template, it returns
+// no members rather than wait. The plan's own job looks again when its turn comes.
+func PeekTemplates(ctx context.Context, c *cluster.Cluster, tables cluster.Tables) (family layout.Family, err error) {
+	err = c.Transact(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, cluster.SetLockTimeout(time.Second)); err != nil {
+			return err
+		}
+		family, err = ReadTemplates(ctx, queries.New(tx), tables)
+		return err
+	})
+	if cluster.HasCode(err, pgerrcode.LockNotAvailable) || errors.Is(err, verdict.ErrNotFound) {
+		return nil, nil
+	}
+	return family, err
 }
 
 // Set is the shards and reference copies that a job builds.

@@ -39,7 +39,8 @@ func (o Object) checkOn(ctx context.Context, q *queries.Queries, node string) ([
 			return nil, err
 		}
 		return []verdict.Problem{verdict.Problemf("shared_object",
-			"%s has its own %s, which differs from the coordinator's. Drop or rename it there.", node, o)}, nil
+			"%s has its own %s, which differs from the coordinator's. Drop or rename it there, "+
+				"unless the Drift page offers a repair.", node, o)}, nil
 	case o.Kind != Extension:
 		return CheckSchema(ctx, q, node, o.name.Schema)
 	}

@@ -96,6 +96,13 @@ func Copy(objects []Object) []string {
 	return statements
 }
 
+// CopySchema returns the statement that gives a worker one of the application's schemas, if it lacks it.
+func CopySchema(name string) string {
+	schema := named(0, 0, "", name)
+	schema.Kind = Schema
+	return schema.makeCopy()
+}
+
 // Remove returns the statements that take back what Copy created.
 func Remove(objects []Object) []string {
 	var statements []string

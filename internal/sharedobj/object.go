@@ -9,6 +9,7 @@ package sharedobj
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -57,11 +58,16 @@ type Object struct {
 	// body is a function's definition, an extension's version, or the options of another object.
 	body string
 	// source is a function's text, without its options.
-	source        string
-	hasSearchPath bool
-	defaultValue  string
-	notNull       bool
-	parts         []part
+	source string
+	// bodyPath is the search path for the body of a function that has none of its own, and ownPath the one that it has.
+	bodyPath, ownPath string
+	// searchPath holds the schemas that its definition needs on the search path, to be made again.
+	searchPath []string
+	// asText names the constraints of a domain that compare values as text against their type. A function's body has the name "".
+	asText       []string
+	defaultValue string
+	notNull      bool
+	parts        []part
 }
 
 // part is an enum's label, a composite's attribute or a domain's constraint.
@@ -71,6 +77,9 @@ type part struct {
 }
 
 func (o Object) String() string { return string(o.Kind) + " " + o.Identity }
+
+// Name returns the object's name, without a function's arguments.
+func (o Object) Name() sqltext.Name { return o.name }
 
 func (o Object) address() address { return address{catalogs[o.Kind], o.oid} }
 
@@ -147,7 +156,15 @@ func readFunctions(ctx context.Context, q *queries.Queries, oids []uint32) ([]Ob
 	rows, err := q.DescribeFunctions(ctx, oids)
 	return convert(rows, err, func(r queries.DescribeFunctionsRow) Object {
 		o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
-		o.Identity, o.body, o.source, o.hasSearchPath = r.Identity, r.Definition, r.Source, r.HasSearchPath
+		o.Identity, o.body, o.source, o.ownPath, o.searchPath = r.Identity, r.Definition, r.Source, r.OwnSearchPath, r.SearchPath
+		if !r.HasSearchPath {
+			path := slices.Compact([]string{r.Schema, "public"})
+			more := slices.DeleteFunc(r.ExtensionSchemas, func(schema string) bool { return slices.Contains(path, schema) })
+			o.bodyPath = sqltext.Idents(slices.Concat(path, more, []string{"pg_temp"}))
+		}
+		if r.ComparesAsText {
+			o.asText = []string{""}
+		}
 		return o
 	})
 }
@@ -157,6 +174,7 @@ func readTypes(ctx context.Context, q *queries.Queries, oids []uint32) ([]Object
 	return convert(rows, err, func(r queries.DescribeTypesRow) Object {
 		o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
 		o.form, o.body, o.defaultValue, o.notNull = r.Form, r.Body, r.DefaultValue, r.NotNull
+		o.searchPath, o.asText = r.SearchPath, r.CompareAsText
 		for i, id := range r.PartIds {
 			o.parts = append(o.parts, part{id: id, name: r.PartNames[i], body: r.PartBodies[i], version: r.PartVersions[i]})
 		}
@@ -164,14 +182,23 @@ func readTypes(ctx context.Context, q *queries.Queries, oids []uint32) ([]Object
 	})
 }
 
+// asReprinted removes what differs once a definition has been printed and made again: where
+// the casts of varchar lists stand, and how a newer version spells an ICU locale.
+var asReprinted = strings.NewReplacer("::text[]", "", "::text", "", "(", "", ")", "", "-", "_")
+
 // sameAs reports whether another node's object of the same name means the same.
 func (o Object) sameAs(other Object) bool {
-	switch o.Kind {
-	case Function:
+	switch {
+	case !slices.Equal(o.asText, other.asText):
+		return false
+	case o.Kind == Function:
 		return o.source == other.source
-	case Extension:
+	case o.Kind == Extension:
 		return o.name == other.name
-	default:
-		return slices.Equal(o.create(), other.create())
+	case o.Kind == Collation || o.form == domain:
+		return slices.EqualFunc(o.define(), other.define(), func(a, b string) bool {
+			return sqltext.SameDefinition(asReprinted.Replace(a), asReprinted.Replace(b))
+		})
 	}
+	return slices.EqualFunc(o.define(), other.define(), sqltext.SameDefinition)
 }

@@ -9,7 +9,18 @@ import (
 )
 
 // create returns the statements that make the object.
-func (o Object) create() []string {
+func (o Object) create() []string { return sqltext.WithSearchPath(o.searchPath, o.define()...) }
+
+// PinSearchPath returns the statement that gives a function a search path of its own, or "" if it has one, or is no function.
+// A link's session searches pg_catalog alone, where the body would find none of the application's names.
+func (o Object) PinSearchPath() string {
+	if o.bodyPath == "" {
+		return ""
+	}
+	return "ALTER FUNCTION " + o.Identity + " SET search_path = " + o.bodyPath
+}
+
+func (o Object) define() []string {
 	switch o.Kind {
 	case Schema:
 		return []string{"CREATE SCHEMA " + o.Identity, "GRANT USAGE ON SCHEMA " + o.Identity + " TO PUBLIC"}
@@ -18,12 +29,10 @@ func (o Object) create() []string {
 	case Collation:
 		return []string{"CREATE COLLATION " + o.Identity + " (" + o.body + ")"}
 	case Function:
-		if o.hasSearchPath {
+		if o.bodyPath == "" {
 			return []string{o.body}
 		}
-		// A link's session searches pg_catalog alone, where the body would find none of the application's names.
-		path := sqltext.Idents(slices.Compact([]string{o.name.Schema, "public"}))
-		return []string{o.body, "ALTER FUNCTION " + o.Identity + " SET search_path = " + path + ", pg_temp"}
+		return []string{o.body, o.PinSearchPath()}
 	default:
 		return o.createType()
 	}
@@ -103,7 +112,7 @@ func (o Object) alter(former Object) []string {
 			return "ALTER ATTRIBUTE " + sqltext.Ident(p.name) + " TYPE " + p.body
 		})
 	case o.form == domain:
-		return o.alterDomain(former)
+		return sqltext.WithSearchPath(o.searchPath, o.alterDomain(former)...)
 	}
 	return nil
 }

@@ -1,6 +1,9 @@
 package sqltext
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // keywords are the words that some supported PostgreSQL version does not
 // accept as a bare identifier everywhere.
@@ -26,3 +29,20 @@ var keywords = func() map[string]bool {
 	}
 	return set
 }()
+
+// IsKeyword reports whether some supported version quotes the word as a name.
+func IsKeyword(word string) bool { return keywords[word] }
+
+var quotedWord = regexp.MustCompile(`"[a-z_]+"`)
+
+// SameDefinition reports whether two servers have printed the same SQL. Each quotes only the keywords of its own version.
+func SameDefinition(a, b string) bool { return a == b || unquoteKeywords(a) == unquoteKeywords(b) }
+
+func unquoteKeywords(sql string) string {
+	return quotedWord.ReplaceAllStringFunc(sql, func(quoted string) string {
+		if word := strings.Trim(quoted, `"`); keywords[word] {
+			return word
+		}
+		return quoted
+	})
+}

@@ -45,6 +45,13 @@ type Options struct {
 	Superuser bool
 	// CoordinatorSettings and WorkerSettings cost new servers, and so a second or two.
 	CoordinatorSettings, WorkerSettings localpg.Settings
+	// CoordinatorBin and WorkerBin are the folders of another PostgreSQL's programs.
+	CoordinatorBin, WorkerBin string
+	// CoordinatorSetup and WorkerSetup are an administrator's statements that take the place of the rig's own.
+	// The former runs in the application's database, and the latter must create the worker's.
+	CoordinatorSetup, WorkerSetup []string
+	// CoordinatorDatabase and WorkerDatabase are further options of CREATE DATABASE.
+	CoordinatorDatabase, WorkerDatabase string
 	// Hook is called at each fault point. See also Console.Trap.
 	Hook fault.Hook
 	// Process runs each console in a process of its own. Program, if set, is a build to run there; it has no fault points.
@@ -84,12 +91,12 @@ func New(t testing.TB, options Options) *Cluster {
 	servers := make([]*localpg.Server, 1+cmp.Or(options.Workers, defaultWorkers))
 	var leasing errgroup.Group
 	for i := range servers {
-		settings := options.WorkerSettings
+		binDir, settings := options.WorkerBin, options.WorkerSettings
 		if i == 0 {
-			settings = options.CoordinatorSettings
+			binDir, settings = options.CoordinatorBin, options.CoordinatorSettings
 		}
 		leasing.Go(func() (err error) {
-			servers[i], err = lease(t, settings)
+			servers[i], err = lease(t, binDir, settings)
 			return err
 		})
 	}
@@ -97,10 +104,10 @@ func New(t testing.TB, options Options) *Cluster {
 		t.Fatal(err)
 	}
 
-	c := &Cluster{options: options, Coordinator: newCoordinator(t, servers[0], options.Superuser)}
+	c := &Cluster{options: options, Coordinator: newCoordinator(t, servers[0], options)}
 	c.Owner, c.App = c.Coordinator.As(OwnerRole), c.Coordinator.As(AppRole)
 	for i, server := range servers[1:] {
-		c.Workers = append(c.Workers, newWorker(t, fmt.Sprintf("worker-%d", i+1), server, options.Superuser))
+		c.Workers = append(c.Workers, newWorker(t, fmt.Sprintf("worker-%d", i+1), server, options))
 	}
 	for _, node := range c.Nodes() {
 		if options.Proxied && (options.Delay == 0 || node != c.Coordinator) {
@@ -119,38 +126,70 @@ func New(t testing.TB, options Options) *Cluster {
 // NewDatabase returns a plain database, as its superuser, for a test that needs no console.
 func NewDatabase(t testing.TB) *Node {
 	t.Helper()
-	server, err := lease(t, nil)
+	server, err := lease(t, "", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return newNode(t, "database", server, localpg.Superuser)
+	return newNode(t, "database", server, localpg.Superuser, "")
 }
 
-func newNode(t testing.TB, name string, server *localpg.Server, owner string, roles ...string) *Node {
+func newNode(t testing.TB, name string, server *localpg.Server, owner, options string, roles ...string) *Node {
 	t.Helper()
 	admin := Open(t, server.AdminURL("postgres"))
 	defer admin.Close()
 	for _, role := range roles {
-		admin.Exec("CREATE ROLE " + role + " LOGIN PASSWORD '" + Password + "'")
+		admin.Exec(createRole(role))
 	}
-	admin.Exec("CREATE DATABASE " + Database + " OWNER " + owner)
+	admin.Exec("CREATE DATABASE " + Database + " OWNER " + owner + " " + options)
 	return &Node{DB: Open(t, server.AdminURL(Database)), Name: name, Server: server}
 }
 
-func newCoordinator(t testing.TB, server *localpg.Server, superuser bool) *Node {
+func newCoordinator(t testing.TB, server *localpg.Server, options Options) *Node {
 	t.Helper()
-	node := newNode(t, "coordinator", server, OwnerRole, OwnerRole, AppRole, consoleRole("REPLICATION IN ROLE "+OwnerRole, superuser))
-	node.Exec(`CREATE EXTENSION postgres_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO console;` + grantsToApp)
+	node := newNode(t, "coordinator", server, OwnerRole, options.CoordinatorDatabase, OwnerRole, AppRole)
+	setup := options.CoordinatorSetup
+	if setup == nil {
+		setup = []string{
+			createRole(consoleRole("REPLICATION IN ROLE "+OwnerRole, options.Superuser)),
+			"CREATE EXTENSION postgres_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO console",
+		}
+	}
+	for _, statement := range setup {
+		node.Exec(statement)
+	}
+	node.Exec(grantsToApp)
 	return node
+}
+
+func createRole(role string) string {
+	return "CREATE ROLE " + role + " LOGIN PASSWORD '" + Password + "'"
 }
 
 const grantsToApp = `
 	ALTER DEFAULT PRIVILEGES FOR ROLE owner, console IN SCHEMA public GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON TABLES TO app;
 	ALTER DEFAULT PRIVILEGES FOR ROLE owner, console IN SCHEMA public GRANT USAGE ON SEQUENCES TO app`
 
-func newWorker(t testing.TB, name string, server *localpg.Server, superuser bool) *Node {
+// NewWorker returns one more database that is ready to become a worker.
+func NewWorker(t testing.TB, name string, options Options) *Node {
 	t.Helper()
-	return newNode(t, name, server, ConsoleRole, consoleRole("REPLICATION", superuser))
+	server, err := lease(t, options.WorkerBin, options.WorkerSettings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return newWorker(t, name, server, options)
+}
+
+func newWorker(t testing.TB, name string, server *localpg.Server, options Options) *Node {
+	t.Helper()
+	if options.WorkerSetup == nil {
+		return newNode(t, name, server, ConsoleRole, options.WorkerDatabase, consoleRole("REPLICATION", options.Superuser))
+	}
+	admin := Open(t, server.AdminURL("postgres"))
+	defer admin.Close()
+	for _, statement := range options.WorkerSetup {
+		admin.Exec(statement)
+	}
+	return &Node{DB: Open(t, server.AdminURL(Database)), Name: name, Server: server}
 }
 
 func consoleRole(attributes string, superuser bool) string {

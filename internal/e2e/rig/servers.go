@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,9 +67,10 @@ func runTests(m *testing.M) (code int, err error) {
 // Program returns the path of one of PostgreSQL's programs, such as pgbench.
 func Program(name string) string { return filepath.Join(farm.binDir, name) }
 
-// lease gives a test a server of its own until it ends. One with settings is never used again.
-func lease(t testing.TB, settings localpg.Settings) (*localpg.Server, error) {
-	server, err := takeServer(t.Context(), settings)
+// lease gives a test a server of its own until it ends. One with settings, or programs of its own, is never used again.
+func lease(t testing.TB, binDir string, settings localpg.Settings) (*localpg.Server, error) {
+	special := binDir != "" || len(settings) > 0
+	server, err := takeServer(t.Context(), binDir, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +82,7 @@ func lease(t testing.TB, settings localpg.Settings) (*localpg.Server, error) {
 			t.Logf("the log of %s ends:\n%s", server.Address(), tail(string(log), 12))
 		}
 		// A server that the test stopped or broke cannot be wiped.
-		if len(settings) > 0 || t.Failed() || wipe(ctx, server) != nil {
+		if special || t.Failed() || wipe(ctx, server) != nil {
 			server.Crash()
 			_ = os.RemoveAll(filepath.Dir(server.DataDir())) // Main tries again
 			return
@@ -92,12 +94,12 @@ func lease(t testing.TB, settings localpg.Settings) (*localpg.Server, error) {
 	return server, nil
 }
 
-func takeServer(ctx context.Context, settings localpg.Settings) (*localpg.Server, error) {
+func takeServer(ctx context.Context, binDir string, settings localpg.Settings) (*localpg.Server, error) {
 	if farm.dir == "" {
 		return nil, errors.New("the package's TestMain must call rig.Main")
 	}
 	farm.mu.Lock()
-	if last := len(farm.idle) - 1; last >= 0 && len(settings) == 0 {
+	if last := len(farm.idle) - 1; last >= 0 && binDir == "" && len(settings) == 0 {
 		defer farm.mu.Unlock()
 		server := farm.idle[last]
 		farm.idle = farm.idle[:last]
@@ -109,7 +111,7 @@ func takeServer(ctx context.Context, settings localpg.Settings) (*localpg.Server
 
 	all := maps.Clone(fastSettings)
 	maps.Copy(all, settings)
-	return localpg.Start(ctx, localpg.Config{BinDir: farm.binDir, Dir: dir, Password: Password, Settings: all})
+	return localpg.Start(ctx, localpg.Config{BinDir: cmp.Or(binDir, farm.binDir), Dir: dir, Password: Password, Settings: all})
 }
 
 // wipe removes every database and role that a test made.
