@@ -32,7 +32,7 @@ func TestDocumentedRewritesWork(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, section, _ := strings.Cut(string(page), "\n## Statements to rewrite\n")
+	_, section, _ := strings.Cut(string(page), "\n## Rewrites\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	for _, block := range strings.Split(section, "```sql\n")[1:] {
 		sql, _, _ := strings.Cut(block, "```")
