@@ -3,6 +3,7 @@ package handlers
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -68,6 +69,12 @@ func sendJSON[T any](w http.ResponseWriter, status int, value T) error {
 		send(w, status, "application/json", append(body, '\n'))
 	}
 	return err
+}
+
+// streamJSON sends an answer that may be too large to be held in memory.
+func streamJSON(w http.ResponseWriter, write func(io.Writer) error) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = write(w) // a client that has left needs no answer, and any other cannot parse one that is cut short
 }
 
 // sendPage renders the whole page first, so that a failure is never half a page with status 200.

@@ -31,14 +31,19 @@ func (c *Console) PlanChange(w http.ResponseWriter, r *http.Request) error {
 	if f == nil {
 		return err
 	}
-	var plan change.Plan
+	var plan change.Outline
 	if err == nil {
 		plan, err = c.Changes.Plan(r.Context(), request)
 	}
 	if err != nil {
 		return refused(w, r, err, f, unplannedChange)
 	}
-	return answer(w, r, plan, views.Change(views.Form{Values: f.values, Problems: plan.Problems, Hazards: plan.Hazards}, plan))
+	if wantsJSON(r) {
+		streamJSON(w, plan.WriteJSON)
+		return nil
+	}
+	form := views.Form{Values: f.values, Problems: plan.Problems, Hazards: plan.Hazards}
+	return sendPage(w, r, http.StatusOK, views.Change(form, plan.First(views.MostStatements)))
 }
 
 // StartChange starts the job for a script.
@@ -66,7 +71,7 @@ func (c *Console) Migrations(w http.ResponseWriter, r *http.Request) error {
 	return answer(w, r, change.History{Migrations: migrations}, views.Migrations(migrations))
 }
 
-func unplannedChange(form views.Form) templ.Component { return views.Change(form, change.Plan{}) }
+func unplannedChange(form views.Form) templ.Component { return views.Change(form, change.Excerpt{}) }
 
 // readChange returns no form if the request has none that can be shown again.
 func readChange(r *http.Request) (*form, change.Request, error) {

@@ -54,8 +54,13 @@ SELECT pg_get_userbyid(c.relowner)::text FROM pg_catalog.pg_class c
 WHERE c.oid = @oid::oid AND c.relkind IN ('r', 'p') AND pg_get_userbyid(c.relowner) <> current_user;
 
 -- name: DescribeCalls :many
--- Every function of one name. Source is empty for one written in C.
+-- Every function of one name. Source is empty for one written in C, and for a BEGIN ATOMIC body,
+-- whose relations and callees the catalog records instead.
 SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolatile::text AS volatility,
+       p.proretset::boolean AS returns_set, (p.prokind = 'a')::boolean AS is_aggregate,
+       coalesce(used.relations, '{}')::text[] AS relations, coalesce(used.schemas, '{}')::text[] AS relation_schemas,
+       ARRAY(SELECT (SELECT f.proname FROM pg_catalog.pg_proc f WHERE f.oid = d.refobjid) FROM pg_catalog.pg_depend d
+             WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.refclassid = 'pg_proc'::regclass)::text[] AS callees,
        (CASE WHEN l.lanname IN ('c', 'internal') OR p.oid < 16384 THEN '' ELSE p.prosrc END)::text AS source,
        (p.oid >= 16384 AND EXISTS (
             SELECT FROM shardhelm.shared_objects s
@@ -63,7 +68,11 @@ SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolati
                 SELECT p.oid UNION ALL
                 SELECT d.refobjid FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e')
        ))::boolean AS shared
-FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang CROSS JOIN LATERAL (
+    SELECT array_agg(c.relname) AS relations, array_agg((SELECT n.nspname FROM pg_catalog.pg_namespace n WHERE n.oid = c.relnamespace)) AS schemas
+    FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_class c ON c.oid = d.refobjid
+    WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.refclassid = 'pg_class'::regclass
+) used
 WHERE p.proname = (@name::text)::name;
 
 -- name: WorkersKnowTypes :one
@@ -80,11 +89,55 @@ SELECT (NOT EXISTS (
     END
 ))::boolean;
 
--- name: ListHookedEvents :one
--- The events, as bits of pg_trigger's tgtype, for which some of the tables have an enabled trigger. A rule counts for all.
-SELECT (coalesce((SELECT bit_or(g.tgtype) FROM pg_catalog.pg_trigger g
-                  WHERE g.tgrelid = ANY (@oids::oid[]) AND NOT g.tgisinternal AND g.tgenabled <> 'D' AND NOT starts_with(g.tgname, 'shardhelm_')), 0)
-        | CASE WHEN EXISTS (SELECT FROM pg_catalog.pg_rewrite w WHERE w.ev_class = ANY (@oids::oid[])) THEN 28 ELSE 0 END)::integer;
+-- name: ListHooks :many
+-- The application's triggers and rules on some tables. Events is pg_trigger's tgtype; a rule counts for inserts, updates and deletes.
+SELECT g.tgrelid::oid AS relation, g.tgname::text AS name, false AS is_rule, g.tgtype::integer AS events, (g.tgenabled <> 'D')::boolean AS enabled,
+       (g.tgparentid <> 0)::boolean AS cloned, p.oid::oid AS function, n.nspname::text AS function_schema, p.proname::text AS function_name
+FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+WHERE g.tgrelid = ANY (@oids::oid[]) AND NOT g.tgisinternal AND NOT starts_with(g.tgname, 'shardhelm_')
+UNION ALL
+SELECT w.ev_class, w.rulename::text, true, 28, true, false, 0, '', '' FROM pg_catalog.pg_rewrite w WHERE w.ev_class = ANY (@oids::oid[]);
+
+-- name: FindPlainFunction :one
+-- The function of a name, without arguments, in the first of some schemas that has one.
+SELECT p.oid::oid AS oid, n.nspname::text AS schema
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+WHERE p.proname = (@name::text)::name AND p.pronargs = 0 AND n.nspname = ANY (@schemas::text[])
+ORDER BY array_position(@schemas::text[], n.nspname::text) LIMIT 1;
+
+-- name: ListColumnTraits :many
+-- A table's columns in their order, each with the functions that its default calls, or else its domain's.
+SELECT a.attname::text AS name, (a.atttypid < 10000)::boolean AS builtin, (t.typcategory = 'D')::boolean AS is_time,
+       (a.attgenerated <> '')::boolean AS generated,
+       ARRAY(SELECT (SELECT p.proname FROM pg_catalog.pg_proc p WHERE p.oid = d.refobjid) FROM pg_catalog.pg_depend d
+             WHERE d.classid = CASE WHEN f.oid IS NULL THEN 'pg_type'::regclass ELSE 'pg_attrdef'::regclass END
+               AND d.objid = coalesce(f.oid, t.oid) AND d.refclassid = 'pg_proc'::regclass)::text[] AS default_calls
+FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+LEFT JOIN pg_catalog.pg_attrdef f ON f.adrelid = a.attrelid AND f.adnum = a.attnum
+WHERE a.attrelid = @oid::oid AND a.attnum > 0 AND NOT a.attisdropped
+ORDER BY a.attnum;
+
+-- name: ListKeyActions :many
+-- The foreign keys of some templates, with their actions.
+SELECT k.conname::text AS name, k.conrelid::oid AS template, k.confrelid::oid AS referenced,
+       k.confdeltype::text AS on_delete, k.confupdtype::text AS on_update,
+       ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey))::text[] AS columns,
+       ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = k.confrelid AND a.attnum = ANY (k.confkey))::text[] AS referenced_columns,
+       ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a
+             WHERE a.attrelid = k.conrelid AND a.attnum = ANY (coalesce(k.confdelsetcols, k.conkey)))::text[] AS cleared_columns
+FROM pg_catalog.pg_constraint k WHERE k.conrelid = ANY (@oids::oid[]) AND k.contype = 'f' ORDER BY k.oid;
+
+-- name: FindBoundObject :one
+-- Something that would keep a local table from being dropped, or that a router in its place could not have. It is empty if there is none.
+SELECT coalesce(min(pg_describe_object(d.classid, d.objid, 0)), '')::text
+FROM pg_catalog.pg_depend d
+WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = @oid::oid AND (
+    d.classid IN ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_publication_rel'::regclass, 'pg_proc'::regclass)
+    OR d.classid = 'pg_class'::regclass AND d.deptype = 'n'
+    OR d.classid = 'pg_constraint'::regclass AND EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.oid = d.objid AND k.confrelid = d.refobjid)
+    OR d.classid = 'pg_trigger'::regclass AND EXISTS (
+        SELECT FROM pg_catalog.pg_trigger g
+        WHERE g.oid = d.objid AND NOT g.tgisinternal AND (g.tgconstraint <> 0 OR g.tgoldtable IS NOT NULL OR g.tgnewtable IS NOT NULL)));
 
 -- name: ListShapes :many
 -- The parts of tables that their shards must agree with. A part's version changes with its meaning.

@@ -11,6 +11,10 @@ import (
 
 const describeCalls = `-- name: DescribeCalls :many
 SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolatile::text AS volatility,
+       p.proretset::boolean AS returns_set, (p.prokind = 'a')::boolean AS is_aggregate,
+       coalesce(used.relations, '{}')::text[] AS relations, coalesce(used.schemas, '{}')::text[] AS relation_schemas,
+       ARRAY(SELECT (SELECT f.proname FROM pg_catalog.pg_proc f WHERE f.oid = d.refobjid) FROM pg_catalog.pg_depend d
+             WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.refclassid = 'pg_proc'::regclass)::text[] AS callees,
        (CASE WHEN l.lanname IN ('c', 'internal') OR p.oid < 16384 THEN '' ELSE p.prosrc END)::text AS source,
        (p.oid >= 16384 AND EXISTS (
             SELECT FROM shardhelm.shared_objects s
@@ -18,19 +22,29 @@ SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolati
                 SELECT p.oid UNION ALL
                 SELECT d.refobjid FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.deptype = 'e')
        ))::boolean AS shared
-FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang CROSS JOIN LATERAL (
+    SELECT array_agg(c.relname) AS relations, array_agg((SELECT n.nspname FROM pg_catalog.pg_namespace n WHERE n.oid = c.relnamespace)) AS schemas
+    FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_class c ON c.oid = d.refobjid
+    WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.refclassid = 'pg_class'::regclass
+) used
 WHERE p.proname = ($1::text)::name
 `
 
 type DescribeCallsRow struct {
-	Name       string
-	Builtin    bool
-	Volatility string
-	Source     string
-	Shared     bool
+	Name            string
+	Builtin         bool
+	Volatility      string
+	ReturnsSet      bool
+	IsAggregate     bool
+	Relations       []string
+	RelationSchemas []string
+	Callees         []string
+	Source          string
+	Shared          bool
 }
 
-// Every function of one name. Source is empty for one written in C.
+// Every function of one name. Source is empty for one written in C, and for a BEGIN ATOMIC body,
+// whose relations and callees the catalog records instead.
 func (q *Queries) DescribeCalls(ctx context.Context, name string) ([]DescribeCallsRow, error) {
 	rows, err := q.db.Query(ctx, describeCalls, name)
 	if err != nil {
@@ -44,6 +58,11 @@ func (q *Queries) DescribeCalls(ctx context.Context, name string) ([]DescribeCal
 			&i.Name,
 			&i.Builtin,
 			&i.Volatility,
+			&i.ReturnsSet,
+			&i.IsAggregate,
+			&i.Relations,
+			&i.RelationSchemas,
+			&i.Callees,
 			&i.Source,
 			&i.Shared,
 		); err != nil {
@@ -55,6 +74,51 @@ func (q *Queries) DescribeCalls(ctx context.Context, name string) ([]DescribeCal
 		return nil, err
 	}
 	return items, nil
+}
+
+const findBoundObject = `-- name: FindBoundObject :one
+SELECT coalesce(min(pg_describe_object(d.classid, d.objid, 0)), '')::text
+FROM pg_catalog.pg_depend d
+WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = $1::oid AND (
+    d.classid IN ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_publication_rel'::regclass, 'pg_proc'::regclass)
+    OR d.classid = 'pg_class'::regclass AND d.deptype = 'n'
+    OR d.classid = 'pg_constraint'::regclass AND EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.oid = d.objid AND k.confrelid = d.refobjid)
+    OR d.classid = 'pg_trigger'::regclass AND EXISTS (
+        SELECT FROM pg_catalog.pg_trigger g
+        WHERE g.oid = d.objid AND NOT g.tgisinternal AND (g.tgconstraint <> 0 OR g.tgoldtable IS NOT NULL OR g.tgnewtable IS NOT NULL)))
+`
+
+// Something that would keep a local table from being dropped, or that a router in its place could not have. It is empty if there is none.
+func (q *Queries) FindBoundObject(ctx context.Context, oid uint32) (string, error) {
+	row := q.db.QueryRow(ctx, findBoundObject, oid)
+	var column_1 string
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const findPlainFunction = `-- name: FindPlainFunction :one
+SELECT p.oid::oid AS oid, n.nspname::text AS schema
+FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+WHERE p.proname = ($1::text)::name AND p.pronargs = 0 AND n.nspname = ANY ($2::text[])
+ORDER BY array_position($2::text[], n.nspname::text) LIMIT 1
+`
+
+type FindPlainFunctionParams struct {
+	Name    string
+	Schemas []string
+}
+
+type FindPlainFunctionRow struct {
+	OID    uint32
+	Schema string
+}
+
+// The function of a name, without arguments, in the first of some schemas that has one.
+func (q *Queries) FindPlainFunction(ctx context.Context, arg FindPlainFunctionParams) (FindPlainFunctionRow, error) {
+	row := q.db.QueryRow(ctx, findPlainFunction, arg.Name, arg.Schemas)
+	var i FindPlainFunctionRow
+	err := row.Scan(&i.OID, &i.Schema)
+	return i, err
 }
 
 const getDomainDefault = `-- name: GetDomainDefault :one
@@ -112,6 +176,53 @@ func (q *Queries) LinkUsed(ctx context.Context) (bool, error) {
 	return column_1, err
 }
 
+const listColumnTraits = `-- name: ListColumnTraits :many
+SELECT a.attname::text AS name, (a.atttypid < 10000)::boolean AS builtin, (t.typcategory = 'D')::boolean AS is_time,
+       (a.attgenerated <> '')::boolean AS generated,
+       ARRAY(SELECT (SELECT p.proname FROM pg_catalog.pg_proc p WHERE p.oid = d.refobjid) FROM pg_catalog.pg_depend d
+             WHERE d.classid = CASE WHEN f.oid IS NULL THEN 'pg_type'::regclass ELSE 'pg_attrdef'::regclass END
+               AND d.objid = coalesce(f.oid, t.oid) AND d.refclassid = 'pg_proc'::regclass)::text[] AS default_calls
+FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
+LEFT JOIN pg_catalog.pg_attrdef f ON f.adrelid = a.attrelid AND f.adnum = a.attnum
+WHERE a.attrelid = $1::oid AND a.attnum > 0 AND NOT a.attisdropped
+ORDER BY a.attnum
+`
+
+type ListColumnTraitsRow struct {
+	Name         string
+	Builtin      bool
+	IsTime       bool
+	Generated    bool
+	DefaultCalls []string
+}
+
+// A table's columns in their order, each with the functions that its default calls, or else its domain's.
+func (q *Queries) ListColumnTraits(ctx context.Context, oid uint32) ([]ListColumnTraitsRow, error) {
+	rows, err := q.db.Query(ctx, listColumnTraits, oid)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListColumnTraitsRow
+	for rows.Next() {
+		var i ListColumnTraitsRow
+		if err := rows.Scan(
+			&i.Name,
+			&i.Builtin,
+			&i.IsTime,
+			&i.Generated,
+			&i.DefaultCalls,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listConstrainedRelations = `-- name: ListConstrainedRelations :many
 SELECT k.conrelid::oid FROM pg_catalog.pg_constraint k
 WHERE k.conname = ($1::text)::name AND k.conrelid = ANY ($2::oid[]) AND k.contype <> 'c'
@@ -142,18 +253,107 @@ func (q *Queries) ListConstrainedRelations(ctx context.Context, arg ListConstrai
 	return items, nil
 }
 
-const listHookedEvents = `-- name: ListHookedEvents :one
-SELECT (coalesce((SELECT bit_or(g.tgtype) FROM pg_catalog.pg_trigger g
-                  WHERE g.tgrelid = ANY ($1::oid[]) AND NOT g.tgisinternal AND g.tgenabled <> 'D' AND NOT starts_with(g.tgname, 'shardhelm_')), 0)
-        | CASE WHEN EXISTS (SELECT FROM pg_catalog.pg_rewrite w WHERE w.ev_class = ANY ($1::oid[])) THEN 28 ELSE 0 END)::integer
+const listHooks = `-- name: ListHooks :many
+SELECT g.tgrelid::oid AS relation, g.tgname::text AS name, false AS is_rule, g.tgtype::integer AS events, (g.tgenabled <> 'D')::boolean AS enabled,
+       (g.tgparentid <> 0)::boolean AS cloned, p.oid::oid AS function, n.nspname::text AS function_schema, p.proname::text AS function_name
+FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+WHERE g.tgrelid = ANY ($1::oid[]) AND NOT g.tgisinternal AND NOT starts_with(g.tgname, 'shardhelm_')
+UNION ALL
+SELECT w.ev_class, w.rulename::text, true, 28, true, false, 0, '', '' FROM pg_catalog.pg_rewrite w WHERE w.ev_class = ANY ($1::oid[])
 `
 
-// The events, as bits of pg_trigger's tgtype, for which some of the tables have an enabled trigger. A rule counts for all.
-func (q *Queries) ListHookedEvents(ctx context.Context, oids []uint32) (int32, error) {
-	row := q.db.QueryRow(ctx, listHookedEvents, oids)
-	var column_1 int32
-	err := row.Scan(&column_1)
-	return column_1, err
+type ListHooksRow struct {
+	Relation       uint32
+	Name           string
+	IsRule         bool
+	Events         int32
+	Enabled        bool
+	Cloned         bool
+	Function       uint32
+	FunctionSchema string
+	FunctionName   string
+}
+
+// The application's triggers and rules on some tables. Events is pg_trigger's tgtype; a rule counts for inserts, updates and deletes.
+func (q *Queries) ListHooks(ctx context.Context, oids []uint32) ([]ListHooksRow, error) {
+	rows, err := q.db.Query(ctx, listHooks, oids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListHooksRow
+	for rows.Next() {
+		var i ListHooksRow
+		if err := rows.Scan(
+			&i.Relation,
+			&i.Name,
+			&i.IsRule,
+			&i.Events,
+			&i.Enabled,
+			&i.Cloned,
+			&i.Function,
+			&i.FunctionSchema,
+			&i.FunctionName,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listKeyActions = `-- name: ListKeyActions :many
+SELECT k.conname::text AS name, k.conrelid::oid AS template, k.confrelid::oid AS referenced,
+       k.confdeltype::text AS on_delete, k.confupdtype::text AS on_update,
+       ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey))::text[] AS columns,
+       ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = k.confrelid AND a.attnum = ANY (k.confkey))::text[] AS referenced_columns,
+       ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a
+             WHERE a.attrelid = k.conrelid AND a.attnum = ANY (coalesce(k.confdelsetcols, k.conkey)))::text[] AS cleared_columns
+FROM pg_catalog.pg_constraint k WHERE k.conrelid = ANY ($1::oid[]) AND k.contype = 'f' ORDER BY k.oid
+`
+
+type ListKeyActionsRow struct {
+	Name              string
+	Template          uint32
+	Referenced        uint32
+	OnDelete          string
+	OnUpdate          string
+	Columns           []string
+	ReferencedColumns []string
+	ClearedColumns    []string
+}
+
+// The foreign keys of some templates, with their actions.
+func (q *Queries) ListKeyActions(ctx context.Context, oids []uint32) ([]ListKeyActionsRow, error) {
+	rows, err := q.db.Query(ctx, listKeyActions, oids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListKeyActionsRow
+	for rows.Next() {
+		var i ListKeyActionsRow
+		if err := rows.Scan(
+			&i.Name,
+			&i.Template,
+			&i.Referenced,
+			&i.OnDelete,
+			&i.OnUpdate,
+			&i.Columns,
+			&i.ReferencedColumns,
+			&i.ClearedColumns,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const listNamesakes = `-- name: ListNamesakes :many

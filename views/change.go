@@ -9,8 +9,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/lockwait"
 )
 
-// mostStatements bounds how much of a plan a page shows.
-const mostStatements = 200
+// MostStatements bounds how much of a plan a page shows.
+const MostStatements = 200
 
 var (
 	sqlField         = Field{Name: "sql", Label: "SQL", Placeholder: "ALTER TABLE orders ADD COLUMN note text;"}
@@ -25,19 +25,6 @@ var stepKinds = map[change.StepKind]string{
 	change.Atomic:     "Commits on every node or on none.",
 	change.Routed:     "One transaction on the coordinator, as an application's would be.",
 	change.Concurrent: "Runs by itself, outside a transaction.",
-}
-
-// shownSteps cuts a plan down to its first statements, and says how many are left out.
-func shownSteps(steps []change.Step) (shown []change.Step, omitted int) {
-	room := mostStatements
-	for _, step := range steps {
-		kept := min(room, len(step.Statements))
-		omitted, room = omitted+len(step.Statements)-kept, room-kept
-		if step.Statements = step.Statements[:kept]; kept > 0 {
-			shown = append(shown, step)
-		}
-	}
-	return shown, omitted
 }
 
 func stepTitle(index, steps int) string {

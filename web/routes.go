@@ -130,7 +130,11 @@ func Routes(c *handlers.Console) chi.Router {
 	for _, r := range publicRoutes(c) {
 		mux.Method(r.Method, r.Pattern, c.Handle(limitBody(r.bodyLimit, r.handler)))
 	}
+	scripts := newTurns()
 	for _, r := range PrivateRoutes(c) {
+		if r.bodyLimit == scriptLimit {
+			r.handler = scripts.take(r.handler)
+		}
 		mux.Method(r.Method, r.Pattern, c.Handle(c.Require(r.Role, limitBody(r.bodyLimit, r.handler))))
 	}
 	mux.NotFound(c.Handle(c.Require(auth.Viewer, handlers.Status(http.StatusNotFound, "There is nothing at this address."))))

@@ -56,7 +56,7 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 	if !slices.ContainsFunc(a.cmd.Actions, reachesTemplate) {
 		run = a.alterRouter
 	}
-	if err := run(ctx); err != nil || !cmd.Has(script.AlterSurface) {
+	if err := run(ctx); err != nil || !cmd.EnablesTriggers() {
 		return err
 	}
 	return a.screenEnabled(ctx, a.table)
@@ -129,6 +129,9 @@ func (a *alteration) run(ctx context.Context) error {
 	if err := a.checkAdditions(ctx, added, a.addedColumnsSQL()); err != nil {
 		return err
 	}
+	if err := a.checkDeferrals(); err != nil {
+		return err
+	}
 	if err := a.share(ctx, a.out.tables); err != nil {
 		return err
 	}
@@ -166,7 +169,8 @@ func (a *alteration) alterRouter(ctx context.Context) error {
 	converts := slices.ContainsFunc(a.cmd.Actions, func(action script.Action) bool {
 		return action.Kind == script.RetypeColumn && !action.Expression.Empty()
 	})
-	if slices.ContainsFunc(a.addedColumns(), func(c catalog.Column) bool { return c.Identity != "" }) || converts && a.rehearsal {
+	addsIdentity := slices.ContainsFunc(a.addedColumns(), func(c catalog.Column) bool { return c.Identity != "" })
+	if addsIdentity || a.cmd.Has(script.AlterIdentity) && a.before.inheritsIdentity() || converts && a.rehearsal {
 		return a.changeBareRouters(ctx, a.before, a.after, statement(true)...)
 	}
 	change := func() error { return a.changeRouters(ctx, a.before, a.after, statement(false)...) }

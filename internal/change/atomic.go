@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/fanout"
@@ -23,12 +22,11 @@ func (j *job) runAtomic(ctx context.Context, index int, r room) error {
 		if err := s.warm(ctx, txn, withIDs(s.tables, st.Tables)); err != nil {
 			return err
 		}
-		effects, err := j.onCoordinator(ctx, s, st)
+		work, err := j.onCoordinator(ctx, s, st)
 		if err != nil {
 			return err
 		}
-		together := slices.ContainsFunc(effects, func(e effect) bool { return e.ordered })
-		if err := routers.follow(ctx, together, func() error { return j.onWorkers(ctx, txn, s, effects, r) }); err != nil {
+		if err := routers.follow(ctx, work.ordered, func() error { return j.onWorkers(ctx, txn, s, work, r) }); err != nil {
 			return err
 		}
 		return j.recordFile(ctx, s, index)
@@ -49,29 +47,31 @@ func (j *job) transact(ctx context.Context, name string, from int, r room, body 
 			return err
 		}
 		s.watchLinks = func() { txn.Attempt.AddLinks(txn.Coordinator, j.nodes.Workers()) }
-		if err := s.replay(ctx, j.script.Statements[:from]); err != nil {
+		if err := s.replay(ctx, j.script, from); err != nil {
 			return err
 		}
 		return body(ctx, txn, s)
 	})
 }
 
-func (j *job) onCoordinator(ctx context.Context, s *session, st step) ([]effect, error) {
-	var effects []effect
-	for _, statement := range j.script.Statements[st.From:st.To] {
+func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, error) {
+	work := backlog{condense: len(j.script.Text) > condenseAbove}
+	for i := st.From; i < st.To; i++ {
+		statement, err := s.statement(ctx, j.script, i)
+		if err != nil {
+			return backlog{}, err
+		}
 		e, err := s.apply(ctx, statement)
 		if err != nil {
-			return nil, err
+			return backlog{}, err
 		}
 		if err := j.foreseen(st, e); err != nil {
-			return nil, err
+			return backlog{}, err
 		}
-		if len(e.tasks) > 0 {
-			effects = append(effects, e)
-		}
+		s.meanwhile(ctx, statement.String(), func() { work.add(e) })
 	}
-	if len(effects) == 0 || !s.opaque {
-		return effects, nil
+	if len(work.tasks) == 0 || !s.opaque {
+		return work, nil
 	}
 	// Our lanes would wait for the link's locks, and the coordinator could not prepare.
 	linked, err := s.q.LinkUsed(ctx)
@@ -79,98 +79,7 @@ func (j *job) onCoordinator(ctx context.Context, s *session, st step) ([]effect,
 		err = refusef("link_in_step", "A function, trigger or DO block reached a distributed table in a step that also changes the workers. "+
 			"Put COMMIT before and after the statement that does, to make it a step of its own.")
 	}
-	return effects, err
-}
-
-func (j *job) onWorkers(ctx context.Context, txn *fanout.Txn, s *session, effects []effect, r room) error {
-	var tasks []task
-	ordered := true
-	for _, lanes := range r.lanes {
-		ordered = ordered && lanes == 1
-	}
-	for _, e := range effects {
-		tasks, ordered = append(tasks, e.tasks...), ordered || e.ordered
-	}
-	arrange := j.unitsByShard
-	if ordered {
-		arrange = j.unitsInOrder
-	}
-	if err := txn.Run(ctx, arrange(tasks, r.sizes), ordered); err != nil {
-		return err
-	}
-	for _, e := range effects {
-		for _, f := range e.fills {
-			if err := f.settle(ctx, txn, s.workers); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// unitsInOrder runs task after task, on one lane per worker.
-func (j *job) unitsInOrder(tasks []task, sizes sizes) []fanout.Unit {
-	var units []fanout.Unit
-	current := map[cluster.NodeID]*environment{}
-	for _, t := range tasks {
-		statements := j.statements(t)
-		for index, node := range t.nodes {
-			unit := fanout.Unit{Node: node}
-			if current[node] != t.settings {
-				unit, current[node] = fanout.Plain(node, t.settings.statements(true)...), t.settings
-			}
-			unit.Statements, unit.Bytes = append(unit.Statements, statements(index)...), sizes[t.table.ID][index]
-			units = append(units, unit)
-		}
-	}
-	return units
-}
-
-// unitsByShard keeps all the work on one shard index of a group together, so that no lane waits for another.
-func (j *job) unitsByShard(tasks []task, sizes sizes) []fanout.Unit {
-	var units []fanout.Unit
-	first, current := map[int32]int{}, map[int32]*environment{}
-	var counted []int32
-	for _, t := range tasks {
-		group := t.table.GroupID
-		if _, known := first[group]; !known {
-			first[group] = len(units)
-			for _, node := range t.nodes {
-				units = append(units, fanout.Unit{Node: node})
-			}
-		}
-		var settings []fanout.Statement
-		if current[group] != t.settings {
-			settings, current[group] = fanout.Plain(0, t.settings.statements(true)...).Statements, t.settings
-		}
-		statements := j.statements(t)
-		for index := range t.nodes {
-			unit := &units[first[group]+index]
-			unit.Statements = append(append(unit.Statements, settings...), statements(index)...)
-			if !slices.Contains(counted, t.table.ID) {
-				unit.Bytes += sizes[t.table.ID][index]
-			}
-		}
-		counted = appendNew(counted, t.table.ID)
-	}
-	return units
-}
-
-// statements shows a task's placements, and returns the way to each one's statements.
-func (j *job) statements(t task) func(index int) []fanout.Statement {
-	var name string
-	var shown int
-	if t.table.ID != 0 {
-		name = t.table.Name.String()
-		shown = j.run.Track(name, t.nodes)
-	}
-	return func(index int) []fanout.Statement {
-		var statements []fanout.Statement
-		for _, sql := range t.sql(index) {
-			statements = append(statements, fanout.Statement{SQL: sql, Table: name, Cell: jobs.Cell{Table: shown, Shard: index}})
-		}
-		return statements
-	}
+	return work, err
 }
 
 // recordFile lists the file as applied, in the transaction of its last step.

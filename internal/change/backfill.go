@@ -70,16 +70,20 @@ func (op *operation) colocated(table cluster.Table, write *script.Write) bool {
 	return write.StaysOnShards(func(name sqltext.Name) string { return op.names[name].table.Key })
 }
 
-// fires reports whether one of the routers has a trigger or a rule for one of some events.
+// fires reports whether one of the routers may have a trigger or a rule for one of some events. A plan also counts
+// one that the script has dropped or disabled, since a DO block may not have, and the routers are right either way.
 func (s *session) fires(ctx context.Context, tables cluster.Tables, event catalog.Event) (bool, error) {
-	routers := []uint32{}
-	for _, t := range tables {
-		if routers = append(routers, t.Router); s.hooked[t.ID] && event != onTruncate {
-			return true, nil
-		}
+	if slices.ContainsFunc(tables, func(t cluster.Table) bool { return s.hooked[t.ID] }) {
+		return true, nil
 	}
-	hooked, err := s.q.ListHookedEvents(ctx, routers)
-	return hooked&int32(event) != 0, err
+	hooks, err := s.q.ListHooks(ctx, routersOf(tables))
+	if err != nil {
+		return false, err
+	}
+	for _, t := range tables {
+		hooks = append(hooks, s.hooks[t.Router]...)
+	}
+	return slices.ContainsFunc(hooks, func(h hook) bool { return h.Enabled && catalog.Event(h.Events)&event != 0 }), nil
 }
 
 // plainDefaults reports whether a shard can fill the columns that an INSERT leaves out, and may take those that it gives.

@@ -10,23 +10,9 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 )
 
-// noteHook remembers a trigger or a rule that a rehearsal does not create.
-func (s *session) noteHook(table cluster.Table, hook script.Hook) {
-	if s.rehearsal {
-		s.hooked[table.ID] = true
-		s.triggered[table.ID] |= catalog.Event(hook.Events)
-	}
-}
-
 // triggerEvents returns the events for which a table, or one above or below it, has a trigger.
 func (s *session) triggerEvents(ctx context.Context, table cluster.Table) (catalog.Event, error) {
-	var events catalog.Event
-	var routers []uint32
-	for _, t := range slices.Concat(s.lineage(table), s.tree(table)) {
-		events, routers = events|s.triggered[t.ID], append(routers, t.Router)
-	}
-	hooked, err := s.q.ListHookedEvents(ctx, routers)
-	return events | catalog.Event(hooked), err
+	return s.enabledEvents(ctx, slices.Concat(s.lineage(table), s.tree(table)))
 }
 
 // screenCascades refuses triggers for some events on a table whose foreign keys cause those on the shards.
@@ -45,16 +31,22 @@ func (s *session) screenCascades(ctx context.Context, table cluster.Table, event
 	return err
 }
 
-// screenEnabled is screenCascades for the triggers that a table has now. Only a job can tell which a statement has enabled.
+// screenEnabled is screenCascades for the triggers that a table has now.
 func (s *session) screenEnabled(ctx context.Context, table cluster.Table) error {
-	if s.rehearsal {
-		return nil
-	}
 	events, err := s.triggerEvents(ctx, table)
 	if err != nil {
 		return err
 	}
 	return s.screenCascades(ctx, table, events)
+}
+
+// screenInnerEnabling is screenEnabled for a statement in a body. Only a rehearsal has followed it so far.
+func (s *session) screenInnerEnabling(ctx context.Context, cmd script.AlterTable) error {
+	r, err := s.resolve(ctx, cmd.Relation)
+	if err != nil || !s.rehearsal || !r.sharded() || !cmd.EnablesTriggers() {
+		return err
+	}
+	return s.screenEnabled(ctx, r.table)
 }
 
 func skipsTriggers(table cluster.Table, c catalog.Constraint) error {

@@ -26,6 +26,12 @@ const Kind = "change"
 // DefaultLanes is the most connections per worker that a request uses unless it says otherwise.
 const DefaultLanes = 4
 
+// LargeBytes is the size above which scripts take turns, since each may need a good part of the console's memory.
+const LargeBytes = 128 << 10
+
+// largeClaim is held by the job of a script over LargeBytes.
+const largeClaim = "a large script"
+
 // CodeRejected is the problem of a statement that PostgreSQL would not take.
 const CodeRejected = "rejected"
 
@@ -89,21 +95,21 @@ func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 }
 
 // Plan says what a request would do. It changes nothing, and waits for no table of the application.
-func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
+func (s *Service) Plan(ctx context.Context, request Request) (Outline, error) {
 	parsed, sp, err := read(request)
 	if err == nil {
 		err = refuseApplied(ctx, s.cluster.Queries, sp)
 	}
 	if err != nil {
-		plan := Plan{Verdict: verdict.New(), Steps: []Step{}}
+		plan := Outline{Verdict: verdict.New()}
 		err = plan.Absorb(err)
 		return plan, err
 	}
 	d, err := draw(ctx, s.cluster, parsed)
 	if err != nil {
-		return Plan{}, err
+		return Outline{}, err
 	}
-	return d.describe(ctx, s.cluster), nil
+	return d.outline(ctx, s.cluster), nil
 }
 
 // Start queues the job for a request, unless its plan has a problem or a hazard that is not accepted.
@@ -140,6 +146,9 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	if sp.Record {
 		exclusive = append(exclusive, fileClaim(sp.Name))
 	}
+	if len(sp.Text) > LargeBytes {
+		exclusive = append(exclusive, largeClaim)
+	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: Kind, Title: title(sp.Name, parsed), By: request.By, Spec: sp, Exclusive: exclusive, Shared: shared,
 	})
@@ -171,20 +180,17 @@ func title(name string, parsed script.Script) string {
 	switch {
 	case name != "":
 		return "Apply " + excerpt(name, longest)
-	case len(parsed.Statements) == 0:
+	case parsed.Len() == 0:
 		return "An empty script"
 	}
-	return strings.Join(strings.Fields(summary(parsed.Statements, longest)), " ")
+	return strings.Join(strings.Fields(summary(parsed, 0, parsed.Len(), longest)), " ")
 }
 
-// summary returns the beginning of some statements.
-func summary(statements []script.Statement, longest int) string {
+// summary returns the beginning of the statements from one index up to another.
+func summary(parsed script.Script, from, to, longest int) string {
 	var text strings.Builder
-	for _, st := range statements {
-		if text.Len() > longest {
-			break
-		}
-		text.WriteString(excerpt(st.String(), longest) + ";\n")
+	for i := from; i < to && text.Len() <= longest; i++ {
+		text.WriteString(excerpt(parsed.SQL(i), longest) + ";\n")
 	}
 	return excerpt(strings.TrimSuffix(text.String(), "\n"), longest)
 }

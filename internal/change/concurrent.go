@@ -23,13 +23,10 @@ import (
 //  4. Commit the templates' and routers' part, and with it the step.
 func (j *job) runConcurrent(ctx context.Context, index int, r room) error {
 	st := j.saved.Steps[index]
-	at := st.From + slices.IndexFunc(j.script.Statements[st.From:st.To], func(statement script.Statement) bool {
-		switch statement.Command.(type) {
-		case script.Setting, script.Begin, script.Commit:
-			return false
-		}
-		return true
-	})
+	at := st.From
+	for onlyMarks(j.script.Statement(at)) {
+		at++
+	}
 	e, err := j.rehearseOne(ctx, at)
 	if err != nil {
 		return err
@@ -37,20 +34,25 @@ func (j *job) runConcurrent(ctx context.Context, index int, r room) error {
 	if err := j.foreseen(st, e); err != nil {
 		return err
 	}
-	if len(j.saved.Strays) > 0 && e.solo.build == nil {
-		// An earlier owner was cut off. Only an index build can use what that left.
+	// An earlier owner was cut off. Only a build of the same index can use what that left.
+	resumed := len(j.saved.Strays) > 0
+	if resumed && (e.solo.build == nil || j.saved.StrayStep != stepName(index) || j.saved.Strays[0].Index != e.solo.build.Name) {
 		if err := j.removeStrays(ctx); err != nil {
 			return err
 		}
 		return j.runConcurrent(ctx, index, r)
 	}
-	j.saved.Strays, j.saved.StrayStep = e.solo.strays, stepName(index)
-	if err := jobs.Save(ctx, j.run, j.saved); err != nil {
-		return err
+	if !resumed {
+		if err := j.watchStrays(ctx, stepName(index), e.solo.strays); err != nil {
+			return err
+		}
 	}
 
 	run := j.maintainPlacements
 	if e.solo.build != nil {
+		if err := j.screenNamesakes(ctx, *e.solo.build); err != nil {
+			return err
+		}
 		if err := j.shareForIndex(ctx, stepName(index)+"-objects", at, e); err != nil {
 			return err
 		}
@@ -61,10 +63,19 @@ func (j *job) runConcurrent(ctx context.Context, index int, r room) error {
 	}
 	return j.transact(ctx, stepName(index), at, room{}, func(ctx context.Context, _ *fanout.Txn, s *session) error {
 		if err := s.exec(ctx, e.solo.publish...); err != nil {
-			return placed(j.script.Statements[at], err)
+			return placed(j.script.Statement(at), err)
 		}
 		return j.recordFile(ctx, s, index)
 	})
+}
+
+// onlyMarks reports whether a statement belongs to whichever step it stands in.
+func onlyMarks(st script.Statement) bool {
+	switch st.Command.(type) {
+	case script.Setting, script.Begin, script.Commit:
+		return true
+	}
+	return false
 }
 
 func (j *job) rehearseOne(ctx context.Context, at int) (e effect, err error) {
@@ -81,10 +92,10 @@ func (j *job) rehearseOne(ctx context.Context, at int) (e effect, err error) {
 		}
 		s, err := openSession(ctx, c, conn, j.nodes, true)
 		if err == nil {
-			err = s.replay(ctx, j.script.Statements[:at])
+			err = s.replay(ctx, j.script, at)
 		}
 		if err == nil {
-			e, err = s.apply(ctx, j.script.Statements[at])
+			e, err = s.apply(ctx, j.script.Statement(at))
 		}
 		return err
 	})
@@ -97,7 +108,7 @@ func (j *job) shareForIndex(ctx context.Context, name string, at int, e effect) 
 		return nil
 	}
 	return j.transact(ctx, name, at, room{}, func(ctx context.Context, txn *fanout.Txn, s *session) error {
-		op, template := s.operation(j.script.Statements[at]), layout.Template(e.tables[0])
+		op, template := s.operation(j.script.Statement(at)), layout.Template(e.tables[0])
 		if err := s.exec(ctx, layout.CreateIndex(template, *e.solo.build)); err != nil {
 			return err
 		}
@@ -110,7 +121,9 @@ func (j *job) shareForIndex(ctx context.Context, name string, at int, e effect) 
 		if err := op.finish(ctx); err != nil {
 			return err
 		}
-		return j.onWorkers(ctx, txn, s, []effect{op.out}, room{})
+		var work backlog
+		work.add(op.out)
+		return j.onWorkers(ctx, txn, s, work, room{})
 	})
 }
 

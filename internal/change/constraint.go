@@ -138,6 +138,9 @@ func (op *operation) checkForeignKey(from cluster.Table, c catalog.Constraint) e
 	switch {
 	case c.Clears(from.Key):
 		return refuse("its action would change the key. List the other columns after ON DELETE SET NULL.")
+	case c.MovesRows(from.Key, to.Reference()) && !c.Inherited:
+		return refusef("foreign_key_action", "the action of foreign key %s would change key %s of %s, and leave rows on the wrong shard. "+
+			"Leave out ON UPDATE CASCADE.", sqltext.Ident(c.Name), sqltext.Ident(from.Key), from.Name)
 	case to.Reference() && c.Deferred():
 		return refuse("checked at commit, a delete that one worker refuses would stay on the others. Leave out INITIALLY DEFERRED.")
 	case to.Reference():
@@ -146,6 +149,18 @@ func (op *operation) checkForeignKey(from cluster.Table, c catalog.Constraint) e
 		return refuse("the two tables are not colocated.")
 	case !c.Pairs(from.Key, to.Key):
 		return refuse("it must match key " + sqltext.Ident(from.Key) + " with key " + sqltext.Ident(to.Key) + ".")
+	}
+	return nil
+}
+
+// checkDeferrals checks the foreign keys that ALTER CONSTRAINT has made INITIALLY DEFERRED.
+func (a *alteration) checkDeferrals() error {
+	for _, c := range a.after[0].ForeignKeys() {
+		if former, existed := a.before[0].constraint(c.Name); existed && c.Deferred() && !former.Deferred() {
+			if err := a.checkForeignKey(a.table, c); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package change
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,15 +22,20 @@ const (
 	rehearsalPatience = 300 * time.Millisecond
 	// mostRemarks bounds the problems, and the hazards of one code, in a plan.
 	mostRemarks = 20
+	// mostSteps bounds what a job keeps, and saves, of its steps.
+	mostSteps = 250_000
 )
 
 // draft is a script that has been rehearsed and cut into steps.
 type draft struct {
 	verdict.Verdict
-	script  script.Script
-	effects []effect
-	steps   []step
-	room    preflight.Report
+	script     script.Script
+	statements []outlined
+	// alone says of each claim whether the job must have it to itself.
+	alone map[string]bool
+	split splitWrites
+	steps []step
+	room  preflight.Report
 	// blocked says that another job kept some statement from being rehearsed.
 	blocked bool
 	// nodes and tables are as they were before the script.
@@ -49,10 +53,10 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 	}
 	// A reading that turns out not to be needed ends by itself. Cancelling it would cost its pool a connection.
 	readings := preflight.Read(context.WithoutCancel(ctx), c, nodes)
-	d := &draft{Verdict: verdict.New(), script: parsed, nodes: nodes}
+	d := newDraft(parsed, nodes)
 	err = d.rehearse(ctx, c, nil)
-	if routed := d.splitWrites(); err == nil && len(routed) > 0 {
-		d = &draft{Verdict: verdict.New(), script: parsed, nodes: nodes}
+	if routed := d.split.found; err == nil && len(routed) > 0 {
+		d = newDraft(parsed, nodes)
 		err = d.rehearse(ctx, c, routed)
 	}
 	if err != nil {
@@ -63,31 +67,13 @@ func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft
 	return d, nil
 }
 
-// splitWrites returns the indexes of the backfills that alone keep a BEGIN block from being one routed step.
-func (d *draft) splitWrites() map[int]bool {
-	split := map[int]bool{}
-	var backfills []int
-	var begun, routed, defines bool
-	for i, e := range d.effects {
-		switch cmd := d.script.Statements[i].Command.(type) {
-		case script.Begin:
-			begun, backfills, routed, defines = true, nil, false, false
-		case script.Commit:
-			if begun && routed && !defines {
-				for _, backfill := range backfills {
-					split[backfill] = true
-				}
-			}
-			begun, backfills, routed, defines = cmd.Chain, nil, false, false
-		case script.Query:
-			if routed = routed || e.reach == unprepared; e.reach == lanes {
-				backfills = append(backfills, i)
-			}
-		default:
-			routed, defines = routed || e.reach == unprepared, defines || e.reach == lanes || e.reach == alone
-		}
+func newDraft(parsed script.Script, nodes cluster.Nodes) *draft {
+	return &draft{
+		Verdict: verdict.New(), script: parsed, nodes: nodes, statements: make([]outlined, 0, parsed.Len()),
+		// With this claim, no other job changes a shared object or the set of workers under this one.
+		alone: map[string]bool{jobs.SharedObjectsClaim: false},
+		split: splitWrites{found: map[int]bool{}},
 	}
-	return split
 }
 
 // rehearse sends the statements at the given indexes through routers, if they can go that way.
@@ -107,7 +93,12 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 	}
 	d.tables = s.tables
 	cut := cutter{session: s, autocommit: d.script.Autocommit}
-	for i, st := range d.script.Statements {
+	known := sketches{}
+	for i := range d.script.Len() {
+		st, err := s.statement(ctx, d.script, i)
+		if err != nil {
+			return err
+		}
 		s.routed = s.routed || routed[i]
 		e, err := d.try(ctx, s, st)
 		if err != nil {
@@ -116,7 +107,13 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 		if err := d.absorb(cut.add(st, &e)); err != nil {
 			return err
 		}
-		d.effects = append(d.effects, e)
+		if len(cut.steps) > mostSteps {
+			d.statements = nil
+			return d.Absorb(placed(st, refusef("too_long", "the script has more than 250,000 steps. Split it, or commit less often.")))
+		}
+		d.statements = append(d.statements, known.outline(e))
+		d.split.add(i, st, e)
+		d.claim(e)
 		d.note(e.hazards)
 	}
 	d.note(s.owners.hazards())
@@ -174,17 +171,21 @@ func (d *draft) note(hazards []verdict.Hazard) {
 	}
 }
 
-// claims returns what the job must have to itself, and what it may share.
-func (d *draft) claims() (exclusive, shared []string) {
-	// With this claim, no other job changes a shared object or the set of workers under this one.
-	alone := map[string]bool{jobs.SharedObjectsClaim: false}
-	for _, e := range d.effects {
-		for _, claim := range slices.Concat(e.exclusive, e.shared) {
-			alone[claim] = cmp.Or(alone[claim], slices.Contains(e.exclusive, claim))
+func (d *draft) claim(e effect) {
+	for _, claim := range e.shared {
+		if _, known := d.alone[claim]; !known {
+			d.alone[claim] = false
 		}
 	}
-	for _, claim := range slices.Sorted(maps.Keys(alone)) {
-		if alone[claim] {
+	for _, claim := range e.exclusive {
+		d.alone[claim] = true
+	}
+}
+
+// claims returns what the job must have to itself, and what it may share.
+func (d *draft) claims() (exclusive, shared []string) {
+	for _, claim := range slices.Sorted(maps.Keys(d.alone)) {
+		if d.alone[claim] {
 			exclusive = append(exclusive, claim)
 		} else {
 			shared = append(shared, claim)

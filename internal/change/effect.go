@@ -52,13 +52,18 @@ func (e effect) heavy() bool { return e.rewrites || e.scans }
 
 // task is the same work on each placement of a table, or on each worker.
 type task struct {
-	// table is zero for work that concerns no placement.
-	table cluster.Table
-	nodes []cluster.NodeID
+	*target
 	// sql returns the statements for the node at an index.
 	sql func(index int) []string
 	// settings are those under which they run.
 	settings *environment
+}
+
+// target is where a task runs.
+type target struct {
+	// table is zero for work that concerns no placement.
+	table cluster.Table
+	nodes []cluster.NodeID
 }
 
 // solo is the part of an effect that runs outside a transaction.

@@ -28,6 +28,9 @@ func (s *session) calls(ctx context.Context, f script.Fragment) (calls, error) {
 			if described, err = s.q.DescribeCalls(ctx, name.Name); err != nil {
 				return nil, err
 			}
+			if len(s.functions) >= mostRemembered {
+				clear(s.functions)
+			}
 			s.functions[name.Name] = described
 		}
 		all = append(all, described...)
@@ -49,6 +52,14 @@ func (c calls) has(name string) bool {
 
 func (c calls) volatile() bool {
 	return slices.ContainsFunc(c, func(f queries.DescribeCallsRow) bool { return f.Volatility == "v" })
+}
+
+func (c calls) returnsSet() bool {
+	return slices.ContainsFunc(c, func(f queries.DescribeCallsRow) bool { return f.ReturnsSet })
+}
+
+func (c calls) aggregates(name string) bool {
+	return slices.ContainsFunc(c, func(f queries.DescribeCallsRow) bool { return f.Name == name && f.IsAggregate })
 }
 
 // opaque reports whether one of the functions runs statements of its own.

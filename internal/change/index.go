@@ -110,7 +110,7 @@ func (op *operation) buildConcurrently(before, after family, index catalog.Index
 	solo.build, solo.strays = &index, []stray{{TableID: table.ID, Index: index.Name}}
 	solo.publish = []string{layout.CreateIndex(layout.Template(table), index)}
 	if !table.Reference() {
-		_, mirror := remirror(before, after, false, false)
+		_, mirror := remirror(before, after, nil, false)
 		solo.publish = append(solo.publish, mirror...)
 	}
 }
@@ -143,7 +143,7 @@ func (op *operation) dropIndexes(ctx context.Context, cmd script.Drop, managed [
 	before, after = routers(before), routers(after)
 	if r := managed[0]; cmd.Concurrent {
 		// The index leaves the template first. It is then a stray, which even a canceled job removes.
-		mirror, _ := remirror(before, after, false, false)
+		mirror, _ := remirror(before, after, nil, false)
 		op.out.lock, op.out.solo.publish = lockwait.ShareUpdateExclusive, append([]string{statement}, mirror...)
 		op.out.solo.strays = []stray{{TableID: r.table.ID, Index: r.name.Name}}
 		op.out.note = "Once the coordinator has dropped it, each placement does, concurrently."

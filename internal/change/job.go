@@ -88,7 +88,7 @@ func (j *job) check(ctx context.Context) error {
 	}
 	shown := make([]jobs.StepProgress, len(j.saved.Steps))
 	for i, st := range j.saved.Steps {
-		shown[i].SQL = summary(j.script.Statements[st.From:st.To], longestStep)
+		shown[i].SQL = summary(j.script, st.From, st.To, longestStep)
 	}
 	j.run.Update(func(p *jobs.Progress) { p.Steps, p.Tables = shown, nil })
 	return jobs.Save(ctx, j.run, j.saved)

@@ -84,11 +84,19 @@ func (op *operation) runLocal(ctx context.Context, opaque bool) error {
 // screenLocal refuses a statement that PostgreSQL would take on a router, where it would not do what it says.
 func (op *operation) screenLocal(ctx context.Context, st script.Statement) error {
 	suspects := st.References
-	switch st.Command.(type) {
+	switch cmd := st.Command.(type) {
 	case script.Hook, script.Policy:
 		suspects = st.Targets
 	case script.Publish:
-		suspects = st.Relations
+		published, err := op.published(ctx, cmd)
+		if err != nil {
+			return err
+		}
+		suspects = slices.Concat(st.Relations, published)
+	case script.Definition:
+		if cmd.View.Name != "" || cmd.Routine.Name != "" {
+			return op.screenQuirks(ctx, st, misreads(true))
+		}
 	}
 	for _, name := range suspects {
 		r, err := op.resolve(ctx, name)
@@ -109,7 +117,8 @@ func (op *operation) screenLocal(ctx context.Context, st script.Statement) error
 			}
 		case script.Publish:
 			if r.sharded() {
-				return refusef("unsupported", "the rows of %s change on the workers, so a publication on the coordinator would carry none of them.", r.name)
+				return refusef("unsupported", "the rows of %s change on the workers, so a publication on the coordinator would carry none of them. "+
+					"Publish the other tables by name.", r.name)
 			}
 		default:
 			if r.sharded() {
@@ -121,14 +130,35 @@ func (op *operation) screenLocal(ctx context.Context, st script.Statement) error
 	return nil
 }
 
+// published returns the distributed and reference tables that a publication covers without naming them.
+func (op *operation) published(ctx context.Context, cmd script.Publish) ([]sqltext.Name, error) {
+	env, err := op.environment(ctx)
+	if err != nil {
+		return nil, err
+	}
+	schemas := cmd.Schemas
+	if slices.Contains(schemas, "") && len(env.path) > 0 {
+		schemas = slices.Concat(schemas, env.path[:1])
+	}
+	var names []sqltext.Name
+	for _, t := range op.tables {
+		if cmd.All || slices.Contains(schemas, t.Name.Schema) {
+			names = append(names, t.Name)
+		}
+	}
+	return names, nil
+}
+
 // remember notes what later statements must know of this one, though a rehearsal may not run it.
 func (op *operation) remember(ctx context.Context) error {
 	switch cmd := op.Command.(type) {
 	case script.Notify:
 		op.out.reach = unprepared
-	case script.Hook:
-		op.noteHook(op.names[cmd.Table].table, cmd)
 	case script.Definition:
+		if name := cmd.Routine.Name; name != "" && op.rehearsal && !op.harmless() {
+			op.unmade[name] = append(op.unmade[name], routine{volatile: cmd.Routine.Volatile, relations: op.Relations, callees: op.Functions})
+			op.learned = nothingLearned()
+		}
 		if cmd.View.Name != "" {
 			linked, err := op.behind(ctx, op.Relations...)
 			op.linked[cmd.View.Name] = linked

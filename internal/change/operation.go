@@ -35,6 +35,9 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 				return err
 			}
 		}
+		if err := op.follow(ctx, st, op.cursors); err != nil {
+			return err
+		}
 		if err := op.dispatch(ctx); err != nil {
 			return err
 		}
@@ -51,6 +54,15 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 
 func (s *session) operation(st script.Statement) *operation {
 	return &operation{session: s, Statement: st, out: effect{place: OnCoordinator}, names: map[sqltext.Name]relation{}}
+}
+
+// follow notes what later statements must know of one, which is the operation's own or one in a body that this runs.
+func (op *operation) follow(ctx context.Context, st script.Statement, open cursors) error {
+	open.follow(st)
+	if err := op.followHooks(ctx, st); err != nil {
+		return err
+	}
+	return op.followLocals(ctx, st)
 }
 
 func (op *operation) dispatch(ctx context.Context) error {
@@ -164,7 +176,7 @@ func (op *operation) finish(ctx context.Context) error {
 func (s *session) forget() {
 	clear(s.resolved)
 	clear(s.functions)
-	s.settings.current = nil
+	s.settings.current, s.learned = nil, nothingLearned()
 }
 
 // touch declares that the statement changes a table and its partitions on the workers.
@@ -184,7 +196,7 @@ func (op *operation) touch(ctx context.Context, table cluster.Table) error {
 // onShards adds work for each placement of a table that has been touched.
 func (op *operation) onShards(t cluster.Table, sql func(index int) []string) {
 	if len(op.placements(t)) > 0 && len(sql(0)) > 0 {
-		op.out.tasks = append(op.out.tasks, task{table: t, nodes: op.placements(t), sql: sql})
+		op.out.tasks = append(op.out.tasks, task{target: &target{t, op.placements(t)}, sql: sql})
 	}
 }
 
@@ -195,7 +207,7 @@ func (op *operation) onWorkers(statements ...string) {
 
 func (op *operation) onEachWorker(sql func(index int) []string) {
 	if len(op.workers) > 0 && len(sql(0)) > 0 {
-		op.out.tasks, op.out.ordered = append(op.out.tasks, task{nodes: op.workers, sql: sql}), true
+		op.out.tasks, op.out.ordered = append(op.out.tasks, task{target: &target{nodes: op.workers}, sql: sql}), true
 	}
 }
 

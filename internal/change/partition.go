@@ -161,7 +161,7 @@ func (op *operation) attachRouter(ctx context.Context, parent cluster.Table, par
 	if err != nil {
 		return err
 	}
-	drop, add := remirror(line, line, true, false)
+	drop, add := remirror(line, line, isUnique, false)
 	return op.onRouters(ctx, slices.Concat(drop, []string{layout.Attach(parent.Name, partition.table.Name, partition.Table)}, add)...)
 }
 
@@ -196,42 +196,12 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 	if err := op.setParent(ctx, tree[0], parent.ID); err != nil {
 		return err
 	}
-	return op.attachRouter(ctx, parent, after[0])
-}
-
-// attachLocal turns an empty local table into a distributed partition.
-func (op *operation) attachLocal(ctx context.Context, parent cluster.Table, local relation) error {
-	if op.rehearsal && !op.created[local.oid] {
-		op.unseen, op.out.note = definitions, local.name.String()+" must be empty."
-		return nil
-	}
-	var filled bool
-	if err := op.exec(ctx, "LOCK TABLE "+local.name.String()); err != nil {
+	if err := op.attachRouter(ctx, parent, after[0]); err != nil {
 		return err
 	}
-	if err := op.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+local.name.String()+")").Scan(&filled); err != nil {
-		return err
-	}
-	def, err := catalog.Pinned(ctx, op.q, func() (catalog.Table, error) { return catalog.Read(ctx, op.q, local.oid) })
-	if err != nil {
-		return err
-	}
-	if filled || def.Kind != catalog.Ordinary || def.RowSecurity || len(def.ForeignKeys())+len(def.Sequences) > 0 {
-		return refusef("partition", "%s can be attached only as an empty ordinary table without row security, foreign keys or sequences of its own. "+
-			"Distribute it together with %s first, or insert its rows into a new partition.", local.name, parent.Name)
-	}
-	table, err := op.named(ctx, parent, local.name)
-	if err != nil {
-		return err
-	}
-	template := layout.Template(table)
-	if err := op.exec(ctx, slices.Concat(layout.CreateTable(template, def), layout.Complete(template, def), layout.DressParts(template, def))...); err != nil {
-		return err
-	}
-	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(table))); err != nil {
-		return err
-	}
-	return op.addPartition(ctx, parent, table, &def)
+	// The parent's triggers and foreign keys now meet the partition's.
+	attached, _ := op.tables.Find(partition.name)
+	return op.screenEnabled(ctx, attached)
 }
 
 func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable, parent cluster.Table) error {
@@ -247,16 +217,33 @@ func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable,
 	if err := op.touchParent(ctx, parent); err != nil {
 		return err
 	}
+	var before family
+	if partition.sharded() {
+		var err error
+		if before, err = op.read(ctx, op.tree(partition.table)); err != nil {
+			return err
+		}
+	}
 	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(parent))); err != nil {
 		return err
 	}
 	op.onShards(parent, func(index int) []string {
 		return detach(layout.Shard(parent, index), layout.Shard(partition.table, index))
 	})
-	if err := op.onRouters(ctx, detach(parent.Name, partition.name)...); err != nil {
+	if err := op.detachRouter(ctx, before, detach(parent.Name, partition.name)); err != nil {
+		return err
+	}
+	if err := op.dropClones(ctx, partition.table); err != nil {
 		return err
 	}
 	return op.setParent(ctx, partition.table, 0)
+}
+
+func (op *operation) detachRouter(ctx context.Context, partition family, detach []string) error {
+	if !partition.inheritsIdentity() {
+		return op.onRouters(ctx, detach...)
+	}
+	return op.changeBareRouters(ctx, partition, partition, detach...)
 }
 
 func (op *operation) setParent(ctx context.Context, t cluster.Table, parent int32) error {

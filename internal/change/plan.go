@@ -1,10 +1,6 @@
 package change
 
 import (
-	"context"
-	"strings"
-
-	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/preflight"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -72,50 +68,4 @@ type Statement struct {
 	// Rehearsed says that PostgreSQL has run it, on the templates if it is distributed.
 	Rehearsed bool   `json:"rehearsed"`
 	Note      string `json:"note,omitempty"`
-}
-
-// describe turns a draft into what the operator reads.
-func (d *draft) describe(ctx context.Context, c *cluster.Cluster) Plan {
-	plan := Plan{Verdict: d.Verdict, Steps: []Step{}, Checks: d.room.Checks}
-	var heavy []int32
-	for _, st := range d.steps {
-		heavy = append(heavy, st.Heavy...)
-	}
-	sizes := measure(ctx, c, d.nodes, withIDs(d.tables, heavy))
-	for _, st := range d.steps {
-		step := Step{Kind: st.Kind, Statements: []Statement{}}
-		for i := st.From; i < st.To; i++ {
-			statement := d.effects[i].describe(sizes)
-			statement.Line, statement.SQL = d.script.Statements[i].Line(), excerpt(d.script.Statements[i].String(), longestShown)
-			step.Statements = append(step.Statements, statement)
-		}
-		plan.Steps = append(plan.Steps, step)
-	}
-	return plan
-}
-
-func (e effect) describe(sizes sizes) Statement {
-	st := Statement{
-		Place: e.place, Lock: e.lock.String(), Blocks: e.lock.Blocks(), Rewrites: e.rewrites, Scans: e.scans && !e.rewrites,
-		Rehearsed: e.rehearsed, Note: e.note,
-	}
-	for _, t := range e.tables {
-		st.Tables = append(st.Tables, t.Name.String())
-		if e.heavy() {
-			st.Bytes += sizes.ofTable(t.ID)
-		}
-	}
-	var sample []string
-	counted := map[int32]bool{}
-	for _, t := range e.tasks {
-		sample = append(sample, t.sql(0)...)
-		if t.table.ID != 0 && !counted[t.table.ID] {
-			counted[t.table.ID] = true
-			st.Placements += len(t.nodes)
-		}
-	}
-	if len(sample) > 0 {
-		st.ShardSQL = excerpt(strings.Join(sample, ";\n")+";", longestShown)
-	}
-	return st
 }

@@ -21,7 +21,7 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if err := op.screenWritten(cmd); err != nil {
 		return err
 	}
-	obstacle := op.routerObstacle(ctx, cmd, calls)
+	obstacle := op.routerObstacle(ctx, cmd, calls, cmd.Creates.Name != "" || cmd.Cursor != "" || calls.volatile())
 	if _, refused := errors.AsType[*verdict.RefusedError](obstacle); obstacle != nil && !refused {
 		return obstacle
 	}
@@ -38,11 +38,14 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if err != nil {
 		return err
 	}
-	queried, err := op.screenCalls(ctx, op.Functions, map[string]bool{})
+	called, err := op.screenCalls(ctx, op.Functions, screened{})
 	if err != nil {
 		return err
 	}
-	writes, err := op.usesLinks(ctx, slices.Concat(cmd.Written, queried))
+	if err := op.followCursors(ctx, op.cursors, cmd, called); err != nil {
+		return err
+	}
+	writes, err := op.usesLinks(ctx, slices.Concat(cmd.Written, called.queried))
 	if err != nil {
 		return err
 	}
@@ -52,6 +55,7 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if !op.rehearsal {
 		return op.runLocal(ctx, calls.opaque())
 	}
+	op.locals.opaque = op.locals.opaque || calls.opaque()
 	if op.noteCreation(cmd.Creates); cmd.Creates.Name != "" || calls.opaque() {
 		op.unseen = definitions
 	}

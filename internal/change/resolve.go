@@ -69,6 +69,9 @@ func (s *session) resolve(ctx context.Context, name sqltext.Name) (relation, err
 	if name.Schema == "" && s.settings.temporary[name.Name] {
 		found = relation{name: sqltext.Name{Schema: "pg_temp", Name: name.Name}}
 	}
+	if len(s.resolved) >= mostRemembered {
+		clear(s.resolved)
+	}
 	s.resolved[name] = found
 	return found, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/layout"
 )
 
@@ -31,13 +32,13 @@ func (d definition) mirrored(name string) bool {
 
 // remirror returns the statements that take routers' mirrors from one definition
 // to another: those to run before any other change of the routers, and those to
-// run after. With allUnique, no unique mirror exists in between.
-func remirror(before, after family, allUnique, cascade bool) (drop, add []string) {
+// run after. The mirrors that aside, if it is set, picks do not exist in between.
+func remirror(before, after family, aside func(layout.Mirror) bool, cascade bool) (drop, add []string) {
 	missing := func(from definition, in family) []layout.Mirror {
 		others := in.find(from.table.ID).mirrors()
 		return slices.DeleteFunc(from.mirrors(), func(m layout.Mirror) bool {
 			same := func(other layout.Mirror) bool { return other.OID == m.OID && other.IsIndex == m.IsIndex }
-			return slices.ContainsFunc(others, same) && (!allUnique || !m.Unique)
+			return slices.ContainsFunc(others, same) && (aside == nil || !aside(m))
 		})
 	}
 	for _, def := range before {
@@ -55,9 +56,32 @@ func remirror(before, after family, allUnique, cascade bool) (drop, add []string
 	return drop, add
 }
 
+func isUnique(m layout.Mirror) bool { return m.Unique }
+
+// inheritsIdentity reports whether a partition has an identity column, as it does since PostgreSQL 17. Attaching a router gives
+// that to the router but not to its foreign partitions, and PostgreSQL then refuses to change or drop it while they are there.
+func (f family) inheritsIdentity() bool {
+	return slices.ContainsFunc(f, func(d definition) bool {
+		return d.table.ParentID != 0 && slices.ContainsFunc(d.Columns, func(c catalog.Column) bool { return c.Identity != "" })
+	})
+}
+
+// unvalidatedChecks returns the names of the checks that are NOT VALID on some of the tables.
+func (f family) unvalidatedChecks() []string {
+	var names []string
+	for _, def := range f {
+		for _, c := range def.Constraints {
+			if c.Kind == catalog.Check && !c.Valid {
+				names = appendNew(names, c.Name)
+			}
+		}
+	}
+	return names
+}
+
 // changeRouters runs statements on routers, and brings their mirrors in line.
 func (op *operation) changeRouters(ctx context.Context, before, after family, statements ...string) error {
-	drop, add := remirror(before, after, false, op.Cascade)
+	drop, add := remirror(before, after, nil, op.Cascade)
 	if len(drop) > 0 {
 		op.out.locksPerRoute = max(op.out.locksPerRoute, 2)
 	}
@@ -69,9 +93,13 @@ func (op *operation) changeRouters(ctx context.Context, before, after family, st
 func (op *operation) changeBareRouters(ctx context.Context, before, after family, statements ...string) error {
 	op.out.locksPerRoute = locksToRebuildRoute
 	// A unique mirror that only steps aside must not take a view with it.
-	kept, _ := remirror(before, after, false, op.Cascade)
-	drop, add := remirror(before, after, true, false)
-	var routes []string
+	kept, _ := remirror(before, after, nil, op.Cascade)
+	drop, _ := remirror(before, after, isUnique, false)
+	// A new foreign partition takes its parent's checks as validated, and the planner would then skip old rows that break one.
+	names := after.unvalidatedChecks()
+	unvalidated := func(m layout.Mirror) bool { return !m.IsIndex && !m.Unique && slices.Contains(names, m.Name) }
+	routes, _ := remirror(after, after, unvalidated, false)
+	_, add := remirror(before, after, func(m layout.Mirror) bool { return m.Unique || unvalidated(m) }, false)
 	for _, def := range after {
 		drop = append(drop, layout.DropRoutes(def.table)...)
 		routes = append(routes, layout.CreateRoutes(def.table.Name, def.table, op.placements(def.table))...)

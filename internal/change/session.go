@@ -3,10 +3,12 @@ package change
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/catalog"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -51,7 +53,11 @@ type session struct {
 	// resolved and functions are forgotten whenever a name may have come to mean something else.
 	resolved  map[sqltext.Name]relation
 	functions map[string]calls
+	learned   learned
 	settings  settings
+	cursors   cursors
+	// pinged is when stayAlive last used the connection.
+	pinged time.Time
 
 	// heldLocks is the transaction's locks, and earlierLocks those that a rehearsal took for earlier steps.
 	heldLocks, earlierLocks map[heldLock]bool
@@ -67,8 +73,11 @@ type session struct {
 	scratch map[sqltext.Name]bool
 	// hooked holds the tables that get a trigger or a rule.
 	hooked map[int32]bool
-	// triggered holds the events for which tables get a trigger.
-	triggered map[int32]catalog.Event
+	// hooks holds each router's triggers and rules as the script has left them. It is nil until they are needed.
+	hooks map[uint32][]hook
+	// unmade holds, by their bare names, the BEGIN ATOMIC functions that the script creates.
+	unmade map[string][]routine
+	locals locals
 	// linked holds, by their bare names, the distributed tables that new views read.
 	linked map[string][]int32
 	owners owners
@@ -79,7 +88,8 @@ func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, no
 		cluster: c, conn: conn, q: conn.Q, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
 		functions: map[string]calls{}, groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
 		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
-		hooked: map[int32]bool{}, triggered: map[int32]catalog.Event{}, linked: map[string][]int32{},
+		hooked: map[int32]bool{}, linked: map[string][]int32{}, unmade: map[string][]routine{},
+		cursors: cursors{}, locals: locals{tables: map[sqltext.Name]localTable{}}, pinged: time.Now(),
 	}
 	if err := s.reload(ctx); err != nil {
 		return nil, err
@@ -115,7 +125,7 @@ func (s *session) reload(ctx context.Context) error {
 		},
 	)
 	s.tables, s.resolved = tables.Where(cluster.Table.Active), map[sqltext.Name]relation{}
-	s.templates = map[int32]queries.ListTemplateFilesRow{}
+	s.templates, s.learned = map[int32]queries.ListTemplateFilesRow{}, nothingLearned()
 	for _, file := range files {
 		s.templates[file.ID] = file
 	}
@@ -165,6 +175,29 @@ func (s *session) mayUseLinks() {
 		s.watchLinks()
 	}
 	s.opaque = true
+}
+
+// statement parses one of a script's statements.
+func (s *session) statement(ctx context.Context, parsed script.Script, index int) (st script.Statement, err error) {
+	s.meanwhile(ctx, parsed.SQL(index), func() { st = parsed.Statement(index) })
+	return st, s.stayAlive(ctx)
+}
+
+// meanwhile keeps the transaction from timing out during work on some SQL that may take long, and does not use the connection.
+func (s *session) meanwhile(ctx context.Context, sql string, work func()) {
+	if len(sql) > LargeBytes {
+		defer s.conn.KeepAlive(ctx)()
+	}
+	work()
+}
+
+// stayAlive is for a loop over statements that may be judged without a word to the coordinator, which ends an idle transaction.
+func (s *session) stayAlive(ctx context.Context) error {
+	if time.Since(s.pinged) < time.Second {
+		return nil
+	}
+	s.pinged = time.Now()
+	return s.conn.Ping(ctx)
 }
 
 // exec runs statements of our own on the coordinator.

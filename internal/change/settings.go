@@ -62,6 +62,11 @@ func (e *environment) statements(local bool) []string {
 	return statements
 }
 
+// repeatedBy reports whether applying another environment after this one would change nothing.
+func (e *environment) repeatedBy(other *environment) bool {
+	return e.constraints == "" && other.constraints == "" && slices.Equal(e.names, other.names) && slices.Equal(e.values, other.values)
+}
+
 func (s *session) environment(ctx context.Context) (*environment, error) {
 	if s.settings.current != nil {
 		return s.settings.current, nil
@@ -125,19 +130,11 @@ func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	return op.exec(ctx, "SET role = "+noRole)
 }
 
-// replay repeats the settings that earlier steps made, and that still hold after them.
-func (s *session) replay(ctx context.Context, earlier []script.Statement) error {
-	lastCommit := -1
-	for i, st := range earlier {
-		if _, commits := st.Command.(script.Commit); commits {
-			lastCommit = i
-		}
-	}
-	for i, st := range earlier {
-		if setting, sets := st.Command.(script.Setting); sets && (!setting.Local || i > lastCommit) {
-			if _, err := s.apply(ctx, st); err != nil {
-				return err
-			}
+// replay repeats the settings that the statements before an index made, and that still hold there.
+func (s *session) replay(ctx context.Context, parsed script.Script, before int) error {
+	for st := range parsed.Settings(before) {
+		if _, err := s.apply(ctx, st); err != nil {
+			return err
 		}
 	}
 	return nil

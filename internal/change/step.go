@@ -62,6 +62,8 @@ type openStep struct {
 	// routes holds the locks on each table's router, which its statements share.
 	routes map[int32]int
 	modes  map[int32]lockwait.Mode
+	// backfilled holds the tables on whose shards a backfill has taken its locks, which the next one shares.
+	backfilled map[int32]bool
 }
 
 // add puts a statement in a step, and raises its lock level to what the step already holds on its tables.
@@ -91,6 +93,12 @@ func (c *cutter) add(st script.Statement, e *effect) error {
 	}
 	if c.open == nil {
 		c.begin()
+	}
+	if _, queries := st.Command.(script.Query); queries && len(e.tables) > 0 {
+		if c.open.backfilled[e.tables[0].ID] {
+			e.locksPerShard = 0
+		}
+		c.open.backfilled[e.tables[0].ID] = true
 	}
 	c.join(e)
 	unreached := c.checkConstraints(st, e)
@@ -132,7 +140,7 @@ func (c *cutter) begin() {
 		from = c.steps[len(c.steps)-1].To
 	}
 	c.steps = append(c.steps, step{Kind: Atomic, From: from, Locks: cluster.Counts{}})
-	c.open = &openStep{routes: map[int32]int{}, modes: map[int32]lockwait.Mode{}}
+	c.open = &openStep{routes: map[int32]int{}, modes: map[int32]lockwait.Mode{}, backfilled: map[int32]bool{}}
 }
 
 func (c *cutter) close() {

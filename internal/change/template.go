@@ -74,7 +74,7 @@ func (op *operation) onTemplates(ctx context.Context, text script.Text) (rewritt
 	if err := op.send(ctx, text); err != nil {
 		return nil, err
 	}
-	op.out.rehearsed = true
+	op.out.rehearsed, op.learned = true, nothingLearned()
 	clear(op.resolved)
 	if err := op.followLocks(ctx); err != nil {
 		return nil, err

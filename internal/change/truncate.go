@@ -10,10 +10,9 @@ import (
 	"github.com/shardhelm/shardhelm/internal/layout"
 	"github.com/shardhelm/shardhelm/internal/script"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
 )
-
-// onTruncate is the bit of TRUNCATE in pg_trigger.
-const onTruncate catalog.Event = 1 << 5
 
 func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 	op.warnOfLoss("empties", cmd.Tables)
@@ -41,7 +40,7 @@ func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 	}
 	op.guard(emptied)
 	routers := op.out.tables.Where(func(t cluster.Table) bool { return !t.Reference() })
-	if hooked, err := op.fires(ctx, routers, onTruncate); err != nil || hooked {
+	if hooked, err := op.enabledEvents(ctx, routers); err != nil || hooked&onTruncate != 0 {
 		if err == nil {
 			err = refusef("trigger_skipped", "emptying the shards would skip a TRUNCATE trigger. Use DELETE, or drop the trigger first.")
 		}
@@ -124,4 +123,31 @@ func (op *operation) restartSequences(ctx context.Context, routers cluster.Table
 		}
 	}
 	return nil
+}
+
+// screenTruncate refuses, in a body, a TRUNCATE of a reference table that shards refer to. Each copy would be emptied by itself.
+func (s *session) screenTruncate(ctx context.Context, st script.Statement, cmd script.Truncate) error {
+	var emptied []uint32
+	for _, name := range cmd.Tables {
+		r, err := s.resolve(ctx, name)
+		if err != nil {
+			return err
+		}
+		emptied = append(emptied, cmp.Or(r.table.Router, r.oid))
+	}
+	if st.Cascade {
+		referrers, err := s.q.ListReferrers(ctx, emptied)
+		if err != nil {
+			return err
+		}
+		emptied = append(emptied, referrers...)
+	}
+	keys, err := s.foreignKeys(ctx)
+	for _, t := range s.tables.Where(func(t cluster.Table) bool { return t.Reference() && slices.Contains(emptied, t.Router) }) {
+		if slices.ContainsFunc(keys, func(key queries.ListKeyActionsRow) bool { return key.Referenced == s.templates[t.ID].OID }) {
+			return verdict.Problemf("router_alone", "the copies of %s cannot be emptied apart from the shards that refer to them. "+
+				"Write the TRUNCATE as a statement by itself.", t.Name).WithFix(fixFor(st)).Err()
+		}
+	}
+	return err
 }

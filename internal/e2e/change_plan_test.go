@@ -208,8 +208,29 @@ func TestNoCascadeSkipsATrigger(t *testing.T) {
 	l.alike(trigger)
 	l.refuses(cascade, code)
 	l.alike("ALTER TABLE u DISABLE TRIGGER g", "CREATE TRIGGER h AFTER UPDATE ON u FOR EACH ROW EXECUTE FUNCTION f();"+cascade)
-	l.fails("ALTER TABLE u ENABLE TRIGGER g", "triggers do not fire", "Nothing was changed")
+	l.refuses("ALTER TABLE u ENABLE TRIGGER g", code, "triggers do not fire")
+	l.refuses("ALTER TRIGGER g ON u RENAME TO i; "+block("ALTER TABLE u ENABLE TRIGGER i"), code)
 	l.refuses("DO $$ BEGIN CREATE TRIGGER i BEFORE DELETE ON u FOR EACH ROW EXECUTE FUNCTION f(); END $$", code)
+
+	// A plan follows what the script has done to the triggers so far.
+	const onTruncate = "CREATE TRIGGER g AFTER TRUNCATE ON t EXECUTE FUNCTION f();"
+	l.alike("ALTER TABLE u DROP CONSTRAINT fk, ENABLE TRIGGER g")
+	l.refuses(onTruncate+"TRUNCATE t", "trigger_skipped")
+	l.refuses("DROP TRIGGER h ON u; DROP FUNCTION IF EXISTS f(int) CASCADE;"+cascade, code)
+	l.alike(onTruncate)
+	for _, sql := range []string{
+		"ALTER TABLE u DISABLE TRIGGER USER;" + cascade,
+		"ALTER TRIGGER g ON u RENAME TO i; DROP TRIGGER i ON u;" + cascade,
+		"CREATE OR REPLACE TRIGGER g AFTER INSERT ON u FOR EACH ROW EXECUTE FUNCTION f();" + cascade,
+		"ALTER FUNCTION f RENAME TO e; DROP FUNCTION e CASCADE; TRUNCATE t;" + cascade,
+		block("DROP TRIGGER g ON u") + ";" + cascade,
+		"ALTER TABLE t DISABLE TRIGGER g; TRUNCATE t; ALTER TABLE t ENABLE TRIGGER g",
+	} {
+		if problems := l.plan(sql).Problems; len(problems) > 0 {
+			t.Errorf("%s\n%v", sql, problems)
+		}
+	}
+	l.alike("DROP TRIGGER g ON u;"+cascade, "DROP FUNCTION f CASCADE; TRUNCATE t, u")
 }
 
 func TestTooLittleCapacityIsRefusedUpFront(t *testing.T) {

@@ -29,6 +29,10 @@ func TestColumnChangesMatchTheTwin(t *testing.T) {
 	)
 	l.prepare("INSERT INTO t (k, id, n) VALUES (7, 1000, 5)")
 	l.compare("an insert")
+
+	// This change of type makes the foreign partitions anew, which must not take the check for validated.
+	l.alike("ALTER TABLE t ADD CHECK (n > 50) NOT VALID", "ALTER TABLE t ALTER v TYPE int USING length(v)")
+	l.Owner.Want(l.twin.Text("SELECT count(*) FROM t WHERE n < 10"), "SELECT count(*) FROM t WHERE n < 10")
 }
 
 func TestNewColumnsAreFilledAsOnOneTable(t *testing.T) {
@@ -206,7 +210,7 @@ func TestPartitionsAreCreatedAttachedDetachedAndDropped(t *testing.T) {
 		"DELETE FROM events WHERE v % 2 = 0; TRUNCATE later; DROP TABLE deep",
 	)
 	l.prepare("CREATE TABLE filled (LIKE events INCLUDING CONSTRAINTS); INSERT INTO filled VALUES (1, 1, 55, 1, 1); UPDATE events SET c = 0 WHERE tenant = 3")
-	l.fails("ALTER TABLE events ATTACH PARTITION filled FOR VALUES FROM (50) TO (60)", "empty")
+	l.refuses("ALTER TABLE events ATTACH PARTITION filled FOR VALUES FROM (50) TO (60)", "partition", "empty")
 	l.refuses("INSERT INTO events SELECT tenant + 1, id, day, v FROM middle", "own_writes", "middle")
 	l.refuses("CREATE INDEX CONCURRENTLY ON events (v)", "unsupported", "each partition")
 	l.refuses("ALTER TABLE events DETACH PARTITION early CONCURRENTLY", "unsupported")

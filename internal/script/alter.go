@@ -95,6 +95,11 @@ var actionTypes = map[ActionKind][]pg.AlterTableType{
 	Detach:            {pg.AlterTableType_AT_DetachPartition, pg.AlterTableType_AT_DetachPartitionFinalize},
 }
 
+var enablingTypes = []pg.AlterTableType{
+	pg.AlterTableType_AT_EnableTrig, pg.AlterTableType_AT_EnableAlwaysTrig, pg.AlterTableType_AT_EnableReplicaTrig,
+	pg.AlterTableType_AT_EnableTrigAll, pg.AlterTableType_AT_EnableTrigUser,
+}
+
 // Action is one action of an ALTER TABLE.
 type Action struct {
 	Kind ActionKind
@@ -115,6 +120,8 @@ type Action struct {
 	ForeignKey bool
 	// Strips says that it takes a column's NOT NULL, default, expression or identity away.
 	Strips bool
+	// Enables and Disables say that it switches the trigger called Name, or every trigger if Name is empty.
+	Enables, Disables bool
 
 	span span
 	// references holds a new column's REFERENCES clauses.
@@ -141,6 +148,11 @@ func (a AlterTable) Keeping(keep func(Action) bool, with Substitution) Text {
 // Has reports whether one of the actions is of one of the kinds.
 func (a AlterTable) Has(kinds ...ActionKind) bool {
 	return slices.ContainsFunc(a.Actions, func(action Action) bool { return slices.Contains(kinds, action.Kind) })
+}
+
+// EnablesTriggers reports whether one of the actions enables a trigger.
+func (a AlterTable) EnablesTriggers() bool {
+	return slices.ContainsFunc(a.Actions, func(action Action) bool { return action.Enables })
 }
 
 // Does reports whether there is an action of the kind about the given name.
@@ -180,6 +192,8 @@ func (s *source) action(sp span, cmd *pg.AlterTableCmd) Action {
 			a.Kind = kind
 		}
 	}
+	a.Enables = slices.Contains(enablingTypes, cmd.GetSubtype())
+	a.Disables = a.Kind == DisableTriggers || cmd.GetSubtype() == pg.AlterTableType_AT_DisableTrig
 	switch def := unwrap(cmd.GetDef()).(type) {
 	case *pg.ColumnDef:
 		if a.Kind == AddColumn {

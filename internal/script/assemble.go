@@ -33,7 +33,7 @@ func (s *source) assemble(sp span) string {
 func (s *source) constant(sp span) string {
 	var text strings.Builder
 	for _, part := range s.split(sp, "||") {
-		if part.to == part.from+1 && s.tokens[part.from].kind == pg.Token_SCONST {
+		if part.to == part.from+1 && s.kind(part.from) == pg.Token_SCONST {
 			text.WriteString(unquote(s.slice(part)))
 		} else {
 			text.WriteString(unknown)

@@ -14,12 +14,12 @@ var (
 // Queries returns the queries in a function's SQL or PL/pgSQL body, as plain
 // SQL in which variables read as columns. It leaves out those built as strings.
 func Queries(body string) []string {
-	src, err := scan(body)
+	src, err := scanBody(body)
 	if err != nil {
 		return nil
 	}
 	var queries []string
-	for _, statement := range src.split(span{0, len(src.tokens)}, ";") {
+	for _, statement := range src.split(src.whole(), ";") {
 		queries = append(queries, src.queries(statement)...)
 	}
 	return queries

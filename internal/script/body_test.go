@@ -43,8 +43,43 @@ func TestBodiesShowWhatTheyExecute(t *testing.T) {
 		`BEGIN EXECUTE format(; EXECUTE quote_ident; EXECUTE format('%9$s %'); EXECUTE`:       "[] [] [] false",
 	} {
 		b := script.ReadBody(body)
-		if got := fmt.Sprint(b.Definitions, b.Queries, b.Altered, b.Commits); got != want {
+		var definitions, queries []script.Statement
+		for st := range b.Statements() {
+			switch st.Command.(type) {
+			case script.Calls:
+			case script.Query:
+				queries = append(queries, st)
+			default:
+				definitions = append(definitions, st)
+			}
+		}
+		if got := fmt.Sprint(definitions, queries, b.Altered, b.Commits); got != want {
 			t.Errorf("%s\n got %s\nwant %s", body, got, want)
 		}
+	}
+}
+
+func TestLoopsAndCursorsAppearAsDeclareAndClose(t *testing.T) {
+	t.Parallel()
+	var got []string
+	for st := range script.ReadBody(`DECLARE c NO SCROLL CURSOR (a int) FOR SELECT FROM one;
+	BEGIN
+		FOR i IN 1..(SELECT max(n) FROM t) LOOP
+			<<inside>> FOR r IN c(1) LOOP TRUNCATE u; END LOOP inside;
+		END LOOP;
+		IF a THEN OPEN d FOR EXECUTE 'TABLE ' || 'two' USING b; END IF;
+		CLOSE d;
+	END`).Statements() {
+		switch cmd := st.Command.(type) {
+		case script.Query:
+			if cmd.Cursor != "" {
+				got = append(got, fmt.Sprint(cmd.Cursor, st.Relations))
+			}
+		case script.CloseCursor, script.Truncate:
+			got = append(got, st.String())
+		}
+	}
+	if want := []string{"loop 2[one]", "TRUNCATE u", `CLOSE "loop 2"`, `CLOSE "loop 1"`, "d[two]", "CLOSE d"}; !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }

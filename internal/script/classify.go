@@ -30,7 +30,7 @@ var (
 )
 
 func (s *source) classify(tree *pg.RawStmt) Statement {
-	st := Statement{Fragment: s.fragment(s.extent(tree), tree), tree: tree}
+	st := Statement{Fragment: s.fragment(s.whole(), tree), tree: tree}
 	node := unwrap(tree.GetStmt())
 	if st.Command = st.sessionCommand(node); st.Command != nil {
 		return st
@@ -114,25 +114,32 @@ func (st *Statement) queryCommand(node proto.Message) Command {
 		query.Write = newWrite(node)
 	case *pg.SelectStmt:
 		if into := node.GetIntoClause(); into != nil {
-			query.Creates = st.target(into.GetRel())
+			if query.Creates = st.target(into.GetRel()); !selectsNothing(node) {
+				query.Filled = append(query.Filled, query.Creates)
+			}
 		}
 	case *pg.CreateTableAsStmt:
-		query.Creates = st.target(node.GetInto().GetRel())
+		if query.Creates = st.target(node.GetInto().GetRel()); !node.GetInto().GetSkipData() && !selectsNothing(node.GetQuery().GetSelectStmt()) {
+			query.Filled = append(query.Filled, query.Creates)
+		}
+	case *pg.DeclareCursorStmt:
+		query.Cursor = node.GetPortalname()
 	case *pg.CopyStmt:
 		if node.GetFilename() == "" {
 			return clientCopy
 		}
 		if node.GetIsFrom() {
 			query.Written = append(query.Written, relationName(node.GetRelation()))
+			query.Filled = append(query.Filled, relationName(node.GetRelation()))
 		}
 	case *pg.DoStmt:
 		return st.block(node)
-	case *pg.RefreshMatViewStmt, *pg.DeclareCursorStmt, *pg.ExplainStmt, *pg.MergeStmt, *pg.CallStmt, *pg.PrepareStmt, *pg.ExecuteStmt:
+	case *pg.RefreshMatViewStmt, *pg.ExplainStmt, *pg.MergeStmt, *pg.CallStmt, *pg.PrepareStmt, *pg.ExecuteStmt:
 	default:
 		return nil
 	}
 	for _, write := range collect[writeTree](node) {
-		query.Written = append(query.Written, relationName(write.GetRelation()))
+		query.addWrite(write)
 	}
 	return query
 }
@@ -166,13 +173,25 @@ func (st *Statement) definitionCommand(node proto.Message) Command {
 		st.Targets = st.Relations
 		return Truncate{Tables: st.Relations, RestartIdentity: node.GetRestartSeqs()}
 	case *pg.CreateTrigStmt:
-		return Hook{Table: st.target(node.GetRelation()), Demanding: node.GetIsconstraint() || len(node.GetTransitionRels()) > 0, Events: node.GetEvents()}
+		return Hook{
+			Table: st.target(node.GetRelation()), Demanding: node.GetIsconstraint() || len(node.GetTransitionRels()) > 0, Events: node.GetEvents(),
+			Name: node.GetTrigname(), Function: nameOf(words(node.GetFuncname())), ForEachRow: node.GetRow(),
+		}
 	case *pg.RuleStmt:
-		return Hook{Table: st.target(node.GetRelation())}
+		return Hook{Table: st.target(node.GetRelation()), Name: node.GetRulename()}
+	case *pg.CreateFunctionStmt:
+		return Definition{Routine: routine(node)}
+	case *pg.ClosePortalStmt:
+		return CloseCursor{Name: node.GetPortalname()}
 	case *pg.CreatePolicyStmt:
 		return Policy{Table: st.target(node.GetTable())}
-	case *pg.CreatePublicationStmt, *pg.AlterPublicationStmt:
-		return Publish{}
+	case *pg.CreatePublicationStmt:
+		return Publish{All: node.GetForAllTables(), Schemas: publishedSchemas(node.GetPubobjects())}
+	case *pg.AlterPublicationStmt:
+		if node.GetAction() == pg.AlterPublicationAction_AP_DropObjects {
+			return Publish{}
+		}
+		return Publish{Schemas: publishedSchemas(node.GetPubobjects())}
 	case *pg.ViewStmt:
 		return Definition{View: st.target(node.GetView())}
 	case *pg.AlterEnumStmt:
@@ -186,6 +205,25 @@ func (st *Statement) definitionCommand(node proto.Message) Command {
 		return Standalone{}
 	}
 	return Definition{}
+}
+
+func routine(node *pg.CreateFunctionStmt) Routine {
+	if node.GetSqlBody() == nil {
+		return Routine{}
+	}
+	return Routine{Name: nameOf(words(node.GetFuncname())).Name, Volatile: !slices.ContainsFunc(node.GetOptions(), func(option *pg.Node) bool {
+		return option.GetDefElem().GetDefname() == "volatility" && option.GetDefElem().GetArg().GetString_().GetSval() != "volatile"
+	})}
+}
+
+func publishedSchemas(objects []*pg.Node) []string {
+	var schemas []string
+	for _, node := range objects {
+		if object := node.GetPublicationObjSpec(); object.GetPubobjtype() != pg.PublicationObjSpecType_PUBLICATIONOBJ_TABLE {
+			schemas = append(schemas, object.GetName())
+		}
+	}
+	return schemas
 }
 
 func (st *Statement) target(relation *pg.RangeVar) sqltext.Name {

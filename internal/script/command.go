@@ -46,6 +46,14 @@ type Definition struct {
 	View sqltext.Name
 	// AddsLabel says that it adds a value to an enum, which cannot be used before a commit.
 	AddsLabel bool
+	// Routine is the function or procedure that it creates, if that has a BEGIN ATOMIC or RETURN body.
+	Routine Routine
+}
+
+// Routine is a function or a procedure.
+type Routine struct {
+	Name     string
+	Volatile bool
 }
 
 // CreateTable creates a table.
@@ -154,6 +162,26 @@ type Hook struct {
 	Demanding bool
 	// Events holds the events that a trigger is for, as bits of pg_trigger's tgtype.
 	Events int32
+	Name   string
+	// Function is the one that a trigger calls. A rule has none.
+	Function sqltext.Name
+	// ForEachRow triggers are also put on the table's partitions.
+	ForEachRow bool
+}
+
+// Unhook drops the trigger or the rule of a name, or renames it if To is set.
+type Unhook struct {
+	command
+	Table    sqltext.Name
+	Name, To string
+	Rule     bool
+}
+
+// DropFunctions drops functions.
+type DropFunctions struct {
+	command
+	// Plain holds those that may have no arguments, as a trigger's function has none.
+	Plain []sqltext.Name
 }
 
 // Policy creates or alters a row security policy.
@@ -163,7 +191,13 @@ type Policy struct {
 }
 
 // Publish adds the relations that the statement names to a publication.
-type Publish struct{ command }
+type Publish struct {
+	command
+	// All says that it publishes every table.
+	All bool
+	// Schemas holds those all of whose tables it publishes. The current schema is "".
+	Schemas []string
+}
 
 // Standalone is any other statement that cannot run inside a transaction.
 type Standalone struct{ command }
@@ -196,7 +230,21 @@ type Query struct {
 	Creates sqltext.Name
 	// Write is set for a plain INSERT, UPDATE or DELETE.
 	Write *Write
+	// Filled holds the tables that it may add rows to, Deleted those that it may delete
+	// some rows from, and Emptied those that it deletes all rows from.
+	Filled, Deleted, Emptied []sqltext.Name
+	// Cursor is the name of the cursor that it declares, if any.
+	Cursor string
 }
+
+// CloseCursor closes a cursor, or all of them if Name is empty.
+type CloseCursor struct {
+	command
+	Name string
+}
+
+// Calls stands in a body for the words that could call a function. They are the statement's Functions.
+type Calls struct{ command }
 
 // Block is a DO block.
 type Block struct {

@@ -34,11 +34,10 @@ func (s *source) checkDepth() error {
 	levels := []level{{}}
 	for i, t := range s.tokens {
 		top := &levels[len(levels)-1]
-		word := s.word(i)
-		if s.word(i-1) == "." || s.word(i-1) == "as" && t.keyword != pg.KeywordKind_NO_KEYWORD {
-			continue // here even a keyword is only a name
+		if before := s.kind(i - 1); t.operand() || before == dot || before == pg.Token_AS && t.keyword() != pg.KeywordKind_NO_KEYWORD {
+			continue // after these two even a keyword is only a name
 		}
-		switch word {
+		switch word := s.word(i); word {
 		case "(", "[", "case":
 			levels = append(levels, level{closer: closers[word], base: top.base + 1 + top.joints + top.chain})
 		case top.closer:
@@ -53,9 +52,7 @@ func (s *source) checkDepth() error {
 			top.joints++
 		case ".":
 		default:
-			if !t.operand() {
-				top.chain++
-			}
+			top.chain++
 		}
 		if top = &levels[len(levels)-1]; top.base+top.depth() > maxDepth {
 			return &Error{Code: "too_deep", At: s.position(int(t.start)), Message: fmt.Sprintf(
@@ -68,7 +65,7 @@ func (s *source) checkDepth() error {
 var closers = map[string]string{"(": ")", "[": "]", "case": "end"}
 
 func (t token) operand() bool {
-	switch t.kind {
+	switch t.kind() {
 	case pg.Token_IDENT, pg.Token_ICONST, pg.Token_FCONST, pg.Token_SCONST, pg.Token_PARAM:
 		return true
 	default:

@@ -37,11 +37,11 @@ var constantFunctions = []string{
 
 // ParseExpression reads an expression, such as a default from the catalog.
 func ParseExpression(expression string) (Fragment, error) {
-	src, trees, err := parse("SELECT " + expression)
+	src, tree, err := parseOne("SELECT " + expression)
 	if err != nil {
 		return Fragment{}, err
 	}
-	return src.fragment(span{1, len(src.tokens)}, trees[0]), nil
+	return src.fragment(span{1, len(src.tokens)}, tree), nil
 }
 
 func (s *source) fragment(sp span, tree proto.Message) Fragment {
@@ -60,16 +60,17 @@ func (s *source) fragment(sp span, tree proto.Message) Fragment {
 		case *pg.ColumnRef:
 			f.UsesCTID = f.UsesCTID || nameOf(words(node.GetFields())).Name == "ctid"
 		case *pg.SQLValueFunction:
-			f.addConstant(node.GetLocation())
+			f.addConstant(s.at(node.GetLocation()))
 		case *pg.FuncCall:
 			if isConstant(node) {
-				f.addConstant(node.GetLocation())
+				f.addConstant(s.at(node.GetLocation()))
 				return false
 			}
 			f.Functions = append(f.Functions, nameOf(words(node.GetFuncname())))
 		}
 		return true
 	})
+	f.addOmittedConstants()
 	f.Relations, f.Functions, f.Types, f.Constants = distinct(f.Relations), distinct(f.Functions), distinct(f.Types), distinct(f.Constants)
 	slices.SortFunc(f.holes, func(a, b hole) int { return cmp.Compare(a.span.from, b.span.from) })
 	return f
@@ -81,8 +82,8 @@ func isConstant(call *pg.FuncCall) bool {
 		len(collect[*pg.ColumnRef](call))+len(collect[*pg.SubLink](call)) == 0
 }
 
-func (f *Fragment) addConstant(location int32) {
-	sp := f.src.dotted(f.src.at(location))
+func (f *Fragment) addConstant(at int) {
+	sp := f.src.dotted(at)
 	if f.src.word(sp.to) == "(" {
 		sp.to = f.src.skip(sp.to)
 	}

@@ -27,26 +27,33 @@ const (
 	QuirkOnly         = "only"
 	QuirkSystemColumn = "system_column"
 	QuirkOwnWrites    = "own_writes"
+	QuirkTableSample  = "tablesample"
+	QuirkCurrentOf    = "current_of"
+	QuirkLimitLock    = "limit_lock"
 )
 
 // Quirks tells how one statement, such as pg_stat_statements shows, fares once
 // a table is distributed by a key. A name without a schema is taken to mean the table.
 func Quirks(sql string, table sqltext.Name, key string) []Quirk {
-	_, trees, err := parse(sql)
-	if err != nil || len(trees) != 1 {
+	src, tree, err := parseOne(sql)
+	if err != nil {
 		return nil
 	}
-	return findQuirks(trees[0], sql, quirkFinder{table: table, key: key})
+	return findQuirks(tree, sql, quirkFinder{table: table, key: key, abridged: src.abridged != ""})
 }
 
 // Quirks is the function of that name, for a statement of a script.
 func (st Statement) Quirks(table sqltext.Name, key string) []Quirk {
-	return findQuirks(st.tree, st.String(), quirkFinder{table: table, key: key})
+	return findQuirks(st.tree, st.String(), quirkFinder{table: table, key: key, abridged: st.src.abridged != ""})
 }
 
 func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 	var quirks []Quirk
-	f.named = slices.ContainsFunc(collect[*pg.RangeVar](tree), f.is)
+	for _, relation := range collect[*pg.RangeVar](tree) {
+		if f.is(relation) {
+			f.aliases = append(f.aliases, visibleName(relation))
+		}
+	}
 	walk(tree, func(node proto.Message) bool {
 		code, message, rewrite := f.examine(node)
 		if code == "" || slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code == code }) {
@@ -54,7 +61,7 @@ func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 		}
 		quirk := Quirk{Code: code, Message: message}
 		// A part of a larger statement cannot be replaced by several statements.
-		if rewrite != nil && node == unwrap(tree.GetStmt()) {
+		if rewrite != nil && !f.abridged && node == unwrap(tree.GetStmt()) {
 			quirk.Rewrite = rewrite()
 		}
 		if quirk.Rewrite == "" {
@@ -64,9 +71,13 @@ func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 		return true
 	})
 	// The rewrite of another quirk is another statement, so this one waits its turn.
-	if len(quirks) == 0 && f.readsOwnWrites(tree) {
-		return []Quirk{{Code: QuirkOwnWrites, Rewrite: rewriteStaged(tree.GetStmt(), f.is), Message: fmt.Sprintf(
-			"A statement that writes %s and also reads it may see its own writes, and give wrong rows. Copy what it reads to a table first.", f.table)}}
+	if !slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code != QuirkLimitLock }) && f.readsOwnWrites(tree) {
+		quirk := Quirk{Code: QuirkOwnWrites, Message: fmt.Sprintf(
+			"A statement that writes %s and also reads it may see its own writes, and give wrong rows. Copy what it reads to a table first.", f.table)}
+		if !f.abridged {
+			quirk.Rewrite = rewriteStaged(tree.GetStmt(), f.is)
+		}
+		return append(quirks, quirk)
 	}
 	return quirks
 }
@@ -79,8 +90,10 @@ func (f quirkFinder) readsOwnWrites(tree *pg.RawStmt) bool {
 type quirkFinder struct {
 	table sqltext.Name
 	key   string
-	// named says that the statement names the table anywhere.
-	named bool
+	// aliases holds the names under which the statement knows the table.
+	aliases []string
+	// abridged says that the tree lacks parts of the statement, so that no rewrite can be made from it.
+	abridged bool
 }
 
 var systemColumns = []string{"ctid", "xmin", "xmax", "cmin", "cmax"}
@@ -91,6 +104,9 @@ func (f quirkFinder) is(relation *pg.RangeVar) bool {
 }
 
 func (f quirkFinder) examine(node proto.Message) (code, message string, rewrite func() string) {
+	if write, ok := node.(filteredWrite); ok && f.is(write.GetRelation()) && write.GetWhereClause().GetCurrentOfExpr() != nil {
+		return QuirkCurrentOf, fmt.Sprintf("WHERE CURRENT OF fails on %s. Fetch the row's primary key, and find the row by that.", f.table), nil
+	}
 	switch node := node.(type) {
 	case *pg.InsertStmt:
 		if f.is(node.GetRelation()) && node.GetOnConflictClause().GetInfer() != nil {
@@ -111,15 +127,24 @@ func (f quirkFinder) examine(node proto.Message) (code, message string, rewrite 
 			return QuirkCopyTo, fmt.Sprintf("COPY %s TO fails; COPY of a query works.", f.table), func() string { return rewriteCopy(node) }
 		}
 	case *pg.SelectStmt:
-		if f.skipsLocked(node) {
+		locks := f.locks(node)
+		if slices.ContainsFunc(locks, func(c *pg.LockingClause) bool { return c.GetWaitPolicy() != pg.LockWaitPolicy_LockWaitBlock }) {
 			return QuirkSkipLocked, fmt.Sprintf("SKIP LOCKED and NOWAIT are ignored on %s: the query waits for a locked row, and may then fail with SQLSTATE 40001.", f.table), nil
+		}
+		if len(locks) > 0 && node.GetLimitCount() != nil {
+			return QuirkLimitLock, fmt.Sprintf("With LIMIT, FOR UPDATE and FOR SHARE may lock every row of %s that matches, not only those returned. "+
+				"Select the primary keys first, and lock by those.", f.table), nil
+		}
+	case *pg.RangeTableSample:
+		if f.is(node.GetRelation().GetRangeVar()) {
+			return QuirkTableSample, fmt.Sprintf("TABLESAMPLE is ignored on %s, and gives every row. Filter with WHERE random() < the fraction.", f.table), nil
 		}
 	case *pg.RangeVar:
 		if f.is(node) && !node.GetInh() {
 			return QuirkOnly, fmt.Sprintf("ONLY %s finds no rows, since they are in its partitions.", f.table), nil
 		}
 	case *pg.ColumnRef:
-		if name := words(node.GetFields()); f.named && len(name) > 0 && slices.Contains(systemColumns, name[len(name)-1]) {
+		if f.isSystemColumn(nameOf(words(node.GetFields()))) {
 			return QuirkSystemColumn, fmt.Sprintf("In %s, one ctid matches a row on every shard, and xmin and its kin are meaningless. Use the primary key.", f.table), nil
 		}
 	}
@@ -131,18 +156,22 @@ func (f quirkFinder) changesKey(assignment *pg.Node) bool {
 	return target.GetName() == f.key && !slices.Equal(words(target.GetVal().GetColumnRef().GetFields()), []string{f.key})
 }
 
-func (f quirkFinder) skipsLocked(query *pg.SelectStmt) bool {
+// isSystemColumn takes a column's name, with its table's in the place of a schema.
+func (f quirkFinder) isSystemColumn(column sqltext.Name) bool {
+	return slices.Contains(systemColumns, column.Name) && (column.Schema == "" && len(f.aliases) > 0 || slices.Contains(f.aliases, column.Schema))
+}
+
+// locks returns those of a query's locking clauses that lock rows of the table.
+func (f quirkFinder) locks(query *pg.SelectStmt) []*pg.LockingClause {
+	var clauses []*pg.LockingClause
 	for _, node := range query.GetLockingClause() {
 		clause := node.GetLockingClause()
-		if clause.GetWaitPolicy() == pg.LockWaitPolicy_LockWaitBlock {
-			continue
-		}
 		for _, relation := range collect[*pg.RangeVar](&pg.List{Items: query.GetFromClause()}) {
 			named := func(locked *pg.Node) bool { return locked.GetRangeVar().GetRelname() == visibleName(relation) }
 			if f.is(relation) && (len(clause.GetLockedRels()) == 0 || slices.ContainsFunc(clause.GetLockedRels(), named)) {
-				return true
+				clauses = append(clauses, clause)
 			}
 		}
 	}
-	return false
+	return clauses
 }

@@ -29,14 +29,26 @@ func (st *Statement) subject(kind pg.ObjectType, object *pg.Node) (relation sqlt
 }
 
 func (st *Statement) drop(node *pg.DropStmt) Command {
+	var table sqltext.Name
+	var part string
 	for _, object := range node.GetObjects() {
-		st.subject(node.GetRemoveType(), object)
+		table, part = st.subject(node.GetRemoveType(), object)
 	}
 	switch kind := node.GetRemoveType(); kind {
 	case pg.ObjectType_OBJECT_TABLE, pg.ObjectType_OBJECT_INDEX:
 		return Drop{Names: st.Targets, Index: kind == pg.ObjectType_OBJECT_INDEX, IfExists: node.GetMissingOk(), Concurrent: node.GetConcurrent()}
 	case pg.ObjectType_OBJECT_SCHEMA:
 		return DropSchemas{Names: words(node.GetObjects())}
+	case pg.ObjectType_OBJECT_TRIGGER, pg.ObjectType_OBJECT_RULE:
+		return Unhook{Table: table, Name: part, Rule: kind == pg.ObjectType_OBJECT_RULE}
+	case pg.ObjectType_OBJECT_FUNCTION, pg.ObjectType_OBJECT_ROUTINE:
+		var drop DropFunctions
+		for _, object := range node.GetObjects() {
+			if len(object.GetObjectWithArgs().GetObjargs()) == 0 {
+				drop.Plain = append(drop.Plain, nameOf(objectParts(object)))
+			}
+		}
+		return drop
 	default:
 		return Definition{}
 	}
@@ -57,6 +69,9 @@ func (st *Statement) rename(node *pg.RenameStmt) Command {
 	relation := st.target(node.GetRelation())
 	if part, known := parts[node.GetRenameType()]; known {
 		return Rename{Relation: relation, Part: part, From: node.GetSubname(), To: node.GetNewname()}
+	}
+	if kind := node.GetRenameType(); kind == pg.ObjectType_OBJECT_TRIGGER || kind == pg.ObjectType_OBJECT_RULE {
+		return Unhook{Table: relation, Name: node.GetSubname(), To: node.GetNewname(), Rule: kind == pg.ObjectType_OBJECT_RULE}
 	}
 	return Definition{}
 }

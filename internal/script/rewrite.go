@@ -127,12 +127,12 @@ func rewriteCopy(original *pg.CopyStmt) string {
 	if listed := words(original.GetAttlist()); len(listed) > 0 {
 		columns = sqltext.Idents(listed)
 	}
-	_, query, err := parse("SELECT " + columns + " FROM " + relationName(original.GetRelation()).String())
+	_, query, err := parseOne("SELECT " + columns + " FROM " + relationName(original.GetRelation()).String())
 	if err != nil {
 		return ""
 	}
 	rewritten := proto.CloneOf(original)
-	rewritten.Relation, rewritten.Attlist, rewritten.Query = nil, nil, query[0].GetStmt()
+	rewritten.Relation, rewritten.Attlist, rewritten.Query = nil, nil, query.GetStmt()
 	return deparse(&pg.Node{Node: &pg.Node_CopyStmt{CopyStmt: rewritten}})
 }
 

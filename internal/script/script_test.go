@@ -26,8 +26,8 @@ func mustParse(t *testing.T, text string) Script {
 
 func texts(parsed Script) []string {
 	var all []string
-	for _, st := range parsed.Statements {
-		all = append(all, st.String())
+	for i := range parsed.Len() {
+		all = append(all, parsed.Statement(i).String())
 	}
 	return all
 }
@@ -75,7 +75,7 @@ func TestFilesAsPeopleSaveThemReadAsTheCleanOne(t *testing.T) {
 			t.Errorf("%s has another checksum", name)
 		}
 	}
-	if got := mustParse(t, "-- nothing\n/* at all */"); len(got.Statements) != 0 {
+	if got := mustParse(t, "-- nothing\n/* at all */"); got.Len() != 0 {
 		t.Errorf("comments gave %q", texts(got))
 	}
 	for _, marker := range []string{"-- +goose NO TRANSACTION", "-- migrate:up transaction:false"} {
@@ -172,7 +172,7 @@ func TestLongFlatStatementsAreRead(t *testing.T) {
 }
 
 func TestErrorsAreTracedThroughReplacedNames(t *testing.T) {
-	alter, _ := mustParse(t, "SELECT 1;\nALTER TABLE \"é\" OWNER TO x,\n  ADD c nosuchtype, OWNER TO y").Statements[1].Command.(AlterTable)
+	alter, _ := mustParse(t, "SELECT 1;\nALTER TABLE \"é\" OWNER TO x,\n  ADD c nosuchtype, OWNER TO y").Statement(1).Command.(AlterTable)
 	text := alter.Keeping(func(a Action) bool { return a.Kind == AddColumn }, Substitution{
 		Relation: func(name sqltext.Name) sqltext.Name { return sqltext.Name{Schema: "hidden", Name: name.Name} },
 	})
@@ -199,7 +199,7 @@ func TestActionsAreTakenApart(t *testing.T) {
 		{"SET UNLOGGED", Restructure, "SET UNLOGGED", ""},
 	}
 	for _, test := range tests {
-		alter, _ := mustParse(t, "ALTER TABLE IF EXISTS ONLY s . t DROP x, "+test.action+", DROP y").Statements[0].Command.(AlterTable)
+		alter, _ := mustParse(t, "ALTER TABLE IF EXISTS ONLY s . t DROP x, "+test.action+", DROP y").Statement(0).Command.(AlterTable)
 		if a := alter.Actions[1]; a.Kind != test.kind || a.Bare != test.bare || a.Expression.String() != test.expression {
 			t.Errorf("%s: got %d, %q, %q", test.action, a.Kind, a.Bare, a.Expression)
 		}
@@ -241,7 +241,7 @@ func TestWritesStayOnShardsOnlyIfJoinedOnTheKey(t *testing.T) {
 		"WITH gone AS (DELETE FROM u) UPDATE t SET n = 1":                                     false,
 	}
 	for sql, want := range tests {
-		query, _ := mustParse(t, sql).Statements[0].Command.(Query)
+		query, _ := mustParse(t, sql).Statement(0).Command.(Query)
 		if got := query.Write.StaysOnShards(func(name sqltext.Name) string { return keys[name.Name] }); got != want {
 			t.Errorf("%s: got %t", sql, got)
 		}
@@ -252,8 +252,15 @@ func TestBlocksShowTheirDefinitionsAndQueries(t *testing.T) {
 	block, _ := mustParse(t, `DO $$ BEGIN
 		IF NOT EXISTS (SELECT FROM pg_constraint) THEN ALTER TABLE t ADD CHECK (n > 0); END IF;
 		CREATE TABLE copy AS SELECT * FROM u;
-	EXCEPTION WHEN duplicate_object THEN DROP TYPE e; END $$`).Statements[0].Command.(Block)
-	if got := fmt.Sprint(block.Definitions, block.Queried); got != "[ALTER TABLE t ADD CHECK (n > 0) DROP TYPE e] [pg_constraint copy u]" {
+	EXCEPTION WHEN duplicate_object THEN DROP TYPE e; END $$`).Statement(0).Command.(Block)
+	var definitions []Statement
+	for st := range block.Statements() {
+		if len(st.Targets)+len(st.Objects) > 0 {
+			definitions = append(definitions, st)
+		}
+	}
+	const want = "[ALTER TABLE t ADD CHECK (n > 0) CREATE TABLE copy AS SELECT * FROM u DROP TYPE e] [pg_constraint copy u]"
+	if got := fmt.Sprint(definitions, block.Queried); got != want {
 		t.Errorf("got %s", got)
 	}
 }
@@ -295,9 +302,10 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("its text reads as %q, %v", texts(again), err)
 		}
 		same := Substitution{Relation: func(name sqltext.Name) sqltext.Name { return name }}
-		for _, st := range parsed.Statements {
+		for i := range parsed.Len() {
+			st := parsed.Statement(i)
 			text := st.Render(same)
-			if rendered, err := Parse([]byte(text.SQL)); err != nil || len(rendered.Statements) != 1 {
+			if rendered, err := Parse([]byte(text.SQL)); err != nil || rendered.Len() != 1 {
 				t.Fatalf("%s\nbecame %s\n%v", st, text.SQL, err)
 			}
 			if depth := treeDepth(st.tree); depth > 4*maxDepth || text.Locate(1) != st.Start() {
@@ -305,6 +313,9 @@ func FuzzParse(f *testing.F) {
 			}
 			st.Quirks(sqltext.Name{Name: "t"}, "k")
 			Mentions(st.String())
+			for inner := range ReadBody(st.String()).Statements() {
+				inner.Guessed()
+			}
 			switch cmd := st.Command.(type) {
 			case AlterTable:
 				cmd.WithoutInlineReferences().Keeping(func(a Action) bool { return a.Kind == cmd.Actions[0].Kind }, same)

@@ -38,8 +38,11 @@ func (st Statement) Sources() []sqltext.Name {
 	return distinct(names)
 }
 
-// Staged returns a script in which the statement reads temporary copies of some of its sources.
+// Staged returns a script in which the statement reads temporary copies of some of its sources, or "".
 func (st Statement) Staged(names []sqltext.Name) string {
+	if st.src.abridged != "" {
+		return ""
+	}
 	return rewriteStaged(st.tree.GetStmt(), func(relation *pg.RangeVar) bool { return slices.Contains(names, relationName(relation)) })
 }
 

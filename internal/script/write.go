@@ -38,6 +38,12 @@ type writeTree interface {
 	GetReturningList() []*pg.Node
 }
 
+// filteredWrite is an UPDATE or a DELETE.
+type filteredWrite interface {
+	writeTree
+	GetWhereClause() *pg.Node
+}
+
 func newWrite(node proto.Message) *Write {
 	var w Write
 	switch node := node.(type) {
