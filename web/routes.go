@@ -132,10 +132,12 @@ func Routes(c *handlers.Console) chi.Router {
 	}
 	scripts := newTurns()
 	for _, r := range PrivateRoutes(c) {
+		handler := limitBody(r.bodyLimit, r.handler)
 		if r.bodyLimit == scriptLimit {
-			r.handler = scripts.take(r.handler)
+			// In the other order, net/http would not see the limit, and would apply its own 10 MB to a URL-encoded form.
+			handler = scripts.take(handler)
 		}
-		mux.Method(r.Method, r.Pattern, c.Handle(c.Require(r.Role, limitBody(r.bodyLimit, r.handler))))
+		mux.Method(r.Method, r.Pattern, c.Handle(c.Require(r.Role, handler)))
 	}
 	mux.NotFound(c.Handle(c.Require(auth.Viewer, handlers.Status(http.StatusNotFound, "There is nothing at this address."))))
 	mux.MethodNotAllowed(c.Handle(c.Require(auth.Viewer, handlers.Status(http.StatusMethodNotAllowed, "This address does not take that method."))))

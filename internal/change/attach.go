@@ -26,6 +26,8 @@ func (op *operation) attachLocal(ctx context.Context, parent cluster.Table, loca
 	case known.filledAt > 0:
 		return refusef("partition", "line %d puts rows in %s, which can become a partition only while it is empty. "+
 			"Keep the rows in another table, attach %[2]s, and then insert them into %s.", known.filledAt, local.name, parent.Name)
+	case known.refers:
+		return unfitPartition(local.name, parent)
 	case op.rehearsal && !op.created[local.oid]:
 		return op.rehearseAttach(ctx, parent, local, known)
 	}
@@ -44,9 +46,6 @@ func (op *operation) attachLocal(ctx context.Context, parent cluster.Table, loca
 
 // rehearseAttach is attachLocal for a table that the rehearsal did not make, and so must not lock.
 func (op *operation) rehearseAttach(ctx context.Context, parent cluster.Table, local relation, known localTable) error {
-	if known.refers {
-		return unfitPartition(local.name, parent)
-	}
 	c, seen, err := op.peek(ctx, known.origin)
 	if err != nil {
 		return err

@@ -113,7 +113,7 @@ func TestLargeScriptsTakeTurns(t *testing.T) {
 		file, _ := load.shape.file(load.size)
 		for range load.count {
 			sending.Go(func() {
-				c.Pages().Upload("/changes/plan", nil, "large.sql", file).Want(http.StatusOK, "Run")
+				c.Pages().Post("/changes/plan", url.Values{"sql": {string(file)}}).Want(http.StatusOK, "Run")
 				awaitLong(c, startFile(c, file))
 			})
 		}

@@ -79,6 +79,17 @@ func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
 	}; !slices.Equal(got, want) {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))
 	}
+	// Backfills of one table share their locks, however many there are.
+	const backfill = "DELETE FROM t WHERE id = 0;"
+	needs := func(sql string) (all []string) {
+		for _, check := range l.plan(sql).Checks {
+			all = append(all, fmt.Sprint(check.Need))
+		}
+		return all
+	}
+	if one, many := needs(backfill), needs(strings.Repeat(backfill, 3)); !slices.Equal(one, many) {
+		t.Errorf("one backfill needs %v, and three need %v", one, many)
+	}
 	holder.Exec("ROLLBACK")
 	l.compare("plans")
 }

@@ -213,38 +213,38 @@ func TestConcurrentBuildsOutwaitSnapshotsAndCrashes(t *testing.T) {
 
 func TestConcurrentBuildsDropNoIndexThatWasThereBefore(t *testing.T) {
 	l := newLab(t, rig.Options{})
-	worker, shard := l.shardOf("t", 2)
+	worker, shard := l.shardOf("u", 2)
 	worker.Exec("CREATE INDEX other ON " + shard + " (v); CREATE UNIQUE INDEX same ON " + shard + " (k, n)")
-	for _, name := range []string{"broken", "t_pkey_ccnew"} {
+	for _, name := range []string{"broken", "u_pkey_ccnew"} {
 		if worker.Try("CREATE UNIQUE INDEX CONCURRENTLY "+name+" ON "+shard+" (k)") == nil {
 			t.Fatal("the index is valid")
 		}
 	}
 	const handMade = "SELECT string_agg(indexrelid::text, ' ' ORDER BY indexrelid) FROM pg_index WHERE indrelid = $1::regclass AND NOT indisprimary"
 	before := worker.Text(handMade, shard)
-	for _, sql := range []string{"CREATE INDEX CONCURRENTLY other ON t (n)", "CREATE UNIQUE INDEX CONCURRENTLY broken ON t (k)"} {
+	for _, sql := range []string{"CREATE INDEX CONCURRENTLY other ON u (n)", "CREATE UNIQUE INDEX CONCURRENTLY broken ON u (k)"} {
 		job := l.Await(l.start(sql), jobs.Failed)
 		if wantTexts(t, sql, job.Error, worker.Name, "/drift", "Nothing was changed"); job.Placements.Done > 0 {
 			t.Errorf("%s\nwas built on %d placements", sql, job.Placements.Done)
 		}
 	}
-	l.Change("REINDEX INDEX CONCURRENTLY t_pkey")
-	l.Change("CREATE INDEX CONCURRENTLY ON t (id); DROP INDEX CONCURRENTLY t_id_idx")
+	l.Change("REINDEX INDEX CONCURRENTLY u_pkey")
+	l.Change("CREATE INDEX CONCURRENTLY ON u (id); DROP INDEX CONCURRENTLY u_id_idx")
 
 	// A build that finds its index on one shard is cut off, and fails on another once it has been resumed.
 	trap := l.Trap(fault.AfterShardIndex)
-	last, bad := l.shardOf("t", 3)
+	last, bad := l.shardOf("u", 3)
 	last.Exec("UPDATE " + bad + " SET n = 0")
 	snapshot := last.As(rig.ConsoleRole).Session()
 	snapshot.Exec("BEGIN; LOCK " + bad + " IN SHARE MODE")
-	id := l.start("CREATE UNIQUE INDEX CONCURRENTLY same ON t (k, n)")
+	id := l.start("CREATE UNIQUE INDEX CONCURRENTLY same ON u (k, n)")
 	trap.Wait()
 	l.StopConsole()
 	snapshot.Exec("COMMIT")
 	l.StartConsole()
 	wantTexts(t, "a resumed build", l.Await(id, jobs.Failed).Error, "23505")
 	worker.Want(before, handMade, shard)
-	if left := l.onWorkers("SELECT count(*) FROM pg_class WHERE relname IN ('same', 't_id_idx')"); left != 1 {
+	if left := l.onWorkers("SELECT count(*) FROM pg_class WHERE relname IN ('same', 'u_id_idx')"); left != 1 {
 		t.Errorf("%d indexes of the jobs' names are left", left)
 	}
 }
@@ -252,7 +252,8 @@ func TestConcurrentBuildsDropNoIndexThatWasThereBefore(t *testing.T) {
 func TestALongScriptReachesTheShardsInBatches(t *testing.T) {
 	l := newLab(t, rig.Options{})
 	// Each statement fills a part of a batch, and the last has a text that must stay as it is on every shard.
-	padded := "UPDATE t SET n = n + 1 /*" + strings.Repeat(" ", 1<<20) + "*/ WHERE id > 5;"
+	// URL encoding makes the form three times as long.
+	padded := "UPDATE t SET n = n + 1 /*" + strings.Repeat(",", 1<<20) + "*/ WHERE id > 5;"
 	l.alike(strings.Repeat(padded, 5) + "ALTER TABLE u ADD c text; UPDATE u SET c = 'shardhelm_shard_1_0_1'")
 }
 

@@ -54,6 +54,11 @@ func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 			f.aliases = append(f.aliases, visibleName(relation))
 		}
 	}
+	for _, output := range collect[*pg.ResTarget](tree) {
+		if name := output.GetName(); slices.Contains(systemColumns, name) && columnName(output.GetVal()) != name {
+			f.outputs = append(f.outputs, name)
+		}
+	}
 	walk(tree, func(node proto.Message) bool {
 		code, message, rewrite := f.examine(node)
 		if code == "" || slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code == code }) {
@@ -92,6 +97,8 @@ type quirkFinder struct {
 	key   string
 	// aliases holds the names under which the statement knows the table.
 	aliases []string
+	// outputs holds the names of system columns that the statement gives to values of its own.
+	outputs []string
 	// abridged says that the tree lacks parts of the statement, so that no rewrite can be made from it.
 	abridged bool
 }
@@ -158,7 +165,8 @@ func (f quirkFinder) changesKey(assignment *pg.Node) bool {
 
 // isSystemColumn takes a column's name, with its table's in the place of a schema.
 func (f quirkFinder) isSystemColumn(column sqltext.Name) bool {
-	return slices.Contains(systemColumns, column.Name) && (column.Schema == "" && len(f.aliases) > 0 || slices.Contains(f.aliases, column.Schema))
+	bare := column.Schema == "" && len(f.aliases) > 0 && !slices.Contains(f.outputs, column.Name)
+	return slices.Contains(systemColumns, column.Name) && (bare || slices.Contains(f.aliases, column.Schema))
 }
 
 // locks returns those of a query's locking clauses that lock rows of the table.

@@ -41,6 +41,7 @@ func TestQuirks(t *testing.T) {
 		{"SELECT FROM t JOIN u USING (k) LIMIT $1 FOR UPDATE OF u", "", ""},
 		{"SELECT x.xmin FROM t x", QuirkSystemColumn, onShard},
 		{"SELECT u.xmin FROM t, u", "", ""},
+		{"SELECT max(x) AS xmax FROM t GROUP BY k ORDER BY xmax", "", ""},
 		{"COPY t FROM STDIN", "", ""},
 		{"<insufficient privilege>", "", ""},
 	}
