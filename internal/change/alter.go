@@ -125,6 +125,9 @@ func (a *alteration) run(ctx context.Context) error {
 	if a.after, err = a.read(ctx, a.out.tables); err != nil {
 		return err
 	}
+	if err := a.checkReserved(ctx, a.table, catalog.ColumnNames(a.addedColumns())...); err != nil {
+		return err
+	}
 	added := a.additions()
 	if err := a.checkAdditions(ctx, added, a.addedColumnsSQL()); err != nil {
 		return err
@@ -164,7 +167,7 @@ func (a *alteration) alterRouter(ctx context.Context) error {
 				actions = append(actions, action.Bare)
 			}
 		}
-		return slices.Concat(layout.Alter(a.table.Name, a.only, actions...), layout.Alter(a.table.Name, a.only, a.impliedNotNulls()...))
+		return slices.Concat(layout.Alter(a.table.Name, a.only, actions...), a.addValidatedNotNulls(), layout.Alter(a.table.Name, a.only, a.impliedNotNulls()...))
 	}
 	converts := slices.ContainsFunc(a.cmd.Actions, func(action script.Action) bool {
 		return action.Kind == script.RetypeColumn && !action.Expression.Empty()
@@ -199,28 +202,14 @@ func (a *alteration) reachesRouter(action script.Action) bool {
 		return false
 	case script.DropConstraint:
 		return a.before[0].namesNotNull(action.Name)
+	case script.SetNotNull:
+		return !slices.ContainsFunc(a.validatedNotNulls(), func(c catalog.Constraint) bool { return c.Columns[0] == action.Name })
 	case script.ValidateConstraint:
 		return a.before[0].mirrored(action.Name) && !a.cmd.Does(script.DropConstraint, action.Name)
 	default:
 		// PostgreSQL drops a column from partitions first, and would then miss it there.
 		return !action.Strips || !a.cmd.Does(script.DropColumn, action.Name)
 	}
-}
-
-// impliedNotNulls returns the actions for columns that a new primary key has made NOT NULL.
-func (a *alteration) impliedNotNulls() []string {
-	if len(a.after) == 0 {
-		return nil
-	}
-	var actions []string
-	for _, c := range a.after[0].Constraints {
-		for _, name := range c.Columns {
-			if former, _ := a.before[0].Column(name); c.Kind == catalog.PrimaryKey && (!former.NotNull || a.cmd.Does(script.AddColumn, name)) {
-				actions = append(actions, "ALTER "+sqltext.Ident(name)+" SET NOT NULL")
-			}
-		}
-	}
-	return actions
 }
 
 // alterShards sends columns' actions as written, and new constraints and indexes as the catalog has them.
@@ -239,6 +228,7 @@ func (a *alteration) alterShards(ctx context.Context, added additions) error {
 		actions = append(actions, layout.AddConstraint(c))
 	}
 	table, only := a.table, a.only
+	a.freeNames(table, added.constraintNames()...)
 	a.onShards(table, func(index int) []string {
 		shard := layout.Shard(table, index)
 		return slices.Concat(layout.Alter(shard, only, actions...), layout.Alter(shard, only, afterwards...))

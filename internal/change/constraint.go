@@ -21,14 +21,9 @@ func (d definition) constraint(name string) (catalog.Constraint, bool) {
 	return d.Constraints[i], true
 }
 
-// namesNotNull reports whether a name is that of a NOT NULL constraint, which has one since PostgreSQL 18.
-func (d definition) namesNotNull(name string) bool {
-	return slices.ContainsFunc(d.Columns, func(c catalog.Column) bool { return c.NotNullName == name })
-}
-
 func (d definition) hasConstraint(name string) bool {
 	_, found := d.constraint(name)
-	return found || d.namesNotNull(name)
+	return found || d.namesNotNull(name) || slices.ContainsFunc(d.NotNulls, func(c catalog.Constraint) bool { return c.Name == name })
 }
 
 // additions is the constraints and indexes that a statement added, under the names that PostgreSQL gave them.
@@ -38,6 +33,18 @@ type additions struct {
 	checks, foreignKeys []catalog.Constraint
 	// indexes includes those of constraints, and has partitions' before their parent's.
 	indexes []newIndex
+}
+
+// constraintNames includes the names of indexes, which their constraints share.
+func (a additions) constraintNames() []string {
+	var names []string
+	for _, c := range slices.Concat(a.checks, a.foreignKeys) {
+		names = append(names, c.Name)
+	}
+	for _, n := range a.indexes {
+		names = append(names, n.index.Name)
+	}
+	return names
 }
 
 type newIndex struct {

@@ -67,7 +67,7 @@ func suspectDrift(err error) error {
 	if !placed || failed.Node == cluster.CoordinatorName || !definition {
 		return err
 	}
-	return fmt.Errorf("%w. It may have drifted from its template: see /drift", err)
+	return fmt.Errorf("%w The shard may have drifted from its template: see /drift", err)
 }
 
 // refusef refuses a statement. The message follows its line number.

@@ -36,8 +36,12 @@ func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 	onRouter, action := true, "RENAME TO "+to
 	switch {
 	case cmd.Part == script.Column:
+		if err := op.checkReserved(ctx, table, cmd.To); err != nil {
+			return err
+		}
 		action, onRouter = "RENAME COLUMN "+from+" TO "+to, !target.index
 	case cmd.Part == script.Constraint:
+		op.freeNames(table, cmd.To)
 		action, onRouter = "RENAME CONSTRAINT "+from+" TO "+to, def.mirrored(cmd.From) || def.namesNotNull(cmd.From)
 	case target.index:
 		onRouter = def.mirrored(target.name.Name)

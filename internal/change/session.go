@@ -32,6 +32,7 @@ type session struct {
 	cluster *cluster.Cluster
 	conn    *cluster.Conn
 	q       *queries.Queries
+	nodes   cluster.Nodes
 	workers []cluster.NodeID
 	// routing says that some worker has routers too.
 	routing bool
@@ -85,7 +86,7 @@ type session struct {
 
 func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
 	s := &session{
-		cluster: c, conn: conn, q: conn.Q, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
+		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
 		functions: map[string]calls{}, groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
 		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
 		hooked: map[int32]bool{}, linked: map[string][]int32{}, unmade: map[string][]routine{},
