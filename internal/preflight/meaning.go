@@ -88,9 +88,9 @@ func CheckReservedColumns(ctx context.Context, coordinator, worker *queries.Quer
 	var problems []verdict.Problem
 	for _, keyword := range keywords {
 		if keyword.Reserved {
-			problems = append(problems, verdict.Problemf("reserved_name", "%s has a column %s, and the newer PostgreSQL of %s reserves that word. "+
-				"The coordinator would send it without quotes, and queries would silently read something else. Rename the column, or upgrade the coordinator.",
-				table, keyword.Word, workerName,
+			problems = append(problems, verdict.Problemf("reserved_name", "The newer PostgreSQL of %s reserves the name of column %s of %s. "+
+				"The coordinator would send it without quotes, and queries would silently read something else. Use another name, or upgrade the coordinator.",
+				workerName, keyword.Word, table,
 			).WithFix(fmt.Sprintf("-- This gives up a column's name.\nALTER TABLE %s RENAME COLUMN %s TO %s_;", table, sqltext.Ident(keyword.Word), keyword.Word)))
 		}
 	}

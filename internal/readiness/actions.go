@@ -21,14 +21,6 @@ var actionWords = map[string]string{restrict: "RESTRICT", cascade: "CASCADE", se
 
 func clears(action string) bool { return action == setNull || action == setDefault }
 
-func (fk *foreignKey) movesRows() bool { return fk.Clears(fk.from.Key) || fk.movesOnUpdate() }
-
-// movesOnUpdate is false of a cascade between colocated tables: the new key has
-// passed the referenced shard's hash check, so it belongs where the row is.
-func (fk *foreignKey) movesOnUpdate() bool {
-	return slices.Contains(fk.Columns, fk.from.Key) && (clears(fk.OnUpdate) || fk.OnUpdate == cascade && fk.toReference)
-}
-
 func (fk *foreignKey) skipsOnDelete() bool {
 	return fk.OnDelete == cascade && fk.from.fires(catalog.OnDelete) || clears(fk.OnDelete) && fk.from.fires(catalog.OnUpdate)
 }
@@ -62,7 +54,7 @@ func (fk *foreignKey) tamed() *foreignKey {
 	if fk.skipsOnDelete() || clears(fk.OnDelete) && len(tame.ClearedColumns) == 0 {
 		tame.OnDelete = noAction
 	}
-	if fk.skipsOnUpdate() || fk.movesOnUpdate() {
+	if fk.skipsOnUpdate() || fk.MovesRowsOnUpdate(fk.from.Key, fk.toReference) {
 		tame.OnUpdate = noAction
 	}
 	return &tame

@@ -122,7 +122,7 @@ func (fk *foreignKey) refusal() verdict.Problem {
 func (fk *foreignKey) checkActions() []verdict.Problem {
 	var reason string
 	switch {
-	case fk.movesRows():
+	case fk.MovesRows(fk.from.Key, fk.toReference):
 		reason = fmt.Sprintf("has an action that changes %s, which would leave rows on the wrong shard.", sqltext.Ident(fk.from.Key))
 	case fk.skipsOnDelete() || fk.skipsOnUpdate():
 		reason = "has an action that would change rows on the shards, where the table's triggers do not fire."

@@ -2,9 +2,11 @@ package readiness
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -15,20 +17,60 @@ func (s *survey) warnOfRouters(context.Context) error {
 		return nil
 	}
 	tables := listed(s.sharded())
-	s.warn("statements", "On %s, ON CONFLICT with a list of columns, MERGE and COPY table TO will fail, as will an UPDATE "+
-		"that takes a row's key to another shard. SKIP LOCKED and NOWAIT will be ignored, ONLY will find no rows, "+
-		"and ctid and xmin will no longer tell rows apart. A statement that writes a table and also reads it may see its own writes.", tables)
-	s.warn("concurrency", "Of two transactions that change one row at once, the second gets SQLSTATE 40001 and must retry. "+
-		"A transaction sees each worker as of its first read there.")
-	s.warn("atomicity", "A commit that spans workers is not atomic if a node fails during it, and only a timeout ends a deadlock that spans them.")
-	s.warn("backups", "A backup of the coordinator alone, such as pg_dump makes, will hold no rows of %s. Back up the workers too.", tables)
+	s.warn("statements", "On %s, these give another result and no error: a write that also reads its table may see its own writes, "+
+		"and so may an open cursor; a volatile function in an INSERT does not see that statement's earlier rows; ONLY finds no rows; "+
+		"TABLESAMPLE, SKIP LOCKED and NOWAIT are ignored; LIMIT with FOR UPDATE may lock every match; ctid and xmin no longer tell rows apart.%s "+
+		"These fail: ON CONFLICT with a list of columns, MERGE, COPY table TO, WHERE CURRENT OF, and an UPDATE that takes a row's key to "+
+		"another shard. Foreign keys and deferrable unique constraints may be checked after each row. "+
+		"Errors lack the fields that name their constraint and table.", tables, s.cascadeWarning())
+	s.warn("concurrency", "A transaction sees each worker as of its first read there, even after it takes an advisory lock or locks a "+
+		"local row. SERIALIZABLE allows write skew across workers. Of two transactions that change one row at once, the second gets "+
+		"SQLSTATE 40001 and must retry. An UPDATE may lock its rows FOR UPDATE, and deadlock with an insert into a child table.")
+	s.warn("atomicity", "A commit that spans workers is not atomic: if a node fails during it, or one worker refuses it, say with SQLSTATE 40001, "+
+		"the others may keep their writes. Only a timeout ends a deadlock that spans workers. PREPARE TRANSACTION will fail.")
+	s.warn("backups", "A backup of the coordinator alone, such as pg_dump makes, will hold no rows of %s, and a publication FOR ALL TABLES "+
+		"will send none. Back up the workers too. Even a schema-only dump will hold the links: loaded elsewhere, it reads and writes these shards.", tables)
+	return nil
+}
+
+// cascadeWarning is a sentence about the sharded members whose foreign keys' actions come back to them, or "".
+func (s *survey) cascadeWarning() string {
+	cyclic := slices.DeleteFunc(s.sharded(), func(m *member) bool { return !slices.Contains(s.changedByActions(m), m) })
+	if len(cyclic) == 0 {
+		return ""
+	}
+	return " Foreign key actions come back to " + listed(cyclic) + ", so an UPDATE or DELETE there may skip rows that an action has reached first, " +
+		"and leave them out of RETURNING and its row count."
+}
+
+// changedByActions returns the members whose rows foreign keys' actions may change after a write to one.
+func (s *survey) changedByActions(written *member) []*member {
+	reached := []*member{written}
+	for i := 0; i < len(reached); i++ {
+		for _, fk := range s.foreignKeys {
+			if fk.to == reached[i] && fk.from != nil && fk.Causes() != 0 && !slices.Contains(reached[1:], fk.from) {
+				reached = append(reached, fk.from)
+			}
+		}
+	}
+	return reached[1:]
+}
+
+// warnOfExtensions adds to the hazard "statements" what the members' extensions cost.
+func (s *survey) warnOfExtensions(context.Context) error {
+	i := slices.IndexFunc(s.report.Hazards, func(h verdict.Hazard) bool { return h.Code == "statements" })
+	if i >= 0 && slices.ContainsFunc(s.objects, func(o sharedobj.Object) bool { return o.Kind == sharedobj.Extension }) {
+		s.report.Hazards[i].Message += " A condition that uses an extension with its own = operator, such as citext, " +
+			"is applied on the coordinator, and uses no index on the shards."
+	}
 	return nil
 }
 
 func (s *survey) warnOfReferences(context.Context) error {
 	if references := s.references(); len(references) > 0 {
 		s.warn("reference_writes", "Each write to %s will be repeated on every worker, and fail while one is down. "+
-			"A failure during its commit can leave the copies apart, until the drift check repairs them.", listed(references))
+			"A worker that crashes or restarts during its commit, even cleanly, can leave the copies apart until they are repaired from the drift page. "+
+			"One TRUNCATE cannot name both a reference table and a sharded table that points at it. PREPARE TRANSACTION will fail after such a write.", listed(references))
 	}
 	return nil
 }

@@ -123,6 +123,7 @@ var checks = []step{
 	(*survey).warnOfFunctions,
 	(*survey).checkCapacity,
 	(*survey).checkWorkers,
+	(*survey).warnOfExtensions,
 	(*survey).checkRoutingWorkers,
 	(*survey).rehearse,
 }

@@ -37,7 +37,7 @@ type Statement struct {
 const (
 	statementsHead = `SELECT query, sum(calls)::bigint FROM `
 	statementsTail = ` WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
-		AND (queryid IS NULL OR query ~* '\m(conflict|merge|update|copy|locked)\M'
+		AND (queryid IS NULL OR query ~* '\m(insert|update|delete|merge|copy|share|only|tablesample|ctid|[xc]m(in|ax))\M'
 			AND EXISTS (SELECT FROM unnest($1::text[]) AS name WHERE strpos(lower(query), lower(name)) > 0))
 		AND query IS NOT NULL GROUP BY query ORDER BY 2 DESC, 1 LIMIT $2`
 	// hiddenQuery stands in for another role's statement.

@@ -38,7 +38,7 @@ func (s *survey) checkViews(context.Context) error {
 		for _, t := range m.family {
 			for _, view := range m.dependents[t.OID].Views {
 				for _, quirk := range script.Quirks(view.Query, t.Name, m.Key) {
-					if quirk.Code == script.QuirkSystemColumn || quirk.Code == script.QuirkOnly && t.Kind != catalog.Partitioned {
+					if quirk.Code == script.QuirkSystemColumn || quirk.Code == script.QuirkTableSample || quirk.Code == script.QuirkOnly && t.Kind != catalog.Partitioned {
 						s.refuse(verdict.Problemf("view_query", "View %s must do without this: %s", view.Name, quirk.Message))
 					}
 				}

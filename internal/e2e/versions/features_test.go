@@ -29,9 +29,10 @@ func TestAPartitionWithAnIdentityIsDetached(t *testing.T) {
 func TestNotNullConstraintsKeepTheirProperties(t *testing.T) {
 	c := newCluster(t, 18, 18)
 	routed := c.Route(c.Workers[1])
-	c.Owner.Exec(`CREATE TABLE t (k int, v int, w int, x int CONSTRAINT x_set NOT NULL NO INHERIT, y int CONSTRAINT y_set NOT NULL, z int);
+	c.Owner.Exec(`CREATE TABLE t (k int, v int, w int, x int CONSTRAINT x_set NOT NULL NO INHERIT, y int CONSTRAINT y_set NOT NULL, z int, s int DEFAULT 1);
 		INSERT INTO t VALUES (1, NULL, 1, 1, 1, 1), (2, 2, 2, 2, 2, 2);
-		ALTER TABLE t ADD CONSTRAINT v_set NOT NULL v NOT VALID, ADD CONSTRAINT w_set NOT NULL w NOT VALID, ADD CONSTRAINT z_set NOT NULL z NOT VALID;
+		ALTER TABLE t ADD CONSTRAINT v_set NOT NULL v NOT VALID, ADD CONSTRAINT w_set NOT NULL w NOT VALID, ADD CONSTRAINT z_set NOT NULL z NOT VALID,
+			ADD CONSTRAINT s_set NOT NULL s NOT VALID;
 		COMMENT ON CONSTRAINT v_set ON t IS 'from now on';
 		COMMENT ON CONSTRAINT y_set ON t IS 'always'`)
 	c.Succeed("/distributions", distribution("t"))
@@ -42,11 +43,13 @@ func TestNotNullConstraintsKeepTheirProperties(t *testing.T) {
 	}
 	wantNoDrift(c)
 	c.Change("ALTER TABLE t RENAME CONSTRAINT w_set TO w_given; ALTER TABLE t VALIDATE CONSTRAINT w_given; COMMENT ON CONSTRAINT w_given ON t IS 'checked'; ALTER TABLE t DROP CONSTRAINT z_set")
+	c.Change("ALTER TABLE t ALTER s SET NOT NULL")
 	c.App.Exec("INSERT INTO t VALUES (3, 3, 3, 3, 3, NULL)")
 	wantNoDrift(c)
 
 	c.Succeed("/undistributions", rig.Form("table", "t", "accept", "all"))
-	c.Owner.Want(`v_set|NOT NULL v NOT VALID|from now on
+	c.Owner.Want(`s_set|NOT NULL s|NULL
+v_set|NOT NULL v NOT VALID|from now on
 w_given|NOT NULL w|checked
 x_set|NOT NULL x NO INHERIT|NULL
 y_set|NOT NULL y|always`, "SELECT conname, pg_get_constraintdef(oid), obj_description(oid) FROM pg_constraint WHERE conrelid = 't'::regclass ORDER BY 1")

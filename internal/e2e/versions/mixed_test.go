@@ -63,7 +63,7 @@ func TestLocalesAreComparedByMeaning(t *testing.T) {
 		coordinator, worker string
 		refused             bool
 	}{
-		"rules":       {16, icu + "'und' ICU_RULES '&c < a'", icu + "'und'", true},
+		"rules":       {17, icu + "'und' ICU_RULES '&c < a'", icu + "'und'", true},
 		"ICU's names": {15, icu + "'en_US'", icu + "'en_US'", false},
 		"codesets":    {15, "TEMPLATE template0 LOCALE 'C.utf8'", "TEMPLATE template0 LOCALE 'C.UTF-8'", false},
 	} {
