@@ -33,16 +33,17 @@ var keywords = func() map[string]bool {
 // IsKeyword reports whether some supported version quotes the word as a name.
 func IsKeyword(word string) bool { return keywords[word] }
 
-var quotedWord = regexp.MustCompile(`"[a-z_]+"`)
+// quoted matches a string constant or a quoted name, so that neither is mistaken for part of the other.
+var quoted = regexp.MustCompile(`'[^']*'|"[^"]*"`)
 
 // SameDefinition reports whether two servers have printed the same SQL. Each quotes only the keywords of its own version.
 func SameDefinition(a, b string) bool { return a == b || unquoteKeywords(a) == unquoteKeywords(b) }
 
 func unquoteKeywords(sql string) string {
-	return quotedWord.ReplaceAllStringFunc(sql, func(quoted string) string {
-		if word := strings.Trim(quoted, `"`); keywords[word] {
+	return quoted.ReplaceAllStringFunc(sql, func(token string) string {
+		if word := strings.Trim(token, `"`); keywords[word] {
 			return word
 		}
-		return quoted
+		return token
 	})
 }
