@@ -8,7 +8,7 @@ ARG VERSION
 # PostgreSQL's parser is C. Linked statically, and with Go's own look-ups of hosts
 # and users, the program needs nothing from the image that it runs in.
 RUN CGO_ENABLED=1 go build -tags netgo,osusergo -o /shardhelm \
-    -ldflags "-s -w -extldflags -static -X github.com/shardhelm/shardhelm/internal/cli.release=${VERSION}" .
+    -ldflags "-s -w -extldflags -static -X github.com/shardhelm/shardhelm/internal/app/cli.release=${VERSION}" .
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -7,7 +7,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/shardhelm/shardhelm/internal/cli"
+	"github.com/shardhelm/shardhelm/internal/app/cli"
 )
 
 func main() {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/change"
-	"github.com/shardhelm/shardhelm/internal/lockwait"
-	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/views"
 )
 

@@ -6,16 +6,16 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/shardhelm/shardhelm/internal/auth"
-	"github.com/shardhelm/shardhelm/internal/change"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
+	"github.com/shardhelm/shardhelm/internal/app/demo"
+	"github.com/shardhelm/shardhelm/internal/app/hub"
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/demo"
-	"github.com/shardhelm/shardhelm/internal/distribute"
-	"github.com/shardhelm/shardhelm/internal/drift"
-	"github.com/shardhelm/shardhelm/internal/enroll"
-	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/drift"
+	"github.com/shardhelm/shardhelm/internal/ops/workers"
 )
 
 // Console holds what the handlers call.
@@ -32,7 +32,7 @@ type Console struct {
 	Load *demo.Load
 
 	// The kinds of job.
-	Enroll     *enroll.Service
+	Enroll     *workers.Service
 	Distribute *distribute.Service
 	Changes    *change.Service
 	Drift      *drift.Service

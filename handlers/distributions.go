@@ -5,9 +5,9 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/distribute"
-	"github.com/shardhelm/shardhelm/internal/readiness"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/views"
 )
 

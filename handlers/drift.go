@@ -6,8 +6,8 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/drift"
-	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/ops/drift"
 	"github.com/shardhelm/shardhelm/views"
 )
 

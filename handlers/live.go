@@ -7,8 +7,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/shardhelm/shardhelm/internal/auth"
-	"github.com/shardhelm/shardhelm/internal/hub"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
+	"github.com/shardhelm/shardhelm/internal/app/hub"
 	"github.com/shardhelm/shardhelm/views"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"net/http"
 
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/views"
 )
 

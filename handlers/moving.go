@@ -5,12 +5,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/shardhelm/shardhelm/internal/cutover"
-	"github.com/shardhelm/shardhelm/internal/distribute"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/lockwait"
-	"github.com/shardhelm/shardhelm/internal/mover"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )

@@ -7,8 +7,8 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/enroll"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/views"
 )
 
@@ -37,7 +37,7 @@ func (c *Console) AddNode(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	request := enroll.Request{
+	request := workers.Request{
 		Name: f.text("name"), URL: f.text("url"), LinkAddress: f.text("link_address"), Routing: f.onOff("routing", false), By: actor(r),
 	}
 	if err := f.err(); err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )

@@ -5,7 +5,7 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/views"
 )
 

@@ -9,7 +9,7 @@ package views
 import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
-import "github.com/shardhelm/shardhelm/internal/auth"
+import "github.com/shardhelm/shardhelm/internal/app/auth"
 
 // AccountsView is who has access.
 type AccountsView struct {

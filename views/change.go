@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/change"
-	"github.com/shardhelm/shardhelm/internal/lockwait"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
 )
 
 // MostStatements bounds how much of a plan a page shows.

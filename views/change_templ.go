@@ -10,8 +10,8 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/shardhelm/shardhelm/internal/change"
-	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"slices"
 	"strconv"
 )
@@ -203,7 +203,7 @@ func Change(form Form, plan change.Excerpt) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				if slices.ContainsFunc(plan.Checks, func(c preflight.Check) bool { return !c.OK() }) {
+				if slices.ContainsFunc(plan.Checks, func(c capacity.Check) bool { return !c.OK() }) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 13, " open")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

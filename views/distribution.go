@@ -6,8 +6,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/readiness"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/readiness"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // A diagram's measures, in pixels.

@@ -11,8 +11,8 @@ import templruntime "github.com/a-h/templ/runtime"
 
 import (
 	"fmt"
-	"github.com/shardhelm/shardhelm/internal/readiness"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"strings"
 )
 

@@ -11,9 +11,9 @@ import templruntime "github.com/a-h/templ/runtime"
 
 import (
 	"fmt"
-	"github.com/shardhelm/shardhelm/internal/cutover"
-	"github.com/shardhelm/shardhelm/internal/mover"
-	"github.com/shardhelm/shardhelm/internal/readiness"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"maps"
 	"net/url"
 	"slices"

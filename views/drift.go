@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/drift"
+	"github.com/shardhelm/shardhelm/internal/ops/drift"
 )
 
 // The most differences that the page lists for one table, and shards that it names for one worker.

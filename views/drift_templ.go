@@ -12,7 +12,7 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"cmp"
 
-	"github.com/shardhelm/shardhelm/internal/drift"
+	"github.com/shardhelm/shardhelm/internal/ops/drift"
 )
 
 // Drift shows how routers, shards and copies differ from their templates, and each table's repair.

@@ -13,7 +13,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 )
 
 // History shows who did what, when, and with which SQL.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardhelm/shardhelm/internal/distribute"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 )
 
 // JobView is a job, and what can be asked of it now.

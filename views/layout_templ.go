@@ -10,7 +10,7 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/static"
 )

@@ -16,7 +16,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 )
 
 func locksFragment(locks monitor.Locks) Fragment { return Fragment{"locks", lockTrees(locks)} }

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 )
 
 // shownMoves bounds a plan's list. The picture by worker covers them all.

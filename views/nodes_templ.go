@@ -12,7 +12,7 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"net/url"
 
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 )
 
 var nodeTones = map[monitor.NodeState]Tone{monitor.Up: Good, monitor.Down: Bad, monitor.Unknown: Neutral}

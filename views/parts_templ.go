@@ -9,7 +9,7 @@ package views
 import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
-import "github.com/shardhelm/shardhelm/internal/preflight"
+import "github.com/shardhelm/shardhelm/internal/jobs/capacity"
 
 // SQL shows highlighted SQL.
 func SQL(sql string) templ.Component {
@@ -273,7 +273,7 @@ func Fact(label, value string) templ.Component {
 }
 
 // Capacity compares what a job needs with what the nodes have.
-func Capacity(checks []preflight.Check) templ.Component {
+func Capacity(checks []capacity.Check) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 )
 
 // mapRow is one worker's line of a placement map.

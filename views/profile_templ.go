@@ -12,7 +12,7 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"fmt"
 
-	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 )
 
 // ProfileView is a user's own account.

@@ -9,7 +9,7 @@ package views
 import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
-import "github.com/shardhelm/shardhelm/internal/monitor"
+import "github.com/shardhelm/shardhelm/internal/observe/monitor"
 
 // LiveRecovery returns what changes on the Recovery page.
 func LiveRecovery(r monitor.Recovery) Live {

@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/monitor"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // Table shows one table.

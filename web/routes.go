@@ -7,8 +7,8 @@ import (
 	"github.com/go-chi/chi/v5/middleware"
 
 	"github.com/shardhelm/shardhelm/handlers"
-	"github.com/shardhelm/shardhelm/internal/auth"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/static"
 )
 

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/shardhelm/shardhelm/handlers"
-	"github.com/shardhelm/shardhelm/internal/change"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
 )
 
 // stallTimeout is how long a client that has a turn may send or take nothing.

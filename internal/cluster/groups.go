@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/shardhelm/shardhelm/internal/shardkey"
+	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/queries"
 )
 

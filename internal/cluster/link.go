@@ -14,7 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 

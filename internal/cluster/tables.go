@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 
-	"github.com/shardhelm/shardhelm/internal/shardkey"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
 

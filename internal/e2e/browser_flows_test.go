@@ -5,9 +5,9 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/demo"
+	"github.com/shardhelm/shardhelm/internal/app/demo"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 )
 
 const tickEveryHazard = `document.querySelectorAll("input[name=accept]").forEach((box) => box.checked = true)`

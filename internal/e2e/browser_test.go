@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/app/hub"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 

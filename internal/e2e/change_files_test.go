@@ -9,9 +9,9 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/shardhelm/shardhelm/internal/change"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
 )
 
 // savedOnWindows returns a text as Notepad's "Unicode" saves it.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/change"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

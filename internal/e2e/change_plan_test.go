@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/change"
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
-	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/script"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 )
 
 // runningDemo is "shardhelm demo", a client of its console and its sample database.

@@ -8,11 +8,11 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

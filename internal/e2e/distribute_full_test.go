@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 const memoryLimit = 256 << 20

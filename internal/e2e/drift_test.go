@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/drift"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/drift"
 )
 
 func driftOf(c *rig.Cluster) drift.Report {

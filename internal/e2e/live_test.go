@@ -9,10 +9,10 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/shardhelm/shardhelm/internal/app/hub"
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 func TestManyBrowsersAddNoQueriesOnTheNodes(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 )
 
 // background runs a statement that is going to wait, and returns its outcome once there is one.

@@ -10,11 +10,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/distribute"
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 )
 
 func rebalancePlan(c *rig.Cluster, pairs ...string) distribute.MovePlan {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 // ourObjects lists what Shardhelm has made on a worker.

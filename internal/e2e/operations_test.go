@@ -14,8 +14,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/monitor"
-	"github.com/shardhelm/shardhelm/internal/shardkey"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 )
 
 func readDoc(t *testing.T, name string) string {

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/app/hub"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/hub"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/monitor"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/views"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
-	"github.com/shardhelm/shardhelm/internal/readiness"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

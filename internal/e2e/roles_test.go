@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/handlers"
-	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/web"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/shardhelm/shardhelm/internal/app/demo"
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/demo"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )

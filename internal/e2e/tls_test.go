@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 // writeCertificate makes a self-signed certificate for 127.0.0.1, in files that belong to the folder's owner.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/preflight"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 )
 
 const (
@@ -56,7 +56,7 @@ func TestSpareConnectionsThatWereEndedAreNoRoom(t *testing.T) {
 
 	leaveRoom(worker, 2)
 	checks := l.plan("CREATE INDEX ON t (v)").Checks
-	i := slices.IndexFunc(checks, func(c preflight.Check) bool { return c.Node == worker.Name && c.What == "connections" })
+	i := slices.IndexFunc(checks, func(c capacity.Check) bool { return c.Node == worker.Name && c.What == "connections" })
 	// The console's own pool may have taken one since.
 	if i < 0 || checks[i].Have < 1 || checks[i].Have > 2 {
 		t.Errorf("with room for two connections, the plan found %+v", checks)

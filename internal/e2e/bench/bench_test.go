@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 var full = flag.Bool("full", false, "measure at full size")

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/shardhelm/shardhelm/internal/auth"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 )
 
 // Anonymous returns a client with neither a token nor a sign-in.

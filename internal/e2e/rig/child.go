@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/cli"
+	"github.com/shardhelm/shardhelm/internal/app/cli"
 	"github.com/shardhelm/shardhelm/internal/fault"
 )
 

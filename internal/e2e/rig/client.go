@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/fault"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 // The roles on a coordinator. A worker has only the console's.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/cli"
+	"github.com/shardhelm/shardhelm/internal/app/cli"
 )
 
 // Output collects what a command prints.

@@ -16,8 +16,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/goleak"
 
-	"github.com/shardhelm/shardhelm/internal/localpg"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 var fastSettings = localpg.Settings{"fsync": "off", "shared_buffers": "32MB", "jit": "off", "logical_decoding_work_mem": "16MB"}

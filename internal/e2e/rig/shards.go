@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/sqltext"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // Placement is one shard of a table, on its worker.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 func TestAPartitionWithAnIdentityIsDetached(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/localpg"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardhelm/shardhelm/handlers"
+	"github.com/shardhelm/shardhelm/internal/app/auth"
+	"github.com/shardhelm/shardhelm/internal/app/hub"
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/observe/janitor"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/drift"
+	"github.com/shardhelm/shardhelm/internal/ops/workers"
+	"github.com/shardhelm/shardhelm/web"
+)
+
+// memoryLimit is where the garbage collector begins to work harder. It leaves room within 512 MB for the program and the SQL parser.
+const memoryLimit = 300 << 20
+
+// consoleSettings are the flags of every command that runs a console.
+type consoleSettings struct {
+	endpoint
+	maxConnections int
+	linkAddress    string
+	analyzeEvery   time.Duration
+	logJSON        bool
+	logLevel       slog.Level
+}
+
+func consoleFlags(cmd *cobra.Command) *consoleSettings {
+	var s consoleSettings
+	flags := cmd.Flags()
+	s.addFlags(flags)
+	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
+	flags.StringVar(&s.linkAddress, "coordinator-link-address", "", "`host:port` at which routing workers reach the coordinator, if not the one in its URL")
+	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 analyzes none, not even new ones")
+	flags.BoolVar(&s.logJSON, "log-json", false, "write the log as JSON")
+	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	return &s
+}
+
+// listen checks the settings and takes the address, before anything is changed.
+func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
+	if s.maxConnections < 1 {
+		return nil, errors.New("--max-connections must be at least 1")
+	}
+	if _, _, err := net.SplitHostPort(s.linkAddress); err != nil && s.linkAddress != "" {
+		return nil, errors.New("--coordinator-link-address must be host:port")
+	}
+	return s.open(ctx)
+}
+
+func (s *consoleSettings) logger(env Env) *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logJSON {
+		return slog.New(slog.NewJSONHandler(env.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(env.Stderr, options))
+}
+
+// console is the whole product, wired together.
+type console struct {
+	*handlers.Console
+	env      Env
+	listener net.Listener
+	secure   bool
+	janitor  *janitor.Janitor
+}
+
+func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener net.Listener) *console {
+	log := settings.logger(env)
+	c.SetCoordinatorLinkAddress(settings.linkAddress)
+	runner := jobs.NewRunner(c, log)
+	h := &handlers.Console{
+		PublicURL: settings.publicURL,
+		Log:       log,
+		Cluster:   c,
+		Runner:    runner,
+		Auth:      auth.New(c, env.Getenv(tokenVariable)),
+		Monitor:   monitor.New(c, runner),
+		Hub:       hub.New(runner.Changes.Next, log),
+	}
+
+	// The kinds of job.
+	h.Enroll = workers.New(c, runner)
+	h.Distribute = distribute.New(c, runner)
+	h.Changes = change.New(c, runner)
+	h.Drift = drift.New(c, runner, h.Monitor.Silent)
+
+	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
+}
+
+// run starts the services, calls ready, and serves until ctx ends.
+func (c *console) run(ctx context.Context, ready func(context.Context) error) error {
+	if c.env.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memoryLimit)
+	}
+	if err := c.janitor.MigrateWorkers(ctx); err != nil {
+		return err
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	running.Go(func() { c.Runner.Run(ctx) })
+	running.Go(func() { c.Monitor.Run(ctx) })
+	running.Go(func() { c.Auth.Run(ctx) })
+	running.Go(func() { c.janitor.Run(ctx) })
+	if err := ready(ctx); err != nil {
+		return err
+	}
+	return web.Serve(ctx, c.listener, c.Console)
+}
+
+// url returns where a browser finds the console.
+func (c *console) url() string {
+	return cmp.Or(c.PublicURL, localURL(c.listener.Addr().String(), c.secure))
+}
+
+// printReady is the last line of a start, which scripts can wait for.
+func (c *console) printReady() {
+	fmt.Fprintf(c.env.Stdout, "Ready at %s\n", localURL(c.listener.Addr().String(), c.secure))
+}

@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/ops/workers"
+)
+
+func serveCommand(env Env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve --coordinator URL",
+		Short: "Run the console",
+		Long: "Run the console, after creating or migrating its metadata in the coordinator.\n" +
+			tokenVariable + ", if set, is an operator's token. Until an admin has a password, a link is\n" +
+			"printed at which to choose one, unless " + passwordVariable + " gives it.",
+		Args: noArguments,
+	}
+	url := coordinatorFlag(cmd)
+	settings := consoleFlags(cmd)
+	named := cmd.Flags().StringArray("worker", nil, "add a worker, as `name=URL`, unless one has that name; several may be separated by spaces")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx := cmd.Context()
+		requests, err := parseWorkers(*named)
+		if err != nil {
+			return err
+		}
+		listener, err := settings.listen(ctx)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		return withCluster(ctx, *url, settings.maxConnections, func(c *cluster.Cluster) error {
+			console := newConsole(env, settings, c, listener)
+			return console.run(ctx, func(ctx context.Context) error {
+				if err := console.addWorkers(ctx, requests); err != nil {
+					return err
+				}
+				if err := console.welcomeAdmin(ctx); err != nil {
+					return err
+				}
+				console.printReady()
+				return nil
+			})
+		})
+	}
+	return cmd
+}
+
+func parseWorkers(values []string) (requests []workers.Request, err error) {
+	for entry := range strings.FieldsSeq(strings.Join(values, " ")) {
+		name, url, _ := strings.Cut(entry, "=")
+		if url == "" || strings.Contains(name, ":") {
+			return nil, errors.New("--worker must be name=URL") // not quoted: it may hold a password
+		}
+		requests = append(requests, workers.Request{Name: name, URL: url})
+	}
+	return requests, nil
+}
+
+// addWorkers adds those whose name no node has.
+func (c *console) addWorkers(ctx context.Context, requests []workers.Request) error {
+	nodes, err := c.Cluster.AllNodes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, worker := range requests {
+		if slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name }) {
+			continue
+		}
+		worker.By = "the console" // which no account can be named
+		id, err := c.Enroll.Start(ctx, worker)
+		if err == nil {
+			err = c.Enroll.Finish(ctx, id)
+		}
+		if err != nil {
+			return fmt.Errorf("add %s: %w", worker.Name, err)
+		}
+	}
+	return nil
+}

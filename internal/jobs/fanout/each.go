@@ -1,0 +1,77 @@
+package fanout
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+)
+
+// Pieces is work that commits batch by batch. It must be safe to repeat.
+type Pieces struct {
+	// Lanes is the number of connections per node. A node left out gets one.
+	Lanes cluster.Counts
+	// Turn, if set, is a name under which batches on one node wait for each other, other jobs' too.
+	Turn string
+	// Done is the state of a batch's placements once it has committed.
+	Done jobs.CellState
+	// Pausable work stops between batches while the job is paused.
+	Pausable bool
+}
+
+// unitsPerTransaction keeps a batch well within the default lock table.
+const unitsPerTransaction = 32
+
+// Run runs units whose locks no application waits for, each batch in a transaction of its own.
+func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
+	byNode := queues(units, p.Lanes, unitsPerTransaction)
+	counts := cluster.Counts{}
+	for node, q := range byNode {
+		counts[node] = min(max(1, p.Lanes[node]), len(q.units))
+	}
+	return Lanes(ctx, run, counts, func(ctx context.Context, watch *lockwait.Watch, conn *cluster.Conn) error {
+		q := byNode[conn.Node.ID]
+		for batch := q.next(); len(batch) > 0; batch = q.next() {
+			if p.Pausable {
+				if err := run.Yield(ctx); err != nil {
+					return err
+				}
+			}
+			if p.Turn != "" {
+				batch = append([]Statement{{SQL: cluster.TakeTurn(p.Turn)}}, batch...)
+			}
+			if err := send(ctx, run, watch, conn, batch); err != nil {
+				return err
+			}
+			run.Mark(p.Done, cellsOf(batch)...)
+		}
+		return nil
+	})
+}
+
+// Lanes runs work on the given number of connections to each node, all at once.
+// Their lock waits are shown but not bounded. The first error stops the rest.
+func Lanes(ctx context.Context, run *jobs.Run, lanes cluster.Counts, work func(context.Context, *lockwait.Watch, *cluster.Conn) error) error {
+	watched, watch := lockwait.Start(ctx, run, 0)
+	group, working := errgroup.WithContext(watched)
+	for node, n := range lanes {
+		for range n {
+			group.Go(func() error {
+				return run.On(working, run.Nodes.Get(node), func(conn *cluster.Conn) error {
+					watch.Add(conn)
+					return work(working, watch, conn)
+				})
+			})
+		}
+	}
+	err := group.Wait()
+	if err != nil && watched.Err() != nil {
+		err = context.Cause(watched)
+	}
+	watch.Stop()
+	run.Update(func(p *jobs.Progress) { p.Waits = nil })
+	return err
+}

@@ -1,0 +1,216 @@
+package fanout
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/jobs/twophase"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Txn is one attempt at a step.
+type Txn struct {
+	// Coordinator is the coordinator's lane, inside its transaction.
+	Coordinator *cluster.Conn
+	Attempt     lockwait.Attempt
+	// Unlocked is when every lane had committed. It stays zero if one did not confirm that.
+	Unlocked time.Time
+
+	run     *jobs.Run
+	control *cluster.Conn
+	// sent says that a commit was begun, whose outcome only recovery may know.
+	sent bool
+
+	// lanes work on shards, and routers on a routing worker's routers.
+	lanes, routers map[cluster.NodeID][]*lane
+}
+
+type lane struct {
+	*cluster.Conn
+	begun bool
+	// routes says that it holds locks on routers, and so commits last.
+	routes bool
+	// rest stops the heartbeat that runs while the lane has nothing to do.
+	rest func()
+}
+
+func newLane(conn *cluster.Conn) *lane { return &lane{Conn: conn, rest: func() {}} }
+
+func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.Counts) error {
+	coordinator := t.run.Cluster.Coordinator()
+	wanted := []jobs.Wanted{{Node: coordinator, Session: session}}
+	if len(lanes) > 0 {
+		wanted = append(wanted, jobs.Wanted{Node: coordinator})
+	}
+	for node, n := range lanes {
+		if node != cluster.CoordinatorID {
+			wanted = append(wanted, slices.Repeat([]jobs.Wanted{{Node: t.run.Nodes.Get(node)}}, n)...)
+		}
+	}
+	conns, err := t.run.ConnectAll(ctx, wanted...)
+	if err != nil {
+		return err
+	}
+	t.Coordinator = conns[0]
+	for _, conn := range conns[1:] {
+		if id := conn.Node.ID; id == cluster.CoordinatorID {
+			t.control = conn
+		} else {
+			t.lanes[id] = append(t.lanes[id], newLane(conn))
+			t.Attempt.Expect(conn.Node)
+		}
+	}
+	t.Attempt.Add(t.Coordinator)
+	return t.Coordinator.Run(ctx, "BEGIN", cluster.SetLockTimeout(t.Attempt.Budget()), cluster.TakeTurn(twophase.StepLock(t.run)))
+}
+
+// LockContested takes the locks that earlier attempts did not get. Call it before taking any other.
+func (t *Txn) LockContested(ctx context.Context) error {
+	for _, lock := range t.Attempt.First {
+		err := t.Coordinator.Run(ctx, "SAVEPOINT contested", lock.SQL(), "RELEASE contested")
+		// The table may be gone, or not ours to lock outright. The order is only a help.
+		if cluster.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InsufficientPrivilege) {
+			err = t.Coordinator.Run(ctx, "ROLLBACK TO contested")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Txn) addLane(ctx context.Context, lanes map[cluster.NodeID][]*lane, node cluster.NodeID) error {
+	t.Attempt.Expect(t.run.Nodes.Get(node))
+	conn, err := t.run.Connect(ctx, t.run.Nodes.Get(node), cluster.Session{})
+	if err != nil {
+		return err
+	}
+	lanes[node] = append(lanes[node], newLane(conn))
+	return nil
+}
+
+// Run runs units in the step's transactions, and returns when all are done.
+// Units that must see each other's work need inOrder, which uses one lane per node.
+func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
+	defer t.Coordinator.KeepAlive(ctx)()
+	counts := cluster.Counts{}
+	units = slices.DeleteFunc(slices.Clone(units), func(unit Unit) bool { return t.run.Abandoned(unit.Node) })
+	for _, unit := range units {
+		if len(t.lanes[unit.Node]) == 0 {
+			if err := t.addLane(ctx, t.lanes, unit.Node); err != nil {
+				return err
+			}
+		}
+		if counts[unit.Node] = len(t.lanes[unit.Node]); inOrder {
+			counts[unit.Node] = 1
+		}
+	}
+	group, working := errgroup.WithContext(ctx)
+	for node, q := range queues(units, counts, batchUnits) {
+		for _, l := range t.lanes[node][:counts[node]] {
+			group.Go(func() error {
+				l.rest()
+				if err := t.drain(working, l, q); err != nil || !l.begun {
+					return err
+				}
+				l.rest = l.KeepAlive(ctx)
+				return nil
+			})
+		}
+	}
+	return group.Wait()
+}
+
+func (t *Txn) drain(ctx context.Context, l *lane, q *queue) error {
+	for batch := q.next(); len(batch) > 0; batch = q.next() {
+		batch = append(Plain(l.Node.ID, t.begin(l)...).Statements, batch...)
+		if err := send(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// begin returns the statements that open a lane's transaction, unless it is open.
+func (t *Txn) begin(l *lane) []string {
+	if l.begun {
+		return nil
+	}
+	l.begun = true
+	t.Attempt.Add(l.Conn)
+	return []string{"BEGIN", cluster.SetLockTimeout(t.Attempt.Budget())}
+}
+
+func (t *Txn) allLanes() []*lane {
+	var all []*lane
+	for _, lanes := range []map[cluster.NodeID][]*lane{t.lanes, t.routers} {
+		for _, node := range slices.Sorted(maps.Keys(lanes)) {
+			all = append(all, lanes[node]...)
+		}
+	}
+	return all
+}
+
+// Ask uses the first lane on a worker, in its transaction. Run must have given it work before.
+func (t *Txn) Ask(ctx context.Context, node cluster.NodeID, ask func(*cluster.Conn) error) error {
+	l := t.lanes[node][0]
+	l.rest()
+	defer func() { l.rest = l.KeepAlive(ctx) }()
+	return l.Node.Wrap(ask(l.Conn))
+}
+
+func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err error) {
+	if err := t.Coordinator.Run(ctx, "SET LOCAL role = none"); err != nil {
+		return false, err
+	}
+	if err := t.Coordinator.Q.RecordStep(ctx, queries.RecordStepParams{JobID: t.run.ID, Step: step}); err != nil {
+		return false, t.Coordinator.Node.Wrap(err)
+	}
+	var shards, routers []*cluster.Conn
+	for _, l := range t.allLanes() {
+		if l.rest(); l.routes {
+			routers = append(routers, l.Conn)
+		} else if l.begun {
+			shards = append(shards, l.Conn)
+		}
+	}
+	if len(shards)+len(routers) == 0 {
+		t.sent = true
+		if err := twophase.CommitAlone(ctx, t.Coordinator); err != nil {
+			return false, err
+		}
+		t.Unlocked = time.Now()
+		return true, nil
+	}
+	if t.control == nil {
+		if t.control, err = t.run.Connect(ctx, t.Coordinator.Node, cluster.Session{}); err != nil {
+			return false, err
+		}
+	}
+	t.sent = true
+	return twophase.Transaction{
+		Run: t.run, Step: step, Control: t.control, Shards: shards, Routers: append(routers, t.Coordinator),
+		Unlocked: func() { t.Unlocked = time.Now() },
+	}.Commit(ctx)
+}
+
+func (t *Txn) close(ctx context.Context) {
+	var closing sync.WaitGroup
+	closing.Go(func() { cluster.ReleaseAll(ctx, t.Coordinator, t.control) })
+	for _, l := range t.allLanes() {
+		closing.Go(func() {
+			l.rest()
+			l.Release(ctx)
+		})
+	}
+	closing.Wait()
+}

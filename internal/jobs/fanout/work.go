@@ -1,0 +1,114 @@
+// Package fanout runs per-placement work on a bounded number of connections
+// per node, either as one atomic step or piece by piece.
+package fanout
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+)
+
+const (
+	// A batch is one round trip. It is full at batchUnits units, or once its
+	// units' bytes make the round trip negligible.
+	batchUnits = 128
+	batchBytes = 1 << 20
+)
+
+// Statement is exactly one SQL statement.
+type Statement struct {
+	SQL string
+	// Table and Cell say which placement it concerns. Table is empty if none.
+	Table string
+	Cell  jobs.Cell
+}
+
+// Unit is work that stays on one lane, in order: all of it for one shard index of a group.
+type Unit struct {
+	Node       cluster.NodeID
+	Statements []Statement
+	// Bytes is the data that the unit reads or writes; 0 for catalog work.
+	Bytes int64
+}
+
+// Plain returns a unit of statements that concern no placement.
+func Plain(node cluster.NodeID, statements ...string) Unit {
+	unit := Unit{Node: node}
+	for _, sql := range statements {
+		unit.Statements = append(unit.Statements, Statement{SQL: sql})
+	}
+	return unit
+}
+
+// queue hands one node's units to its lanes.
+type queue struct {
+	mu    sync.Mutex
+	units []Unit
+	// most is the largest batch, in units.
+	most int
+}
+
+// queues splits units by node. With several lanes the largest go first, so that
+// the last to finish is a small one; a single lane keeps the given order.
+func queues(units []Unit, lanes cluster.Counts, most int) map[cluster.NodeID]*queue {
+	byNode := map[cluster.NodeID]*queue{}
+	for _, unit := range units {
+		if byNode[unit.Node] == nil {
+			byNode[unit.Node] = &queue{most: most}
+		}
+		byNode[unit.Node].units = append(byNode[unit.Node].units, unit)
+	}
+	for node, q := range byNode {
+		if n := lanes[node]; n > 1 {
+			slices.SortStableFunc(q.units, func(a, b Unit) int { return cmp.Compare(b.Bytes, a.Bytes) })
+			q.most = min(most, max(1, len(q.units)/(4*n)))
+		}
+	}
+	return byNode
+}
+
+// next returns the statements of the next batch, or none when all are taken.
+func (q *queue) next() []Statement {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var batch []Statement
+	var bytes int64
+	for taken := 0; len(q.units) > 0 && (len(batch) == 0 || taken < q.most && bytes < batchBytes); taken++ {
+		batch, bytes = append(batch, q.units[0].Statements...), bytes+q.units[0].Bytes
+		q.units = q.units[1:]
+	}
+	return batch
+}
+
+func cellsOf(batch []Statement) []jobs.Cell {
+	var cells []jobs.Cell
+	for _, s := range batch {
+		if s.Table != "" {
+			cells = append(cells, s.Cell)
+		}
+	}
+	return cells
+}
+
+// send runs a batch in one round trip, and blames the placement whose statement failed.
+func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *cluster.Conn, batch []Statement) error {
+	cells := cellsOf(batch)
+	run.Mark(jobs.CellRunning, cells...)
+	watch.Working(conn, cells)
+	defer watch.Working(conn, nil)
+	statements := make([]string, len(batch))
+	for i, s := range batch {
+		statements[i] = s.SQL
+	}
+	results, err := conn.RunCounted(ctx, statements)
+	if err == nil || ctx.Err() != nil || cluster.Away(err) || len(results) >= len(batch) || batch[len(results)].Table == "" {
+		return conn.Node.Wrap(err)
+	}
+	failed := batch[len(results)]
+	return run.Fail(failed.Cell, conn.Node.WrapShard(failed.Table, failed.Cell.Shard, err))
+}

@@ -1,0 +1,149 @@
+package janitor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const (
+	analyzeLockTimeout = 100 * time.Millisecond
+	// yieldInterval is how soon an ANALYZE notices that it is in someone's way.
+	yieldInterval = 50 * time.Millisecond
+	analyzeRetry  = 30 * time.Second
+)
+
+var errYielded = errors.New("gave way to a job or a session")
+
+// keepAnalyzing does for routers what autovacuum never does. It looks at each
+// interval, and whenever a job has ended, since that may have made a router.
+func (j *Janitor) keepAnalyzing(ctx context.Context) {
+	var seen queries.CountJobsRow
+	var due time.Time
+	for cluster.Pause(ctx, choreInterval) == nil {
+		now, err := j.cluster.Queries.CountJobs(ctx)
+		if err != nil || now == seen && time.Now().Before(due) {
+			continue
+		}
+		postponed, err := j.analyzeRouters(ctx)
+		j.report(ctx, "analyze routers", err)
+		if seen, due = now, time.Now().Add(j.analyzeEvery); postponed || err != nil {
+			due = time.Now().Add(min(analyzeRetry, j.analyzeEvery))
+		}
+	}
+}
+
+func (j *Janitor) analyzeRouters(ctx context.Context) (postponed bool, err error) {
+	routers, err := j.cluster.Queries.ListRouterStatistics(ctx)
+	if err != nil || len(routers) == 0 {
+		return false, err
+	}
+	measured, err := j.monitor.Measure(ctx)
+	if err != nil {
+		return false, err
+	}
+	nodes, err := j.cluster.Nodes(ctx)
+	if err != nil {
+		return false, err
+	}
+	unanalyzed, failures := j.unanalyzedOn(ctx, nodes.Routing())
+	for _, router := range routers {
+		table, found := measured[router.ID]
+		if !found {
+			continue
+		}
+		// The shards' estimates may never agree with the planner's, so they are compared with their own past.
+		before, known := j.analyzedAt[router.ID]
+		if !known {
+			before = router.PlannerRows
+		}
+		everywhere := router.Unanalyzed || table.Size != nil && stale(before, table.Size.Rows)
+		due := unanalyzed[table.Name]
+		if everywhere {
+			due = append(cluster.Nodes{j.cluster.Coordinator()}, nodes.Routing()...)
+		}
+		switch err := j.analyzeIfFree(ctx, table.Table, due); {
+		case errors.Is(err, errYielded):
+			postponed = true
+		case err != nil:
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", table.Name, err))
+		case everywhere && table.Size != nil:
+			j.analyzedAt[router.ID] = table.Size.Rows
+		}
+	}
+	return postponed, failures
+}
+
+// unanalyzedOn returns, for each router, the routing workers that have never analyzed all of it.
+func (j *Janitor) unanalyzedOn(ctx context.Context, workers cluster.Nodes) (map[sqltext.Name]cluster.Nodes, error) {
+	unanalyzed := map[sqltext.Name]cluster.Nodes{}
+	var failures error
+	for _, worker := range workers {
+		rows, err := cluster.Ask(ctx, j.cluster, worker, func(q *queries.Queries) ([]queries.ListUnanalyzedRoutersRow, error) {
+			return q.ListUnanalyzedRouters(ctx)
+		})
+		failures = errors.Join(failures, err)
+		for _, row := range rows {
+			name := sqltext.Name{Schema: row.Schema, Name: row.Name}
+			unanalyzed[name] = append(unanalyzed[name], worker)
+		}
+	}
+	return unanalyzed, failures
+}
+
+// stale is autovacuum's default rule, applied to the net change in rows.
+func stale(before, now int64) bool { return max(now-before, before-now) > 50+before/10 }
+
+func (j *Janitor) analyzeIfFree(ctx context.Context, table cluster.Table, nodes cluster.Nodes) error {
+	for _, node := range nodes {
+		if busy, err := j.claimed(ctx, jobs.TableClaim(table.Name)); err != nil || busy {
+			return cmp.Or(err, errYielded)
+		}
+		if err := j.analyze(ctx, table, node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// claimed reports whether a job that has not ended claims something for itself.
+func (j *Janitor) claimed(ctx context.Context, claim string) (bool, error) {
+	working, err := j.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Claim: claim, Unfinished: true, MaxRows: 1})
+	return len(working) > 0, err
+}
+
+// analyze locks the router for as long as it reads the shards, so, like autovacuum, it stops when someone waits.
+func (j *Janitor) analyze(ctx context.Context, table cluster.Table, node cluster.Node) error {
+	conn, err := node.Connect(ctx, cluster.Session{Name: "shardhelm analyze"})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	pid := int32(conn.PgConn().PID())
+
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	analyzing, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	watching.Go(func() {
+		for cluster.Pause(analyzing, yieldInterval) == nil {
+			inTheWay, err := cluster.Ask(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.HoldsUpAnyone(ctx, pid) })
+			if err != nil || inTheWay {
+				stop(cmp.Or(err, errYielded))
+			}
+		}
+	})
+	err = conn.Run(analyzing, "BEGIN", cluster.SetLockTimeout(analyzeLockTimeout), "ANALYZE "+table.Name.String(), "COMMIT")
+	if err != nil && analyzing.Err() != nil {
+		return context.Cause(analyzing)
+	}
+	return err
+}

@@ -1,0 +1,154 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Locks is who blocks whom across all nodes.
+type Locks struct {
+	// Blockers holds the root of each tree, deadlocks first.
+	Blockers []*Session `json:"blockers"`
+	// Waiting counts the sessions that wait, by the node on which they do.
+	Waiting map[string]int `json:"waiting"`
+	// Unsampled names the nodes whose waits are not known.
+	Unsampled []string `json:"unsampled"`
+}
+
+// Process names a session. PID 0 stands for the node's prepared transactions.
+type Process struct {
+	Node string `json:"node"`
+	PID  int32  `json:"pid"`
+}
+
+// Session is a client's session, together with those that its links have opened on other nodes.
+type Session struct {
+	Process
+	Role        string `json:"role"`
+	Application string `json:"application"`
+	State       string `json:"state"`
+	Query       string `json:"query"`
+	// Seconds is the age of its transaction.
+	Seconds float64 `json:"seconds"`
+	// Hidden says that the console's role may not see its state, query and age.
+	Hidden bool `json:"hidden"`
+	// Job is the job that it works for, if any.
+	Job   int64  `json:"job,omitempty"`
+	Waits []Wait `json:"waits,omitempty"`
+	// Deadlock says that it is in a circle of waits that no server can see.
+	Deadlock bool `json:"deadlock"`
+	// Blocked holds those that wait for it. One that waits for several is under the nearest to a root.
+	Blocked []*Session `json:"blocked,omitempty"`
+}
+
+// Wait is a lock that a session wants. Its process is the session's own, or a link's.
+type Wait struct {
+	Process
+	// Type is PostgreSQL's locktype.
+	Type     string    `json:"type"`
+	Mode     string    `json:"mode"`
+	Relation string    `json:"relation"`
+	Seconds  float64   `json:"seconds"`
+	For      []Process `json:"for"`
+}
+
+// sampleSessions forgets a sample that it cannot renew: an old one could show a deadlock that is long over.
+func (m *Monitor) sampleSessions(ctx context.Context, node cluster.Node) {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	rows, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) ([]queries.SampleSessionsRow, error) {
+		return q.SampleSessions(ctx)
+	})
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if slices.ContainsFunc(rows, waits) || slices.ContainsFunc(m.sessions[node.Name], waits) {
+		m.runner.Changes.Raise()
+	}
+	if m.sessions[node.Name] = rows; err != nil {
+		delete(m.sessions, node.Name)
+	}
+}
+
+func waits(row queries.SampleSessionsRow) bool { return len(row.Blockers) > 0 }
+
+// Locks joins the nodes' latest samples.
+func (m *Monitor) Locks(ctx context.Context) (Locks, error) {
+	nodes, err := m.cluster.Nodes(ctx)
+	if err != nil {
+		return Locks{}, err
+	}
+	locks := Locks{Waiting: map[string]int{}, Unsampled: []string{}}
+	graph := newWaitGraph(m.cluster.JobPrefix())
+	m.mu.Lock()
+	for _, node := range nodes {
+		rows, sampled := m.sessions[node.Name]
+		if !sampled {
+			locks.Unsampled = append(locks.Unsampled, node.Name)
+		}
+		for _, row := range rows {
+			if graph.add(node.Name, row); waits(row) {
+				locks.Waiting[node.Name]++
+			}
+		}
+	}
+	m.mu.Unlock()
+	locks.Blockers = graph.trees()
+	return locks, nil
+}
+
+// Signal is what can be done to a session.
+type Signal string
+
+// Cancel ends a session's statement, and Terminate the session.
+const (
+	Cancel    Signal = "cancel"
+	Terminate Signal = "terminate"
+)
+
+// Send signals a session of a node's database.
+func (m *Monitor) Send(ctx context.Context, signal Signal, to Process) error {
+	nodes, err := m.cluster.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == to.Node })
+	if i < 0 {
+		return fmt.Errorf("node %q: %w", to.Node, verdict.ErrNotFound)
+	}
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	sent, err := cluster.Ask(ctx, m.cluster, nodes[i], func(q *queries.Queries) (bool, error) {
+		return q.SignalSession(ctx, queries.SignalSessionParams{PID: to.PID, Terminate: signal == Terminate})
+	})
+	switch {
+	case cluster.HasCode(err, pgerrcode.InsufficientPrivilege):
+		problem := verdict.Problemf("signal_privilege",
+			"The console's role may not %s process %d on %s. It needs pg_signal_backend, and a superuser's session needs a superuser.", signal, to.PID, to.Node)
+		problem.Fix, problem.ByAdmin = "GRANT pg_signal_backend TO "+sqltext.Ident(nodes[i].Role())+";", true
+		return problem.Err()
+	case cluster.NoRows(err), err == nil && !sent:
+		return fmt.Errorf("process %d on %s: %w", to.PID, to.Node, verdict.ErrNotFound)
+	}
+	return err
+}
+
+// jobIn returns the job whose number follows the prefix in a name, or 0.
+func jobIn(name, prefix string) int64 {
+	rest, ours := strings.CutPrefix(name, prefix)
+	if end := strings.IndexAny(rest, ":_"); ours && end > 0 {
+		if id, err := strconv.ParseInt(rest[:end], 10, 64); err == nil {
+			return id
+		}
+	}
+	return 0
+}

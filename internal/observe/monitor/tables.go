@@ -1,0 +1,287 @@
+package monitor
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const historyLength = 20
+
+// TableState says where a table's rows are.
+type TableState string
+
+// A table's states.
+const (
+	Local        TableState = "local"
+	Distributing TableState = "distributing"
+	Distributed  TableState = "distributed"
+	Reference    TableState = "reference"
+	// Undistributing is a table that is local again, while its shards are being dropped.
+	Undistributing TableState = "undistributing"
+)
+
+// Table is one of the application's tables.
+type Table struct {
+	Name        sqltext.Name  `json:"-"`
+	SQLName     string        `json:"name"`
+	State       TableState    `json:"state"`
+	Key         string        `json:"key"`
+	KeyType     shardkey.Type `json:"key_type,omitempty"`
+	Partitioned bool          `json:"partitioned"`
+	Group       int32         `json:"group"`
+	ShardCount  int           `json:"shard_count"`
+	// Job is the job that last distributed or undistributed the table, or is doing so.
+	Job int64 `json:"job,omitempty"`
+	// Size is nil until every part of the table has been sampled.
+	Size *Size `json:"size"`
+}
+
+// TableList is a page of tables, and how many match in all.
+type TableList struct {
+	Tables []Table `json:"tables"`
+	Total  int64   `json:"total"`
+}
+
+// TableDetail is all that a table's page shows.
+type TableDetail struct {
+	Table
+	Shards    []Shard        `json:"shards"`
+	Columns   []Column       `json:"columns"`
+	Parts     []Part         `json:"parts"`
+	Colocated []sqltext.Name `json:"-"`
+	// Parent and Partitions are known of a distributed table.
+	Parent     sqltext.Name   `json:"-"`
+	Partitions []sqltext.Name `json:"-"`
+	// Copies holds a reference table's.
+	Copies []Copy `json:"copies,omitempty"`
+	// Located answers a search for a key.
+	Located *Location `json:"located,omitempty"`
+	// Old is the table kept from before cutover, if there is one.
+	Old     string     `json:"old,omitempty"`
+	OldSize *Size      `json:"-"`
+	History []jobs.Job `json:"-"`
+}
+
+// Shard is one placement. On its node, it is the table of the same name in Schema.
+type Shard struct {
+	Index int    `json:"index"`
+	Node  string `json:"node"`
+	// Address is the node's host:port/database.
+	Address string `json:"address"`
+	Schema  string `json:"schema"`
+	Size    *Size  `json:"size"`
+}
+
+// Copy is a reference table on one worker.
+type Copy struct {
+	Node string `json:"node"`
+	Size *Size  `json:"size"`
+}
+
+// Column is one column of a table.
+type Column struct {
+	Name    string `json:"name"`
+	Type    string `json:"type"`
+	NotNull bool   `json:"not_null"`
+}
+
+// inventory is the metadata that describing tables needs, read once.
+type inventory struct {
+	*Monitor
+	nodes  cluster.Nodes
+	tables cluster.Tables
+	groups map[int32]cluster.Group
+	// addresses saves parsing a node's URL for each of its shards.
+	addresses map[cluster.NodeID]string
+}
+
+func (m *Monitor) inventory(ctx context.Context) (*inventory, error) {
+	nodes, err := m.cluster.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	addresses := map[cluster.NodeID]string{}
+	for _, node := range nodes {
+		addresses[node.ID] = node.Address()
+	}
+	tables, err := cluster.LoadTables(ctx, m.cluster.Queries)
+	return &inventory{Monitor: m, nodes: nodes, tables: tables, groups: map[int32]cluster.Group{}, addresses: addresses}, err
+}
+
+// group returns one without placements for a reference table's, which is 0.
+func (v *inventory) group(ctx context.Context, id int32) (group cluster.Group, err error) {
+	group, loaded := v.groups[id]
+	if loaded || id == 0 {
+		return group, nil
+	}
+	// A canceled distribution may have taken its group along just now.
+	if group, err = cluster.LoadGroup(ctx, v.cluster.Queries, id); err != nil && !cluster.NoRows(err) {
+		return group, err
+	}
+	v.groups[id] = group
+	return group, nil
+}
+
+// Tables lists the tables whose name holds the search text, by name.
+func (m *Monitor) Tables(ctx context.Context, search string, skip, limit int32) (TableList, error) {
+	rows, err := m.cluster.Queries.ListApplicationTables(ctx, queries.ListApplicationTablesParams{Search: search, SkipRows: skip, MaxRows: limit})
+	if err != nil {
+		return TableList{}, err
+	}
+	known, err := m.inventory(ctx)
+	if err != nil {
+		return TableList{}, err
+	}
+	list := TableList{Tables: make([]Table, len(rows))}
+	for i, row := range rows {
+		if list.Tables[i], _, err = known.describe(ctx, sqltext.Name{Schema: row.Schema, Name: row.Name}); err != nil {
+			return TableList{}, err
+		}
+		list.Total = row.Total
+	}
+	return list, nil
+}
+
+// Table describes one table.
+func (m *Monitor) Table(ctx context.Context, name sqltext.Name) (detail TableDetail, err error) {
+	if detail.Columns, err = m.columns(ctx, name); err != nil {
+		return detail, err
+	}
+	known, err := m.inventory(ctx)
+	if err != nil {
+		return detail, err
+	}
+	if detail.Parts, err = m.parts(ctx, name, known.tables); err != nil {
+		return detail, err
+	}
+	if detail.Table, detail.Shards, err = known.describe(ctx, name); err != nil {
+		return detail, err
+	}
+	if recorded, found := known.tables.Find(name); found && detail.State != Undistributing {
+		known.relate(&detail, recorded)
+	}
+	detail.History, err = m.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: historyLength})
+	return detail, err
+}
+
+// relate adds the tables that belong with a recorded one.
+func (v *inventory) relate(detail *TableDetail, table cluster.Table) {
+	if table.HasOld() && table.ParentID == 0 {
+		detail.Old, detail.OldSize = table.Old.String(), v.sizeOf(cluster.CoordinatorID, table.Old)
+	}
+	for _, other := range v.tables {
+		switch {
+		case other.ID == table.ParentID:
+			detail.Parent = other.Name
+		case other.ParentID == table.ID:
+			detail.Partitions = append(detail.Partitions, other.Name)
+		case other.ID != table.ID && other.GroupID == table.GroupID && !other.Reference() && other.ParentID == 0:
+			detail.Colocated = append(detail.Colocated, other.Name)
+		}
+	}
+	if detail.State == Reference {
+		for _, worker := range v.nodes.Workers() {
+			detail.Copies = append(detail.Copies, Copy{Node: worker.Name, Size: v.sizeOf(worker.ID, table.Name)})
+		}
+	}
+}
+
+func (m *Monitor) columns(ctx context.Context, name sqltext.Name) ([]Column, error) {
+	found, err := m.cluster.Queries.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
+	if cluster.NoRows(err) || err == nil && (found.Kind != "r" && found.Kind != "p" || ddl.Hidden(name.Schema)) {
+		return nil, fmt.Errorf("table %s: %w", name, verdict.ErrNotFound)
+	}
+	if err != nil {
+		return nil, err
+	}
+	rows, err := m.cluster.Queries.ListColumnNames(ctx, found.OID)
+	columns := make([]Column, len(rows))
+	for i, row := range rows {
+		columns[i] = Column{Name: row.Name, Type: row.Type, NotNull: row.NotNull}
+	}
+	return columns, err
+}
+
+// Measured is a table of the metadata, and the size of its shards if they have all been sampled.
+type Measured struct {
+	cluster.Table
+	Size *Size
+}
+
+// Measure returns the tables of the metadata, by their number.
+func (m *Monitor) Measure(ctx context.Context) (map[int32]Measured, error) {
+	known, err := m.inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	measured := map[int32]Measured{}
+	for _, table := range known.tables {
+		shards, err := known.shards(ctx, table)
+		if err != nil {
+			return nil, err
+		}
+		measured[table.ID] = Measured{Table: table, Size: sum(shards)}
+	}
+	return measured, nil
+}
+
+func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []Shard, error) {
+	t := Table{Name: name, SQLName: name.String(), State: Local, Size: v.sizeOf(cluster.CoordinatorID, name)}
+	recorded, found := v.tables.Find(name)
+	if !found {
+		return t, []Shard{}, nil
+	}
+	if !recorded.Active() {
+		job, err := v.cluster.Queries.GetJob(ctx, recorded.JobID)
+		if err != nil || job.Kind == distribute.UndistributeKind {
+			t.State, t.Job = Undistributing, recorded.JobID
+			return t, []Shard{}, err
+		}
+	}
+	t.KeyType, t.Partitioned = recorded.KeyType, recorded.Partitioned
+	t.Key, t.Group, t.ShardCount, t.Job = recorded.Key, recorded.GroupID, recorded.Shards, recorded.JobID
+	shards, err := v.shards(ctx, recorded)
+	switch {
+	case !recorded.Active():
+		t.State = Distributing
+	case recorded.Reference():
+		t.State = Reference
+	default:
+		t.State, t.Size = Distributed, sum(shards)
+	}
+	return t, shards, err
+}
+
+func (v *inventory) shards(ctx context.Context, table cluster.Table) ([]Shard, error) {
+	group, err := v.group(ctx, table.GroupID)
+	if err != nil {
+		return nil, err
+	}
+	shards := make([]Shard, len(group.Placements))
+	for i, node := range group.Placements {
+		name := ddl.Shard(table, i)
+		shards[i] = Shard{Index: i, Node: v.nodes.Get(node).Name, Address: v.addresses[node], Schema: name.Schema, Size: v.sizeOf(node, name)}
+	}
+	return shards, nil
+}
+
+func sum(shards []Shard) *Size {
+	var total Size
+	for _, shard := range shards {
+		if shard.Size == nil {
+			return nil
+		}
+		total.Bytes += shard.Size.Bytes
+		total.Rows += shard.Size.Rows
+	}
+	return &total
+}

@@ -1,0 +1,311 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// alteration is an ALTER TABLE of a distributed or reference table.
+type alteration struct {
+	*operation
+	cmd   script.AlterTable
+	table cluster.Table
+	// only leaves the table's partitions alone. A router's foreign partitions always follow.
+	only          bool
+	before, after family
+}
+
+func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) error {
+	target := op.names[cmd.Relation]
+	for _, action := range cmd.Actions {
+		if action.Kind == script.DropColumn && op.mayHoldData(target) {
+			op.warn(HazardDataLoss, "", "drops column %s of %s, with its values.", sqltext.Ident(action.Name), target.name)
+		}
+		if other := op.names[action.Other]; other.managed() && !target.managed() {
+			return refusef("inheritance", "%s is on the workers, and cannot share a hierarchy with local table %s.", other.name, target.name)
+		}
+	}
+	switch {
+	case !target.managed():
+		return op.define(ctx)
+	case target.index:
+		return op.alterIndex(ctx, cmd, target)
+	case cmd.Has(script.Attach):
+		return op.attachPartition(ctx, cmd, target.table)
+	case cmd.Has(script.Detach):
+		return op.detachPartition(ctx, cmd, target.table)
+	}
+	a := &alteration{operation: op, cmd: cmd, table: target.table, only: cmd.Only && target.table.Partitioned}
+	if err := a.screen(); err != nil {
+		return err
+	}
+	if a.table.Reference() {
+		if err := a.setForeignKeysAside(ctx); err != nil {
+			return err
+		}
+	}
+	run := a.run
+	if !slices.ContainsFunc(a.cmd.Actions, reachesTemplate) {
+		run = a.alterRouter
+	}
+	if err := run(ctx); err != nil || !cmd.EnablesTriggers() {
+		return err
+	}
+	return a.screenEnabled(ctx, a.table)
+}
+
+// reachesTemplate is false for the owner and the triggers, which only a router has.
+func reachesTemplate(action script.Action) bool {
+	return action.Kind != script.AlterSurface && action.Kind != script.DisableTriggers
+}
+
+// screen refuses what no distributed table can have, before anything runs.
+func (a *alteration) screen() error {
+	name := a.table.Name
+	for _, action := range a.cmd.Actions {
+		switch kind := action.Kind; {
+		case (kind == script.DropColumn || kind == script.RetypeColumn) && action.Name == a.table.Key:
+			return refusef("key_column", "%s is the key of %s, and cannot be dropped or change its type. Undistribute the table first.",
+				sqltext.Ident(action.Name), name)
+		case kind == script.EnableRowSecurity:
+			return rowSecurity(name)
+		case kind == script.Restructure:
+			return refusef("unsupported", "%s is on the workers, and cannot take %s.", name, action.SQL)
+		case kind == script.DisableTriggers && a.table.Reference():
+			return refusef("unsupported", "this would also stop the triggers that keep the copies of %s current. Disable your own by name.", name)
+		}
+	}
+	return a.screenReferences(a.table)
+}
+
+// setForeignKeysAside leaves a reference table's foreign keys to the table itself: its template and its copies have none.
+func (a *alteration) setForeignKeysAside(ctx context.Context) error {
+	defs, err := a.read(ctx, cluster.Tables{a.table})
+	if err != nil {
+		return err
+	}
+	a.cmd = a.cmd.WithoutInlineReferences()
+	a.cmd.Actions = slices.Clone(a.cmd.Actions)
+	for i, action := range a.cmd.Actions {
+		named := action.Kind == script.DropConstraint || action.Kind == script.ValidateConstraint || action.Kind == script.AlterConstraint
+		if action.ForeignKey || named && !defs[0].hasConstraint(action.Name) {
+			a.cmd.Actions[i].Kind = script.AlterSurface
+		}
+	}
+	return nil
+}
+
+func rowSecurity(table sqltext.Name) error {
+	return refusef("row_security", "%s is on the workers, where row security would not be enforced on writes. Use a view WITH CHECK OPTION instead.", table)
+}
+
+func (a *alteration) run(ctx context.Context) error {
+	if err := a.touch(ctx, a.table); err != nil {
+		return err
+	}
+	var err error
+	if a.before, err = a.read(ctx, a.out.tables); err != nil {
+		return err
+	}
+	if err := a.shareConversions(ctx); err != nil {
+		return err
+	}
+	rewritten, err := a.onTemplates(ctx, a.cmd.Keeping(reachesTemplate, a.forTemplates(a.table)))
+	if err != nil {
+		return err
+	}
+	if a.after, err = a.read(ctx, a.out.tables); err != nil {
+		return err
+	}
+	if err := a.checkReserved(ctx, a.table, catalog.ColumnNames(a.addedColumns())...); err != nil {
+		return err
+	}
+	added := a.additions()
+	if err := a.checkAdditions(ctx, added, a.addedColumnsSQL()); err != nil {
+		return err
+	}
+	if err := a.checkDeferrals(); err != nil {
+		return err
+	}
+	if err := a.share(ctx, a.out.tables); err != nil {
+		return err
+	}
+	if err := a.alterShards(ctx, added); err != nil {
+		return err
+	}
+	a.guard(rewritten)
+	a.assess(added, len(rewritten) > 0)
+	if err := a.alterRouter(ctx); err != nil {
+		return err
+	}
+	if a.rehearsal && len(a.after[0].Sequences) > 0 {
+		a.unseen = max(a.unseen, routerNames)
+	}
+	return a.adoptSequences(ctx)
+}
+
+func (a *alteration) alterRouter(ctx context.Context) error {
+	if a.table.Reference() {
+		return a.onOwnTable(ctx)
+	}
+	statement := func(using bool) []string {
+		var actions []string
+		for _, action := range a.cmd.Actions {
+			switch {
+			case !a.reachesRouter(action):
+			case action.Kind == script.RetypeColumn && using:
+				actions = append(actions, action.SQL)
+			default:
+				actions = append(actions, action.Bare)
+			}
+		}
+		return slices.Concat(ddl.Alter(a.table.Name, a.only, actions...), a.addValidatedNotNulls(), ddl.Alter(a.table.Name, a.only, a.impliedNotNulls()...))
+	}
+	converts := slices.ContainsFunc(a.cmd.Actions, func(action script.Action) bool {
+		return action.Kind == script.RetypeColumn && !action.Expression.Empty()
+	})
+	addsIdentity := slices.ContainsFunc(a.addedColumns(), func(c catalog.Column) bool { return c.Identity != "" })
+	if addsIdentity || a.cmd.Has(script.AlterIdentity) && a.before.inheritsIdentity() || converts && a.rehearsal {
+		return a.changeBareRouters(ctx, a.before, a.after, statement(true)...)
+	}
+	change := func() error { return a.changeRouters(ctx, a.before, a.after, statement(false)...) }
+	if !converts {
+		return change()
+	}
+	// A router holds no rows, so it needs USING only where the two types have no cast.
+	if err := a.attempt(ctx, change); !cluster.HasCode(err, pgerrcode.DatatypeMismatch) {
+		return err
+	}
+	return a.changeBareRouters(ctx, a.before, a.after, statement(true)...)
+}
+
+// onOwnTable runs the statement as written on a reference table, which is its own router.
+func (op *operation) onOwnTable(ctx context.Context) error {
+	if op.rehearsal {
+		return op.onRouters(ctx)
+	}
+	return op.send(ctx, op.Render(script.Substitution{}))
+}
+
+// reachesRouter is false for what a router cannot have, and for what it gets as a mirror.
+func (a *alteration) reachesRouter(action script.Action) bool {
+	switch action.Kind {
+	case script.AddConstraint, script.AdoptIndex, script.AlterConstraint, script.AlterStorage:
+		return false
+	case script.DropConstraint:
+		return a.before[0].namesNotNull(action.Name)
+	case script.SetNotNull:
+		return !slices.ContainsFunc(a.validatedNotNulls(), func(c catalog.Constraint) bool { return c.Columns[0] == action.Name })
+	case script.ValidateConstraint:
+		return a.before[0].mirrored(action.Name) && !a.cmd.Does(script.DropConstraint, action.Name)
+	default:
+		// PostgreSQL drops a column from partitions first, and would then miss it there.
+		return !action.Strips || !a.cmd.Does(script.DropColumn, action.Name)
+	}
+}
+
+// alterShards sends columns' actions as written, and new constraints and indexes as the catalog has them.
+func (a *alteration) alterShards(ctx context.Context, added additions) error {
+	var actions, afterwards []string
+	for _, action := range a.cmd.Actions {
+		now, later, err := a.shardActions(ctx, action)
+		if err != nil {
+			return err
+		}
+		actions, afterwards = append(actions, now...), append(afterwards, later...)
+	}
+	// In one statement, all checks are verified in one pass.
+	actions = append(actions, a.impliedNotNulls()...)
+	for _, c := range added.checks {
+		actions = append(actions, ddl.AddConstraint(c))
+	}
+	table, only := a.table, a.only
+	a.freeNames(table, added.constraintNames()...)
+	a.onShards(table, func(index int) []string {
+		shard := ddl.Shard(table, index)
+		return slices.Concat(ddl.Alter(shard, only, actions...), ddl.Alter(shard, only, afterwards...))
+	})
+	a.addIndexes(added)
+	a.addForeignKeys(table, added.foreignKeys)
+
+	// These may name a constraint or an index that the statement has only just added.
+	var last []string
+	for _, action := range a.cmd.Actions {
+		if action.Kind == script.AlterStorage || action.Kind == script.AlterConstraint || action.Kind == script.ValidateConstraint {
+			last = append(last, action.SQL)
+		}
+	}
+	a.onShards(table, func(index int) []string { return ddl.Alter(ddl.Shard(table, index), only, last...) })
+	return nil
+}
+
+// shardActions returns what a shard gets for one action: in the main statement, and in one after it.
+func (a *alteration) shardActions(ctx context.Context, action script.Action) (now, later []string, err error) {
+	switch action.Kind {
+	case script.AddColumn:
+		return a.addColumn(ctx, action)
+	case script.RetypeColumn:
+		now, err = a.retypeColumn(ctx, action)
+	case script.SetDefault:
+		// The old default goes first, since it may not survive a change of type.
+		if _, existed := a.before[0].Column(action.Name); existed && !a.cmd.Does(script.DropColumn, action.Name) {
+			now = []string{ddl.DropDefault(action.Name)}
+		}
+		if column, exists := a.after[0].Column(action.Name); exists && column.Expression != "" {
+			later = []string{ddl.ShardDefault(column)}
+		}
+	case script.DropConstraint:
+		if a.before[0].hasConstraint(action.Name) {
+			now = []string{action.SQL}
+		}
+	case script.DropColumn, script.SetNotNull, script.AlterColumn, script.AdoptIndex:
+		now = []string{action.SQL}
+	default:
+	}
+	return now, later, err
+}
+
+// assess says what the statement costs.
+func (a *alteration) assess(added additions, rewrites bool) {
+	valid := func(c catalog.Constraint) bool { return c.Valid }
+	a.out.rewrites = rewrites
+	a.out.scans = len(added.indexes) > 0 || len(a.impliedNotNulls()) > 0 || a.cmd.Has(script.SetNotNull, script.ValidateConstraint) ||
+		slices.ContainsFunc(slices.Concat(added.checks, added.foreignKeys), valid)
+	if rewrites {
+		a.warn(HazardRewrite, a.saferColumns(), "rewrites every row of %s, and blocks %s meanwhile.", a.table.Name, a.out.lock.Blocks())
+	}
+	a.warnOfIndexes(added, func(def definition, index catalog.Index) string {
+		c, _ := def.ConstraintOf(index)
+		if c.Kind == catalog.Exclusion || c.IsDeferrable || len(a.cmd.Actions) > 1 || a.cmd.Has(script.AddColumn) {
+			return ""
+		}
+		name, kind := sqltext.Ident(index.Name), "UNIQUE"
+		if c.Kind == catalog.PrimaryKey {
+			kind = "PRIMARY KEY"
+		}
+		return ddl.CreateIndexConcurrently(a.table.Name, index) + ";\n" +
+			"ALTER TABLE " + a.table.Name.String() + " ADD CONSTRAINT " + name + " " + kind + " USING INDEX " + name + ";"
+	})
+}
+
+// screenReferences refuses the foreign keys that must not get as far as the templates.
+func (op *operation) screenReferences(from cluster.Table) error {
+	for _, name := range op.References {
+		switch r := op.names[name]; {
+		case from.Reference() && r.sharded():
+			return refusef("foreign_key", "reference table %s cannot refer to distributed table %s.", from.Name, r.name)
+		case !from.Reference() && !r.managed():
+			return refusef("foreign_key", "%s is distributed, and cannot refer to %s, which the workers do not have. "+
+				"Make that a reference table or distribute it first, or leave the foreign key out.", from.Name, r.name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package change
+
+import (
+	"context"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// runAtomic runs a step as one transaction. The coordinator runs all of it
+// first, so that a statement that it rejects has touched no worker.
+func (j *job) runAtomic(ctx context.Context, index int, r room) error {
+	st := j.saved.Steps[index]
+	return j.transact(ctx, stepName(index), st.From, r, func(ctx context.Context, txn *fanout.Txn, s *session) error {
+		s.routed = st.Kind == Routed
+		routers, err := j.watchRouters(ctx, txn, s)
+		if err != nil {
+			return err
+		}
+		if err := s.warm(ctx, txn, withIDs(s.tables, st.Tables)); err != nil {
+			return err
+		}
+		work, err := j.onCoordinator(ctx, s, st)
+		if err != nil {
+			return err
+		}
+		if err := routers.follow(ctx, work.ordered, func() error { return j.onWorkers(ctx, txn, s, work, r) }); err != nil {
+			return err
+		}
+		return j.recordFile(ctx, s, index)
+	})
+}
+
+// transact runs body atomically, in a session with the settings that the statements before an index have made.
+func (j *job) transact(ctx context.Context, name string, from int, r room, body func(context.Context, *fanout.Txn, *session) error) error {
+	step := fanout.Step{
+		Name: name, Locks: j.spec.Locks, Lanes: r.lanes, Prepared: r.prepared, Session: cluster.Session{AsApplication: true}, Done: jobs.CellDone,
+	}
+	return fanout.Atomically(ctx, j.run, step, func(ctx context.Context, txn *fanout.Txn) error {
+		if err := txn.LockContested(ctx); err != nil {
+			return err
+		}
+		s, err := openSession(ctx, j.run.Cluster, txn.Coordinator, j.nodes, false)
+		if err != nil {
+			return err
+		}
+		s.watchLinks = func() { txn.Attempt.AddLinks(txn.Coordinator, j.nodes.Workers()) }
+		if err := s.replay(ctx, j.script, from); err != nil {
+			return err
+		}
+		return body(ctx, txn, s)
+	})
+}
+
+func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, error) {
+	work := backlog{condense: len(j.script.Text) > condenseAbove}
+	for i := st.From; i < st.To; i++ {
+		statement, err := s.statement(ctx, j.script, i)
+		if err != nil {
+			return backlog{}, err
+		}
+		e, err := s.apply(ctx, statement)
+		if err != nil {
+			return backlog{}, err
+		}
+		if err := j.foreseen(st, e); err != nil {
+			return backlog{}, err
+		}
+		s.meanwhile(ctx, statement.String(), func() { work.add(e) })
+	}
+	if len(work.tasks) == 0 || !s.opaque {
+		return work, nil
+	}
+	// Our lanes would wait for the link's locks, and the coordinator could not prepare.
+	linked, err := s.q.LinkUsed(ctx)
+	if err == nil && linked {
+		err = refusef("link_in_step", "A function, trigger or DO block reached a distributed table in a step that also changes the workers. "+
+			"Put COMMIT before and after the statement that does, to make it a step of its own.")
+	}
+	return work, err
+}
+
+// recordFile lists the file as applied, in the transaction of its last step.
+func (j *job) recordFile(ctx context.Context, s *session, index int) error {
+	if !j.spec.Record || index < len(j.saved.Steps)-1 {
+		return nil
+	}
+	return s.q.RecordAppliedFile(ctx, queries.RecordAppliedFileParams{Name: j.spec.Name, Checksum: j.spec.Checksum, JobID: j.run.ID})
+}

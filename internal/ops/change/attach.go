@@ -1,0 +1,143 @@
+package change
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// candidate is a local table that is to become a partition.
+type candidate struct {
+	catalog.Table
+	filled bool
+	// dependent describes something that could not stay with the table, or is "".
+	dependent string
+}
+
+// attachLocal turns an empty local table into a distributed partition.
+func (op *operation) attachLocal(ctx context.Context, parent cluster.Table, local relation) error {
+	known := op.locals.get(local)
+	switch {
+	case known.filledAt > 0:
+		return refusef("partition", "line %d puts rows in %s, which can become a partition only while it is empty. "+
+			"Keep the rows in another table, attach %[2]s, and then insert them into %s.", known.filledAt, local.name, parent.Name)
+	case known.refers:
+		return unfitPartition(local.name, parent)
+	case op.rehearsal && !op.created[local.oid]:
+		return op.rehearseAttach(ctx, parent, local, known)
+	}
+	if err := op.exec(ctx, "LOCK TABLE "+local.name.String()); err != nil {
+		return err
+	}
+	c, err := op.readCandidate(ctx, local)
+	if err != nil {
+		return err
+	}
+	if err := c.check(local.name, parent); err != nil {
+		return err
+	}
+	return op.replaceLocal(ctx, parent, local.name, c.Table)
+}
+
+// rehearseAttach is attachLocal for a table that the rehearsal did not make, and so must not lock.
+func (op *operation) rehearseAttach(ctx context.Context, parent cluster.Table, local relation, known localTable) error {
+	c, seen, err := op.peek(ctx, known.origin)
+	if err != nil {
+		return err
+	}
+	c.filled = c.filled && !known.deleted && !op.locals.opaque
+	switch {
+	case !seen:
+	case op.unseen == definitions && (op.locals.dropped || op.locals.opaque):
+		err = c.checkRows(local.name, parent)
+	default:
+		err = c.check(local.name, parent)
+	}
+	if err == nil && seen && op.unseen < definitions {
+		err = op.replaceLocal(ctx, parent, local.name, c.Table)
+	}
+	if err == nil {
+		op.unseen, op.out.note = definitions, local.name.String()+" must be empty."
+	}
+	return err
+}
+
+// peek reads one of the application's tables unless that is locked or not ours to read, and keeps no lock on it.
+func (op *operation) peek(ctx context.Context, local relation) (c candidate, seen bool, err error) {
+	if local.oid == 0 || local.stale {
+		return c, false, nil
+	}
+	err = op.exec(ctx, "SAVEPOINT peek", cluster.SetLockTimeout(time.Millisecond), "LOCK TABLE "+local.name.String()+" IN ACCESS SHARE MODE NOWAIT")
+	if err == nil {
+		c, err = op.readCandidate(ctx, local)
+	}
+	if err != nil && (cluster.Code(err) == "" || cluster.Away(err)) {
+		return c, false, err
+	}
+	return c, err == nil, op.exec(ctx, "ROLLBACK TO peek", "RELEASE peek")
+}
+
+func (op *operation) readCandidate(ctx context.Context, local relation) (candidate, error) {
+	return catalog.Pinned(ctx, op.q, func() (c candidate, err error) {
+		if c.Table, err = catalog.Read(ctx, op.q, local.oid); err != nil || c.Kind != catalog.Ordinary {
+			return c, err
+		}
+		if c.dependent, err = op.q.FindBoundObject(ctx, local.oid); err != nil {
+			return c, err
+		}
+		err = op.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+local.name.String()+")").Scan(&c.filled)
+		return c, err
+	})
+}
+
+func (c candidate) check(name sqltext.Name, parent cluster.Table) error {
+	switch {
+	case c.Kind != catalog.Ordinary || c.RowSecurity || len(c.ForeignKeys())+len(c.Sequences) > 0:
+		return unfitPartition(name, parent)
+	case c.dependent != "":
+		return refusef("partition", "a router takes the place of %s as it is attached, and %s cannot follow. Drop that first.", name, c.dependent)
+	}
+	return c.checkRows(name, parent)
+}
+
+func (c candidate) checkRows(name sqltext.Name, parent cluster.Table) error {
+	if !c.filled {
+		return nil
+	}
+	return refusef("partition", "%s has rows, and can become a partition only while it is empty. "+
+		"Distribute it together with %s first, or create a new partition and insert its rows into %[2]s.", name, parent.Name)
+}
+
+func unfitPartition(name sqltext.Name, parent cluster.Table) error {
+	return refusef("partition", "%s can be attached only as an empty ordinary table without row security, foreign keys or sequences of its own. "+
+		"Distribute it together with %s first, or insert its rows into a new partition.", name, parent.Name)
+}
+
+func (op *operation) replaceLocal(ctx context.Context, parent cluster.Table, name sqltext.Name, def catalog.Table) error {
+	table, err := op.named(ctx, parent, name)
+	if err != nil {
+		return err
+	}
+	template := ddl.Template(table)
+	if err := op.exec(ctx, slices.Concat(ddl.CreateTable(template, def), ddl.Complete(template, def), ddl.DressParts(template, def))...); err != nil {
+		return err
+	}
+	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(table))); err != nil {
+		return err
+	}
+	if err := op.addPartition(ctx, parent, table, &def); err != nil {
+		return err
+	}
+	if op.rehearsal {
+		if err := op.adoptHooks(ctx, name, def.OID); err != nil {
+			return err
+		}
+	}
+	table, _ = op.tables.Find(name)
+	return op.screenEnabled(ctx, table)
+}

@@ -1,0 +1,163 @@
+package change
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// addedColumns leaves out those that IF NOT EXISTS found.
+func (a *alteration) addedColumns() []catalog.Column {
+	if len(a.after) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(a.after[0].Columns), func(c catalog.Column) bool {
+		return slices.ContainsFunc(a.before[0].Columns, func(former catalog.Column) bool { return former.Number == c.Number })
+	})
+}
+
+// addedColumnsSQL returns a statement that adds the new columns without their constraints, or "".
+func (a *alteration) addedColumnsSQL() string {
+	var actions []string
+	for _, action := range a.cmd.Actions {
+		if action.Kind == script.AddColumn {
+			actions = append(actions, action.Bare)
+		}
+	}
+	return lines(ddl.Alter(a.table.Name, false, actions...)...)
+}
+
+// lines returns statements as a script.
+func lines(statements ...string) string {
+	if len(statements) == 0 {
+		return ""
+	}
+	return strings.Join(statements, ";\n") + ";\n"
+}
+
+func (a *alteration) addColumn(ctx context.Context, action script.Action) (now, later []string, err error) {
+	added := a.addedColumns()
+	i := slices.IndexFunc(added, func(c catalog.Column) bool { return c.Name == action.Name })
+	if i < 0 {
+		return nil, nil, nil
+	}
+	column := added[i]
+	fill, err := a.fillFor(ctx, action, column)
+	if later = ddl.ColumnOptions(column); fill != action.Expression.String() {
+		later = append(later, ddl.ShardDefault(column))
+	}
+	return []string{ddl.AddColumn(column, fill)}, later, err
+}
+
+// fillFor returns the expression that gives a new column's value in the rows that exist.
+func (a *alteration) fillFor(ctx context.Context, action script.Action, column catalog.Column) (string, error) {
+	sequence, numbered := a.after[0].sequence(column.Name)
+	fill, err := a.defaultOf(ctx, action, column)
+	if err != nil {
+		return "", err
+	}
+	if !numbered && fill.Empty() {
+		return "", nil
+	}
+	calls, err := a.calls(ctx, fill)
+	switch {
+	case err != nil:
+		return "", err
+	case a.table.Reference() && (numbered || calls.volatile()):
+		return "", verdict.Problemf("volatile_value", "each copy of %s would get other values for %s. Add the column, and then fill it.",
+			a.table.Name, sqltext.Ident(column.Name)).WithFix(a.fillLater(column)).Err()
+	case numbered:
+		return a.numberRows(column, sequence), nil
+	case calls.has("nextval"):
+		return "", verdict.Problemf("sequence_default", "shards cannot draw from a sequence on the coordinator. Add column %s, and then fill it.",
+			sqltext.Ident(column.Name)).WithFix(a.fillLater(column)).Err()
+	case calls.volatile():
+		frozen, err := a.freeze(ctx, fill)
+		return fill.Render(frozen).SQL, err
+	case len(calls)+len(fill.Constants) > 0:
+		// PostgreSQL would evaluate it once, and each worker would by itself.
+		return a.evaluate(ctx, fill.String())
+	}
+	return fill.String(), nil
+}
+
+// defaultOf returns the default that a new column is given, or else the one that it has from its domain.
+func (a *alteration) defaultOf(ctx context.Context, action script.Action, column catalog.Column) (script.Fragment, error) {
+	if !action.Expression.Empty() || column.IsGenerated() || column.BuiltIn() {
+		return action.Expression, nil
+	}
+	inherited, err := a.q.GetDomainDefault(ctx, queries.GetDomainDefaultParams{OID: a.templates[a.table.ID].OID, Name: column.Name})
+	if err != nil || inherited == "" {
+		return action.Expression, err
+	}
+	return script.ParseExpression(inherited)
+}
+
+// fillLater returns a script that adds a column without a rewrite, and fills it afterwards.
+func (a *alteration) fillLater(column catalog.Column) string {
+	if _, numbered := a.after[0].sequence(column.Name); numbered || column.IsGenerated() || column.Expression == "" {
+		return ""
+	}
+	table, name := a.table.Name, sqltext.Ident(column.Name)
+	empty := column
+	empty.NotNull, empty.NotNullName = false, ""
+	statements := append(ddl.Alter(table, false, ddl.AddColumn(empty, ""), "ALTER "+name+" SET DEFAULT "+column.Expression),
+		"COMMIT", "UPDATE "+table.String()+" SET "+name+" = DEFAULT WHERE "+name+" IS NULL")
+	if column.NotNull {
+		statements = append(statements, ddl.Alter(table, false, "ALTER "+name+" SET NOT NULL")...)
+	}
+	return lines(statements...)
+}
+
+// saferColumns returns another way to do a rewrite that only adds a column, or "".
+func (a *alteration) saferColumns() string {
+	if added := a.addedColumns(); len(added) == 1 && len(a.cmd.Actions) == 1 && a.cmd.Actions[0].SQL == a.cmd.Actions[0].Bare {
+		return a.fillLater(added[0])
+	}
+	return ""
+}
+
+func (a *alteration) retypeColumn(ctx context.Context, action script.Action) ([]string, error) {
+	if action.Expression.Empty() {
+		return []string{action.SQL}, nil
+	}
+	calls, err := a.calls(ctx, action.Expression)
+	if err != nil {
+		return nil, err
+	}
+	if a.table.Reference() && calls.volatile() {
+		return nil, refusef("volatile_value", "each copy of %s would get other values from this USING. Add a column, and fill it with UPDATE.", a.table.Name)
+	}
+	frozen, err := a.freeze(ctx, action.Expression)
+	return []string{action.Bare + " USING " + action.Expression.Render(frozen).SQL}, err
+}
+
+// shareConversions gives workers what the USING expressions need. The catalog
+// keeps no trace of those, so each stands on the template as a check for a moment.
+func (a *alteration) shareConversions(ctx context.Context) error {
+	template := ddl.Template(a.table)
+	for _, action := range a.cmd.Actions {
+		if using := action.Expression; action.Kind != script.RetypeColumn || len(using.Functions)+len(using.Types) == 0 {
+			continue
+		}
+		check := "ADD CONSTRAINT shardhelm_using CHECK ((" + action.Expression.String() + ") IS NULL) NOT VALID"
+		if err := a.exec(ctx, ddl.Alter(template, false, check)...); err != nil {
+			return err
+		}
+		if err := a.share(ctx, cluster.Tables{a.table}); err != nil {
+			return err
+		}
+		if err := a.exec(ctx, ddl.Alter(template, false, "DROP CONSTRAINT shardhelm_using")...); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+package change
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+func (d definition) constraint(name string) (catalog.Constraint, bool) {
+	i := slices.IndexFunc(d.Constraints, func(c catalog.Constraint) bool { return c.Name == name })
+	if i < 0 {
+		return catalog.Constraint{}, false
+	}
+	return d.Constraints[i], true
+}
+
+func (d definition) hasConstraint(name string) bool {
+	_, found := d.constraint(name)
+	return found || d.namesNotNull(name) || slices.ContainsFunc(d.NotNulls, func(c catalog.Constraint) bool { return c.Name == name })
+}
+
+// additions is the constraints and indexes that a statement added, under the names that PostgreSQL gave them.
+type additions struct {
+	// to is the table that the statement names. Its partitions inherit checks and foreign keys.
+	to                  cluster.Table
+	checks, foreignKeys []catalog.Constraint
+	// indexes includes those of constraints, and has partitions' before their parent's.
+	indexes []newIndex
+}
+
+// constraintNames includes the names of indexes, which their constraints share.
+func (a additions) constraintNames() []string {
+	var names []string
+	for _, c := range slices.Concat(a.checks, a.foreignKeys) {
+		names = append(names, c.Name)
+	}
+	for _, n := range a.indexes {
+		names = append(names, n.index.Name)
+	}
+	return names
+}
+
+type newIndex struct {
+	def   definition
+	index catalog.Index
+}
+
+// additionsBetween compares two definitions. It leaves out what rebuilt says is an old part made anew.
+func additionsBetween(before, after family, rebuilt func(former definition, name string) bool) additions {
+	added := additions{to: after[0].table}
+	for _, c := range after[0].Constraints {
+		former, existed := before.find(added.to.ID).constraint(c.Name)
+		switch {
+		case existed && (former.OID == c.OID || rebuilt(before[0], c.Name)):
+		case c.Kind == catalog.Check:
+			added.checks = append(added.checks, c)
+		case c.Kind == catalog.ForeignKey:
+			added.foreignKeys = append(added.foreignKeys, c)
+		}
+	}
+	for _, def := range slices.Backward(after) {
+		former := before.find(def.table.ID)
+		for _, index := range def.Indexes {
+			if !slices.ContainsFunc(former.Indexes, func(old catalog.Index) bool {
+				return old.OID == index.OID || old.Name == index.Name && rebuilt(former, index.Name)
+			}) {
+				added.indexes = append(added.indexes, newIndex{def, index})
+			}
+		}
+	}
+	return added
+}
+
+func neverRebuilt(definition, string) bool { return false }
+
+// additions knows that a change of type makes a column's constraints and indexes anew, as each shard will by itself.
+func (a *alteration) additions() additions {
+	return additionsBetween(a.before, a.after, func(former definition, name string) bool {
+		c, _ := former.constraint(name)
+		dropped := a.cmd.Does(script.DropConstraint, name) ||
+			slices.ContainsFunc(c.Columns, func(column string) bool { return a.cmd.Does(script.DropColumn, column) })
+		return a.cmd.Has(script.RetypeColumn, script.AlterColumn) && !dropped
+	})
+}
+
+// checkAdditions refuses what no single shard could enforce. A fix starts with the given statements.
+func (op *operation) checkAdditions(ctx context.Context, added additions, first string) error {
+	for _, n := range slices.Backward(added.indexes) {
+		if err := n.check(first); err != nil {
+			return err
+		}
+	}
+	for _, c := range added.foreignKeys {
+		if err := op.checkForeignKey(added.to, c); err != nil {
+			return err
+		}
+		events, err := op.triggerEvents(ctx, added.to)
+		if err != nil {
+			return err
+		}
+		if c.Causes()&events != 0 {
+			return skipsTriggers(added.to, c)
+		}
+	}
+	return nil
+}
+
+func (n newIndex) check(first string) error {
+	table, key := n.def.table, sqltext.Ident(n.def.table.Key)
+	c, owned := n.def.ConstraintOf(n.index)
+	if table.Reference() || owned && c.Separates(table.Key) || !owned && (!n.index.IsUnique || slices.Contains(n.index.Columns, table.Key)) {
+		return nil
+	}
+	widened := "(" + key + ", "
+	if c.Kind == catalog.Exclusion {
+		widened = "(" + key + " WITH =, "
+	}
+	var fix, columns string
+	if owned {
+		c.Definition = strings.Replace(c.Definition, "(", widened, 1)
+		fix, columns = "ALTER TABLE "+table.Name.String()+" ADD "+c.Definition, c.Definition
+	} else {
+		n.index.Body = strings.Replace(n.index.Body, "(", widened, 1)
+		fix, columns = ddl.CreateIndex(table.Name, n.index), n.index.Body
+	}
+	_, columns, _ = strings.Cut(columns, "(")
+	return verdict.Problemf("unique_without_key",
+		"each shard of %s sees only its own rows, so %s must include the key %s to be enforced, as in (%s.",
+		table.Name, sqltext.Ident(n.index.Name), key, columns,
+	).WithFix(first + lines(fix)).Err()
+}
+
+func (op *operation) checkForeignKey(from cluster.Table, c catalog.Constraint) error {
+	to, _ := op.tableOf(c.Referenced())
+	refuse := func(reason string) error {
+		return refusef("foreign_key", "no worker could enforce %s, from %s to %s: %s", sqltext.Ident(c.Name), from.Name, to.Name, reason)
+	}
+	switch {
+	case c.Clears(from.Key):
+		return refuse("its action would change the key. List the other columns after ON DELETE SET NULL.")
+	case c.MovesRows(from.Key, to.Reference()) && !c.Inherited:
+		return refusef("foreign_key_action", "the action of foreign key %s would change key %s of %s, and leave rows on the wrong shard. "+
+			"Leave out ON UPDATE CASCADE.", sqltext.Ident(c.Name), sqltext.Ident(from.Key), from.Name)
+	case to.Reference() && c.Deferred():
+		return refuse("checked at commit, a delete that one worker refuses would stay on the others. Leave out INITIALLY DEFERRED.")
+	case to.Reference():
+		return nil
+	case from.GroupID != to.GroupID:
+		return refuse("the two tables are not colocated.")
+	case !c.Pairs(from.Key, to.Key):
+		return refuse("it must match key " + sqltext.Ident(from.Key) + " with key " + sqltext.Ident(to.Key) + ".")
+	}
+	return nil
+}
+
+// checkDeferrals checks the foreign keys that ALTER CONSTRAINT has made INITIALLY DEFERRED.
+func (a *alteration) checkDeferrals() error {
+	for _, c := range a.after[0].ForeignKeys() {
+		if former, existed := a.before[0].constraint(c.Name); existed && c.Deferred() && !former.Deferred() {
+			if err := a.checkForeignKey(a.table, c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (op *operation) addIndexes(added additions) {
+	for _, n := range added.indexes {
+		op.onShards(n.def.table, func(index int) []string {
+			return []string{ddl.AddIndex(ddl.Shard(n.def.table, index), n.def.Table, n.index)}
+		})
+	}
+}
+
+func (op *operation) addForeignKeys(t cluster.Table, keys []catalog.Constraint) {
+	for _, c := range keys {
+		to, _ := op.tableOf(c.Referenced())
+		op.onShards(t, func(index int) []string {
+			return ddl.Alter(ddl.Shard(t, index), false, ddl.AddConstraint(ddl.Repointed(c, ddl.Shard(to, index))))
+		})
+	}
+}
+
+// warnOfIndexes adds the hazard of building indexes under a lock. A partitioned table has no safer way.
+func (op *operation) warnOfIndexes(added additions, safer func(definition, catalog.Index) string) {
+	for _, n := range added.indexes {
+		if n.def.table.ID != added.to.ID || !n.index.Valid {
+			continue
+		}
+		var sql string
+		if !added.to.Partitioned {
+			sql = safer(n.def, n.index)
+		}
+		op.warn(HazardBlockingIndex, sql, "builds index %s on %s, and blocks %s meanwhile.", sqltext.Ident(n.index.Name), added.to.Name, op.out.lock.Blocks())
+	}
+}

@@ -1,0 +1,117 @@
+package change
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// rowChange is a delete of a table's rows, or an update of one of their columns.
+type rowChange struct {
+	template uint32
+	// column is empty for a delete.
+	column string
+	// by is the foreign key whose action makes the change.
+	by string
+}
+
+// causedBy returns what the action of a foreign key does to its table when the referenced one is changed.
+func causedBy(key queries.ListKeyActionsRow, change rowChange) []rowChange {
+	var columns []string
+	switch {
+	case change.column == "" && key.OnDelete == "c":
+		columns = []string{""}
+	case change.column == "" && strings.ContainsAny(key.OnDelete, "nd"):
+		columns = key.ClearedColumns
+	case slices.Contains(key.ReferencedColumns, change.column) && strings.ContainsAny(key.OnUpdate, "cnd"):
+		columns = key.Columns
+	}
+	caused := make([]rowChange, len(columns))
+	for i, column := range columns {
+		caused[i] = rowChange{key.Template, column, key.Name}
+	}
+	return caused
+}
+
+// consequences returns all that foreign keys' actions do after some changes. Related returns a template's parents and partitions with it.
+func consequences(keys []queries.ListKeyActionsRow, first []rowChange, related func(template uint32) []uint32) []rowChange {
+	changes := slices.Clone(first)
+	for i := 0; i < len(changes); i++ {
+		changed := related(changes[i].template)
+		for _, key := range keys {
+			if slices.Contains(changed, key.Referenced) {
+				changes = appendNew(changes, causedBy(key, changes[i])...)
+			}
+		}
+	}
+	return changes[len(first):]
+}
+
+// relatedTemplates returns the templates of the tables that share rows with the one that has the given template.
+func (s *session) relatedTemplates(template uint32) []uint32 {
+	var related []uint32
+	for _, t := range s.withTemplates([]uint32{template}) {
+		for _, relative := range slices.Concat(s.lineage(t), s.tree(t)) {
+			related = append(related, s.templates[relative.ID].OID)
+		}
+	}
+	return related
+}
+
+// screenCycle refuses an UPDATE or a DELETE whose foreign key actions come back to its own table, unless each shard gets it whole.
+// Otherwise a router writes row by row, by ctid, and the actions run after each: a row that they have deleted goes
+// unreported, and one that they have updated has another ctid, and is missed.
+func (op *operation) screenCycle(ctx context.Context, write *script.Write, table cluster.Table) error {
+	if write.Verb == script.Insert {
+		return nil
+	}
+	keys, err := op.foreignKeys(ctx)
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	template := op.templates[table.ID].OID
+	var first []rowChange
+	if write.Verb == script.Delete {
+		first = append(first, rowChange{template: template})
+	}
+	for _, column := range write.Columns {
+		first = append(first, rowChange{template: template, column: column})
+	}
+	own, changes := op.relatedTemplates(template), consequences(keys, first, op.relatedTemplates)
+	i := slices.IndexFunc(changes, func(c rowChange) bool { return slices.Contains(own, c.template) && (c.column != "" || write.Returns()) })
+	if i < 0 {
+		return nil
+	}
+	if whole, err := op.pushedDown(ctx, write, table); err != nil || whole {
+		return err
+	}
+	harm, advice := "RETURNING would leave out the rows that it deletes", "Copy the rows to a table first, and then delete them without RETURNING."
+	if changes[i].column != "" {
+		harm, advice = "the statement would miss the rows that it updates", "Compare only the table's own columns with constants, "+
+			"if need be after marking the rows with an UPDATE, or write one row at a time by its primary key."
+	}
+	return refusef("cascade_cycle", "the action of foreign key %s comes back to %s. A router writes row by row, so %s. %s",
+		sqltext.Ident(changes[i].by), table.Name, harm, advice)
+}
+
+// pushedDown reports whether a router is sure to send each shard the whole write.
+func (op *operation) pushedDown(ctx context.Context, write *script.Write, table cluster.Table) (bool, error) {
+	if !op.names[write.Table].sharded() {
+		return false, nil // a view may add any condition
+	}
+	columns, err := op.columnsOf(ctx, table)
+	if err != nil {
+		return false, err
+	}
+	hooks, err := op.hooksOf(ctx, op.tree(table))
+	event := forEachRow | events[write.Verb]
+	return write.PushedDown(classifier(columns)) &&
+		!slices.ContainsFunc(hooks, func(h hook) bool { return catalog.Event(h.Events)&event == event }) &&
+		(write.Verb == script.Delete || !slices.ContainsFunc(columns, func(c queries.ListColumnTraitsRow) bool { return c.Generated })), err
+}

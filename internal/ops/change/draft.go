@@ -1,0 +1,195 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+const (
+	// rehearsalPatience outlasts another plan's hold on a template, but not another job's.
+	rehearsalPatience = 300 * time.Millisecond
+	// mostRemarks bounds the problems, and the hazards of one code, in a plan.
+	mostRemarks = 20
+	// mostSteps bounds what a job keeps, and saves, of its steps.
+	mostSteps = 250_000
+)
+
+// draft is a script that has been rehearsed and cut into steps.
+type draft struct {
+	verdict.Verdict
+	script     script.Script
+	statements []outlined
+	// alone says of each claim whether the job must have it to itself.
+	alone map[string]bool
+	split splitWrites
+	steps []step
+	room  capacity.Report
+	// blocked says that another job kept some statement from being rehearsed.
+	blocked bool
+	// nodes and tables are as they were before the script.
+	nodes  cluster.Nodes
+	tables cluster.Tables
+}
+
+var refusedEffect = effect{place: Nowhere, note: "This statement is refused."}
+
+// draw rehearses a script and checks that the nodes have room for it.
+func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft, error) {
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A reading that turns out not to be needed ends by itself. Cancelling it would cost its pool a connection.
+	readings := capacity.Read(context.WithoutCancel(ctx), c, nodes)
+	d := newDraft(parsed, nodes)
+	err = d.rehearse(ctx, c, nil)
+	if routed := d.split.found; err == nil && len(routed) > 0 {
+		d = newDraft(parsed, nodes)
+		err = d.rehearse(ctx, c, routed)
+	}
+	if err != nil {
+		return nil, c.Coordinator().Wrap(err)
+	}
+	d.room = readings.Compare(ctx, needs(nodes, d.steps...))
+	d.Problems = append(d.Problems, d.room.Problems...)
+	return d, nil
+}
+
+func newDraft(parsed script.Script, nodes cluster.Nodes) *draft {
+	return &draft{
+		Verdict: verdict.New(), script: parsed, nodes: nodes, statements: make([]outlined, 0, parsed.Len()),
+		// With this claim, no other job changes a shared object or the set of workers under this one.
+		alone: map[string]bool{jobs.SharedObjectsClaim: false},
+		split: splitWrites{found: map[int]bool{}},
+	}
+}
+
+// rehearse sends the statements at the given indexes through routers, if they can go that way.
+func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int]bool) error {
+	conn, err := c.Connect(ctx, c.Coordinator(), cluster.Session{Name: "shardhelm plan", AsApplication: true})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	// Checking a function's body would lock the tables that it names.
+	if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(rehearsalPatience), "SET LOCAL check_function_bodies = off"); err != nil {
+		return err
+	}
+	s, err := openSession(ctx, c, conn, d.nodes, true)
+	if err != nil {
+		return err
+	}
+	d.tables = s.tables
+	cut := cutter{session: s, autocommit: d.script.Autocommit}
+	known := sketches{}
+	for i := range d.script.Len() {
+		st, err := s.statement(ctx, d.script, i)
+		if err != nil {
+			return err
+		}
+		s.routed = s.routed || routed[i]
+		e, err := d.try(ctx, s, st)
+		if err != nil {
+			return err
+		}
+		if err := d.absorb(cut.add(st, &e)); err != nil {
+			return err
+		}
+		if len(cut.steps) > mostSteps {
+			d.statements = nil
+			return d.Absorb(placed(st, refusef("too_long", "the script has more than 250,000 steps. Split it, or commit less often.")))
+		}
+		d.statements = append(d.statements, known.outline(e))
+		d.split.add(i, st, e)
+		d.claim(e)
+		d.note(e.hazards)
+	}
+	d.note(s.owners.hazards())
+	steps, err := cut.finish()
+	if d.steps = steps; len(steps) > 1 {
+		d.note([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
+			"The script runs as %d steps, each committed by itself. If one fails, those before it stay, and the job can be resumed.", len(steps))}})
+	}
+	return d.absorb(err)
+}
+
+// try rehearses one statement. PostgreSQL's refusal is a problem only if the
+// rehearsal has done all that the script does before it.
+func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effect, error) {
+	e, err := s.apply(ctx, st)
+	if cluster.Code(err) == "" || cluster.Away(err) {
+		if err != nil {
+			s.unseen, e = definitions, refusedEffect
+		}
+		switch st.Command.(type) {
+		case script.Rename, script.RenameSchema, script.SetSchema, script.CreateTable:
+			if e.reach == lanes {
+				s.unseen = max(s.unseen, routerNames)
+			}
+		}
+		return e, d.absorb(err)
+	}
+	sure := s.unseen == nothing || s.unseen < definitions && e.place == OnShards ||
+		s.unseen == routerParts && cluster.HasCode(err, pgerrcode.UndefinedTable)
+	e.rehearsed, s.unseen = false, definitions
+	switch {
+	case cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
+		d.blocked, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
+		return e, s.conn.Run(ctx, cluster.SetLockTimeout(time.Millisecond))
+	case sure && !cluster.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
+		return refusedEffect, d.absorb(verdict.Problemf(CodeRejected, "%s.", err).At(scriptField).Err())
+	}
+	e.note = "It depends on statements that a plan does not run, so it is checked when it runs."
+	return e, nil
+}
+
+func (d *draft) absorb(err error) error {
+	if _, refused := errors.AsType[*verdict.RefusedError](err); refused && len(d.Problems) >= mostRemarks {
+		return nil
+	}
+	return d.Absorb(err)
+}
+
+func (d *draft) note(hazards []verdict.Hazard) {
+	for _, h := range hazards {
+		alike := slices.DeleteFunc(slices.Clone(d.Hazards), func(other verdict.Hazard) bool { return other.Code != h.Code })
+		if len(alike) < mostRemarks {
+			d.Hazards = appendNew(d.Hazards, h)
+		}
+	}
+}
+
+func (d *draft) claim(e effect) {
+	for _, claim := range e.shared {
+		if _, known := d.alone[claim]; !known {
+			d.alone[claim] = false
+		}
+	}
+	for _, claim := range e.exclusive {
+		d.alone[claim] = true
+	}
+}
+
+// claims returns what the job must have to itself, and what it may share.
+func (d *draft) claims() (exclusive, shared []string) {
+	for _, claim := range slices.Sorted(maps.Keys(d.alone)) {
+		if d.alone[claim] {
+			exclusive = append(exclusive, claim)
+		} else {
+			shared = append(shared, claim)
+		}
+	}
+	return exclusive, shared
+}

@@ -1,0 +1,113 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// sort parts a statement's names into managed relations and the rest.
+func (op *operation) sort(names []sqltext.Name) (managed []relation, local []sqltext.Name) {
+	for _, name := range names {
+		if r := op.names[name]; r.managed() {
+			managed = append(managed, r)
+		} else {
+			local = append(local, name)
+		}
+	}
+	return managed, local
+}
+
+func (op *operation) noteCreation(name sqltext.Name) {
+	if r := op.names[name]; !r.exists() {
+		op.scratch[r.name] = true
+	}
+}
+
+// mayHoldData reports whether a table may have rows from before the script.
+func (op *operation) mayHoldData(r relation) bool {
+	return r.managed() || !op.scratch[r.name] && (r.exists() || op.unseen == definitions)
+}
+
+func (op *operation) warnOfLoss(verb string, names []sqltext.Name) {
+	for _, name := range names {
+		if r := op.names[name]; op.mayHoldData(r) {
+			op.warn(HazardDataLoss, "", "%s %s, with all its rows.", verb, r.name)
+		}
+	}
+}
+
+func (op *operation) drop(ctx context.Context, cmd script.Drop) error {
+	if !cmd.Index {
+		op.warnOfLoss("drops", cmd.Names)
+	}
+	switch managed, local := op.sort(cmd.Names); {
+	case len(managed) == 0 && cmd.Concurrent:
+		op.runAlone(op.String())
+		return nil
+	case len(managed) == 0:
+		return op.define(ctx)
+	case cmd.Index:
+		return op.dropIndexes(ctx, cmd, managed, local)
+	default:
+		return op.dropTables(ctx, managed)
+	}
+}
+
+func (op *operation) dropTables(ctx context.Context, managed []relation) error {
+	var templates []sqltext.Name
+	for _, r := range managed {
+		templates = append(templates, templateName(r))
+		if err := op.touch(ctx, r.table); err != nil {
+			return err
+		}
+	}
+	if _, err := op.onTemplates(ctx, own(op.dropSQL("TABLE", templates, false))); err != nil {
+		return err
+	}
+	op.out.locksPerRoute = locksToDropRoute
+	var old, schemas []string
+	for _, t := range slices.Backward(op.out.tables) {
+		if err := op.takeGroupTurn(ctx, t); err != nil {
+			return err
+		}
+		op.onShards(t, func(index int) []string { return ddl.DropShard(t, index) })
+		if err := cluster.ForgetTable(ctx, op.q, t); err != nil {
+			return err
+		}
+		if t.HasOld() {
+			// It may draw from the router's sequences, and nothing would know of it afterwards.
+			old = append(old, "DROP TABLE IF EXISTS "+t.Old.String()+" CASCADE")
+			schemas = append(schemas, ddl.DropSchemaIfEmpty(t.Old.Schema))
+		}
+		schemas = append(schemas, ddl.DropRouteSchemas(t)...)
+	}
+	if err := op.onRouters(ctx, slices.Concat(old, []string{op.String()}, schemas)...); err != nil {
+		return err
+	}
+	return op.reload(ctx)
+}
+
+func (op *operation) dropSchemas(ctx context.Context, cmd script.DropSchemas) error {
+	var inside []sqltext.Name
+	for _, t := range op.tables {
+		if slices.Contains(cmd.Names, t.Name.Schema) && t.ParentID == 0 {
+			inside = append(inside, t.Name)
+		}
+	}
+	switch {
+	case slices.ContainsFunc(cmd.Names, ddl.Hidden):
+		return refusef("hidden_schema", "a script cannot drop Shardhelm's own schemas.")
+	case len(inside) > 0:
+		return verdict.Problemf("router_alone", "this would drop %s without the shards. Drop the tables first.", list(inside)).
+			WithFix(lines(op.dropSQL("TABLE", inside, false), op.String())).Err()
+	case op.Cascade:
+		op.warn(HazardDataLoss, "", "drops schema %s, with all that is in it.", sqltext.Idents(cmd.Names))
+	}
+	return op.define(ctx)
+}

@@ -1,0 +1,96 @@
+package change
+
+import (
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// reach is what a statement demands of its step.
+type reach int
+
+const (
+	// anywhere fits into any transaction.
+	anywhere reach = iota
+	// lanes has work for workers, so its transaction must be prepared.
+	lanes
+	// unprepared goes through a link, or does something else after which a transaction cannot be prepared.
+	unprepared
+	// alone runs outside any transaction.
+	alone
+)
+
+// effect is what one statement does, and what is left of it once the coordinator has done its part.
+type effect struct {
+	place Place
+	reach reach
+	// tables holds the distributed and reference tables that it changes, partitions included.
+	tables          cluster.Tables
+	lock            lockwait.Mode
+	rewrites, scans bool
+	hazards         []verdict.Hazard
+	note            string
+	rehearsed       bool
+
+	// exclusive and shared are its claims.
+	exclusive, shared []string
+	// locksPerShard and locksPerRoute are entries in the lock table.
+	locksPerShard, locksPerRoute int
+
+	tasks []task
+	// ordered says that its tasks conflict on something that a worker's shards share.
+	ordered bool
+	fills   []fill
+	// solo is set where reach is alone.
+	solo solo
+}
+
+func (e effect) heavy() bool { return e.rewrites || e.scans }
+
+// task is the same work on each placement of a table, or on each worker.
+type task struct {
+	*target
+	// sql returns the statements for the node at an index.
+	sql func(index int) []string
+	// settings are those under which they run.
+	settings *environment
+}
+
+// target is where a task runs.
+type target struct {
+	// table is zero for work that concerns no placement.
+	table cluster.Table
+	nodes []cluster.NodeID
+}
+
+// solo is the part of an effect that runs outside a transaction.
+type solo struct {
+	// local runs on the coordinator, before the tasks.
+	local    []string
+	role     string
+	settings *environment
+	// blocking says that the statements take locks that the application waits for.
+	blocking bool
+	// build is the index that is built on each placement of the effect's table.
+	build *catalog.Index
+	// strays are indexes that the statement may leave behind.
+	strays []stray
+	// publish is the coordinator's part, which commits once the tasks are done.
+	publish []string
+}
+
+func withIDs(tables cluster.Tables, ids []int32) cluster.Tables {
+	return tables.Where(func(t cluster.Table) bool { return slices.Contains(ids, t.ID) })
+}
+
+func appendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}

@@ -1,0 +1,76 @@
+package change
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// statementError is the coordinator's error, with its place in the script.
+type statementError struct {
+	at  script.Position
+	err error
+}
+
+func (e *statementError) Error() string {
+	text := e.at.String() + ": " + cluster.Describe(e.err)
+	if cluster.HasCode(e.err, pgerrcode.DependentObjectsStillExist) && strings.Contains(text, "shardhelm_old_") {
+		text += ". The table kept from before a cutover still uses it: drop that on the table's page"
+	}
+	return text
+}
+
+func (e *statementError) Unwrap() error { return e.err }
+
+// located places an error where PostgreSQL points in a text, if it does.
+func located(text script.Text, err error) error {
+	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && pg.Position > 0 {
+		return &statementError{at: text.Locate(pg.Position), err: err}
+	}
+	return err
+}
+
+// placed says which statement an error or a refusal is about.
+func placed(st script.Statement, err error) error {
+	if _, refused := errors.AsType[*verdict.RefusedError](err); refused {
+		return prefixed(fmt.Sprintf("Line %d: ", st.Line()), err)
+	}
+	if _, known := errors.AsType[*statementError](err); known || cluster.Code(err) == "" {
+		return err
+	}
+	return &statementError{at: st.Start(), err: err}
+}
+
+// prefixed puts a text before the messages of a refusal, and leaves any other error alone.
+func prefixed(text string, err error) error {
+	if refusal, ok := errors.AsType[*verdict.RefusedError](err); ok {
+		for i, p := range refusal.Problems {
+			refusal.Problems[i].Message = text + p.Message
+		}
+	}
+	return err
+}
+
+// suspectDrift points to the drift page when a shard rejects for its definition what the template took.
+func suspectDrift(err error) error {
+	failed, placed := errors.AsType[*cluster.NodeError](err)
+	code := cluster.Code(err)
+	definition := pgerrcode.IsSyntaxErrororAccessRuleViolation(code) && code != pgerrcode.InsufficientPrivilege ||
+		cluster.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.DependentObjectsStillExist)
+	if !placed || failed.Node == cluster.CoordinatorName || !definition {
+		return err
+	}
+	return fmt.Errorf("%w The shard may have drifted from its template: see /drift", err)
+}
+
+// refusef refuses a statement. The message follows its line number.
+func refusef(code, format string, args ...any) error {
+	return verdict.Problemf(code, format, args...).Err()
+}

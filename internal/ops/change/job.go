@@ -1,0 +1,238 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+const (
+	// longestStep bounds the SQL that a job's progress shows of one step.
+	longestStep = 400
+	// planLife is for how long a job goes by the plan that was drawn as it was submitted.
+	planLife = time.Second
+)
+
+// job is one run of a script.
+type job struct {
+	run    *jobs.Run
+	spec   spec
+	script script.Script
+	// nodes leaves out the workers that are being added.
+	nodes cluster.Nodes
+	saved checkpoint
+	// planned is what the plan has just measured, until a step has used it.
+	planned *headroom
+}
+
+// checkpoint is what a job must know when it goes on after a crash or a failure.
+type checkpoint struct {
+	Steps []step `json:"steps"`
+	// Strays are those of the step called StrayStep, until they have been looked for.
+	Strays    []stray `json:"strays"`
+	StrayStep string  `json:"stray_step"`
+}
+
+func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
+	j := &job{run: run}
+	var err error
+	if j.spec, err = jobs.Spec[spec](run); err != nil {
+		return jobs.Work{}, err
+	}
+	if j.saved, err = jobs.Checkpoint[checkpoint](run); err != nil {
+		return jobs.Work{}, err
+	}
+	if j.nodes, err = run.Cluster.Nodes(ctx); err != nil {
+		return jobs.Work{}, err
+	}
+	if j.script, err = script.Parse([]byte(j.spec.Text)); err != nil {
+		return jobs.Work{}, err
+	}
+	return jobs.Work{
+		Phases: []jobs.Phase{
+			{Name: "check", Run: j.check, Brief: true},
+			{Name: "apply", Run: func(ctx context.Context) error { return suspectDrift(j.apply(ctx)) }},
+			{Name: "finish", Run: j.removeStrays, Final: true, Brief: true},
+		},
+		Committed: j.committed,
+		Undo:      j.removeStrays,
+	}, nil
+}
+
+func stepName(index int) string { return strconv.Itoa(index + 1) }
+
+// check plans again, now that the job has its claims: the jobs before it may have
+// changed its tables. Once a step has committed, the steps stay as they are.
+func (j *job) check(ctx context.Context) error {
+	if len(j.saved.Steps) > 0 {
+		if begun, err := fanout.Committed(ctx, j.run, stepName(0)); err != nil || begun {
+			return err
+		}
+	}
+	if err := refuseApplied(ctx, j.run.Cluster.Queries, j.spec); err != nil {
+		return err
+	}
+	var err error
+	if j.saved.Steps, err = j.plan(ctx); err != nil {
+		return err
+	}
+	shown := make([]jobs.StepProgress, len(j.saved.Steps))
+	for i, st := range j.saved.Steps {
+		shown[i].SQL = summary(j.script, st.From, st.To, longestStep)
+	}
+	j.run.Update(func(p *jobs.Progress) { p.Steps, p.Tables = shown, nil })
+	return jobs.Save(ctx, j.run, j.saved)
+}
+
+// plan keeps the plan of a moment ago, and the capacity that it found, if no job has committed anything since.
+func (j *job) plan(ctx context.Context) ([]step, error) {
+	committed, err := j.run.Cluster.Queries.CountCommittedSteps(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if committed == j.spec.StepsBefore && time.Since(j.spec.PlannedAt).Abs() < planLife && j.run.Epoch == 1 {
+		j.planned = j.spec.Capacity
+		return j.spec.Steps, nil
+	}
+	d, err := draw(ctx, j.run.Cluster, j.script)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.Permit(j.spec.Accept); err != nil {
+		return nil, j.stopped(0, err)
+	}
+	return d.steps, nil
+}
+
+func (j *job) apply(ctx context.Context) error {
+	j.run.Update((*jobs.Progress).ForgetFailures)
+	for i := range j.saved.Steps {
+		committed, err := fanout.Committed(ctx, j.run, stepName(i))
+		if err == nil && !committed {
+			j.run.Say("Running step %d of %d.", i+1, len(j.saved.Steps))
+			err = j.runStep(ctx, i)
+		}
+		if err != nil {
+			return j.stopped(i, err)
+		}
+		j.run.Update(func(p *jobs.Progress) {
+			if i < len(p.Steps) {
+				p.Steps[i].Committed = true
+			}
+		})
+		if j.saved.StrayStep == stepName(i) {
+			if err := j.removeStrays(ctx); err != nil {
+				return j.stopped(i+1, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (j *job) committed(ctx context.Context) (bool, error) {
+	if len(j.saved.Steps) == 0 {
+		return false, nil
+	}
+	return fanout.Committed(ctx, j.run, stepName(len(j.saved.Steps)-1))
+}
+
+// room is what a step may use.
+type room struct {
+	lanes, prepared cluster.Counts
+	sizes           sizes
+}
+
+// runStep checks the nodes' capacity and reserves connections, before any lock is taken.
+func (j *job) runStep(ctx context.Context, index int) error {
+	st, c := j.saved.Steps[index], j.run.Cluster
+	free, err := j.checkCapacity(ctx, st)
+	if err != nil {
+		return err
+	}
+	// Work on catalogs and empty shards is bound by round trips, which one pipelined lane saves best.
+	most, r := 1, room{prepared: free.Prepared}
+	for _, worker := range j.nodes.Routing() {
+		if r.prepared[worker.ID] > 1 {
+			r.prepared[worker.ID]-- // for its routers' lane
+		}
+	}
+	if len(st.Heavy) > 0 {
+		tables, err := cluster.LoadTables(ctx, c.Queries)
+		if err != nil {
+			return err
+		}
+		heavy := withIDs(tables, st.Heavy)
+		if r.sizes = measure(ctx, c, j.nodes, heavy); st.Kind == Concurrent || !r.sizes.empty(heavy) {
+			most = j.spec.Lanes
+		}
+	}
+	demands := map[cluster.NodeID]cluster.Demand{
+		cluster.CoordinatorID: {Min: coordinatorConnections, Max: coordinatorConnections, Ceiling: free.Connections[cluster.CoordinatorID]},
+	}
+	for _, worker := range st.workers() {
+		demands[worker] = cluster.Demand{Min: 1, Max: min(most, st.Locks[worker]), Ceiling: free.Connections[worker]}
+	}
+	granted, release, err := j.run.Reserve(ctx, c.Connections, demands)
+	if err != nil {
+		return err
+	}
+	defer release()
+	r.lanes = cluster.Counts{}
+	for _, worker := range st.workers() {
+		r.lanes[worker] = granted[worker]
+	}
+	if st.Kind == Concurrent {
+		return j.runConcurrent(ctx, index, r)
+	}
+	return j.runAtomic(ctx, index, r)
+}
+
+// foreseen stops a statement that does more than its plan said. A plan can
+// misjudge one that depends on another that it does not run.
+func (j *job) foreseen(st step, e effect) error {
+	if (e.reach == alone) != (st.Kind == Concurrent) {
+		return refusef("unforeseen", "A statement's table is not the kind that the plan took it for. Run the rest of the script as a new change.")
+	}
+	// The other hazards follow from the text alone, which the plan has seen.
+	found := slices.DeleteFunc(slices.Clone(e.hazards), func(h verdict.Hazard) bool { return h.Code != HazardRewrite && h.Code != HazardBlockingIndex })
+	return verdict.Verdict{Hazards: found}.Permit(j.spec.Accept)
+}
+
+// stoppedError says where a script stopped, and what stays.
+type stoppedError struct {
+	err       error
+	committed int
+}
+
+func (j *job) stopped(committed int, err error) error {
+	if cluster.Away(err) {
+		return err // the job waits, and goes on
+	}
+	return &stoppedError{err: err, committed: committed}
+}
+
+func (e *stoppedError) Unwrap() error { return e.err }
+
+func (e *stoppedError) Error() string {
+	text := strings.TrimSuffix(cluster.Describe(e.err), ".") + "."
+	if open, ok := errors.AsType[*verdict.UnacceptedError](e.err); ok {
+		text = "The script turned out to have a hazard that was not accepted, " + open.Hazards[0].Code + ": " + open.Hazards[0].Message
+	}
+	switch e.committed {
+	case 0:
+		return text + " Nothing was changed."
+	case 1:
+		return text + " Step 1 is committed; resume the job to go on from step 2."
+	}
+	return fmt.Sprintf("%s Steps 1 to %d are committed; resume the job to go on from step %d.", text, e.committed, e.committed+1)
+}

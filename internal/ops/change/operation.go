@@ -1,0 +1,227 @@
+package change
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// operation is one statement on its way through a session.
+type operation struct {
+	*session
+	script.Statement
+	out effect
+	// names holds what each of the statement's names meant before it ran.
+	names map[sqltext.Name]relation
+}
+
+// apply runs the coordinator's part of a statement: on the templates, and then
+// on the routers. No worker hears of it before the caller runs the effect's tasks.
+func (s *session) apply(ctx context.Context, st script.Statement) (effect, error) {
+	op := s.operation(st)
+	work := func() error {
+		if err := op.resolveNames(ctx); err != nil {
+			return err
+		}
+		if s.rehearsal {
+			if err := op.followOwners(ctx); err != nil {
+				return err
+			}
+		}
+		if err := op.follow(ctx, st, op.cursors); err != nil {
+			return err
+		}
+		if err := op.dispatch(ctx); err != nil {
+			return err
+		}
+		return op.finish(ctx)
+	}
+	var err error
+	if _, queries := st.Command.(script.Query); s.rehearsal && !queries {
+		err = s.attempt(ctx, work)
+	} else {
+		err = work()
+	}
+	return op.out, placed(st, err)
+}
+
+func (s *session) operation(st script.Statement) *operation {
+	return &operation{session: s, Statement: st, out: effect{place: OnCoordinator}, names: map[sqltext.Name]relation{}}
+}
+
+// follow notes what later statements must know of one, which is the operation's own or one in a body that this runs.
+func (op *operation) follow(ctx context.Context, st script.Statement, open cursors) error {
+	open.follow(st)
+	if err := op.followHooks(ctx, st); err != nil {
+		return err
+	}
+	return op.followLocals(ctx, st)
+}
+
+func (op *operation) dispatch(ctx context.Context) error {
+	switch cmd := op.Command.(type) {
+	case script.Begin, script.Commit:
+		op.out.place = Nowhere
+		return nil
+	case script.Unsupported:
+		return refusef(cmd.Code, "%s", cmd.Reason)
+	case script.Setting:
+		return op.set(ctx, cmd)
+	case script.SetConstraints:
+		return op.setConstraints(ctx, cmd)
+	case script.AlterTable:
+		return op.alterTable(ctx, cmd)
+	case script.CreateTable:
+		return op.createTable(ctx, cmd)
+	case script.CreateIndex:
+		return op.createIndex(ctx, cmd)
+	case script.Drop:
+		return op.drop(ctx, cmd)
+	case script.DropSchemas:
+		return op.dropSchemas(ctx, cmd)
+	case script.Rename:
+		return op.rename(ctx, cmd)
+	case script.RenameSchema:
+		return op.renameSchema(ctx, cmd)
+	case script.SetSchema:
+		return op.setSchema(ctx, cmd)
+	case script.Comment:
+		return op.comment(ctx, cmd)
+	case script.Truncate:
+		return op.truncate(ctx, cmd)
+	case script.Maintain:
+		return op.maintain(ctx, cmd)
+	case script.Standalone:
+		op.runAlone(op.String())
+		return nil
+	case script.Query:
+		return op.query(ctx, cmd)
+	case script.Block:
+		return op.block(ctx, cmd)
+	default:
+		return op.define(ctx)
+	}
+}
+
+func (op *operation) resolveNames(ctx context.Context) error {
+	if op.Temporary != "" {
+		if op.settings.temporary == nil {
+			op.settings.temporary = map[string]bool{}
+		}
+		op.settings.temporary[op.Temporary] = true
+		op.forget()
+	}
+	for _, name := range slices.Concat(op.Relations, op.Targets) {
+		r, err := op.resolve(ctx, name)
+		if err != nil {
+			return err
+		}
+		op.names[name] = r
+		changed := slices.Contains(op.Targets, name)
+		if query, ok := op.Command.(script.Query); ddl.Hidden(r.name.Schema) && (changed || ok && slices.Contains(query.Written, name)) {
+			return refusef("hidden_schema", "%s is in one of Shardhelm's own schemas, which a script cannot change.", r.name)
+		}
+		if r.name.Schema == "pg_temp" {
+			op.out.reach = unprepared
+		}
+		if _, query := op.Command.(script.Query); op.routing && changed && r.managed() && !query {
+			op.out.reach = max(op.out.reach, lanes)
+		}
+		op.claim(r, changed)
+	}
+	return nil
+}
+
+// claim keeps other jobs from a relation. A local table needs that too, since it may be on its way to the workers.
+func (op *operation) claim(r relation, changed bool) {
+	var claims []string
+	switch {
+	case r.managed():
+		for _, t := range slices.Concat(op.lineage(r.table), op.tree(r.table)) {
+			claims = append(claims, jobs.TableClaim(t.Name))
+		}
+	case changed && r.index:
+		claims = []string{jobs.TableClaim(r.indexed)}
+	case changed:
+		claims = []string{jobs.TableClaim(r.name)}
+	}
+	if changed {
+		op.out.exclusive = append(op.out.exclusive, claims...)
+	} else {
+		op.out.shared = append(op.out.shared, claims...)
+	}
+}
+
+// finish gives the tasks the settings under which the statement ran.
+func (op *operation) finish(ctx context.Context) error {
+	if len(op.out.tasks) == 0 && op.out.reach != alone {
+		return nil
+	}
+	env, err := op.environment(ctx)
+	for i := range op.out.tasks {
+		op.out.tasks[i].settings = env
+	}
+	op.out.solo.settings = env
+	return err
+}
+
+// forget drops what the session remembers of names and settings.
+func (s *session) forget() {
+	clear(s.resolved)
+	clear(s.functions)
+	s.settings.current, s.learned = nil, nothingLearned()
+}
+
+// touch declares that the statement changes a table and its partitions on the workers.
+func (op *operation) touch(ctx context.Context, table cluster.Table) error {
+	op.out.place, op.out.reach = OnShards, max(op.out.reach, lanes)
+	for _, t := range op.tree(table) {
+		if !slices.ContainsFunc(op.out.tables, func(known cluster.Table) bool { return known.ID == t.ID }) {
+			op.out.tables = append(op.out.tables, t)
+			op.out.locksPerShard++
+		}
+	}
+	// A worker's lanes would wait for each other on its one copy.
+	op.out.ordered = op.out.ordered || table.Reference()
+	return op.loadGroup(ctx, table)
+}
+
+// onShards adds work for each placement of a table that has been touched.
+func (op *operation) onShards(t cluster.Table, sql func(index int) []string) {
+	if len(op.placements(t)) > 0 && len(sql(0)) > 0 {
+		op.out.tasks = append(op.out.tasks, task{target: &target{t, op.placements(t)}, sql: sql})
+	}
+}
+
+// onWorkers adds work that each worker does once, and that the work on its shards may depend on.
+func (op *operation) onWorkers(statements ...string) {
+	op.onEachWorker(func(int) []string { return statements })
+}
+
+func (op *operation) onEachWorker(sql func(index int) []string) {
+	if len(op.workers) > 0 && len(sql(0)) > 0 {
+		op.out.tasks, op.out.ordered = append(op.out.tasks, task{target: &target{nodes: op.workers}, sql: sql}), true
+	}
+}
+
+// runAlone makes the statement a step of its own, with some statements for the coordinator.
+func (op *operation) runAlone(local ...string) {
+	op.out.reach, op.out.solo.local, op.out.solo.role = alone, append(op.out.solo.local, local...), op.settings.role
+}
+
+func (op *operation) warn(code, safer, format string, args ...any) {
+	message := fmt.Sprintf("Line %d ", op.Line()) + fmt.Sprintf(format, args...)
+	op.out.hazards = append(op.out.hazards, verdict.Hazard{Code: code, Message: message, Safer: safer})
+}
+
+// send runs the user's text on the coordinator, and throws away any rows.
+func (op *operation) send(ctx context.Context, text script.Text) error {
+	return located(text, op.conn.PgConn().Exec(ctx, text.SQL).Close())
+}

@@ -1,0 +1,145 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// routine is what a function names in its own body.
+type routine struct {
+	volatile  bool
+	relations []sqltext.Name
+	callees   []sqltext.Name
+}
+
+// reading is the relations that a call may read, itself or through the functions that it calls.
+type reading struct {
+	// fresh holds those read under a volatile function, which sees what the calling statement has written so far.
+	// The others are read as they were when the statement began.
+	fresh, stable []sqltext.Name
+}
+
+// routines returns the functions of a name.
+func (s *session) routines(ctx context.Context, name string) ([]routine, error) {
+	calls, err := s.calls(ctx, script.Fragment{Functions: []sqltext.Name{{Name: name}}})
+	routines := slices.Clone(s.unmade[name])
+	for _, call := range calls {
+		body := script.ReadBody(call.Source)
+		r := routine{volatile: call.Volatility == "v", relations: body.Queried}
+		for st := range body.Statements() {
+			r.callees = appendNew(r.callees, st.Functions...)
+		}
+		for i, relation := range call.Relations {
+			r.relations = append(r.relations, sqltext.Name{Schema: call.RelationSchemas[i], Name: relation})
+		}
+		for _, callee := range call.Callees {
+			r.callees = append(r.callees, sqltext.Name{Name: callee})
+		}
+		routines = append(routines, r)
+	}
+	return routines, err
+}
+
+func (s *session) readingOf(ctx context.Context, function string) (reading, error) {
+	if known, ok := s.learned.readings[function]; ok {
+		return known, nil
+	}
+	type visit struct {
+		function string
+		fresh    bool
+	}
+	var found reading
+	visits := []visit{{function: function}}
+	for i := 0; i < len(visits); i++ {
+		routines, err := s.routines(ctx, visits[i].function)
+		if err != nil {
+			return reading{}, err
+		}
+		for _, r := range routines {
+			fresh := visits[i].fresh || r.volatile
+			if fresh {
+				found.fresh = appendNew(found.fresh, r.relations...)
+			} else {
+				found.stable = appendNew(found.stable, r.relations...)
+			}
+			for _, callee := range r.callees {
+				visits = appendNew(visits, visit{callee.Name, fresh})
+			}
+		}
+	}
+	s.learned.readings[function] = found
+	return found, nil
+}
+
+// screenCallsOfWrite refuses a write of several rows that calls a function which would misread the table between them.
+func (op *operation) screenCallsOfWrite(ctx context.Context, write *script.Write, calls calls, written []int32) error {
+	if write.OneRow() && !calls.returnsSet() {
+		return nil
+	}
+	functions := op.CallsBetweenRows(write)
+	defaults, err := op.defaultCalls(ctx, write, withIDs(op.tables, written))
+	if err != nil {
+		return err
+	}
+	for _, function := range slices.Concat(bareNames(functions), defaults) {
+		read, err := op.readingOf(ctx, function)
+		if err != nil {
+			return err
+		}
+		stale, err := op.overlapping(ctx, read.stable, written)
+		if err != nil {
+			return err
+		}
+		if len(stale) > 0 {
+			return seesOwnWrites(stale[0], "calls "+function+", which reads", "Put the function's results in a table first.").Err()
+		}
+		if err := op.screenBatching(ctx, write, function, read.fresh, written); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// screenBatching refuses an INSERT whose rows postgres_fdw holds back while a function looks for them.
+// It sends each row at once if the statement has RETURNING, or the table a row trigger for inserts.
+func (op *operation) screenBatching(ctx context.Context, write *script.Write, function string, read []sqltext.Name, written []int32) error {
+	if write.Verb != script.Insert || write.Returns() {
+		return nil
+	}
+	missed, err := op.overlapping(ctx, read, written)
+	if err != nil || len(missed) == 0 {
+		return err
+	}
+	hooks, err := op.hooksOf(ctx, withIDs(op.tables, written))
+	const rowInsert = forEachRow | catalog.OnInsert
+	if err != nil || slices.ContainsFunc(hooks, func(h hook) bool { return catalog.Event(h.Events)&rowInsert == rowInsert }) {
+		return err
+	}
+	return refusef("batched_insert", "this INSERT calls %s, which reads %s. A router sends rows in batches, so the function would miss "+
+		"those inserted before. Add a RETURNING clause, which makes it send them one by one, or insert one row at a time.", sqltext.Ident(function), missed[0])
+}
+
+// defaultCalls returns the functions in the defaults that an INSERT may use.
+func (s *session) defaultCalls(ctx context.Context, write *script.Write, tables cluster.Tables) ([]string, error) {
+	if write.Verb != script.Insert {
+		return nil, nil
+	}
+	var functions []string
+	for _, t := range tables {
+		columns, err := s.columnsOf(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		for position, column := range columns {
+			if len(column.DefaultCalls) > 0 && write.TakesDefault(column.Name, position) {
+				functions = appendNew(functions, column.DefaultCalls...)
+			}
+		}
+	}
+	return functions, nil
+}

@@ -1,0 +1,110 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/routing"
+	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
+)
+
+// routers is the routing workers' part of one transaction. Without any, it does nothing.
+type routers struct {
+	workers  []cluster.NodeID
+	txn      *fanout.Txn
+	session  *session
+	baseline routing.Baseline
+	// former holds the tables under the names that routing workers know.
+	former cluster.Tables
+}
+
+// watchRouters must be called before the transaction changes anything.
+func (j *job) watchRouters(ctx context.Context, txn *fanout.Txn, s *session) (r routers, err error) {
+	r = routers{workers: j.nodes.Routing().IDs(), txn: txn, session: s, former: slices.Clone(s.tables)}
+	if len(r.workers) > 0 {
+		r.baseline, err = routing.TakeBaseline(ctx, s.q)
+	}
+	return r, err
+}
+
+// follow brings the routing workers in line with the coordinator, and has them
+// hold its locks, before it calls onShards. With together, those touch something
+// that routers use too, so the routers are completed afterwards, on the same lane.
+func (r routers) follow(ctx context.Context, together bool, onShards func() error) error {
+	if len(r.workers) == 0 {
+		return onShards()
+	}
+	update, err := r.baseline.Since(ctx, r.session.q)
+	if err != nil {
+		return err
+	}
+	locks := r.locks()
+	if update.Empty() && len(locks) == 0 || r.session.routed && update.Empty() {
+		return onShards()
+	}
+	functions, err := r.functions(ctx, update)
+	if err != nil {
+		return err
+	}
+	together = together || len(functions) > 0
+	var rest fanout.PerNode
+	err = r.txn.OnRouters(ctx, r.workers, together, func(ctx context.Context, conn *cluster.Conn) error {
+		if err := r.txn.Attempt.LockAll(ctx, conn, locks); err != nil {
+			return err
+		}
+		work, err := update.Plan(ctx, conn)
+		if err != nil {
+			return err
+		}
+		if together {
+			rest.Put(conn, work.Build)
+			return conn.Run(ctx, work.Strip...)
+		}
+		return conn.Run(ctx, work.All()...)
+	})
+	if err != nil {
+		return err
+	}
+	if err := onShards(); err != nil || !together {
+		return err
+	}
+	if err := r.txn.Run(ctx, functions, true); err != nil {
+		return err
+	}
+	return r.txn.OnRouters(ctx, r.workers, true, rest.Run)
+}
+
+// locks returns the locks that the transaction holds on the coordinator's routers.
+func (r routers) locks() []string {
+	var statements []string
+	for _, t := range r.former {
+		if mode := r.session.routerLocks[t.ID]; mode != lockwait.NoLock && !t.Reference() {
+			statements = append(statements, lockwait.Lock{Table: t.Name.String(), Mode: mode}.SQL())
+		}
+	}
+	return statements
+}
+
+// functions returns the work that brings workers what new triggers call.
+func (r routers) functions(ctx context.Context, update *routing.Update) ([]fanout.Unit, error) {
+	s := r.session
+	changes, err := catalog.Pinned(ctx, s.q, func() (sharedobj.Changes, error) {
+		templates, err := update.Templates(ctx, s.q)
+		if err != nil {
+			return sharedobj.Changes{}, err
+		}
+		return s.shared.Follow(ctx, templates, false)
+	})
+	if err != nil || changes.Empty() {
+		return nil, err
+	}
+	units := make([]fanout.Unit, len(s.workers))
+	for i, id := range s.workers {
+		units[i] = fanout.Plain(id, slices.Concat(changes.Before, changes.After)...)
+	}
+	return units, nil
+}

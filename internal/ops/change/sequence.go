@@ -1,0 +1,92 @@
+package change
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// fill numbers the existing rows for a new serial or identity column. Each worker
+// draws from a sequence of its own, which interleaves with the other workers'.
+type fill struct {
+	column string
+	// scratch is that sequence, and sequence the router's, which must then go on beyond them all.
+	scratch  sqltext.Name
+	sequence uint32
+}
+
+func (d definition) sequence(column string) (catalog.Sequence, bool) {
+	i := slices.IndexFunc(d.Sequences, func(s catalog.Sequence) bool { return s.ColumnName == column })
+	if i < 0 {
+		return catalog.Sequence{}, false
+	}
+	return d.Sequences[i], true
+}
+
+// numberRows returns the expression that numbers a shard's rows.
+func (a *alteration) numberRows(column catalog.Column, s catalog.Sequence) string {
+	scratch := sqltext.Name{Schema: "shardhelm", Name: fmt.Sprintf("fill_%d_%d", a.table.ID, column.Number)}
+	workers := int64(len(a.workers))
+	a.onEachWorker(func(index int) []string {
+		return []string{fmt.Sprintf("CREATE SEQUENCE %s START %d INCREMENT %d MINVALUE %d MAXVALUE %d",
+			scratch, s.Start+int64(index)*s.Increment, workers*s.Increment, s.Min, s.Max)}
+	})
+	a.out.fills = append(a.out.fills, fill{column: column.Name, scratch: scratch})
+	return "pg_catalog.nextval(" + scratch.Regclass() + ")"
+}
+
+// adoptSequences finds the sequences that the router got for new columns. A
+// template's serial column draws from its router's sequence, not from one of its own.
+func (a *alteration) adoptSequences(ctx context.Context) error {
+	if len(a.out.fills) == 0 {
+		return nil
+	}
+	if a.rehearsal {
+		a.unseen = definitions
+		return nil
+	}
+	router, err := catalog.Pinned(ctx, a.q, func() (catalog.Table, error) { return catalog.Read(ctx, a.q, a.table.Router) })
+	if err != nil {
+		return err
+	}
+	for i, f := range a.out.fills {
+		sequence, _ := definition{Table: router}.sequence(f.column)
+		if a.out.fills[i].sequence = sequence.OID; sequence.IsIdentity {
+			continue
+		}
+		column, _ := router.Column(f.column)
+		spare, _ := a.after[0].sequence(f.column)
+		statements := ddl.Alter(ddl.Template(a.table), false, "ALTER "+sqltext.Ident(f.column)+" SET DEFAULT "+column.Expression)
+		if err := a.exec(ctx, append(statements, "DROP SEQUENCE "+spare.Qualified().String())...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle moves the router's sequence beyond the numbers that the workers gave out.
+func (f fill) settle(ctx context.Context, txn *fanout.Txn, workers []cluster.NodeID) error {
+	for _, worker := range workers {
+		var used []int64
+		err := txn.Ask(ctx, worker, func(conn *cluster.Conn) (err error) {
+			if used, err = conn.Q.LastSequenceValue(ctx, f.scratch.String()); err != nil {
+				return err
+			}
+			return conn.Run(ctx, "DROP SEQUENCE "+f.scratch.String())
+		})
+		if err == nil && len(used) > 0 {
+			err = txn.Coordinator.Q.SkipSequenceValues(ctx, queries.SkipSequenceValuesParams{OID: f.sequence, Used: used[0]})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,229 @@
+package change
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// gap is what a rehearsal has left out so far.
+type gap int
+
+const (
+	nothing gap = iota
+	// routerParts leaves the templates as they would be, but not the routers.
+	routerParts
+	// routerNames has also left out a new name of a router or of its sequence.
+	routerNames
+	// definitions may have left out anything.
+	definitions
+)
+
+// session is one transaction on the coordinator: a step's, or a rehearsal's.
+type session struct {
+	cluster *cluster.Cluster
+	conn    *cluster.Conn
+	q       *queries.Queries
+	nodes   cluster.Nodes
+	workers []cluster.NodeID
+	// routing says that some worker has routers too.
+	routing bool
+
+	// rehearsal keeps every statement away from the application's tables.
+	rehearsal bool
+	// routed says that the transaction goes through links, and can give workers no other work.
+	routed bool
+	// opaque says that some statement may have used a link without showing it.
+	opaque bool
+	// watchLinks bounds the lock waits of the session's links. A rehearsal has none.
+	watchLinks func()
+
+	// tables holds the active tables as the statements so far have left them.
+	tables    cluster.Tables
+	templates map[int32]queries.ListTemplateFilesRow
+	groups    map[int32]cluster.Group
+	shared    *sharedobj.Tracker
+	// resolved and functions are forgotten whenever a name may have come to mean something else.
+	resolved  map[sqltext.Name]relation
+	functions map[string]calls
+	learned   learned
+	settings  settings
+	cursors   cursors
+	// pinged is when stayAlive last used the connection.
+	pinged time.Time
+
+	// heldLocks is the transaction's locks, and earlierLocks those that a rehearsal took for earlier steps.
+	heldLocks, earlierLocks map[heldLock]bool
+	routerLocks             map[int32]lockwait.Mode
+
+	// The rest stands in for what a rehearsal does not run.
+	unseen gap
+	// routers holds the relations that were routers at the start.
+	routers map[uint32]bool
+	// created holds the relations that the rehearsal made, which nobody else can see.
+	created map[uint32]bool
+	// scratch holds the names of the local tables that the script makes, whose rows are no loss.
+	scratch map[sqltext.Name]bool
+	// hooked holds the tables that get a trigger or a rule.
+	hooked map[int32]bool
+	// hooks holds each router's triggers and rules as the script has left them. It is nil until they are needed.
+	hooks map[uint32][]hook
+	// unmade holds, by their bare names, the BEGIN ATOMIC functions that the script creates.
+	unmade map[string][]routine
+	locals locals
+	// linked holds, by their bare names, the distributed tables that new views read.
+	linked map[string][]int32
+	owners owners
+}
+
+func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
+	s := &session{
+		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
+		functions: map[string]calls{}, groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
+		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
+		hooked: map[int32]bool{}, linked: map[string][]int32{}, unmade: map[string][]routine{},
+		cursors: cursors{}, locals: locals{tables: map[sqltext.Name]localTable{}}, pinged: time.Now(),
+	}
+	if err := s.reload(ctx); err != nil {
+		return nil, err
+	}
+	for _, t := range s.tables {
+		s.routers[t.Router] = true
+	}
+	var err error
+	s.shared, err = catalog.Pinned(ctx, s.q, func() (*sharedobj.Tracker, error) { return sharedobj.Track(ctx, s.q) })
+	return s, err
+}
+
+func workerIDs(nodes cluster.Nodes) []cluster.NodeID {
+	var ids []cluster.NodeID
+	for _, worker := range nodes.Workers() {
+		ids = append(ids, worker.ID)
+	}
+	return ids
+}
+
+// reload reads the metadata again. A table that is still being distributed is a local table.
+func (s *session) reload(ctx context.Context) error {
+	var tables cluster.Tables
+	var files []queries.ListTemplateFilesRow
+	err := s.q.Together(ctx,
+		func(ctx context.Context, q *queries.Queries) (err error) {
+			tables, err = cluster.LoadTables(ctx, q)
+			return err
+		},
+		func(ctx context.Context, q *queries.Queries) (err error) {
+			files, err = q.ListTemplateFiles(ctx)
+			return err
+		},
+	)
+	s.tables, s.resolved = tables.Where(cluster.Table.Active), map[sqltext.Name]relation{}
+	s.templates, s.learned = map[int32]queries.ListTemplateFilesRow{}, nothingLearned()
+	for _, file := range files {
+		s.templates[file.ID] = file
+	}
+	return err
+}
+
+// loadGroup makes a table's placements known.
+func (s *session) loadGroup(ctx context.Context, t cluster.Table) (err error) {
+	if _, known := s.groups[t.GroupID]; !known && !t.Reference() {
+		s.groups[t.GroupID], err = cluster.LoadGroup(ctx, s.q, t.GroupID)
+	}
+	return err
+}
+
+// placements returns the worker of each shard, or of each copy of a reference table.
+func (s *session) placements(t cluster.Table) []cluster.NodeID {
+	if t.Reference() {
+		return s.workers
+	}
+	return s.groups[t.GroupID].Placements
+}
+
+// tree returns a table and all its partitions, each parent before its partitions.
+func (s *session) tree(t cluster.Table) cluster.Tables {
+	tree := cluster.Tables{t}
+	for _, partition := range s.tables {
+		if partition.ParentID == t.ID {
+			tree = append(tree, s.tree(partition)...)
+		}
+	}
+	return tree
+}
+
+// lineage returns a table's ancestors from the root down, followed by the table.
+func (s *session) lineage(t cluster.Table) cluster.Tables {
+	i := slices.IndexFunc(s.tables, func(parent cluster.Table) bool { return parent.ID == t.ParentID })
+	if i < 0 {
+		return cluster.Tables{t}
+	}
+	return append(s.lineage(s.tables[i]), t)
+}
+
+// mayUseLinks is called before a statement that runs queries.
+func (s *session) mayUseLinks() {
+	s.conn.Spoil()
+	if !s.opaque && s.watchLinks != nil {
+		s.watchLinks()
+	}
+	s.opaque = true
+}
+
+// statement parses one of a script's statements.
+func (s *session) statement(ctx context.Context, parsed script.Script, index int) (st script.Statement, err error) {
+	s.meanwhile(ctx, parsed.SQL(index), func() { st = parsed.Statement(index) })
+	return st, s.stayAlive(ctx)
+}
+
+// meanwhile keeps the transaction from timing out during work on some SQL that may take long, and does not use the connection.
+func (s *session) meanwhile(ctx context.Context, sql string, work func()) {
+	if len(sql) > LargeBytes {
+		defer s.conn.KeepAlive(ctx)()
+	}
+	work()
+}
+
+// stayAlive is for a loop over statements that may be judged without a word to the coordinator, which ends an idle transaction.
+func (s *session) stayAlive(ctx context.Context) error {
+	if time.Since(s.pinged) < time.Second {
+		return nil
+	}
+	s.pinged = time.Now()
+	return s.conn.Ping(ctx)
+}
+
+// exec runs statements of our own on the coordinator.
+func (s *session) exec(ctx context.Context, statements ...string) error {
+	_, err := s.conn.RunCounted(ctx, statements)
+	return err
+}
+
+// attempt runs work so that its failure leaves the transaction as it was.
+func (s *session) attempt(ctx context.Context, work func() error) error {
+	if err := s.exec(ctx, "SAVEPOINT attempt"); err != nil {
+		return err
+	}
+	failure := work()
+	if failure == nil {
+		return s.exec(ctx, "RELEASE attempt")
+	}
+	if ctx.Err() != nil || cluster.Away(failure) {
+		return failure
+	}
+	if err := s.exec(ctx, "ROLLBACK TO attempt", "RELEASE attempt"); err != nil {
+		return err
+	}
+	if err := s.reload(ctx); err != nil {
+		return err
+	}
+	return failure
+}

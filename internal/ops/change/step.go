@@ -1,0 +1,218 @@
+package change
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+)
+
+// step is a run of a script's statements, as a job keeps it.
+type step struct {
+	Kind StepKind `json:"kind"`
+	// From and To bound the indexes of its statements; To is one past the last.
+	From int `json:"from"`
+	To   int `json:"to"`
+	// Locks holds the lock table entries that it needs, for each node on which it has work.
+	Locks cluster.Counts `json:"locks"`
+	// Heavy holds the tables that it rewrites or scans.
+	Heavy []int32 `json:"heavy"`
+	// Tables holds all that it changes on the workers.
+	Tables []int32 `json:"tables,omitempty"`
+}
+
+// workers returns the workers on which the step has work.
+func (st step) workers() []cluster.NodeID {
+	var workers []cluster.NodeID
+	for node := range st.Locks {
+		if node != cluster.CoordinatorID {
+			workers = append(workers, node)
+		}
+	}
+	return workers
+}
+
+// cutter cuts a script into the fewest steps that its statements and its own COMMITs allow.
+type cutter struct {
+	session    *session
+	autocommit bool
+
+	steps []step
+	next  int
+	// open is the last step's state, while more statements may join it.
+	open *openStep
+	// begun is the BEGIN that has had no COMMIT yet.
+	begun *script.Statement
+	// deferring is a SET CONSTRAINTS that defers those of shards, until the script's next COMMIT.
+	deferring *script.Statement
+	// temporary holds the number of steps there were when each temporary relation was made.
+	temporary map[string]int
+}
+
+type openStep struct {
+	reach reach
+	// newLabels says that an enum has values that cannot be used before a commit.
+	newLabels bool
+	// linked says that a statement goes through routers, and constraints is a SET CONSTRAINTS that concerns shards.
+	linked      bool
+	constraints *script.Statement
+	// routes holds the locks on each table's router, which its statements share.
+	routes map[int32]int
+	modes  map[int32]lockwait.Mode
+	// backfilled holds the tables on whose shards a backfill has taken its locks, which the next one shares.
+	backfilled map[int32]bool
+}
+
+// add puts a statement in a step, and raises its lock level to what the step already holds on its tables.
+func (c *cutter) add(st script.Statement, e *effect) error {
+	defer func() {
+		c.next++
+		c.session.routed = c.open != nil && c.open.reach == unprepared
+	}()
+	switch command := st.Command.(type) {
+	case script.Setting:
+		return nil
+	case script.Begin:
+		c.begun = &st
+		return nil
+	case script.Commit:
+		if !command.Chain {
+			c.begun = nil
+		}
+		c.deferring = nil
+		c.close()
+		return nil
+	}
+	definition, _ := st.Command.(script.Definition)
+	if c.open != nil && (c.open.newLabels && !definition.AddsLabel || e.reach == alone ||
+		e.reach != anywhere && c.open.reach != anywhere && e.reach != c.open.reach) {
+		c.open = nil
+	}
+	if c.open == nil {
+		c.begin()
+	}
+	if _, queries := st.Command.(script.Query); queries && len(e.tables) > 0 {
+		if c.open.backfilled[e.tables[0].ID] {
+			e.locksPerShard = 0
+		}
+		c.open.backfilled[e.tables[0].ID] = true
+	}
+	c.join(e)
+	unreached := c.checkConstraints(st, e)
+	if c.open.newLabels = definition.AddsLabel; e.reach == alone || c.autocommit && c.begun == nil {
+		c.close()
+	}
+	return cmp.Or(unreached, c.checkTemporary(st))
+}
+
+// checkConstraints refuses a SET CONSTRAINTS that would have to hold on the far side of a link.
+func (c *cutter) checkConstraints(st script.Statement, e *effect) error {
+	if cmd, sets := st.Command.(script.SetConstraints); sets && (len(cmd.Names) == 0 || e.place == OnShards) {
+		c.open.constraints = &st
+		if cmd.Deferred && (!c.autocommit || c.begun != nil) {
+			c.deferring = &st
+		} else if len(cmd.Names) == 0 {
+			c.deferring = nil
+		}
+	}
+	var set *script.Statement
+	if e.place == ThroughRouters {
+		c.open.linked, set = true, c.deferring
+	}
+	if c.open.linked {
+		set = cmp.Or(set, c.open.constraints)
+	}
+	if set == nil {
+		return nil
+	}
+	c.deferring, c.open.constraints = nil, nil
+	return placed(*set, refusef("set_constraints", "SET CONSTRAINTS does not reach the shards of statements that go through routers. "+
+		"Remove it, and order the statements so that each leaves the constraints true, or make the constraint INITIALLY DEFERRED."))
+}
+
+// begin starts a step. It takes the settings and the BEGIN that come before its first statement.
+func (c *cutter) begin() {
+	from := 0
+	if len(c.steps) > 0 {
+		from = c.steps[len(c.steps)-1].To
+	}
+	c.steps = append(c.steps, step{Kind: Atomic, From: from, Locks: cluster.Counts{}})
+	c.open = &openStep{routes: map[int32]int{}, modes: map[int32]lockwait.Mode{}, backfilled: map[int32]bool{}}
+}
+
+func (c *cutter) close() {
+	if c.open != nil {
+		c.steps[len(c.steps)-1].To = c.next + 1
+	}
+	c.open, c.session.earlierLocks = nil, c.session.heldLocks
+}
+
+func (c *cutter) join(e *effect) {
+	st := &c.steps[len(c.steps)-1]
+	st.To = c.next + 1
+	switch c.open.reach = max(c.open.reach, e.reach); c.open.reach {
+	case unprepared:
+		st.Kind = Routed
+	case alone:
+		st.Kind = Concurrent
+	case anywhere, lanes:
+	}
+	if e.place == OnWorkers || slices.ContainsFunc(e.tasks, func(t task) bool { return t.table.ID == 0 }) {
+		for _, worker := range c.session.workers {
+			st.Locks[worker]++
+		}
+	}
+	for i, t := range e.tables {
+		e.lock = max(e.lock, c.open.modes[t.ID])
+		c.open.modes[t.ID] = e.lock
+		if len(e.tasks) > 0 {
+			st.Tables = appendNew(st.Tables, t.ID)
+		}
+		if e.heavy() {
+			st.Heavy = appendNew(st.Heavy, t.ID)
+		}
+		if more := max(1, e.locksPerRoute)*ddl.RouterRelations(t.Shards) - c.open.routes[t.ID]; more > 0 && !t.Partitioned {
+			c.open.routes[t.ID] += more
+			st.Locks[cluster.CoordinatorID] += more
+		}
+		for _, node := range c.session.placements(t) {
+			switch {
+			case e.reach == alone:
+				st.Locks[node] = 1
+			case e.reach == lanes && i == 0:
+				st.Locks[node] += e.locksPerShard
+			}
+		}
+	}
+}
+
+func (c *cutter) checkTemporary(st script.Statement) error {
+	if st.Temporary != "" {
+		if c.temporary == nil {
+			c.temporary = map[string]int{}
+		}
+		c.temporary[st.Temporary] = len(c.steps)
+	}
+	for _, name := range st.Relations {
+		if made, temporary := c.temporary[name.Name]; temporary && made != len(c.steps) && (name.Schema == "" || name.Schema == "pg_temp") {
+			return placed(st, refusef("temporary_table",
+				"temporary table %s is made in an earlier step, and lasts only as long as that. Make it an ordinary table, and drop it at the end.", name))
+		}
+	}
+	return nil
+}
+
+// finish returns the steps. Even an empty script has one, in which it is recorded.
+func (c *cutter) finish() ([]step, error) {
+	if len(c.steps) == 0 {
+		c.begin()
+	}
+	c.steps[len(c.steps)-1].To = c.next
+	if c.begun != nil {
+		return c.steps, placed(*c.begun, refusef("transaction_control", "this BEGIN has no COMMIT. Is the script cut short?"))
+	}
+	return c.steps, nil
+}

@@ -1,0 +1,196 @@
+package change
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// definition is a table with what its template holds.
+type definition struct {
+	table cluster.Table
+	catalog.Table
+}
+
+// family is the definitions of a table and its partitions, each parent before its partitions.
+type family []definition
+
+func (f family) find(id int32) definition {
+	if i := slices.IndexFunc(f, func(d definition) bool { return d.table.ID == id }); i >= 0 {
+		return f[i]
+	}
+	return definition{}
+}
+
+func (s *session) read(ctx context.Context, tables cluster.Tables) (family, error) {
+	return catalog.Pinned(ctx, s.q, func() (family, error) {
+		f := make(family, len(tables))
+		for i, t := range tables {
+			def, err := catalog.Read(ctx, s.q, s.templates[t.ID].OID)
+			if err != nil {
+				return nil, err
+			}
+			f[i] = definition{t, def}
+		}
+		return f, nil
+	})
+}
+
+// withTemplates returns the tables that have the given templates.
+func (s *session) withTemplates(oids []uint32) cluster.Tables {
+	return s.tables.Where(func(t cluster.Table) bool { return slices.Contains(oids, s.templates[t.ID].OID) })
+}
+
+// templateName returns the name that stands for a managed table or index among the templates.
+func templateName(r relation) sqltext.Name { return ddl.Template(r.table).Sibling(r.name.Name) }
+
+// forTemplates aims a statement at the templates. Any name that it makes up goes beside the given table's.
+func (op *operation) forTemplates(beside cluster.Table) script.Substitution {
+	return script.Substitution{Relation: func(name sqltext.Name) sqltext.Name {
+		if r := op.names[name]; r.managed() {
+			return templateName(r)
+		}
+		return ddl.Template(beside).Sibling(name.Name)
+	}}
+}
+
+// heldLock is one entry of the lock table.
+type heldLock struct {
+	oid  uint32
+	mode lockwait.Mode
+}
+
+// onTemplates runs SQL on the templates, takes on each router the lock that
+// PostgreSQL took on its template, and returns the tables that were rewritten.
+func (op *operation) onTemplates(ctx context.Context, text script.Text) (rewritten cluster.Tables, err error) {
+	if err := op.send(ctx, text); err != nil {
+		return nil, err
+	}
+	op.out.rehearsed, op.learned = true, nothingLearned()
+	clear(op.resolved)
+	if err := op.followLocks(ctx); err != nil {
+		return nil, err
+	}
+	files, err := op.q.ListTemplateFiles(ctx)
+	for _, file := range files {
+		if former, known := op.templates[file.ID]; known && former.OID == file.OID && former.FileNode != file.FileNode {
+			rewritten = append(rewritten, withIDs(op.tables, []int32{file.ID})...)
+			op.templates[file.ID] = file
+		}
+	}
+	return rewritten, err
+}
+
+// own is SQL that has no place in the script.
+func own(sql string) script.Text { return script.Text{SQL: sql} }
+
+func (op *operation) followLocks(ctx context.Context) error {
+	rows, err := op.q.ListOwnLocks(ctx)
+	if err != nil {
+		return err
+	}
+	known := map[uint32]bool{}
+	for lock := range op.heldLocks {
+		known[lock.oid] = true
+	}
+	held, strongest, newest := map[heldLock]bool{}, map[uint32]lockwait.Mode{}, map[uint32]lockwait.Mode{}
+	added := map[uint32]bool{}
+	for _, row := range rows {
+		lock := heldLock{row.OID, lockwait.ParseMode(row.Mode)}
+		held[lock], strongest[lock.oid] = true, max(strongest[lock.oid], lock.mode)
+		if !op.earlierLocks[lock] {
+			newest[lock.oid] = max(newest[lock.oid], lock.mode)
+		}
+		if !known[lock.oid] && lock.mode > lockwait.RowExclusive {
+			added[lock.oid] = true
+		}
+	}
+	op.heldLocks, op.out.locksPerShard = held, max(op.out.locksPerShard, len(added))
+
+	for _, t := range op.out.tables {
+		oid := op.templates[t.ID].OID
+		// A rehearsal still holds the locks of earlier steps, which the job will have let go.
+		mode := newest[oid]
+		if mode <= lockwait.RowExclusive {
+			mode = strongest[oid]
+		}
+		op.out.lock = max(op.out.lock, mode)
+	}
+	// The statement's own tables go first, and then those that their foreign keys lead to.
+	for _, t := range slices.Concat(op.out.tables, op.tables) {
+		if mode := strongest[op.templates[t.ID].OID]; mode > lockwait.RowExclusive {
+			if err := op.lockRouter(ctx, t, mode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (op *operation) lockRouter(ctx context.Context, t cluster.Table, mode lockwait.Mode) error {
+	op.out.ordered = op.out.ordered || t.Reference()
+	op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
+	if mode <= op.routerLocks[t.ID] || op.out.reach == alone {
+		return nil
+	}
+	op.routerLocks[t.ID] = mode
+	return op.onRouters(ctx, lockwait.Lock{Table: t.Name.String(), Mode: mode}.SQL())
+}
+
+// guard makes rewritten placements refuse older snapshots, to which they would look empty.
+func (op *operation) guard(rewritten cluster.Tables) {
+	var ids []int32
+	for _, t := range rewritten {
+		for _, above := range op.lineage(t) {
+			ids = append(ids, above.ID)
+		}
+	}
+	for _, t := range withIDs(op.out.tables, ids) {
+		op.out.locksPerShard++
+		op.onShards(t, func(index int) []string { return []string{ddl.GuardNow(ddl.Shard(t, index))} })
+	}
+}
+
+// share adds the tasks that bring workers in line with the coordinator's shared
+// objects, and give them those that some tables' templates now need.
+func (op *operation) share(ctx context.Context, tables cluster.Tables) error {
+	var templates []uint32
+	for _, t := range tables {
+		templates = append(templates, op.templates[t.ID].OID)
+	}
+	_, block := op.Command.(script.Block)
+	changes, err := catalog.Pinned(ctx, op.q, func() (sharedobj.Changes, error) {
+		return op.shared.Follow(ctx, templates, op.Cascade || block)
+	})
+	if err != nil || changes.Empty() {
+		return err
+	}
+	clear(op.functions)
+	op.onWorkers(slices.Concat(changes.Before, changes.After)...)
+	if op.out.reach = max(op.out.reach, lanes); op.out.place == OnCoordinator {
+		op.out.place = OnWorkers
+	}
+	return op.takeTurn(ctx, sharedobj.Turn)
+}
+
+// takeTurn waits for other jobs' transactions that took the same turn on the coordinator.
+func (s *session) takeTurn(ctx context.Context, name string) error {
+	if s.rehearsal {
+		return nil
+	}
+	return s.exec(ctx, cluster.TakeTurn(name))
+}
+
+// takeGroupTurn is for a statement that creates or drops the schemas that a group's tables share.
+func (op *operation) takeGroupTurn(ctx context.Context, t cluster.Table) error {
+	op.onWorkers(cluster.TakeTurn(ddl.GroupTurn(t.GroupID)))
+	return op.takeTurn(ctx, ddl.GroupTurn(t.GroupID))
+}

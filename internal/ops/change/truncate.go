@@ -1,0 +1,153 @@
+package change
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
+	op.warnOfLoss("empties", cmd.Tables)
+	managed, local := op.sort(cmd.Tables)
+	if op.Cascade {
+		reached, err := op.referringReferenceTables(ctx)
+		if err != nil {
+			return err
+		}
+		managed = append(managed, reached...)
+	}
+	if len(managed) == 0 {
+		return op.define(ctx)
+	}
+	emptied, err := op.truncateTemplates(ctx, managed)
+	if err != nil {
+		return err
+	}
+	for _, t := range emptied {
+		// The templates have shown that the cascade goes no further than it may.
+		op.onShards(t, func(index int) []string { return []string{"TRUNCATE " + ddl.Shard(t, index).String() + " CASCADE"} })
+		if t.Reference() {
+			local = append(local, t.Name)
+		}
+	}
+	op.guard(emptied)
+	routers := op.out.tables.Where(func(t cluster.Table) bool { return !t.Reference() })
+	if hooked, err := op.enabledEvents(ctx, routers); err != nil || hooked&onTruncate != 0 {
+		if err == nil {
+			err = refusef("trigger_skipped", "emptying the shards would skip a TRUNCATE trigger. Use DELETE, or drop the trigger first.")
+		}
+		return err
+	}
+	if len(local) > 0 {
+		if err := op.onRouters(ctx, "SET LOCAL shardhelm.copies = off", op.truncateSQL(local, cmd.RestartIdentity), "SET LOCAL shardhelm.copies = on"); err != nil {
+			return err
+		}
+	}
+	if !cmd.RestartIdentity {
+		return nil
+	}
+	return op.restartSequences(ctx, routers)
+}
+
+// referringReferenceTables follows the foreign keys that only the coordinator's own tables have.
+func (op *operation) referringReferenceTables(ctx context.Context) ([]relation, error) {
+	var named []uint32
+	for _, r := range op.names {
+		named = append(named, cmp.Or(r.table.Router, r.oid))
+	}
+	referrers, err := op.q.ListReferrers(ctx, named)
+	var reached []relation
+	for _, t := range op.tables {
+		if slices.Contains(referrers, t.Router) && !slices.Contains(named, t.Router) {
+			reached = append(reached, relation{name: t.Name, table: t})
+			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
+		}
+	}
+	return reached, err
+}
+
+// truncateTemplates returns the tables that lose their rows, those that a CASCADE reaches included.
+func (op *operation) truncateTemplates(ctx context.Context, managed []relation) (emptied cluster.Tables, err error) {
+	var templates []sqltext.Name
+	for _, r := range managed {
+		templates = append(templates, templateName(r))
+		if err := op.touch(ctx, r.table); err != nil {
+			return nil, err
+		}
+	}
+	// Only in a subtransaction of its own is every table sure to get a new file.
+	err = op.attempt(ctx, func() (err error) {
+		emptied, err = op.onTemplates(ctx, own(op.truncateSQL(templates, false)))
+		return err
+	})
+	for _, t := range emptied {
+		if !slices.ContainsFunc(op.out.tables, func(named cluster.Table) bool { return named.ID == t.ID }) {
+			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
+		}
+		if err := op.touch(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+	return emptied, err
+}
+
+func (op *operation) truncateSQL(tables []sqltext.Name, restart bool) string {
+	sql := "TRUNCATE " + list(tables)
+	if restart {
+		sql += " RESTART IDENTITY"
+	}
+	if op.Cascade {
+		sql += " CASCADE"
+	}
+	return sql
+}
+
+func (op *operation) restartSequences(ctx context.Context, routers cluster.Tables) error {
+	for _, t := range routers {
+		sequences, err := op.q.ListOwnedSequences(ctx, t.Router)
+		if err != nil {
+			return err
+		}
+		for _, s := range sequences {
+			if err := op.onRouters(ctx, "ALTER SEQUENCE "+catalog.Sequence(s).Qualified().String()+" RESTART"); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// screenTruncate refuses, in a body, a TRUNCATE of a reference table that shards refer to. Each copy would be emptied by itself.
+func (s *session) screenTruncate(ctx context.Context, st script.Statement, cmd script.Truncate) error {
+	var emptied []uint32
+	for _, name := range cmd.Tables {
+		r, err := s.resolve(ctx, name)
+		if err != nil {
+			return err
+		}
+		emptied = append(emptied, cmp.Or(r.table.Router, r.oid))
+	}
+	if st.Cascade {
+		referrers, err := s.q.ListReferrers(ctx, emptied)
+		if err != nil {
+			return err
+		}
+		emptied = append(emptied, referrers...)
+	}
+	keys, err := s.foreignKeys(ctx)
+	for _, t := range s.tables.Where(func(t cluster.Table) bool { return t.Reference() && slices.Contains(emptied, t.Router) }) {
+		if slices.ContainsFunc(keys, func(key queries.ListKeyActionsRow) bool { return key.Referenced == s.templates[t.ID].OID }) {
+			return verdict.Problemf("router_alone", "the copies of %s cannot be emptied apart from the shards that refer to them. "+
+				"Write the TRUNCATE as a statement by itself.", t.Name).WithFix(fixFor(st)).Err()
+		}
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package distribute
+
+import (
+	"context"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/routing"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+const forwardStep = "forward"
+
+// routers returns the routing workers. The job's claim keeps them the same until it ends.
+func (d *distribution) routers() []cluster.NodeID { return d.run.Nodes.Routing().IDs() }
+
+// forward lets clients of the routing workers use the tables from now on.
+func (d *distribution) forward(ctx context.Context) error {
+	if len(d.routers()) == 0 {
+		return nil
+	}
+	return d.step(ctx, forwardStep, func(ctx context.Context, txn *fanout.Txn) error {
+		update, err := routing.NewUpdate(ctx, txn.Coordinator.Q, nil, d.members.Tables())
+		if err != nil {
+			return err
+		}
+		if err := txn.Coordinator.Run(ctx, update.Admit(d.run.Cluster.LinkRole(cluster.CoordinatorID))...); err != nil {
+			return err
+		}
+		return txn.OnRouters(ctx, d.routers(), false, update.Forward)
+	})
+}
+
+// stageRouters builds the routing workers' routers, and returns the work that puts them in place.
+func (d *distribution) stageRouters(ctx context.Context, txn *fanout.Txn) (func(context.Context) error, error) {
+	if len(d.routers()) == 0 {
+		return func(context.Context) error { return nil }, nil
+	}
+	// On a connection of its own, so that the cutover's holds no lock yet.
+	var update *routing.Update
+	err := d.run.On(ctx, txn.Coordinator.Node, func(conn *cluster.Conn) (err error) {
+		txn.Attempt.Add(conn)
+		update, err = routing.NewUpdate(ctx, conn.Q, d.members.Tables(), d.members.Tables())
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var swap fanout.PerNode
+	place := func(ctx context.Context) error {
+		for _, id := range d.routers() {
+			if len(d.members.References()) == 0 {
+				break
+			}
+			// On the shards' lane, which locks the copies.
+			if err := txn.Ask(ctx, id, func(conn *cluster.Conn) error { return update.OpenCopies(ctx, conn) }); err != nil {
+				return err
+			}
+		}
+		return txn.OnRouters(ctx, d.routers(), false, swap.Run)
+	}
+	return place, txn.OnRouters(ctx, d.routers(), false, func(ctx context.Context, conn *cluster.Conn) error {
+		statements, err := update.Stage(ctx, conn, d.staged)
+		swap.Put(conn, statements)
+		return err
+	})
+}
+
+// stopRouters comes before any lock on the coordinator: their clients hold locks there, so the other order starves.
+func (d *distribution) stopRouters(ctx context.Context, txn *fanout.Txn) error {
+	return txn.OnRouters(ctx, d.routers(), false, func(ctx context.Context, conn *cluster.Conn) error {
+		return txn.Attempt.LockAll(ctx, conn, routing.LockInterim(d.members))
+	})
+}
+
+// withdraw undoes forward.
+func (d *distribution) withdraw(ctx context.Context) error {
+	if forwarded, err := fanout.Committed(ctx, d.run, forwardStep); err != nil || !forwarded {
+		return err
+	}
+	return d.step(ctx, "withdraw", func(ctx context.Context, txn *fanout.Txn) error {
+		if err := txn.OnRouters(ctx, d.routers(), false, lockwait.Statements(routing.DropInterim(d.members, true)...)); err != nil {
+			return err
+		}
+		return txn.Coordinator.Run(ctx, d.members.Sharded().Leaves().Down(func(m ddl.Member) []string {
+			return []string{d.shutOut(m.Name)}
+		})...)
+	})
+}
+
+// shutOut takes from the link what forward granted on a table, if the table is still there.
+func (d *distribution) shutOut(table sqltext.Name) string {
+	return "SELECT shardhelm.shut_out(to_regclass(" + sqltext.Literal(table.String()) + "), " + sqltext.Literal(d.run.Cluster.LinkRole(cluster.CoordinatorID)) + ")"
+}

@@ -1,0 +1,177 @@
+package distribute
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+var errNotEmpty = errors.New("a table is no longer empty")
+
+func (d *distribution) cutOver(ctx context.Context) error {
+	if committed, err := fanout.Committed(ctx, d.run, cutoverStep); err != nil || committed {
+		return err
+	}
+	if d.saved.Empty {
+		if err := d.plan().Run(ctx, d.run); !errors.Is(err, errNotEmpty) {
+			return err
+		}
+		d.run.Note("Rows have arrived meanwhile, so they are copied and streamed after all")
+		d.saved.Empty, d.saved.Late = false, true
+		if err := jobs.Save(ctx, d.run, d.saved); err != nil {
+			return err
+		}
+	}
+	if d.saved.Late {
+		for _, phase := range []func(context.Context) error{d.publish, d.copySnapshot, d.verify} {
+			if err := phase(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return d.plan().Run(ctx, d.run)
+}
+
+func (d *distribution) plan() cutover.Plan {
+	var swap []string
+	var swapRouters func(context.Context) error
+	plan := cutover.Plan{
+		Step: cutoverStep, Marker: d.marker(), Manual: d.request.Manual, Locks: d.request.Locks, Targets: d.workers(), Built: d.shards.Built(),
+		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
+			if swapRouters, err = d.stageRouters(ctx, txn); err != nil {
+				return err
+			}
+			swap, err = d.lock(ctx, txn, holding)
+			return err
+		},
+		Switch: func(ctx context.Context, txn *fanout.Txn) error {
+			if err := txn.Coordinator.Run(ctx, swap...); err != nil {
+				return err
+			}
+			if err := swapRouters(ctx); err != nil {
+				return err
+			}
+			return txn.Run(ctx, d.shards.ForeignKeys(d.all), true)
+		},
+	}
+	if d.saved.Empty {
+		return plan
+	}
+	opener := d.opener()
+	plan.Mover, plan.Waiting = d.mover, opener.Withdraw
+	plan.Ready = func(ctx context.Context) error {
+		// Where nobody writes, there is nobody to open a link.
+		if !d.request.OpenLinks || d.mover.Changes() == 0 || len(opener.Tables) == 0 {
+			return nil
+		}
+		return opener.Open(ctx, d.request.Locks)
+	}
+	return plan
+}
+
+// lock stops the application, and returns the coordinator's part of the switch.
+func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()) ([]string, error) {
+	conn := txn.Coordinator
+	survey, err := cutover.TakeSurvey(ctx, conn, d.members)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.stillFit(ctx, conn.Q, survey); err != nil {
+		return nil, err
+	}
+	swap, err := survey.PrepareSwap(ctx, conn.Q, d.staged, "Shardhelm has distributed it, and keeps this table only until the operator drops it")
+	if err != nil {
+		return nil, err
+	}
+	holding()
+	if err := d.stopRouters(ctx, txn); err != nil {
+		return nil, err
+	}
+	if err := survey.Lock(ctx, txn.Attempt, conn, referencesOf(d.members, d.all)); err != nil {
+		return nil, err
+	}
+	if err := d.missedNothing(ctx, conn); err != nil {
+		return nil, err
+	}
+	return append(swap, survey.Live.Down(func(m ddl.Member) []string {
+		if m.Reference() {
+			return append(ddl.FeedCopies(m.Name, d.saved.Workers), activate(m.Table, 0))
+		}
+		return []string{activate(m.Table, m.Def.OID)}
+	})...), nil
+}
+
+func activate(t cluster.Table, old uint32) string {
+	return fmt.Sprintf("UPDATE shardhelm.tables SET router = %s, old_table = nullif(%d, 0)::oid WHERE id = %d", t.Name.Regclass(), old, t.ID)
+}
+
+// stillFit refuses what was done to the tables since they were judged. The stream does not reveal it all.
+func (d *distribution) stillFit(ctx context.Context, q *queries.Queries, survey *cutover.Survey) error {
+	if err := d.unaltered(survey.Live); err != nil {
+		return err
+	}
+	sharded := survey.Live.Sharded()
+	for _, m := range sharded {
+		publications, err := q.ListPublications(ctx, m.Def.OID)
+		if err != nil {
+			return err
+		}
+		if len(publications) > 0 {
+			return fmt.Errorf("%s: %w: it is now in publication %s", m.Name, mover.ErrAltered, publications[0].Name)
+		}
+		partitions, err := q.ListPartitions(ctx, m.Def.OID)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(partitions, func(oid uint32) bool { return !hasOID(sharded, oid) }) {
+			return fmt.Errorf("%s: %w: it has a new partition", m.Name, mover.ErrAltered)
+		}
+	}
+	return refuseDependents(survey)
+}
+
+func hasOID(family ddl.Family, oid uint32) bool {
+	return slices.ContainsFunc(family, func(m ddl.Member) bool { return m.Def.OID == oid })
+}
+
+// refuseDependents returns an error if anything but views and the tables' own foreign keys is bound to the tables.
+func refuseDependents(survey *cutover.Survey) error {
+	sharded := survey.Live.Sharded()
+	for i, dependents := range survey.Dependents {
+		name := survey.Live[i].Name
+		if len(dependents.Others) > 0 {
+			return fmt.Errorf("%s %s depends on %s, and cannot be re-pointed", dependents.Others[0].Type, dependents.Others[0].Identity, name)
+		}
+		if j := slices.IndexFunc(dependents.References, func(r catalog.Reference) bool { return !hasOID(sharded, r.TableOID) }); j >= 0 {
+			return fmt.Errorf("another table's foreign key %s points at %s, and cannot be re-pointed", dependents.References[j].Constraint, name)
+		}
+	}
+	return nil
+}
+
+// missedNothing checks, under the lock, that every row has reached the shards or is on its way.
+func (d *distribution) missedNothing(ctx context.Context, conn *cluster.Conn) error {
+	if !d.saved.Empty {
+		return d.mover.CheckVersion(ctx, d.saved.Publication)
+	}
+	for _, m := range d.members.Roots() {
+		var filled bool
+		if err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+m.Name.String()+")").Scan(&filled); err != nil {
+			return err
+		}
+		if filled {
+			return errNotEmpty
+		}
+	}
+	return nil
+}

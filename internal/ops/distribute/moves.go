@@ -1,0 +1,220 @@
+package distribute
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// moves is one job that makes some moves, one after another, each with its own cutover.
+type moves struct {
+	run   *jobs.Run
+	spec  movesSpec
+	saved movesCheckpoint
+	// current is the move under way, once it has been opened.
+	current *move
+}
+
+type movesCheckpoint struct {
+	// Checked says that the plan still held when the job began.
+	Checked bool `json:"checked"`
+	// Done counts the moves that are over, clean-up included.
+	Done int `json:"done"`
+	// Copied is what those have copied.
+	Copied jobs.CopyProgress `json:"copied"`
+	// Publication is the version of the current move's mover when it had just published.
+	Publication string `json:"publication"`
+}
+
+// openMove runs a single move, whose steps are the job's phases.
+func openMove(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
+	j, work, err := openMoves(ctx, run)
+	for _, step := range moveSteps {
+		work.Phases = append(work.Phases, jobs.Phase{Name: step.name, Run: func(ctx context.Context) error { return j.step(ctx, step) }})
+	}
+	work.Phases = append(work.Phases, jobs.Phase{Name: "finish", Run: j.finishCurrent, Final: true})
+	return work, err
+}
+
+func openRebalance(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
+	j, work, err := openMoves(ctx, run)
+	work.Phases = append(work.Phases, jobs.Phase{Name: "move", Run: j.moveAll}, jobs.Phase{Name: "finish", Run: j.finishCurrent, Final: true})
+	return work, err
+}
+
+func openMoves(ctx context.Context, run *jobs.Run) (*moves, jobs.Work, error) {
+	j := &moves{run: run}
+	var specErr, savedErr error
+	j.spec, specErr = jobs.Spec[movesSpec](run)
+	j.saved, savedErr = jobs.Checkpoint[movesCheckpoint](run)
+	// Whatever an earlier owner left in doubt holds locks on what is read next.
+	_, settleErr := j.committed(ctx)
+	work := jobs.Work{Phases: []jobs.Phase{{Name: "check", Run: j.check}}, Committed: j.committed, Undo: j.undo, Close: j.close}
+	return j, work, errors.Join(specErr, savedErr, settleErr)
+}
+
+func (j *moves) committed(ctx context.Context) (bool, error) {
+	return fanout.Committed(ctx, j.run, moveCutover(len(j.spec.Moves)-1))
+}
+
+func (j *moves) close() {
+	if j.current != nil {
+		j.current.close()
+		j.current = nil
+	}
+}
+
+// check refuses a plan that the jobs before this one have overtaken.
+func (j *moves) check(ctx context.Context) error {
+	q := j.run.Cluster.Queries
+	tables, err := cluster.LoadTables(ctx, q)
+	if err != nil {
+		return err
+	}
+	stale := verdict.Problemf("stale_plan", "Tables or shards have changed since this was planned. Plan it again.").Err()
+	final := map[int32]cluster.Group{}
+	for _, m := range j.spec.Moves {
+		if _, known := final[m.Group]; !known {
+			if final[m.Group], err = cluster.LoadGroup(ctx, q, m.Group); cluster.NoRows(err) {
+				return stale
+			} else if err != nil {
+				return err
+			}
+		}
+		if final[m.Group].Placements[m.Shard] != m.From || !slices.Contains(j.run.Nodes.IDs(), m.To) {
+			return stale
+		}
+		final[m.Group].Placements[m.Shard] = m.To
+	}
+	for _, t := range tables {
+		group, moved := final[t.GroupID]
+		if moved && (!t.Active() || !slices.Contains(j.spec.Tables, t.Name)) {
+			return stale
+		}
+		if moved && !t.Partitioned {
+			j.show(t, group)
+		}
+	}
+	var outlook Outlook
+	outlook.measure(ctx, j.run.Cluster, j.run.Nodes, j.spec.needs(j.run.Nodes))
+	if err := outlook.permit(); err != nil {
+		return err
+	}
+	if err := checkMoves(ctx, j.run.Cluster, j.run.Nodes, tables, j.spec.Moves); err != nil {
+		return err
+	}
+	j.saved.Checked = true
+	return jobs.Save(ctx, j.run, j.saved)
+}
+
+// show draws a table as it will be, with the shards that stay as done.
+func (j *moves) show(t cluster.Table, final cluster.Group) {
+	shown := j.run.Track(t.Name.String(), final.Placements)
+	j.run.Update(func(p *jobs.Progress) {
+		for index := range final.Placements {
+			p.Set(jobs.CellDone, jobs.Cell{Table: shown, Shard: index})
+		}
+		for _, m := range j.spec.Moves {
+			if m.Group == t.GroupID {
+				p.Set(jobs.CellQueued, jobs.Cell{Table: shown, Shard: m.Shard})
+			}
+		}
+	})
+}
+
+// open returns the move under way, or nil if all are over.
+func (j *moves) open(ctx context.Context) (_ *move, err error) {
+	if j.current == nil && j.saved.Checked && j.saved.Done < len(j.spec.Moves) {
+		j.current, err = newMove(ctx, j)
+	}
+	return j.current, err
+}
+
+// series places the move under way among the others.
+func (j *moves) series() mover.Series {
+	series := mover.Series{Rows: j.saved.Copied.Rows, Bytes: j.saved.Copied.Bytes}
+	if current := j.spec.Moves[j.saved.Done]; current.Bytes > 0 {
+		for _, later := range j.spec.Moves[j.saved.Done+1:] {
+			series.Later += float64(later.Bytes) / float64(current.Bytes)
+		}
+	}
+	return series
+}
+
+func (j *moves) step(ctx context.Context, step moveStep) error {
+	m, err := j.open(ctx)
+	if err != nil {
+		return err
+	}
+	if committed, err := m.committed(ctx); err != nil || committed {
+		return err
+	}
+	return m.room.Hold(func(ctx context.Context) error { return step.run(m, ctx) })(ctx)
+}
+
+// moveAll leaves the last move's clean-up to the phase after it, which cannot be canceled.
+func (j *moves) moveAll(ctx context.Context) error {
+	for j.saved.Done < len(j.spec.Moves) {
+		next := j.spec.Moves[j.saved.Done]
+		j.run.Note("Move %d of %d: shard %d of group %d, from %s to %s",
+			j.saved.Done+1, len(j.spec.Moves), next.Shard, next.Group, j.run.Nodes.Get(next.From), j.run.Nodes.Get(next.To))
+		for _, step := range moveSteps {
+			if err := j.run.Yield(ctx); err != nil {
+				return err
+			}
+			if err := j.step(ctx, step); err != nil {
+				return err
+			}
+		}
+		if j.saved.Done == len(j.spec.Moves)-1 {
+			break
+		}
+		if err := j.finishCurrent(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *moves) finishCurrent(ctx context.Context) error {
+	m, err := j.open(ctx)
+	if err != nil || m == nil {
+		return err
+	}
+	if err := m.finish(ctx); err != nil {
+		return err
+	}
+	j.close()
+	if err := j.run.WithdrawCutover(ctx); err != nil {
+		return err
+	}
+	next := movesCheckpoint{Checked: true, Done: j.saved.Done + 1}
+	j.run.Update(func(p *jobs.Progress) { next.Copied = p.Copy })
+	if err := jobs.Save(ctx, j.run, next); err != nil {
+		return err
+	}
+	j.saved = next
+	return nil
+}
+
+// undo keeps the moves that have been made.
+func (j *moves) undo(ctx context.Context) error {
+	m, err := j.open(ctx)
+	if err != nil || m == nil {
+		return err
+	}
+	committed, err := m.committed(ctx)
+	if err != nil {
+		return err
+	}
+	if committed {
+		return j.finishCurrent(ctx)
+	}
+	return m.undo(ctx)
+}

@@ -1,0 +1,136 @@
+package readiness
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// foreignKey is a foreign key from or to a sharded member.
+type foreignKey struct {
+	catalog.Constraint
+	table catalog.Table
+	// from and to are nil unless that end is a sharded member.
+	from, to *member
+	// toReference says that it points at a reference table, be it one of this job.
+	toReference bool
+	// widening is the fix for the narrow index that it rests on, if it does.
+	widening string
+	// keylessRows says that some rows refer to another although their own key is NULL. It is set only for a foreign key that is to be widened.
+	keylessRows bool
+}
+
+// readForeignKeys collects the foreign keys that touch a sharded member.
+func (s *survey) readForeignKeys(ctx context.Context) error {
+	seen := map[uint32]bool{}
+	collect := func(t catalog.Table) {
+		if seen[t.OID] {
+			return
+		}
+		seen[t.OID] = true
+		for _, c := range t.ForeignKeys() {
+			fk := &foreignKey{Constraint: c, table: t, from: s.shardedMember(t.Name), to: s.shardedMember(c.Referenced())}
+			known, isKnown := s.known.Find(c.Referenced())
+			fk.toReference = isKnown && known.Reference() && known.Active() || fk.to == nil && s.memberOf(c.Referenced()) != nil
+			if !c.Inherited && (fk.from != nil || fk.to != nil) {
+				s.foreignKeys = append(s.foreignKeys, fk)
+			}
+		}
+	}
+	var pointing []catalog.Reference
+	for _, m := range s.sharded() {
+		for _, t := range m.family {
+			collect(t)
+			pointing = append(pointing, m.dependents[t.OID].References...)
+		}
+	}
+	for _, reference := range pointing {
+		if !seen[reference.TableOID] {
+			t, err := catalog.Read(ctx, s.conn.Q, reference.TableOID)
+			if err != nil {
+				return err
+			}
+			collect(t)
+		}
+	}
+	return nil
+}
+
+func (s *survey) shardedMember(name sqltext.Name) *member {
+	if m := s.memberOf(name); m != nil && !m.Reference() {
+		return m
+	}
+	return nil
+}
+
+// checkForeignKeys refuses those that a shard could not enforce by itself.
+func (s *survey) checkForeignKeys(context.Context) error {
+	for _, fk := range s.foreignKeys {
+		switch {
+		case fk.from != nil && fk.from.keyType == "", fk.to != nil && fk.to.keyType == "":
+			// It cannot be judged before the key is right.
+		case !fk.local():
+			s.refuse(fk.refusal())
+		default:
+			s.refuse(fk.checkActions()...)
+		}
+	}
+	return nil
+}
+
+func (fk *foreignKey) String() string {
+	return fmt.Sprintf("Foreign key %s from %s to %s", sqltext.Ident(fk.Name), fk.table.Name, fk.Referenced())
+}
+
+// local reports whether each row and the row that it points at lie on one worker.
+func (fk *foreignKey) local() bool {
+	return fk.from != nil && (fk.toReference || fk.to != nil && fk.Pairs(fk.from.Key, fk.to.Key))
+}
+
+// canWiden reports whether adding both keys makes the foreign key local.
+func (fk *foreignKey) canWiden() bool {
+	return fk.from != nil && fk.to != nil && fk.from.keyType == fk.to.keyType && !strings.Contains(fk.Definition, ", PERIOD ") &&
+		!slices.Contains(fk.Columns, fk.from.Key) && !slices.Contains(fk.ReferencedColumns, fk.to.Key)
+}
+
+func (fk *foreignKey) refusal() verdict.Problem {
+	refuse := func(format string, args ...any) verdict.Problem {
+		return verdict.Problemf("foreign_key", "%s %s", fk, fmt.Sprintf(format, args...)).
+			WithFix(giveUp("a foreign key", dropConstraint(fk.table.Name, fk.Name)))
+	}
+	switch {
+	case fk.from == nil:
+		return refuse("would point at rows on workers. Distribute %s in the same job, by a key that it shares with %s, or drop the foreign key.",
+			fk.table.Name, fk.to.Name)
+	case fk.to == nil:
+		return refuse("would point at a table that workers do not have. Make %s a reference table, distribute it in the same job, or drop the foreign key.",
+			fk.Referenced())
+	}
+	unpaired := fmt.Sprintf("does not match %s with %s, so it may point at another shard.", sqltext.Ident(fk.from.Key), sqltext.Ident(fk.to.Key))
+	if fk.canWiden() && fk.widening != "" {
+		return refuse("%s The fix adds both keys to it, and to the index that it rests on.", unpaired).WithFix(fk.widening)
+	}
+	return refuse("%s Choose keys that it matches, make %s a reference table, or drop the foreign key.", unpaired, fk.to.Name)
+}
+
+// checkActions refuses a local foreign key whose action a shard must not carry out.
+func (fk *foreignKey) checkActions() []verdict.Problem {
+	var reason string
+	switch {
+	case fk.MovesRows(fk.from.Key, fk.toReference):
+		reason = fmt.Sprintf("has an action that changes %s, which would leave rows on the wrong shard.", sqltext.Ident(fk.from.Key))
+	case fk.skipsOnDelete() || fk.skipsOnUpdate():
+		reason = "has an action that would change rows on the shards, where the table's triggers do not fire."
+	default:
+		return nil
+	}
+	f := &fix{swap: []string{dropConstraint(fk.table.Name, fk.Name)}}
+	fk.tamed().add(f)
+	return []verdict.Problem{verdict.Problemf("foreign_key_action", "%s %s The fix takes that part of the action away, and leaves it to the application.",
+		fk, reason).WithFix(givesUp("a foreign key's action") + f.String())}
+}

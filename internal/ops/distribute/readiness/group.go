@@ -1,0 +1,75 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// chooseGroup finds the colocation group that the members join, or lays out a new one.
+func (s *survey) chooseGroup(ctx context.Context) (err error) {
+	workers := s.nodes.Workers()
+	if len(workers) == 0 {
+		s.refuse(verdict.Problemf("no_workers", "The cluster has no worker. Add one on the Nodes page."))
+	}
+	keyed := slices.DeleteFunc(s.sharded(), func(m *member) bool { return m.keyType == "" })
+	if len(keyed) == 0 {
+		return nil
+	}
+	first := keyed[0]
+	for _, m := range keyed[1:] {
+		if m.keyType != first.keyType {
+			s.refuse(verdict.Problemf("key_type_mismatch", "The key of %s is %s and that of %s is %s. The tables of one job need one key type.",
+				first.Name, first.keyType, m.Name, m.keyType).At("key"))
+		}
+	}
+	s.report.Shards = cmp.Or(s.Shards, DefaultShards)
+	var id int32
+	switch s.ColocateWith {
+	case ColocateNone:
+	case ColocateDefault, "":
+		id, _, err = cluster.FindDefaultGroup(ctx, s.conn.Q, first.keyType, s.report.Shards)
+	default:
+		id, err = s.namedGroup(first)
+	}
+	if err := s.report.Absorb(err); err != nil {
+		return err
+	}
+	if id != 0 {
+		// The group goes with its last table, which may just have left.
+		if s.report.Group, err = cluster.LoadGroup(ctx, s.conn.Q, id); !cluster.NoRows(err) {
+			s.report.Shards = len(s.report.Group.Placements)
+			return err
+		}
+	}
+	if len(workers) > 0 {
+		s.report.Group = cluster.Group{KeyType: first.keyType, Placements: cluster.Spread(s.report.Shards, workers)}
+	}
+	return nil
+}
+
+// namedGroup returns the group of the table in ColocateWith, if the member fits into it.
+func (s *survey) namedGroup(m *member) (int32, error) {
+	name, err := sqltext.ParseName(s.ColocateWith)
+	if err != nil {
+		return 0, verdict.Problemf("colocation", "Colocate with default, none or a table: %s.", err).At("colocate_with").Err()
+	}
+	other, found := s.known.Find(name)
+	if !found || other.Reference() {
+		return 0, verdict.Problemf("colocation", "%s is not a sharded table, so it has no colocation group to join.", name).At("colocate_with").Err()
+	}
+	var problems []verdict.Problem
+	if other.KeyType != m.keyType {
+		problems = append(problems, verdict.Problemf("colocation", "The key of %s is %s, and that of %s is %s. Colocated tables need one key type.",
+			name, other.KeyType, m.Name, m.keyType).At("colocate_with"))
+	}
+	if s.Shards != 0 && s.Shards != other.Shards {
+		problems = append(problems, verdict.Problemf("colocation", "%s has %d shards, not %d. Colocated tables need the same number.",
+			name, other.Shards, s.Shards).At("shards"))
+	}
+	return other.GroupID, verdict.Refuse(problems...)
+}

@@ -1,0 +1,146 @@
+package readiness
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// readMembers reads the definition of every member that is a table of the application.
+func (s *survey) readMembers(ctx context.Context) error {
+	s.report.Families = make([][]catalog.Table, len(s.Members))
+	for i, asked := range s.Members {
+		if slices.ContainsFunc(s.Members[:i], func(m Member) bool { return m.Name == asked.Name }) {
+			s.refuse(verdict.Problemf("duplicate_table", "%s is named twice.", asked.Name).At(asked.field()))
+			continue
+		}
+		m, err := s.readMember(ctx, asked)
+		if errors.Is(err, verdict.ErrNotFound) {
+			err = verdict.Problemf("unknown_table", "There is no table %s.", asked.Name).At(asked.field()).Err()
+		}
+		if err == nil {
+			s.members, s.report.Families[i] = append(s.members, m), m.family
+		} else if err := s.report.Absorb(err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *survey) readMember(ctx context.Context, asked Member) (*member, error) {
+	oid, kind, err := catalog.Find(ctx, s.conn.Q, asked.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.admit(asked, kind); err != nil {
+		return nil, err
+	}
+	m := &member{Member: asked, dependents: map[uint32]catalog.Dependents{}}
+	if m.family, err = catalog.ReadFamily(ctx, s.conn.Q, oid); err != nil || m.Reference() {
+		return m, err
+	}
+	for _, t := range m.family {
+		if m.dependents[t.OID], err = catalog.ReadDependents(ctx, s.conn.Q, t.OID); err != nil {
+			return nil, err
+		}
+	}
+	m.keyType, err = keyTypeOf(m.root(), m.Key, s.server.Encoding)
+	return m, s.report.Absorb(err)
+}
+
+// admit refuses a relation that is not worth a closer look.
+func (s *survey) admit(asked Member, kind string) error {
+	name := asked.Name
+	known, isKnown := s.known.Find(name)
+	var p verdict.Problem
+	switch {
+	case isKnown && known.Active() && known.Reference():
+		p = verdict.Problemf("already_distributed", "%s is a reference table already.", name)
+	case isKnown && known.Active():
+		p = verdict.Problemf("already_distributed", "%s is distributed already, by %s.", name, sqltext.Ident(known.Key))
+	case isKnown && known.JobID != s.Job:
+		p = inProgress(known.JobID, name)
+	case ddl.Hidden(name.Schema) || name.Schema == "pg_catalog" || name.Schema == "information_schema":
+		p = verdict.Problemf("system_table", "%s is not one of the application's tables.", name)
+	case kind == catalog.PlainView || kind == catalog.MaterializedView:
+		p = verdict.Problemf("not_a_table", "%s is a view. Distribute the tables that it reads.", name)
+	case kind != catalog.Ordinary && kind != catalog.Partitioned:
+		p = verdict.Problemf("not_a_table", "%s is not an ordinary or a partitioned table.", name)
+	default:
+		return nil
+	}
+	return p.At(asked.field()).Err()
+}
+
+// keyTypeOf returns the type of a column as a key, or why it cannot be one.
+func keyTypeOf(t catalog.Table, key, encoding string) (shardkey.Type, error) {
+	column, found := t.Column(key)
+	keyType, supported := shardkey.TypeOf(column.TypeOID)
+	_, unhashable := shardkey.NewHasher(keyType, 1, encoding)
+	name := t.Name.String() + "." + sqltext.Ident(key)
+	var p verdict.Problem
+	switch {
+	case !found:
+		p = verdict.Problemf("unknown_column", "%s has no column %s.", t.Name, sqltext.Ident(key))
+		if i := slices.IndexFunc(t.Columns, func(c catalog.Column) bool { return strings.EqualFold(c.Name, key) }); i >= 0 {
+			p.Message += " It has " + sqltext.Ident(t.Columns[i].Name) + ": write it as in SQL."
+		}
+	case !supported:
+		p = verdict.Problemf("key_type", "%s has type %s. The types that a key may have are %s.", name, column.Type, shardkey.Supported)
+	case column.IsGenerated():
+		p = verdict.Problemf("generated_key", "%s is generated, and a row is routed before that happens. Choose a column that is written.", name)
+	case column.LooseCollation:
+		p = verdict.Problemf("key_collation", "%s has a nondeterministic collation, under which different bytes are equal. Choose another column.", name)
+	case unhashable != nil:
+		p = verdict.Problemf("key_encoding", "%s cannot be the key: %s.", name, unhashable)
+	default:
+		return keyType, nil
+	}
+	return "", p.At("key").Err()
+}
+
+// checkRivals refuses a table that a queued job is going to distribute.
+func (s *survey) checkRivals(ctx context.Context) error {
+	for _, m := range s.members {
+		rivals, err := s.conn.Q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: Kind, Claims: []string{jobs.TableClaim(m.Name)}})
+		if err != nil {
+			return err
+		}
+		if len(rivals) > 0 && rivals[0] != s.Job {
+			s.refuse(inProgress(rivals[0], m.Name).At(m.field()))
+		}
+	}
+	return nil
+}
+
+func inProgress(job int64, name sqltext.Name) verdict.Problem {
+	return verdict.Problemf("job_in_progress", "Job %d is distributing %s already. Wait for it or cancel it.", job, name)
+}
+
+// findRows decides whether the job can take the short path.
+func (s *survey) findRows(ctx context.Context) error {
+	if s.Manual || len(s.members) == 0 {
+		return nil
+	}
+	for _, m := range s.members {
+		for _, leaf := range leaves(m.family) {
+			if !leaf.Logged {
+				return nil // another session's temporary table cannot be read
+			}
+			if found, err := s.exists(ctx, "SELECT FROM ONLY "+leaf.Name.String()); err != nil || found {
+				return err
+			}
+		}
+	}
+	s.report.Empty = true
+	return nil
+}

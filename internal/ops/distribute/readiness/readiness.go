@@ -1,0 +1,154 @@
+// Package readiness says whether tables can be distributed: what stands in the
+// way and the SQL that removes it, what will change for the application, and
+// whether the nodes have room. It changes nothing.
+package readiness
+
+import (
+	"context"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// Kind is the kind of the job that a request becomes.
+const Kind = "distribution"
+
+// The default and the limits of a request.
+const (
+	DefaultShards = 32
+	MaxShards     = 10_000
+	MaxMembers    = 200
+)
+
+// The values of Request.ColocateWith that name no table.
+const (
+	ColocateDefault = "default"
+	ColocateNone    = "none"
+)
+
+// CodeLocked is the code of the problem that a table could not be read in time. It passes by itself.
+const CodeLocked = "table_locked"
+
+// Member is one table of a request.
+type Member struct {
+	Name sqltext.Name `json:"name"`
+	// Key is empty for a reference table.
+	Key string `json:"key"`
+}
+
+// Reference reports whether the table is to be copied whole to every worker.
+func (m Member) Reference() bool { return m.Key == "" }
+
+// field names the form field in which the table is named.
+func (m Member) field() string {
+	if m.Reference() {
+		return "reference"
+	}
+	return "table"
+}
+
+// Request asks for tables to be distributed together.
+type Request struct {
+	Members []Member `json:"members"`
+	// Shards is 0 for DefaultShards, or for as many as the table in ColocateWith has.
+	Shards int `json:"shards"`
+	// ColocateWith is ColocateDefault (or empty), ColocateNone or a table.
+	ColocateWith string `json:"colocate_with"`
+	Verify       bool   `json:"verify"`
+	Manual       bool   `json:"manual"`
+	OpenLinks    bool   `json:"open_links"`
+	// Job is set when the job checks again as it starts: its own claims and rows are no rivals.
+	Job int64 `json:"job,omitempty"`
+}
+
+// Report is the plan of a distribution.
+type Report struct {
+	verdict.Verdict
+	// Fixes is every problem's fix as one schema change, but for those that need an administrator.
+	Fixes string `json:"fixes"`
+	// Group is the group to join, or, without an ID, the one to create. It is
+	// zero if all members are reference tables.
+	Group  cluster.Group `json:"-"`
+	Shards int           `json:"shards"`
+	// Families holds each member's definition as it was judged, followed by its partitions'.
+	Families [][]catalog.Table `json:"-"`
+	// Empty says that the job can take the short path, which needs no slot.
+	Empty bool            `json:"empty"`
+	Room  capacity.Report `json:"-"`
+	// Capacity is what the job needs, and Links what the application's sessions will need afterwards.
+	Capacity []capacity.Check `json:"capacity"`
+	Links    []capacity.Check `json:"links"`
+
+	// The rest is set by Advise, where there is anything to say. Keys is for the first member.
+	Keys     []Candidate `json:"keys,omitempty"`
+	Skew     *Skew       `json:"skew,omitempty"`
+	Usage    *Usage      `json:"statements,omitempty"`
+	Proposal *Proposal   `json:"proposal,omitempty"`
+}
+
+// A step adds its findings to the survey's report. It returns an error only if it could not look.
+type step func(*survey, context.Context) error
+
+// checks are in order: a later one may use what an earlier one has read, and fixes are listed as they should run.
+var checks = []step{
+	(*survey).readMembers,
+	(*survey).checkRivals,
+	(*survey).chooseGroup,
+	(*survey).findRows,
+	(*survey).startMeasuring,
+	(*survey).checkShape,
+	(*survey).checkSurroundings,
+	(*survey).checkRowSecurity,
+	(*survey).checkTriggers,
+	(*survey).checkGeneratedColumns,
+	(*survey).checkObjectIdentifiers,
+	(*survey).checkDependents,
+	(*survey).checkPublications,
+	(*survey).readForeignKeys,
+	(*survey).checkUniqueness,
+	(*survey).checkForeignKeys,
+	(*survey).checkDeferred,
+	(*survey).checkViews,
+	(*survey).warnOfRouters,
+	(*survey).warnOfPartitions,
+	(*survey).warnOfChecks,
+	(*survey).warnOfTriggerBodies,
+	(*survey).warnOfReferences,
+	(*survey).warnOfJob,
+	(*survey).warnOfTriggers,
+	(*survey).warnOfFunctions,
+	(*survey).checkCapacity,
+	(*survey).checkWorkers,
+	(*survey).warnOfExtensions,
+	(*survey).checkRoutingWorkers,
+	(*survey).rehearse,
+}
+
+var advice = []step{
+	(*survey).rankKeys,
+	(*survey).estimateSkew,
+	(*survey).findStatements,
+	(*survey).propose,
+}
+
+// Check finds a request's problems and hazards, and measures the room for it.
+// A refusal is in the report; an error means that the coordinator failed.
+func Check(ctx context.Context, c *cluster.Cluster, r Request) (Report, error) {
+	return conduct(ctx, c, r, checks)
+}
+
+// Advise is Check with what helps an operator to choose.
+func Advise(ctx context.Context, c *cluster.Cluster, r Request) (Report, error) {
+	return conduct(ctx, c, r, slices.Concat(checks, advice))
+}
+
+// SuggestKeys ranks a table's columns as keys. A table that cannot be distributed, or read just now, has none.
+func SuggestKeys(ctx context.Context, c *cluster.Cluster, table sqltext.Name) ([]Candidate, error) {
+	hurry := func(s *survey, ctx context.Context) error { return s.conn.Run(ctx, "SET lock_timeout = '100ms'") }
+	report, err := conduct(ctx, c, Request{Members: []Member{{Name: table}}}, []step{hurry, (*survey).readMembers, (*survey).suggestKeys})
+	return report.Keys, err
+}

@@ -1,0 +1,128 @@
+package readiness
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// nullProbeRows bounds the search for a NULL key.
+const nullProbeRows = 200_000
+
+var constraintWords = map[string]string{
+	catalog.PrimaryKey: "Primary key", catalog.Unique: "Unique constraint", catalog.Exclusion: "Exclusion constraint", "": "Unique index",
+}
+
+// narrowIndex is a unique index, or an exclusion constraint's, that lacks the key: no one shard can enforce it.
+type narrowIndex struct {
+	*member
+	table catalog.Table
+	index catalog.Index
+	// constraint is zero for an index that belongs to none.
+	constraint catalog.Constraint
+}
+
+func (m *member) narrowIndexes() []narrowIndex {
+	var narrow []narrowIndex
+	for _, t := range m.family {
+		for _, index := range t.Indexes {
+			c, _ := t.ConstraintOf(index)
+			lacks := index.IsUnique && !slices.Contains(index.Columns, m.Key) || c.Kind == catalog.Exclusion && !c.Separates(m.Key)
+			if lacks && !index.Inherited && (index.Valid || t.Kind == catalog.Partitioned) {
+				narrow = append(narrow, narrowIndex{m, t, index, c})
+			}
+		}
+	}
+	return narrow
+}
+
+// checkUniqueness refuses narrow indexes. It leaves their fixes with the foreign keys that point at them.
+func (s *survey) checkUniqueness(ctx context.Context) error {
+	for _, m := range s.sharded() {
+		if m.keyType == "" {
+			continue
+		}
+		for _, narrow := range m.narrowIndexes() {
+			if err := s.refuseNarrow(ctx, narrow); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *survey) refuseNarrow(ctx context.Context, narrow narrowIndex) error {
+	views, err := s.conn.Q.ListViewsGroupedBy(ctx, narrow.constraint.OID)
+	if err != nil {
+		return err
+	}
+	for _, view := range views {
+		s.refuse(verdict.Problemf("grouped_view", "View %s groups by the primary key of %s, which cannot be widened while it does. "+
+			"Replace the view first, with one whose GROUP BY lists every column that it selects from that table.", view, narrow.table.Name))
+	}
+	column, _ := narrow.table.Column(narrow.Key)
+	w := widening{narrowIndex: narrow, nullable: !column.NotNull}
+	if w.nullable && w.primary() {
+		w.hasNulls, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %[1]s FROM %s LIMIT %d) AS probed WHERE %[1]s IS NULL",
+			sqltext.Ident(w.Key), w.table.Name, nullProbeRows))
+		if err != nil {
+			return err
+		}
+	}
+	w.pointing = slices.DeleteFunc(slices.Clone(s.foreignKeys), func(fk *foreignKey) bool { return !narrow.serves(fk) })
+	for _, fk := range w.pointing {
+		if !fk.canWiden() || !w.mayLackKey(fk) {
+			continue
+		}
+		probed := sqltext.Idents(append(slices.Clone(fk.Columns), fk.from.Key))
+		fk.keylessRows, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %s FROM %s LIMIT %d) AS probed WHERE %s", probed, fk.table.Name, nullProbeRows, fk.keyless()))
+		if err != nil {
+			return err
+		}
+	}
+	p := w.problem()
+	for _, fk := range w.pointing {
+		fk.widening = p.Fix
+	}
+	s.refuse(p)
+	return nil
+}
+
+// serves reports whether a foreign key may rest on the index, or on a partition's part of it.
+func (n narrowIndex) serves(fk *foreignKey) bool {
+	return !n.index.Partial &&
+		slices.ContainsFunc(n.below(n.table), func(t catalog.Table) bool { return t.Name == fk.Referenced() }) &&
+		slices.Equal(slices.Sorted(slices.Values(fk.ReferencedColumns)), slices.Sorted(slices.Values(n.index.Columns)))
+}
+
+func (w widening) problem() verdict.Problem {
+	key, code := sqltext.Ident(w.Key), "unique_without_key"
+	if w.constraint.Kind == catalog.Exclusion {
+		code = "exclusion_without_key"
+	}
+	sentences := []string{
+		fmt.Sprintf("%s %s of %s does not include %s, so no one shard can enforce it.",
+			constraintWords[w.constraint.Kind], sqltext.Ident(w.index.Name), w.table.Name, key),
+		"The fix adds " + key + ": rows that differ in it will no longer conflict, and an ON CONFLICT that lists the columns must list it too.",
+	}
+	switch {
+	case w.excludes() && !w.hasSeveralColumns():
+		return verdict.Problemf(code, "%s Its index method takes only one column, so it can only be dropped.", sentences[0]).
+			WithFix(giveUp("an exclusion constraint", dropConstraint(w.table.Name, w.index.Name)))
+	case w.excludes():
+		sentences = append(sentences, "PostgreSQL cannot build this index concurrently, so the table is blocked meanwhile.")
+	case w.demoted():
+		sentences = append(sentences, "Since "+key+" holds NULLs, it becomes a unique constraint.")
+	case w.forbidsNulls():
+		sentences = append(sentences, "It also makes "+key+" NOT NULL.")
+	}
+	for _, fk := range w.pointing {
+		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s %s.", sqltext.Ident(fk.Name), fk.table.Name, w.fateOf(fk)))
+	}
+	return verdict.Problemf(code, "%s", strings.Join(sentences, " ")).WithFix(w.fix())
+}

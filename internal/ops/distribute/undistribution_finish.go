@@ -1,0 +1,107 @@
+package distribute
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+func (u *undistribution) finish(ctx context.Context) error {
+	u.mover.Close()
+	fault.At(ctx, fault.BeforeFinish)
+	u.run.Say("Cleaning up.")
+	// The members are forgotten last, since they say what there is to clean.
+	for _, step := range []func(context.Context) error{
+		func(ctx context.Context) error { return u.origins.drop(ctx, u.run, u.marker()) },
+		func(ctx context.Context) error { return u.mover.Remove(ctx, u.request.patient()) },
+		u.dropRouters, u.completeForeignKeys, u.liftGuards,
+		func(ctx context.Context) error { return fanout.ForgetPieces(ctx, u.run, u.origins.nodes()) },
+		func(ctx context.Context) error { return u.step(ctx, "forget", u.forget) },
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	u.run.Update(func(p *jobs.Progress) {
+		p.Replace(jobs.CellDone, jobs.CellQueued, jobs.CellRunning, jobs.CellStreaming)
+	})
+	return nil
+}
+
+func (u *undistribution) oneByOne(ctx context.Context, statements []string) error {
+	return lockwait.OneByOne(ctx, u.run, u.run.Cluster.Coordinator(), u.request.patient(), statements)
+}
+
+func (u *undistribution) dropRouters(ctx context.Context) error {
+	for _, m := range slices.Backward(u.members.Sharded()) {
+		router, err := catalog.Read(ctx, u.run.Cluster.Queries, u.saved.Routers[m.ID])
+		if errors.Is(err, verdict.ErrNotFound) {
+			continue
+		}
+		if err == nil {
+			err = u.oneByOne(ctx, append(cutover.ReownSequences(router, m.Name), "DROP TABLE "+router.Name.String()+" CASCADE"))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, m := range u.members.Roots() {
+		err := u.oneByOne(ctx, dropOld(u.all, m.ID))
+		if cluster.HasCode(err, pgerrcode.DependentObjectsStillExist) {
+			u.run.Note("%s is kept: %s", m.Old, cluster.Describe(err))
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *undistribution) completeForeignKeys(ctx context.Context) error {
+	validate, adopt := u.members.Sharded().CompleteForeignKeys(u.all, ddl.OwnName)
+	if err := (fanout.Pieces{}).Run(ctx, u.run, []fanout.Unit{fanout.Plain(cluster.CoordinatorID, validate...)}); err != nil {
+		return err
+	}
+	return u.oneByOne(ctx, append(adopt, u.members.Sharded().Down(func(m ddl.Member) []string {
+		return ddl.ConstraintComments(m.Name, m.Def.ForeignKeys())
+	})...))
+}
+
+func (u *undistribution) liftGuards(ctx context.Context) error {
+	leaves := u.members.Sharded().Leaves()
+	if len(leaves) > 0 {
+		if err := cutover.OutwaitSnapshots(ctx, u.run); err != nil {
+			return err
+		}
+	}
+	return fanout.Lanes(ctx, u.run, cluster.Counts{cluster.CoordinatorID: 1}, func(ctx context.Context, _ *lockwait.Watch, conn *cluster.Conn) error {
+		for _, m := range leaves {
+			if err := conn.Run(ctx, "DROP INDEX CONCURRENTLY IF EXISTS "+m.Name.Sibling(u.guardIndex(m.Table)).String()); err != nil {
+				return err
+			}
+		}
+		return conn.Q.DeleteMarker(ctx, u.marker())
+	})
+}
+
+func (u *undistribution) forget(ctx context.Context, txn *fanout.Txn) error {
+	sharded := u.members.Sharded()
+	if err := txn.Coordinator.Run(ctx, sharded.Down(func(m ddl.Member) []string { return []string{ddl.DropSchemaIfEmpty(u.staged(m.Table).Schema)} })...); err != nil {
+		return err
+	}
+	if err := u.onRouters(ctx, txn, lockwait.Statements(dropRouteSchemas(sharded)...)); err != nil {
+		return err
+	}
+	return forget(ctx, u.run, txn, u.members)
+}

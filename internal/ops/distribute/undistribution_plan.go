@@ -1,0 +1,217 @@
+package distribute
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/rehearsal"
+	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+)
+
+// UndistributeKind is the kind of job that makes tables local again.
+const UndistributeKind = "undistribution"
+
+// UndistributeRequest asks for distributed and reference tables to become ordinary ones, in one cutover.
+type UndistributeRequest struct {
+	Options
+	Tables []sqltext.Name `json:"tables"`
+}
+
+// UndistributePlan is the plan of an undistribution.
+type UndistributePlan struct {
+	Outlook
+	// Bytes is about what the coordinator must have room for.
+	Bytes int64 `json:"bytes"`
+
+	// members are defined by their templates, and routers by what the application sees.
+	members, routers ddl.Family
+	referenced       []sqltext.Name
+	groups           map[int32]cluster.Group
+}
+
+// PlanUndistribution changes nothing, and waits only a moment for a locked table.
+func (s *Service) PlanUndistribution(ctx context.Context, request UndistributeRequest) (UndistributePlan, error) {
+	p := UndistributePlan{Outlook: Outlook{Verdict: verdict.New()}}
+	l, err := s.survey(ctx)
+	if err != nil {
+		p.unreachable = l.unreachable
+		return p, p.Absorb(err)
+	}
+	tables := p.choose(request.Tables, l.tables)
+	if len(p.Problems) > 0 {
+		return p, nil
+	}
+	if err := p.inspect(ctx, s.cluster, tables, l.tables); cluster.HasCode(err, pgerrcode.LockNotAvailable) {
+		p.Problems = append(p.Problems, verdict.Problemf(readiness.CodeLocked, "A table is locked, and cannot be read. Try again in a moment."))
+		return p, nil
+	} else if cluster.Code(err) != "" && !cluster.Away(err) {
+		p.Problems = append(p.Problems, verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined: %s.", cluster.Describe(err)))
+		return p, nil
+	} else if err != nil {
+		return p, err
+	}
+	p.warn(l.nodes)
+
+	p.groups = map[int32]cluster.Group{}
+	shards := cluster.Counts{}
+	home := capacity.Need{Connections: 2, Prepared: 1}
+	for _, m := range p.members.Sharded().Leaves() {
+		p.groups[m.GroupID], home.Locks = l.groups[m.GroupID], home.Locks+4*ddl.RouterRelations(m.Shards)
+		p.Bytes += l.sizes[m.ID]
+		for node, n := range l.groups[m.GroupID].ShardsPerWorker() {
+			shards[node] += n
+		}
+	}
+	needs := map[cluster.NodeID]capacity.Need{}
+	for node, n := range shards {
+		needs[node] = sourceNeed(l.nodes.Get(node), n, request.Verify)
+		home.Connections++
+	}
+	needs[cluster.CoordinatorID] = home
+	p.measure(ctx, s.cluster, l.nodes, needs)
+	return p, nil
+}
+
+// choose returns the named tables with all their partitions.
+func (p *UndistributePlan) choose(names []sqltext.Name, all cluster.Tables) cluster.Tables {
+	refuse := func(code, format string, name sqltext.Name) {
+		p.Problems = append(p.Problems, verdict.Problemf(code, format, name).At("table"))
+	}
+	if len(names) == 0 {
+		p.Problems = append(p.Problems, verdict.Problemf("bad_field", "Name at least one table.").At("table"))
+	}
+	chosen := map[int32]bool{}
+	for _, name := range names {
+		switch t, found := all.Find(name); {
+		case !found:
+			refuse("not_distributed", "%s is neither distributed nor a reference table.", name)
+		case !t.Active():
+			refuse("job_in_progress", "Another job is working on %s. Wait for it or cancel it.", name)
+		case t.ParentID != 0:
+			refuse("partition", "%s is a partition. Name its partitioned table.", name)
+		default:
+			chosen[t.ID] = true
+		}
+	}
+	for _, m := range ddl.FamilyOf(all) {
+		chosen[m.ID] = chosen[m.ID] || chosen[m.ParentID]
+	}
+	return all.Where(func(t cluster.Table) bool { return chosen[t.ID] })
+}
+
+// inspect refuses the foreign keys and dependents that could not follow the tables.
+func (p *UndistributePlan) inspect(ctx context.Context, c *cluster.Cluster, tables, all cluster.Tables) error {
+	conn, err := c.Coordinator().Connect(ctx, cluster.Session{})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(time.Second)); err != nil {
+		return err
+	}
+	if p.members, err = shardset.ReadTemplates(ctx, conn.Q, tables); err != nil {
+		return err
+	}
+	p.referenced = referencesOf(p.members, all)
+	survey, err := cutover.TakeSurvey(ctx, conn, p.members)
+	if err != nil {
+		return err
+	}
+	p.routers = survey.Live
+	if err := refuseDependents(survey); err != nil {
+		p.Problems = append(p.Problems, verdict.Problemf("dependent", "The %s. Drop it first, and create it again afterwards.", err))
+	}
+	keys, err := conn.Q.ListTemplateKeys(ctx)
+	for _, key := range keys {
+		from, to := findTable(all, key.TableID), findTable(all, key.ReferencedID)
+		_, fromLeaves := p.members.Find(from.ID)
+		_, toLeaves := p.members.Find(to.ID)
+		if fromLeaves != toLeaves && (toLeaves || !to.Reference()) {
+			p.Problems = append(p.Problems, verdict.Problemf("foreign_key",
+				"Foreign key %s ties %s to %s, so one cannot be local while the other is not. Undistribute both, or drop it.", sqltext.Ident(key.Name), from.Name, to.Name,
+			).WithFix("ALTER TABLE "+from.Name.String()+" DROP CONSTRAINT "+sqltext.Ident(key.Name)+";"))
+		}
+	}
+	if p.Problems = append(p.Problems, mover.CheckSources(p.members.Sharded())...); err != nil || len(p.Problems) > 0 {
+		return err
+	}
+	if err := conn.Run(ctx, "ROLLBACK"); err != nil {
+		return err
+	}
+	return p.Absorb(p.rehearse(ctx, conn, survey))
+}
+
+func (p *UndistributePlan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover.Survey) error {
+	sharded := p.members.Sharded()
+	if len(sharded) == 0 {
+		return nil
+	}
+	var templates []uint32
+	for _, m := range sharded {
+		templates = append(templates, m.Def.OID)
+	}
+	// They only explain a failure here, so it does not matter if one could no longer be shared.
+	objects, err := sharedobj.Needed(ctx, conn.Q, templates...)
+	if err := new(verdict.New()).Absorb(err); err != nil {
+		return err
+	}
+	r := rehearsal.New(sharded, objects)
+	if err := r.Successors(ctx, conn, p.routers); err != nil {
+		return err
+	}
+	return r.Views(ctx, conn, survey.Views())
+}
+
+func findTable(tables cluster.Tables, id int32) cluster.Table {
+	m, _ := ddl.FamilyOf(tables.Where(func(t cluster.Table) bool { return t.ID == id })).Find(id)
+	return m.Table
+}
+
+func (p *UndistributePlan) warn(nodes cluster.Nodes) {
+	for _, m := range p.members.Roots() {
+		if m.HasOld() {
+			p.Hazards = append(p.Hazards, verdict.Hazard{Code: "drops_old_table", Message: fmt.Sprintf("%s, kept from before %s was distributed, is dropped.", m.Old, m.Name)})
+		}
+	}
+	for _, node := range nodes.Routing() {
+		p.Hazards = append(p.Hazards, verdict.Hazard{Code: "routing", Message: fmt.Sprintf("Clients of routing worker %s can no longer use the tables.", node)})
+	}
+}
+
+// StartUndistribution queues the job.
+func (s *Service) StartUndistribution(ctx context.Context, request UndistributeRequest, origin Origin) (int64, error) {
+	plan, err := s.PlanUndistribution(ctx, request)
+	if err != nil {
+		return 0, err
+	}
+	if err := plan.Permit(origin.Accept); err != nil {
+		return 0, err
+	}
+	submission := jobs.Submission[UndistributeRequest]{
+		Kind: UndistributeKind, Title: "Undistribute " + listNames(request.Tables), By: origin.By, Spec: request, Sole: true,
+		Shared: []string{jobs.RoutingClaim, jobs.CopiesClaim},
+	}
+	for _, m := range plan.members {
+		submission.Exclusive = append(submission.Exclusive, jobs.TableClaim(m.Name))
+	}
+	for _, name := range plan.referenced {
+		submission.Shared = append(submission.Shared, jobs.TableClaim(name))
+	}
+	for _, group := range plan.groups {
+		submission.Shared = append(submission.Shared, placementsClaim(group))
+	}
+	return jobs.Submit(ctx, s.runner, submission)
+}

@@ -1,0 +1,103 @@
+package distribute
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+)
+
+func (u *undistribution) cutOver(ctx context.Context) error {
+	var swap []string
+	var outwaited bool
+	return cutover.Plan{
+		Step: cutoverStep, Marker: u.marker(), Manual: u.request.Manual, Locks: u.request.Locks,
+		Mover: u.mover, Targets: []cluster.NodeID{cluster.CoordinatorID}, Others: u.origins.nodes(), Built: u.completion(),
+		// A snapshot older than the copy would read the new table as empty, and COPY TO does not meet the guard.
+		Ready: func(ctx context.Context) (err error) {
+			if !outwaited && len(u.members.Sharded()) > 0 {
+				err = cutover.OutwaitSnapshots(ctx, u.run)
+				outwaited = err == nil
+			}
+			return err
+		},
+		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
+			swap, err = u.lock(ctx, txn, holding)
+			return err
+		},
+		Switch: func(ctx context.Context, txn *fanout.Txn) error {
+			if err := txn.Coordinator.Run(ctx, swap...); err != nil {
+				return err
+			}
+			if err := u.origins.retire(ctx, txn); err != nil {
+				return err
+			}
+			return u.onRouters(ctx, txn, func(ctx context.Context, conn *cluster.Conn) error {
+				return conn.Run(ctx, u.members.Sharded().Up(func(m ddl.Member) []string { return []string{"DROP TABLE " + m.Name.String()} })...)
+			})
+		},
+	}.Run(ctx, u.run)
+}
+
+func (u *undistribution) onRouters(ctx context.Context, txn *fanout.Txn, work func(context.Context, *cluster.Conn) error) error {
+	return txn.OnRouters(ctx, u.run.Nodes.Routing().IDs(), false, work)
+}
+
+// lock stops the application, and returns the coordinator's part of the switch.
+func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func()) ([]string, error) {
+	conn := txn.Coordinator
+	survey, err := cutover.TakeSurvey(ctx, conn, u.members)
+	if err != nil {
+		return nil, err
+	}
+	for _, m := range survey.Live.Sharded() {
+		if !m.Def.Unaltered(u.saved.Fingerprints[m.ID]) {
+			return nil, fmt.Errorf("%s: %w", m.Name, mover.ErrAltered)
+		}
+	}
+	if err := refuseDependents(survey); err != nil {
+		return nil, err
+	}
+	swap, err := survey.PrepareSwap(ctx, conn.Q, u.staged, "Shardhelm has undistributed it, and is about to drop this router")
+	if err != nil {
+		return nil, err
+	}
+	holding()
+	err = u.onRouters(ctx, txn, func(ctx context.Context, conn *cluster.Conn) error {
+		return txn.Attempt.LockAll(ctx, conn, lockAll(names(u.members.Sharded().Roots())))
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := survey.Lock(ctx, txn.Attempt, conn, referencesOf(u.members, u.all)); err != nil {
+		return nil, err
+	}
+	if err := u.origins.lock(ctx, txn); err != nil {
+		return nil, err
+	}
+	if err := u.origins.refuseDrift(ctx, u.run.Cluster, u.run.Nodes); err != nil {
+		return nil, err
+	}
+	return slices.Concat(swap, survey.Live.Down(u.takeOver), u.members.Sharded().AddForeignKeys(u.all, ddl.OwnName)),
+		u.mover.CheckVersion(ctx, u.saved.Publication)
+}
+
+// takeOver gives a successor that has its name what was held back while rows were written to it.
+func (u *undistribution) takeOver(router ddl.Member) []string {
+	statements := []string{fmt.Sprintf("UPDATE shardhelm.tables SET router = NULL, job_id = %d WHERE id = %d", u.run.ID, router.ID)}
+	if router.Reference() {
+		return append(statements, ddl.StopFeeding(router.Name)...)
+	}
+	for _, s := range router.Def.Sequences {
+		if c, _ := router.Def.Column(s.ColumnName); s.IsIdentity && c.Identity == "a" {
+			statements = append(statements, "ALTER TABLE "+router.Name.String()+" ALTER "+sqltext.Ident(c.Name)+" SET GENERATED ALWAYS")
+		}
+	}
+	return append(statements, ddl.Triggers(router.Name, router.Def)...)
+}

@@ -1,0 +1,245 @@
+package workers
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const (
+	checkTimeout = 15 * time.Second
+	maxURLBytes  = 2048
+)
+
+// A name appears in URLs and in metrics as it is.
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
+
+// Request asks for a database to become a worker.
+type Request struct {
+	Name, URL string
+	// LinkAddress is the host:port at which the coordinator's server reaches the
+	// worker, where that differs from the one in URL.
+	LinkAddress string
+	Routing     bool
+	By          string
+}
+
+// survey is what the checks judge.
+type survey struct {
+	cluster             *cluster.Cluster
+	nodes               cluster.Nodes
+	coordinator, worker queries.DescribeServerRow
+	// hasSchema says that the database has a schema shardhelm; identity is what that says, if anything.
+	hasSchema bool
+	identity  *cluster.Identity
+}
+
+var checks = []func(survey) []verdict.Problem{checkIdentity, checkVersion, checkText, checkSettings, checkPrivileges}
+
+// Plan lists everything that keeps a database from becoming a worker. It changes nothing.
+func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, error) {
+	v := verdict.New()
+	nodes, err := s.cluster.AllNodes(ctx)
+	if err != nil {
+		return v, err
+	}
+	found := survey{cluster: s.cluster, nodes: nodes}
+	if found.coordinator, err = s.cluster.Queries.DescribeServer(ctx); err != nil {
+		return v, err
+	}
+	v.Problems = append(v.Problems, checkFields(request, nodes)...)
+	if err := v.Absorb(checkWrapper(ctx, s.cluster.Queries, found.coordinator, "the coordinator")); err != nil {
+		return v, err
+	}
+	if err := found.visit(ctx, request); err != nil {
+		return v, v.Absorb(err)
+	}
+	for _, check := range checks {
+		v.Problems = append(v.Problems, check(found)...)
+	}
+	if len(v.Problems) > 0 {
+		return v, nil
+	}
+	node, err := cluster.Candidate(request.Name, request.URL, "")
+	if err == nil {
+		err = v.Absorb(checkTables(ctx, s.cluster, node))
+	}
+	if err == nil && len(v.Problems) == 0 && request.Routing {
+		err = v.Absorb(s.checkRouting(ctx, node))
+	}
+	return v, err
+}
+
+func checkFields(request Request, nodes cluster.Nodes) []verdict.Problem {
+	var problems []verdict.Problem
+	if !validName.MatchString(request.Name) {
+		problems = append(problems, verdict.Problemf("bad_name",
+			"A name is 1 to 63 letters, digits, dots, dashes and underscores, and starts with a letter or digit.").At("name"))
+	} else if slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.Name == request.Name }) {
+		problems = append(problems, nameTaken(request.Name))
+	}
+	if request.LinkAddress != "" && !isAddress(request.LinkAddress) {
+		problems = append(problems, verdict.Problemf("bad_link_address", "Write the link address as host:port.").At("link_address"))
+	}
+	return problems
+}
+
+func nameTaken(name string) verdict.Problem {
+	return verdict.Problemf("name_taken", "There is already a node named %s.", name).At("name")
+}
+
+func isAddress(text string) bool {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil || host == "" || len(host) > 255 {
+		return false
+	}
+	number, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && number > 0
+}
+
+// visit reads the candidate. Its errors are refusals.
+func (s *survey) visit(ctx context.Context, request Request) error {
+	if request.URL == "" || len(request.URL) > maxURLBytes {
+		return verdict.Problemf("bad_url",
+			"Give the database's URL, such as postgres://user:password@host:5432/database, in at most %d bytes.", maxURLBytes).At("url").Err()
+	}
+	node, err := cluster.Candidate("the database", request.URL, "")
+	if err != nil {
+		return verdict.Problemf("bad_url", "Cannot use it: %s.", err).At("url").Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	if err := s.read(ctx, node); err != nil {
+		return verdict.Problemf("node_unreachable", "Cannot reach %s.", cluster.Describe(node.Wrap(err))).At("url").Err()
+	}
+	return nil
+}
+
+func (s *survey) read(ctx context.Context, node cluster.Node) error {
+	conn, err := node.Connect(ctx, cluster.Session{})
+	if err != nil {
+		return err
+	}
+	defer conn.Release(ctx)
+	if s.worker, err = conn.Q.DescribeServer(ctx); err != nil {
+		return err
+	}
+	if s.hasSchema, err = conn.Q.SchemaExists(ctx, "shardhelm"); err != nil {
+		return err
+	}
+	identity, found, err := cluster.ReadIdentity(ctx, conn)
+	if found {
+		s.identity = &identity
+	}
+	if cluster.HasCode(err, pgerrcode.InsufficientPrivilege) {
+		return nil
+	}
+	return err
+}
+
+func checkIdentity(s survey) []verdict.Problem {
+	var problem verdict.Problem
+	switch {
+	case !s.hasSchema:
+		return nil
+	case s.identity == nil:
+		problem = verdict.Problemf("schema_taken", "Database %s already has a schema named shardhelm that role %s cannot use. "+
+			"It may be a node of this or another cluster. Use another database.", s.worker.Database, s.worker.Role)
+	case s.identity.Cluster != s.cluster.ID:
+		problem = verdict.Problemf("other_cluster", "Database %s is a node of another Shardhelm cluster (%s). Remove it there first.",
+			s.worker.Database, s.identity.Cluster)
+	case s.identity.Node == cluster.CoordinatorID:
+		problem = verdict.Problemf("is_coordinator", "This database is the coordinator, which cannot be its own worker. "+
+			"Another database on the same server can.")
+	case hasLeft(*s.identity, s.cluster, s.nodes):
+		return nil
+	default:
+		problem = verdict.Problemf("already_added", "This database is already in the cluster, as %s.", s.nodes.Get(s.identity.Node))
+	}
+	return []verdict.Problem{problem.At("url")}
+}
+
+// hasLeft recognizes a worker that was removed while it was down, and so kept our objects.
+func hasLeft(identity cluster.Identity, c *cluster.Cluster, nodes cluster.Nodes) bool {
+	return identity.Cluster == c.ID && !slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.ID == identity.Node })
+}
+
+func checkVersion(s survey) []verdict.Problem {
+	switch major := cluster.Major(s.worker.VersionNumber); {
+	case major < cluster.OldestVersion || major > cluster.NewestVersion:
+		return []verdict.Problem{verdict.Problemf("version", "The worker runs PostgreSQL %s, and Shardhelm supports %d to %d.",
+			s.worker.Version, cluster.OldestVersion, cluster.NewestVersion)}
+	case major < cluster.Major(s.coordinator.VersionNumber):
+		return []verdict.Problem{verdict.Problemf("version", "The worker runs PostgreSQL %s, older than the coordinator's %s, "+
+			"and could not run all that the coordinator accepts. Upgrade it.", s.worker.Version, s.coordinator.Version)}
+	}
+	return nil
+}
+
+func checkText(s survey) []verdict.Problem {
+	return capacity.CheckLocale(s.coordinator, s.worker, "the worker")
+}
+
+func checkSettings(s survey) []verdict.Problem {
+	var problems []verdict.Problem
+	if s.worker.Standby {
+		problems = append(problems, verdict.Problemf("standby", "The server is a standby. Give the URL of its primary.").At("url"))
+	}
+	if s.worker.MaxPrepared == 0 {
+		problems = append(problems, verdict.Problemf("prepared_transactions",
+			"The worker has max_prepared_transactions = 0, and an atomic commit needs at least 1. Raise it and restart the server.",
+		).WithAdminFix(fmt.Sprintf("ALTER SYSTEM SET max_prepared_transactions = %d;", cluster.DefaultMaxConnections)))
+	}
+	return problems
+}
+
+func checkPrivileges(s survey) []verdict.Problem {
+	var problems []verdict.Problem
+	role := sqltext.Ident(s.worker.Role)
+	if !s.worker.CanCreateRole {
+		problems = append(problems, verdict.Problemf("create_role",
+			"Role %s may not create roles on the worker, and the link needs one of its own.", role,
+		).WithAdminFix("ALTER ROLE "+role+" CREATEROLE;"))
+	}
+	if !s.worker.CanCreateSchema {
+		problems = append(problems, verdict.Problemf("create_schema",
+			"Role %s may not create schemas on the worker, and each shard needs one.", role,
+		).WithAdminFix("GRANT CREATE ON DATABASE "+sqltext.Ident(s.worker.Database)+" TO "+role+";"))
+	}
+	return problems
+}
+
+// checkWrapper refuses unless postgres_fdw is usable on a node, or the job can make it so.
+func checkWrapper(ctx context.Context, q *queries.Queries, server queries.DescribeServerRow, node string) error {
+	wrapper, err := q.DescribeWrapper(ctx)
+	if err != nil || wrapper.Usable {
+		return err
+	}
+	grant := "GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO " + sqltext.Ident(server.Role) + ";"
+	if wrapper.Schema != "" {
+		return verdict.Problemf("postgres_fdw", "Role %s may not use postgres_fdw on %s.", server.Role, node).WithAdminFix(grant).Err()
+	}
+	available, err := q.WrapperIsAvailable(ctx)
+	switch {
+	case err != nil:
+		return err
+	case !available:
+		return verdict.Problemf("postgres_fdw", "The server of %s lacks postgres_fdw. Install PostgreSQL's contrib package there.", node).Err()
+	case !server.Superuser:
+		return verdict.Problemf("postgres_fdw", "postgres_fdw is not installed in the database of %s, and role %s may not install it.",
+			node, server.Role).WithAdminFix("CREATE EXTENSION postgres_fdw;\n" + grant).Err()
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package workers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const retireStep = "retire"
+
+// Remove queues the job that takes a worker without shards out of the cluster.
+func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
+	node, err := s.find(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if node.ID == cluster.CoordinatorID {
+		return 0, verdict.Problemf("is_coordinator", "The coordinator cannot be removed.").Err()
+	}
+	if err := refuseIfUsed(ctx, s.cluster.Queries, node); err != nil {
+		return 0, err
+	}
+	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
+		Kind: RemoveKind, Title: "Remove " + name, By: by, Spec: spec{Node: node.ID},
+		Exclusive: claims(node.Routing),
+	})
+}
+
+func refuseIfUsed(ctx context.Context, q *queries.Queries, node cluster.Node) error {
+	tables, err := q.ListTablesOnWorker(ctx, int32(node.ID))
+	if err != nil || len(tables) == 0 {
+		return err
+	}
+	const named = 5
+	var names []string
+	for _, table := range tables[:min(len(tables), named)] {
+		names = append(names, sqltext.Name{Schema: table.SchemaName, Name: table.Name}.String())
+	}
+	if len(tables) > named {
+		names = append(names, fmt.Sprintf("%d more", len(tables)-named))
+	}
+	return verdict.Problemf("holds_shards", "%s cannot be removed: it holds shards of %s.", node, strings.Join(names, ", ")).Err()
+}
+
+func openRemoval(_ context.Context, run *jobs.Run) (jobs.Work, error) {
+	w, err := openWorker(run)
+	return jobs.Work{
+		Phases: []jobs.Phase{
+			{Name: "stop routing", Run: w.stopRouting},
+			{Name: "retire", Run: w.retire},
+			{Name: "clean", Run: w.dismantle, Final: true},
+			{Name: "forget", Run: w.forget, Final: true},
+		},
+		Committed: func(ctx context.Context) (bool, error) { return fanout.Committed(ctx, run, retireStep) },
+	}, err
+}
+
+// stopRouting takes the routers from a worker that answers. One that is down may be gone for good.
+func (w worker) stopRouting(ctx context.Context) error {
+	if err := refuseIfUsed(ctx, w.run.Cluster.Queries, w.node); err != nil || !w.node.Routing || w.ping(ctx) != nil {
+		return err
+	}
+	return w.switchRouting(ctx, false)
+}
+
+func (w worker) ping(ctx context.Context) error {
+	return w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return conn.Ping(ctx) })
+}
+
+// retire looks for shards again, since the job may have been queued behind a distribution.
+func (w worker) retire(ctx context.Context) error {
+	return fanout.Atomically(ctx, w.run, fanout.Step{Name: retireStep, Locks: lockwait.Default}, func(ctx context.Context, txn *fanout.Txn) error {
+		q := txn.Coordinator.Q
+		if err := q.LockWorker(ctx, int32(w.node.ID)); err != nil {
+			return err
+		}
+		if err := refuseIfUsed(ctx, q, w.node); err != nil {
+			return err
+		}
+		references, err := readReferences(ctx, q)
+		if err != nil {
+			return err
+		}
+		nodes, err := w.run.Cluster.Nodes(ctx)
+		if err != nil {
+			return err
+		}
+		staying := slices.DeleteFunc(nodes.Workers().IDs(), func(id cluster.NodeID) bool { return id == w.node.ID })
+		if err := feed(ctx, txn, references, staying); err != nil {
+			return err
+		}
+		if err := q.SetWorkerRouting(ctx, queries.SetWorkerRoutingParams{ID: int32(w.node.ID)}); err != nil {
+			return err
+		}
+		return q.DeactivateWorker(ctx, int32(w.node.ID))
+	})
+}
+
+// dismantle removes the link and our objects on the worker. A worker that is
+// gone for good must still be removable, so one that fails keeps its objects.
+func (w worker) dismantle(ctx context.Context) error {
+	err := w.run.On(ctx, w.run.Cluster.Coordinator(), func(conn *cluster.Conn) error { return conn.Run(ctx, dropLink(w.node.ID)) })
+	if err != nil {
+		return err
+	}
+	if err = w.ping(ctx); err == nil {
+		err = lockwait.Locked(ctx, w.run, w.node, lockwait.Default, func(ctx context.Context, conn *cluster.Conn) error {
+			return clean(ctx, conn, w.run.Cluster, w.identity())
+		})
+	}
+	if err != nil && ctx.Err() == nil {
+		w.run.Note("Schema shardhelm and role %s may be left on %s", w.run.Cluster.LinkRole(w.node.ID), cluster.Describe(err))
+		return nil
+	}
+	return err
+}
+
+// clean removes what was made for one identity, and leaves a database that has another alone.
+func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours cluster.Identity) error {
+	identity, found, err := cluster.ReadIdentity(ctx, conn)
+	if err != nil || found && identity != ours {
+		return err
+	}
+	drop, err := dropRole(ctx, conn, c.LinkRole(ours.Node))
+	if err != nil {
+		return err
+	}
+	var statements []string
+	if found {
+		statements = append(statements, "SELECT shardhelm.leave()")
+	}
+	return conn.Run(ctx, slices.Concat(statements, []string{"DROP SCHEMA IF EXISTS shardhelm CASCADE"}, drop)...)
+}
+
+// dropRole returns the statements that remove a role with its grants, if it exists.
+func dropRole(ctx context.Context, conn *cluster.Conn, role string) ([]string, error) {
+	if exists, err := conn.Q.RoleExists(ctx, role); err != nil || !exists {
+		return nil, err
+	}
+	return []string{"DROP OWNED BY " + role, "DROP ROLE " + role}, nil
+}
+
+func (w worker) forget(ctx context.Context) error {
+	defer w.run.Cluster.Forget(w.node)
+	if err := w.run.Cluster.Queries.DeleteWorker(ctx, int32(w.node.ID)); err != nil {
+		return err
+	}
+	return w.tidyLinks(ctx)
+}

@@ -1,0 +1,125 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Column is one column. Expression is its default, or what it is generated from.
+type Column queries.ListColumnsRow
+
+// IsGenerated reports whether the column is computed from others.
+func (c Column) IsGenerated() bool { return c.Generated != "" }
+
+// BuiltIn reports whether the column's type is one of PostgreSQL's own, and so no domain.
+func (c Column) BuiltIn() bool {
+	const firstCreatedOID = 10_000
+	return c.TypeOID < firstCreatedOID
+}
+
+// IsVirtual reports whether the column is computed each time it is read.
+func (c Column) IsVirtual() bool { return c.Generated == "v" }
+
+// ColumnNames returns the names of columns.
+func ColumnNames(columns []Column) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+// The kinds of constraint, as in pg_constraint.
+const (
+	Check      = "c"
+	PrimaryKey = "p"
+	Unique     = "u"
+	Exclusion  = "x"
+	ForeignKey = "f"
+	NotNull    = "n"
+)
+
+// Constraint is a constraint of a table.
+type Constraint queries.ListConstraintsRow
+
+// Referenced returns the table that a foreign key points at.
+func (c Constraint) Referenced() sqltext.Name {
+	return sqltext.Name{Schema: c.ReferencedSchema, Name: c.ReferencedName}
+}
+
+// Pairs reports whether a foreign key matches the one column with the other.
+func (c Constraint) Pairs(column, referenced string) bool {
+	for i := range c.Columns {
+		if c.Columns[i] == column && c.ReferencedColumns[i] == referenced {
+			return true
+		}
+	}
+	return false
+}
+
+// Deferred reports whether the constraint is checked at commit, unless a transaction says otherwise.
+func (c Constraint) Deferred() bool {
+	return c.IsDeferrable && strings.Contains(c.Definition, " DEFERRABLE INITIALLY DEFERRED")
+}
+
+// Causes returns the events that a foreign key's actions cause in its table.
+func (c Constraint) Causes() Event {
+	var events Event
+	if c.OnDelete == "c" {
+		events |= OnDelete
+	}
+	if strings.ContainsAny(c.OnDelete, "nd") || strings.ContainsAny(c.OnUpdate, "cnd") {
+		events |= OnUpdate
+	}
+	return events
+}
+
+// Clears reports whether a foreign key's action sets a column to NULL or to its default.
+func (c Constraint) Clears(column string) bool {
+	return strings.ContainsAny(c.OnDelete, "nd") && slices.Contains(c.ClearedColumns, column) ||
+		strings.ContainsAny(c.OnUpdate, "nd") && slices.Contains(c.Columns, column)
+}
+
+// Separates reports whether rows that conflict under a unique or exclusion
+// constraint always agree in the column, so that one shard can enforce it.
+func (c Constraint) Separates(column string) bool {
+	for i, name := range c.Columns {
+		if name == column && (c.Kind != Exclusion || c.Operators[i] == "=") {
+			return true
+		}
+	}
+	return false
+}
+
+// Index is an index. Body is its definition from USING on. Columns holds "" for an expression.
+type Index queries.ListIndexesRow
+
+func (i Index) compare(other Index) int { return strings.Compare(i.Name, other.Name) }
+
+// Trigger is one of the application's triggers.
+type Trigger queries.ListTriggersRow
+
+// Event is something that fires a trigger, as its bit in pg_trigger.
+type Event int32
+
+// The events.
+const (
+	OnInsert Event = 1 << 2
+	OnDelete Event = 1 << 3
+	OnUpdate Event = 1 << 4
+)
+
+// Fires reports whether the trigger is enabled for the event.
+func (t Trigger) Fires(event Event) bool { return t.Firing != "D" && t.TypeBits&int32(event) != 0 }
+
+// Grant is one privilege of one role, on the table or on one column. An empty Grantee is PUBLIC.
+type Grant queries.ListGrantsRow
+
+// Sequence is a sequence that a serial or identity column owns.
+type Sequence queries.ListOwnedSequencesRow
+
+// Qualified returns the sequence's name with its schema.
+func (s Sequence) Qualified() sqltext.Name { return sqltext.Name{Schema: s.Schema, Name: s.Name} }

@@ -1,0 +1,203 @@
+package ddl
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// Member is a table in the metadata, with its definition.
+type Member struct {
+	cluster.Table
+	Def catalog.Table
+}
+
+// Family is tables that are built together, each partitioned table before its partitions.
+type Family []Member
+
+// Namer names one of the forms that a table has: its template, its router, one of its shards.
+type Namer func(cluster.Table) sqltext.Name
+
+// OwnName is the namer of what the application sees.
+func OwnName(t cluster.Table) sqltext.Name { return t.Name }
+
+// ShardAt returns the namer of the shards with one index.
+func ShardAt(index int) Namer {
+	return func(t cluster.Table) sqltext.Name { return Shard(t, index) }
+}
+
+// StageOf returns the namer of the tables that a job builds out of sight, until its cutover gives them their place.
+func StageOf(job int64) Namer {
+	return func(t cluster.Table) sqltext.Name {
+		return sqltext.Name{Schema: fmt.Sprintf("shardhelm_stage_%d_%d", job, t.SchemaID), Name: t.Name.Name}
+	}
+}
+
+// FamilyOf returns tables as a family, without their definitions.
+func FamilyOf(tables cluster.Tables) Family {
+	family := make(Family, len(tables))
+	parents := map[int32]int32{}
+	for i, t := range tables {
+		family[i].Table, parents[t.ID] = t, t.ParentID
+	}
+	depth := func(id int32) (levels int) {
+		for ; id != 0; id = parents[id] {
+			levels++
+		}
+		return levels
+	}
+	slices.SortFunc(family, func(a, b Member) int { return cmp.Or(depth(a.ID)-depth(b.ID), cmp.Compare(a.ID, b.ID)) })
+	return family
+}
+
+// Tables returns the members without their definitions.
+func (f Family) Tables() cluster.Tables {
+	tables := make(cluster.Tables, len(f))
+	for i, m := range f {
+		tables[i] = m.Table
+	}
+	return tables
+}
+
+// Find returns the member with an ID.
+func (f Family) Find(id int32) (Member, bool) {
+	i := slices.IndexFunc(f, func(m Member) bool { return m.ID == id })
+	if i < 0 {
+		return Member{}, false
+	}
+	return f[i], true
+}
+
+// RootOf returns a member's topmost partitioned table, or the member itself.
+func (f Family) RootOf(m Member) Member {
+	if parent, found := f.Find(m.ParentID); found {
+		return f.RootOf(parent)
+	}
+	return m
+}
+
+// Where returns the members that satisfy keep.
+func (f Family) Where(keep func(Member) bool) Family {
+	return slices.DeleteFunc(slices.Clone(f), func(m Member) bool { return !keep(m) })
+}
+
+// Sharded leaves out reference tables.
+func (f Family) Sharded() Family { return f.Where(func(m Member) bool { return !m.Reference() }) }
+
+// References leaves out all but reference tables.
+func (f Family) References() Family { return f.Where(Member.Reference) }
+
+// Leaves leaves out partitioned tables, which hold no rows.
+func (f Family) Leaves() Family { return f.Where(func(m Member) bool { return !m.Partitioned }) }
+
+// Roots leaves out partitions.
+func (f Family) Roots() Family { return f.Where(func(m Member) bool { return m.ParentID == 0 }) }
+
+// Down joins the statements for each member, a partitioned table's before its partitions'.
+func (f Family) Down(statements func(Member) []string) []string {
+	var all []string
+	for _, m := range f {
+		all = append(all, statements(m)...)
+	}
+	return all
+}
+
+// Up is Down in reverse. A partitioned table adopts the constraints and indexes that its partitions already have.
+func (f Family) Up(statements func(Member) []string) []string {
+	reversed := slices.Clone(f)
+	slices.Reverse(reversed)
+	return reversed.Down(statements)
+}
+
+// Assemble attaches each partition to its table.
+func (f Family) Assemble(name Namer) []string {
+	return f.Down(func(m Member) []string {
+		parent, found := f.Find(m.ParentID)
+		if !found {
+			return nil
+		}
+		return []string{Attach(name(parent.Table), name(m.Table), m.Def)}
+	})
+}
+
+// Drop drops the members, and their schemas if those are left empty.
+func (f Family) Drop(name Namer) []string {
+	return f.Up(func(m Member) []string {
+		return []string{"DROP TABLE IF EXISTS " + name(m.Table).String() + " CASCADE", DropSchemaIfEmpty(name(m.Table).Schema)}
+	})
+}
+
+// ForeignKeys returns a member's foreign keys, each pointing at the same form of
+// its referenced table. The definition may be a template's or the application's own.
+func ForeignKeys(def catalog.Table, all cluster.Tables, name Namer) []catalog.Constraint {
+	keys := def.ForeignKeys()
+	for i, key := range keys {
+		for _, t := range all {
+			if key.Referenced() == t.Name || key.Referenced() == Template(t) {
+				keys[i] = Repointed(key, name(t))
+			}
+		}
+	}
+	return keys
+}
+
+// AddConstraints returns the statement that adds constraints to a table, if there are any.
+func AddConstraints(table sqltext.Name, constraints []catalog.Constraint) []string {
+	actions := make([]string, len(constraints))
+	for i, c := range constraints {
+		actions[i] = AddConstraint(c)
+	}
+	return alter(table, actions)
+}
+
+// AddForeignKeys gives the members that hold rows their foreign keys, without a look at those rows.
+func (f Family) AddForeignKeys(all cluster.Tables, name Namer) []string {
+	return f.Leaves().Down(func(m Member) []string {
+		keys := ForeignKeys(m.Def, all, name)
+		for i, key := range keys {
+			keys[i] = Unvalidated(key)
+		}
+		return AddConstraints(name(m.Table), keys)
+	})
+}
+
+// CompleteForeignKeys validates what AddForeignKeys added, which blocks no
+// write, and gives partitioned members their keys, which does for a moment. Both can be repeated.
+func (f Family) CompleteForeignKeys(all cluster.Tables, name Namer) (validate, adopt []string) {
+	complete := func(m Member) []string {
+		var statements []string
+		for _, key := range ForeignKeys(m.Def, all, name) {
+			if key.Valid {
+				statements = append(statements, fmt.Sprintf("SELECT shardhelm.complete_foreign_key(%s, %s, %s)",
+					name(m.Table).Regclass(), sqltext.Literal(key.Name), sqltext.Literal(AddConstraint(key))))
+			}
+		}
+		return statements
+	}
+	return f.Leaves().Down(complete), f.Where(func(m Member) bool { return m.Partitioned }).Up(complete)
+}
+
+// CreateShards creates the members' empty shards with one index, guarded by a marker.
+func (f Family) CreateShards(index int, linkRole, marker string) []string {
+	statements := f.Down(func(m Member) []string {
+		create := CreateShard(m.Table, m.Def, index, linkRole)
+		if m.Reference() {
+			create = append(create, ProtectCopy(m.Name))
+		}
+		return append(create, Guard(Shard(m.Table, index), marker))
+	})
+	statements = append(statements, f.Assemble(ShardAt(index))...)
+	for _, root := range f.Sharded().Roots() {
+		statements = append(statements, AddHashCheck(root.Table, index))
+	}
+	return statements
+}
+
+// CompleteShards gives the members' filled shards with one index all but their foreign keys.
+func (f Family) CompleteShards(index int) []string {
+	return f.Up(func(m Member) []string { return Complete(Shard(m.Table, index), m.Def) })
+}

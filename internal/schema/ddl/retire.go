@@ -1,0 +1,66 @@
+package ddl
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// RetiredShard returns the name that RetireShards gives a shard.
+func RetiredShard(t cluster.Table, index int) sqltext.Name {
+	shard := Shard(t, index)
+	return shard.Sibling(sqltext.Suffixed(shard.Name, fmt.Sprintf("_shardhelm_old_%d", t.ID)))
+}
+
+// LockShards stops every client of the members' shards with one index.
+func (f Family) LockShards(index int) []string {
+	return f.Roots().Down(func(m Member) []string { return []string{"LOCK TABLE " + Shard(m.Table, index).String()} })
+}
+
+// RetireShards takes shards whose rows have gone elsewhere out of every client's
+// reach. Dropping them would hold the cutover's locks while their files are removed.
+func (f Family) RetireShards(index int) []string {
+	return f.Down(func(m Member) []string {
+		shard := Shard(m.Table, index)
+		return append(append(DropForeignKeys(shard, m.Def), ReadOnly(shard, "Shardhelm has moved its rows to another node")...),
+			"ALTER TABLE "+shard.String()+" RENAME TO "+sqltext.Ident(RetiredShard(m.Table, index).Name))
+	})
+}
+
+// DropRetiredShards drops what RetireShards left. It takes the group's turn for granted.
+func (f Family) DropRetiredShards(index int) []string {
+	return f.Up(func(m Member) []string {
+		drop := []string{"DROP TABLE IF EXISTS " + RetiredShard(m.Table, index).String() + " CASCADE"}
+		if m.Reference() {
+			return drop
+		}
+		return append(drop, DropSchemaIfEmpty(Shard(m.Table, index).Schema))
+	})
+}
+
+// DropForeignKeys drops those of def's foreign keys that a table has not inherited.
+func DropForeignKeys(table sqltext.Name, def catalog.Table) []string {
+	var actions []string
+	for _, key := range def.ForeignKeys() {
+		if !key.Inherited {
+			actions = append(actions, "DROP CONSTRAINT IF EXISTS "+sqltext.Ident(key.Name))
+		}
+	}
+	return alter(table, actions)
+}
+
+// HollowView replaces a view's query with one that reads nothing, until ReplaceView restores it.
+func HollowView(view catalog.View, columns []catalog.Column) string {
+	values := make([]string, len(columns))
+	for i, c := range columns {
+		if values[i] = "NULL::" + c.Type; c.Collation != "" {
+			values[i] += " COLLATE " + c.Collation
+		}
+		values[i] += " AS " + sqltext.Ident(c.Name)
+	}
+	view.Query = "SELECT " + strings.Join(values, ", ")
+	return ReplaceView(view)
+}

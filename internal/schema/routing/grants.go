@@ -1,0 +1,61 @@
+package routing
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// usage is the privileges that reach a routing worker. Its routers belong to the console.
+var usage = []string{"SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"}
+
+// roles is those of one worker.
+type roles struct {
+	existing []string
+	console  string
+}
+
+func readRoles(ctx context.Context, conn *cluster.Conn) (roles, error) {
+	existing, err := conn.Q.ListRoles(ctx)
+	return roles{existing: existing, console: conn.Config().User}, err
+}
+
+func (r roles) has(role string) bool { return role == "" || slices.Contains(r.existing, role) }
+
+// held returns the grants on a worker's table that follow the coordinator's.
+func (r roles) held(def catalog.Table) []catalog.Grant {
+	return slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool {
+		return g.Grantee == r.console || strings.HasPrefix(g.Grantee, cluster.LinkRolePrefix) || !slices.Contains(usage, g.Privilege)
+	})
+}
+
+// wanted returns the grants that a table's router or copy should have.
+func (r roles) wanted(m ddl.Member) []catalog.Grant {
+	def := m.Def
+	if !def.HasGrants {
+		def.Grants = slices.Clone(def.Grants)
+		for _, privilege := range usage {
+			def.Grants = append(def.Grants, catalog.Grant{Grantee: def.Owner, Privilege: privilege})
+		}
+	}
+	var grants []catalog.Grant
+	for _, g := range r.held(def) {
+		if g.Grantable = false; r.has(g.Grantee) && (!m.Reference() || g.Privilege == "SELECT") && !slices.Contains(grants, g) {
+			grants = append(grants, g)
+		}
+	}
+	return grants
+}
+
+// regrant starts afresh at any difference, since revoking a table's privilege takes its columns' too.
+func regrant(table sqltext.Name, have, want []catalog.Grant) []string {
+	if len(have) == len(want) && !slices.ContainsFunc(want, func(g catalog.Grant) bool { return !slices.Contains(have, g) }) {
+		return nil
+	}
+	return ddl.Regrant(table, "", ddl.Privileges{Grants: have}, ddl.Privileges{Grants: want})
+}

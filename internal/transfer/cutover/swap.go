@@ -1,0 +1,168 @@
+package cutover
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// Survey is some of the coordinator's live tables and all that is bound to them.
+// It is read before they are locked, so that little is left to do under the lock.
+type Survey struct {
+	// Live holds each table with its definition of now.
+	Live       ddl.Family
+	Dependents []catalog.Dependents
+
+	version string
+	oids    []uint32
+}
+
+// TakeSurvey reads the tables that have the members' names. It keeps no lock.
+func TakeSurvey(ctx context.Context, conn *cluster.Conn, members ddl.Family) (*Survey, error) {
+	s := &Survey{Live: slices.Clone(members), Dependents: make([]catalog.Dependents, len(members)), oids: make([]uint32, len(members))}
+	err := conn.Run(ctx, "SAVEPOINT survey")
+	for i := 0; i < len(members) && err == nil; i++ {
+		s.oids[i], _, err = catalog.Find(ctx, conn.Q, members[i].Name)
+	}
+	if err == nil {
+		s.version, err = conn.Q.CatalogVersion(ctx, s.oids)
+	}
+	for i := 0; i < len(members) && err == nil; i++ {
+		if s.Live[i].Def, err = catalog.Read(ctx, conn.Q, s.oids[i]); err == nil && !members[i].Reference() {
+			s.Dependents[i], err = catalog.ReadDependents(ctx, conn.Q, s.oids[i])
+		}
+	}
+	if err != nil {
+		return nil, conn.Node.Wrap(err)
+	}
+	return s, conn.Run(ctx, "ROLLBACK TO survey")
+}
+
+// Views returns the views that read the tables, newest first: a query locks a view before what the view reads.
+func (s *Survey) Views() []catalog.View {
+	var views []catalog.View
+	for _, d := range s.Dependents {
+		views = append(views, d.Views...)
+	}
+	slices.SortFunc(views, func(a, b catalog.View) int { return cmp.Compare(b.OID, a.OID) })
+	return slices.CompactFunc(views, func(a, b catalog.View) bool { return a.OID == b.OID })
+}
+
+// Lock locks the views, the tables and some others, straight at the strongest
+// level, since upgrading starves. It then checks that the survey still holds.
+func (s *Survey) Lock(ctx context.Context, attempt lockwait.Attempt, conn *cluster.Conn, others []sqltext.Name) error {
+	var statements []string
+	for _, view := range s.Views() {
+		statements = append(statements, ddl.LockView(view))
+	}
+	for _, m := range s.Live.Roots() {
+		statements = append(statements, "LOCK TABLE "+m.Name.String())
+	}
+	for _, name := range others {
+		statements = append(statements, "LOCK TABLE "+name.String())
+	}
+	if err := attempt.LockAll(ctx, conn, statements); err != nil {
+		return err
+	}
+	version, err := conn.Q.CatalogVersion(ctx, s.oids)
+	if err == nil && version != s.version {
+		return &lockwait.AgainError{Reason: "a table or view was altered just before it was locked"}
+	}
+	return conn.Node.Wrap(err)
+}
+
+// Replaced returns the name that a table, or one of its indexes or sequences, has right after a swap.
+func Replaced(t cluster.Table, name string, oid uint32) sqltext.Name {
+	return t.Name.Sibling(sqltext.Suffixed(name, fmt.Sprintf("_shardhelm_old_%d", oid)))
+}
+
+// PrepareSwap returns the statements that put staged tables in the place of the
+// surveyed ones, other than reference tables. Those are renamed and made read-only.
+func (s *Survey) PrepareSwap(ctx context.Context, q *queries.Queries, staged ddl.Namer, reason string) ([]string, error) {
+	live := s.Live.Sharded()
+	statements := live.Down(func(m ddl.Member) []string { return ddl.DropForeignKeys(m.Name, m.Def) })
+	for _, m := range live {
+		statements = append(statements, ddl.ReadOnly(m.Name, reason)...)
+		statements = append(statements, stepAside(m)...)
+	}
+	for _, m := range live {
+		successor, err := catalog.ReadNamed(ctx, q, staged(m.Table))
+		if err != nil {
+			return nil, err
+		}
+		statements = append(statements, "ALTER TABLE "+successor.Name.String()+" SET SCHEMA "+sqltext.Ident(m.Name.Schema))
+		statements = append(statements, ddl.Regrant(m.Name, m.Def.Owner, privileges(successor), privileges(m.Def))...)
+		for _, sequence := range m.Def.Sequences {
+			if !sequence.IsIdentity {
+				continue
+			}
+			handover, err := continueSequence(ctx, q, m, sequence)
+			if err != nil {
+				return nil, err
+			}
+			statements = append(statements, handover...)
+		}
+	}
+	for _, view := range slices.Backward(s.Views()) {
+		statements = append(statements, ddl.ReplaceView(view))
+	}
+	return statements, nil
+}
+
+func privileges(def catalog.Table) ddl.Privileges {
+	// A link's grant was for the time of the job.
+	grants := slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool { return strings.HasPrefix(g.Grantee, cluster.LinkRolePrefix) })
+	return ddl.Privileges{Explicit: def.HasGrants, Grants: grants}
+}
+
+// stepAside frees the names that a table's successor brings along. The table
+// cannot leave its schema yet, or it would take its serial sequences with it.
+func stepAside(m ddl.Member) []string {
+	rename := func(kind, name string, oid uint32) string {
+		return "ALTER " + kind + " " + m.Name.Sibling(name).String() + " RENAME TO " + sqltext.Ident(Replaced(m.Table, name, oid).Name)
+	}
+	statements := []string{rename("TABLE", m.Name.Name, m.Def.OID)}
+	for _, index := range m.Def.Indexes {
+		statements = append(statements, rename("INDEX", index.Name, index.OID))
+	}
+	for _, sequence := range m.Def.Sequences {
+		if sequence.IsIdentity {
+			statements = append(statements, rename("SEQUENCE", sequence.Name, sequence.OID))
+		}
+	}
+	return statements
+}
+
+// continueSequence makes the successor's identity go on where the table's stopped.
+func continueSequence(ctx context.Context, q *queries.Queries, m ddl.Member, sequence catalog.Sequence) ([]string, error) {
+	rows, err := q.ListGrants(ctx, sequence.OID)
+	want := ddl.Privileges{Explicit: sequence.HasGrants}
+	for _, row := range rows {
+		want.Grants = append(want.Grants, catalog.Grant(row))
+	}
+	name := sequence.Qualified()
+	return append(ddl.Regrant(name, m.Def.Owner, ddl.Privileges{}, want),
+		"SELECT setval("+name.Regclass()+", last_value, is_called) FROM "+Replaced(m.Table, sequence.Name, sequence.OID).String()), err
+}
+
+// ReownSequences hands a replaced table's serial sequences to its successor. It
+// must wait until after the cutover, in which their locks would starve.
+func ReownSequences(replaced catalog.Table, successor sqltext.Name) []string {
+	var statements []string
+	for _, sequence := range replaced.Sequences {
+		if !sequence.IsIdentity {
+			statements = append(statements,
+				"ALTER SEQUENCE "+sequence.Qualified().String()+" OWNED BY "+successor.String()+"."+sqltext.Ident(sequence.ColumnName))
+		}
+	}
+	return statements
+}

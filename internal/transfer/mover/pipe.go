@@ -1,0 +1,114 @@
+package mover
+
+import (
+	"bytes"
+	"context"
+	"io"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+const (
+	// flightBudget bounds the full chunks that wait for a node.
+	flightBudget = 12 << 20
+	laneDepth    = 64
+)
+
+// chunk is a batch on its way, which becomes one COPY into one target.
+type chunk struct {
+	batch
+	table  *Table
+	part   int
+	format rowFormat
+}
+
+// pipe carries chunks from one reader to one writer per node.
+type pipe struct {
+	meter  *meter
+	lanes  map[cluster.NodeID]chan chunk
+	flight *semaphore.Weighted
+	// sharers is how many pipes divide the budgets.
+	sharers int
+}
+
+func newPipe(targets []cluster.NodeID, meter *meter, sharers int) *pipe {
+	p := &pipe{meter: meter, sharers: sharers, lanes: map[cluster.NodeID]chan chunk{}, flight: semaphore.NewWeighted(flightBudget)}
+	for _, id := range targets {
+		p.lanes[id] = make(chan chunk, laneDepth)
+	}
+	return p
+}
+
+func (p *pipe) weight(c chunk) int64 {
+	return int64(min(max(c.data.size, blockBytes)*p.sharers, flightBudget))
+}
+
+// send returns once a chunk is on its way. One for a node that the pipe does not lead to is dropped.
+func (p *pipe) send(ctx context.Context, c chunk) error {
+	lane, wanted := p.lanes[c.table.target(c.part).Node]
+	if !wanted {
+		return nil
+	}
+	if err := p.flight.Acquire(ctx, p.weight(c)); err != nil {
+		return err
+	}
+	select {
+	case lane <- c:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// end tells the writers that all rows have been read.
+func (p *pipe) end() {
+	for _, lane := range p.lanes {
+		close(lane)
+	}
+}
+
+// deliver writes a node's chunks until the reader has ended.
+func (p *pipe) deliver(ctx context.Context, conn *cluster.Conn, nodes cluster.Nodes) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case c, more := <-p.lanes[conn.Node.ID]:
+			if !more {
+				return nil
+			}
+			header, trailer := c.format.frame()
+			rows := io.MultiReader(bytes.NewReader(header), &c.data, bytes.NewReader(trailer))
+			if _, err := conn.PgConn().CopyFrom(ctx, rows, copyStatement(c.table, c.table.target(c.part).Name, "FROM STDIN", c.format)); err != nil {
+				return c.table.blame(nodes, c.part, err)
+			}
+			p.meter.wrote(c)
+			p.flight.Release(p.weight(c))
+			fault.At(ctx, fault.DuringCopy)
+		}
+	}
+}
+
+func copyStatement(t *Table, name sqltext.Name, direction string, format rowFormat) string {
+	columns := sqltext.Idents(catalog.ColumnNames(t.Def.StoredColumns()))
+	return "COPY " + name.String() + " (" + columns + ") " + direction + " (FORMAT " + format.name() + ")"
+}
+
+// read sends all rows of one source down the pipe.
+func (p *pipe) read(ctx context.Context, conn *cluster.Conn, src source) error {
+	hasher, err := src.hasher(conn)
+	if err != nil {
+		return err
+	}
+	d := newDealer(ctx, p, src, hasher)
+	p.meter.began(src)
+	if err := conn.CopyOut(ctx, d, copyStatement(src.Table, src.name(), "TO STDOUT", d.format)); err != nil {
+		return err
+	}
+	return d.close()
+}

@@ -1,0 +1,126 @@
+package shardset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+)
+
+func (s *Set) workers() []cluster.NodeID {
+	var workers []cluster.NodeID
+	for _, sl := range s.slices {
+		workers = append(workers, sl.node)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(workers)))
+}
+
+// inUse returns the workers on which the set's cutover has committed.
+func (s *Set) inUse(ctx context.Context) ([]cluster.NodeID, error) {
+	return cutover.CommittedOn(ctx, s.run, s.marker, s.workers())
+}
+
+// Fill has a mover copy rows into the set. A copy first empties its targets,
+// so these must be the tables that Create has made, and not yet be in use.
+func (s *Set) Fill(ctx context.Context, m *mover.Mover) error {
+	inUse, err := s.inUse(ctx)
+	if err != nil {
+		return err
+	}
+	if len(inUse) > 0 {
+		return s.run.Cluster.Coordinator().Wrap(fmt.Errorf("%w, and has lost the cutover that %s has committed", mover.ErrWentBack, s.run.Nodes.Get(inUse[0])))
+	}
+	if err := (fanout.Pieces{}).Run(ctx, s.run, fanout.RequirePieces(s.run, s.creations())); err != nil {
+		return err
+	}
+	return m.Copy(ctx)
+}
+
+// Origin is where a set's rows came from, as it is after the cutover.
+type Origin struct {
+	// Stream is the number of the mover that copied them.
+	Stream int
+	// Source returns a reference table itself, or the read-only table that shards have replaced.
+	Source func(cluster.Table) mover.Place
+}
+
+// Confirm returns once every worker has the cutover that the coordinator has committed. A worker
+// that has lost it in a failover gets its rows again. Its guards have kept the application out meanwhile.
+func (s *Set) Confirm(ctx context.Context, room *Room, all cluster.Tables, origin Origin, policy lockwait.Policy) error {
+	for {
+		lost, err := cutover.LostOn(ctx, s.run, s.marker, s.workers())
+		if err != nil || len(lost) == 0 {
+			return err
+		}
+		for _, id := range lost {
+			s.run.Note("%s: %s, and has lost the cutover. Its rows are copied again", s.run.Nodes.Get(id), mover.ErrWentBack)
+		}
+		err = s.refill(ctx, room, origin, lost, policy)
+		if err == nil {
+			err = s.cutOverAgain(ctx, all, lost, policy)
+		}
+		if _, refused := errors.AsType[*pgconn.PgError](err); refused && !lockwait.Passing(err) && ctx.Err() == nil {
+			return &jobs.PermanentError{Err: fmt.Errorf("%s has lost the cutover in a failover, and cannot be given its rows again, "+
+				"so the tables that they were copied from are kept. The error was on %w", s.run.Nodes.Get(lost[0]), err)}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Set) refill(ctx context.Context, room *Room, origin Origin, workers []cluster.NodeID, policy lockwait.Policy) error {
+	if err := s.Create(ctx); err != nil {
+		return err
+	}
+	// Reference tables go by themselves, since writes to them wait while they are copied.
+	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
+		m := mover.New(s.run, origin.Stream, s.flows(part, origin.Source), mover.Limits{})
+		err := m.Refill(ctx, policy, workers, s.refilled(i))
+		m.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return s.Complete(ctx, room)
+}
+
+// refilled names the piece that shows that a worker has been given one part of the set again.
+func (s *Set) refilled(part int) string { return fmt.Sprintf("refill %s %d", s.marker, part) }
+
+// cutOverAgain repeats some workers' part of the cutover.
+func (s *Set) cutOverAgain(ctx context.Context, all cluster.Tables, workers []cluster.NodeID, policy lockwait.Policy) error {
+	built := s.Built()
+	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
+		for _, id := range workers {
+			if len(part.Leaves()) > 0 {
+				built = append(built, fanout.Piece{Name: s.refilled(i), Unit: fanout.Plain(id)})
+			}
+		}
+	}
+	units := append(fanout.RequirePieces(s.run, built), s.ForeignKeys(all)...)
+	for _, id := range workers {
+		statements := cutover.Arm(s.run, s.marker)
+		for _, unit := range units {
+			for _, statement := range unit.Statements {
+				if unit.Node == id {
+					statements = append(statements, statement.SQL)
+				}
+			}
+		}
+		if err := lockwait.Locked(ctx, s.run, s.run.Nodes.Get(id), policy, lockwait.Statements(statements...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

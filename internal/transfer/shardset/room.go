@@ -1,0 +1,81 @@
+package shardset
+
+import (
+	"context"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+)
+
+const (
+	// steadyConnections per worker are one to replay changes, and one to verify or cut over.
+	steadyConnections = 2
+	// indexLanes is the most connections per worker that build indexes.
+	indexLanes = 4
+)
+
+// Room is a job's share of the connection budget.
+type Room struct {
+	Run *jobs.Run
+	// Nodes returns those that the job works on.
+	Nodes func() []cluster.NodeID
+	// Ceilings is what each worker was measured to have room for.
+	Ceilings cluster.Counts
+	giveBack func()
+}
+
+// Hold returns a phase that first reserves the job's connections, unless it has them.
+func (r *Room) Hold(phase func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if r.giveBack == nil {
+			if err := r.reserve(ctx); err != nil {
+				return err
+			}
+		}
+		return phase(ctx)
+	}
+}
+
+func (r *Room) reserve(ctx context.Context) (err error) {
+	if r.Ceilings == nil {
+		var needs []capacity.Need
+		for _, id := range r.Nodes() {
+			needs = append(needs, capacity.Need{Node: r.Run.Nodes.Get(id)})
+		}
+		report := capacity.Measure(ctx, r.Run.Cluster, needs)
+		if report.Unreachable != nil {
+			return report.Unreachable
+		}
+		r.Ceilings = report.Connections
+	}
+	_, r.giveBack, err = r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(steadyConnections, steadyConnections))
+	return err
+}
+
+// widen returns as many lanes as can be had without waiting.
+func (r *Room) widen(ctx context.Context) (lanes cluster.Counts, release func(), err error) {
+	extra, release, err := r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(0, indexLanes-steadyConnections))
+	lanes = cluster.Counts{}
+	for id, n := range extra {
+		lanes[id] = steadyConnections + n
+	}
+	return lanes, release, err
+}
+
+func (r *Room) demands(least, most int) map[cluster.NodeID]cluster.Demand {
+	demands := map[cluster.NodeID]cluster.Demand{}
+	for _, id := range r.Nodes() {
+		if id != cluster.CoordinatorID {
+			demands[id] = cluster.Demand{Min: least, Max: most, Ceiling: r.Ceilings[id]}
+		}
+	}
+	return demands
+}
+
+// Release gives the connections back.
+func (r *Room) Release() {
+	if r.giveBack != nil {
+		r.giveBack()
+	}
+}

@@ -1,0 +1,270 @@
+// Package shardset builds, and removes again, the shards and reference copies that a mover fills.
+package shardset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// ReadTemplates returns tables as a family, defined by their templates. If a
+// template is missing, it returns the error and members without definitions.
+func ReadTemplates(ctx context.Context, q *queries.Queries, tables cluster.Tables) (ddl.Family, error) {
+	family := ddl.FamilyOf(tables)
+	for i, m := range family {
+		var err error
+		if family[i].Def, err = catalog.ReadNamed(ctx, q, ddl.Template(m.Table)); err != nil {
+			return family, err
+		}
+	}
+	return family, nil
+}
+
+// PeekTemplates is ReadTemplates for a plan. If a job has locked or dropped a template, it returns
+// no members rather than wait. The plan's own job looks again when its turn comes.
+func PeekTemplates(ctx context.Context, c *cluster.Cluster, tables cluster.Tables) (family ddl.Family, err error) {
+	err = c.Transact(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, cluster.SetLockTimeout(time.Second)); err != nil {
+			return err
+		}
+		family, err = ReadTemplates(ctx, queries.New(tx), tables)
+		return err
+	})
+	if cluster.HasCode(err, pgerrcode.LockNotAvailable) || errors.Is(err, verdict.ErrNotFound) {
+		return nil, nil
+	}
+	return family, err
+}
+
+// Set is the shards and reference copies that a job builds.
+type Set struct {
+	run     *jobs.Run
+	marker  string
+	members ddl.Family
+	group   cluster.Group
+	copies  []cluster.NodeID
+	// slices holds one entry per shard index, and one per copy.
+	slices []slice
+	shown  map[int32]int
+}
+
+// slice is the tables that are built together on one worker.
+type slice struct {
+	members ddl.Family
+	index   int
+	node    cluster.NodeID
+}
+
+// New shows the members' placements, and returns the set of them all: a group's
+// shards, and a copy of each reference table on the given workers. Their guards wait for marker.
+func New(run *jobs.Run, marker string, members ddl.Family, group cluster.Group, copies []cluster.NodeID) *Set {
+	s := &Set{run: run, marker: marker, members: members, group: group, copies: copies, shown: map[int32]int{}}
+	for _, m := range members.Leaves() {
+		s.shown[m.ID] = run.Track(m.Name.String(), s.placements(m))
+	}
+	for _, part := range []ddl.Family{members.References(), members.Sharded()} {
+		if len(part) == 0 {
+			continue
+		}
+		for index, node := range s.placements(part[0]) {
+			s.slices = append(s.slices, slice{members: part, index: index, node: node})
+		}
+	}
+	return s
+}
+
+func (s *Set) placements(m ddl.Member) []cluster.NodeID {
+	if m.Reference() {
+		return s.copies
+	}
+	return s.group.Placements
+}
+
+func (s *Set) cell(m ddl.Member, index int) jobs.Cell {
+	return jobs.Cell{Table: s.shown[m.ID], Shard: index}
+}
+
+// pieces returns one piece for each slice.
+func (s *Set) pieces(stage string, statements func(slice) []string) []fanout.Piece {
+	pieces := make([]fanout.Piece, len(s.slices))
+	for i, sl := range s.slices {
+		pieces[i] = fanout.Piece{Name: fmt.Sprintf("%s %s %d", stage, s.marker, i), Unit: fanout.Plain(sl.node, statements(sl)...)}
+		if leaves := sl.members.Leaves(); len(leaves) > 0 {
+			pieces[i].Unit = fanout.Placed(sl.node, leaves[0].Name.String(), s.cell(leaves[0], sl.index), statements(sl))
+		}
+	}
+	return pieces
+}
+
+func (s *Set) units(statements func(slice) []string) []fanout.Unit {
+	var units []fanout.Unit
+	for _, sl := range s.slices {
+		if all := statements(sl); len(all) > 0 {
+			units = append(units, fanout.Plain(sl.node, all...))
+		}
+	}
+	return units
+}
+
+func (s *Set) building() fanout.Pieces {
+	return fanout.Pieces{Turn: ddl.GroupTurn(s.group.ID), Done: jobs.CellQueued}
+}
+
+// Create creates the shards, empty and guarded, together with some other pieces.
+func (s *Set) Create(ctx context.Context, others ...fanout.Piece) error {
+	s.run.Say("Creating shards.")
+	return s.building().RunOnce(ctx, s.run, append(others, s.creations()...))
+}
+
+func (s *Set) creations() []fanout.Piece {
+	return s.pieces("create", func(sl slice) []string {
+		return sl.members.CreateShards(sl.index, s.run.Cluster.LinkRole(sl.node), s.marker)
+	})
+}
+
+func (s *Set) completions() []fanout.Piece {
+	return s.pieces("complete", func(sl slice) []string { return sl.members.CompleteShards(sl.index) })
+}
+
+// withWork leaves out the pieces that have nothing to do, which would still open a lane.
+func withWork(pieces []fanout.Piece) []fanout.Piece {
+	return slices.DeleteFunc(pieces, func(piece fanout.Piece) bool { return len(piece.Statements) == 0 })
+}
+
+// Built returns all that Create and Complete have done.
+func (s *Set) Built() []fanout.Piece { return append(s.creations(), withWork(s.completions())...) }
+
+// Complete gives the filled shards their checks and indexes.
+func (s *Set) Complete(ctx context.Context, room *Room) error {
+	s.run.Say("Building indexes and checks on the shards.")
+	lanes, release, err := room.widen(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	pieces := s.completions()
+	// The rows copied stand in for the bytes, so that the largest go first.
+	const bytesPerRow = 100
+	s.run.Update(func(p *jobs.Progress) {
+		for i, sl := range s.slices {
+			for _, m := range sl.members.Leaves() {
+				if rows := p.Tables[s.shown[m.ID]].Rows; rows != nil {
+					pieces[i].Bytes += rows[sl.index] * bytesPerRow
+				}
+			}
+		}
+	})
+	return fanout.Pieces{Lanes: lanes, Done: jobs.CellStreaming, Pausable: true}.RunOnce(ctx, s.run, withWork(pieces))
+}
+
+// ForeignKeys returns the work that a cutover does once no more changes are replayed.
+func (s *Set) ForeignKeys(all cluster.Tables) []fanout.Unit {
+	return s.units(func(sl slice) []string { return sl.members.AddForeignKeys(all, ddl.ShardAt(sl.index)) })
+}
+
+// CompleteForeignKeys finishes, on live shards, what ForeignKeys began.
+func (s *Set) CompleteForeignKeys(ctx context.Context, all cluster.Tables, policy lockwait.Policy) error {
+	adoptions := map[cluster.NodeID][]string{}
+	units := s.units(func(sl slice) []string {
+		validate, adopt := sl.members.CompleteForeignKeys(all, ddl.ShardAt(sl.index))
+		adoptions[sl.node] = append(adoptions[sl.node], adopt...)
+		return validate
+	})
+	if len(units) > 0 {
+		s.run.Say("Validating foreign keys on the shards.")
+	}
+	if err := (fanout.Pieces{}).Run(ctx, s.run, units); err != nil {
+		return err
+	}
+	for node, statements := range adoptions {
+		if err := lockwait.OneByOne(ctx, s.run, s.run.Nodes.Get(node), policy, statements); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Drop removes what Create has made. A table that merely has the name of a copy is left alone.
+// It drops nothing if the coordinator has lost a cutover, since the set then holds rows that no other node has.
+func (s *Set) Drop(ctx context.Context) error {
+	inUse, err := s.inUse(ctx)
+	if err != nil {
+		return err
+	}
+	if len(inUse) > 0 {
+		s.run.Note("The coordinator has lost the cutover that %s has committed. The new shards are kept, with all that was written to them since", s.run.Nodes.Get(inUse[0]))
+		return nil
+	}
+	created, _, err := fanout.SortPieces(ctx, s.run, s.pieces("create", func(sl slice) []string {
+		return sl.members.Up(func(m ddl.Member) []string { return ddl.DropShard(m.Table, sl.index) })
+	}))
+	if err != nil {
+		return err
+	}
+	units := make([]fanout.Unit, len(created))
+	for i, piece := range created {
+		// Without their placements, which go on showing why the job stopped.
+		units[i] = fanout.Unit{Node: piece.Node}
+		for _, statement := range piece.Statements {
+			units[i].Statements = append(units[i].Statements, fanout.Statement{SQL: statement.SQL})
+		}
+	}
+	return s.building().Run(ctx, s.run, units)
+}
+
+// MarkDone shows every placement as done.
+func (s *Set) MarkDone() {
+	s.run.Update(func(p *jobs.Progress) {
+		for _, sl := range s.slices {
+			for _, m := range sl.members.Leaves() {
+				p.Set(jobs.CellDone, s.cell(m, sl.index))
+			}
+		}
+	})
+}
+
+// Only narrows the set to the shards with one index.
+func (s *Set) Only(index int) *Set {
+	s.slices = slices.DeleteFunc(s.slices, func(sl slice) bool { return sl.index != index })
+	return s
+}
+
+// Flows returns a mover's work: each member that holds rows, from the given source to its places in the set.
+func (s *Set) Flows(source func(cluster.Table) mover.Place) []*mover.Table {
+	return s.flows(s.members, source)
+}
+
+func (s *Set) flows(members ddl.Family, source func(cluster.Table) mover.Place) []*mover.Table {
+	var flows []*mover.Table
+	for _, m := range members.Leaves() {
+		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, Key: m.Key, KeyType: m.KeyType, Sources: []mover.Place{source(m.Table)}}
+		for _, sl := range s.slices {
+			if sl.members[0].Reference() == m.Reference() {
+				flow.Targets = append(flow.Targets, mover.Place{Node: sl.node, Name: ddl.Shard(m.Table, sl.index)})
+				flow.Cells = append(flow.Cells, s.cell(m, sl.index))
+			}
+		}
+		flows = append(flows, flow)
+	}
+	return flows
+}
+
+// OnCoordinator is the source of a table that still has its rows there.
+func OnCoordinator(t cluster.Table) mover.Place {
+	return mover.Place{Node: cluster.CoordinatorID, Name: t.Name}
+}
