@@ -11,7 +11,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/app/hub"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
@@ -24,7 +24,7 @@ type Console struct {
 	Cluster *cluster.Cluster
 	Runner  *jobs.Runner
 	Auth    *auth.Service
-	Monitor *monitor.Monitor
+	Status  *status.Reader
 	Hub     *hub.Hub
 	// PublicURL is the origin at which browsers find the console, if the operator has named it.
 	PublicURL string

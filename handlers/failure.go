@@ -8,7 +8,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/app/auth"
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )
@@ -50,15 +50,15 @@ func failureOf(err error) failure {
 	if known, ok := errors.AsType[*statusError](err); ok {
 		return failure{status: known.status, Message: known.message}
 	}
-	f := failure{status: http.StatusInternalServerError, Message: cluster.Describe(err)}
+	f := failure{status: http.StatusInternalServerError, Message: pgerr.Describe(err)}
 	switch {
 	case errors.Is(err, verdict.ErrNotFound):
 		f.status = http.StatusNotFound
 	case errors.Is(err, verdict.ErrTooLarge):
 		f.status = http.StatusRequestEntityTooLarge
-	case cluster.Away(err):
+	case pgerr.Away(err):
 		f.status = http.StatusServiceUnavailable
-	case cluster.BadValue(err):
+	case pgerr.BadValue(err):
 		f.status, f.Problems = http.StatusUnprocessableEntity, []verdict.Problem{verdict.Problemf("bad_field", "%s.", f.Message)}
 	}
 	return f

@@ -17,7 +17,7 @@ func (c *Console) History(w http.ResponseWriter, r *http.Request) error {
 	if err := f.err(); err != nil {
 		return err
 	}
-	history, err := c.Monitor.History(r.Context(), search, int64(before))
+	history, err := c.Status.History(r.Context(), search, int64(before))
 	if err != nil {
 		return err
 	}

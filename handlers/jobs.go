@@ -95,7 +95,7 @@ func (c *Console) AskJob(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *Console) jobView(job jobs.Job) views.JobView {
-	return views.JobView{Job: job, Actions: c.Runner.Actions(job), Builds: c.Monitor.IndexBuilds(job.ID), Page: 1}
+	return views.JobView{Job: job, Actions: c.Runner.Actions(job), Builds: c.Status.IndexBuilds(job.ID), Page: 1}
 }
 
 func jobID(text string) (int64, error) {

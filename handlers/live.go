@@ -51,7 +51,7 @@ func (c *Console) liveCluster(ctx context.Context) (hub.View, error) {
 }
 
 func (c *Console) liveRecovery(ctx context.Context) (hub.View, error) {
-	recovery, err := c.Monitor.Recovery(ctx)
+	recovery, err := c.Status.Recovery(ctx)
 	if err != nil {
 		return hub.View{}, err
 	}

@@ -4,13 +4,13 @@ import (
 	"math"
 	"net/http"
 
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/views"
 )
 
 // Locks shows who blocks whom.
 func (c *Console) Locks(w http.ResponseWriter, r *http.Request) error {
-	locks, err := c.Monitor.Locks(r.Context())
+	locks, err := c.Status.Locks(r.Context())
 	if err != nil {
 		return err
 	}
@@ -18,7 +18,7 @@ func (c *Console) Locks(w http.ResponseWriter, r *http.Request) error {
 }
 
 // Signal returns the handler that cancels a session's statement, or ends the session.
-func (c *Console) Signal(signal monitor.Signal) Handler {
+func (c *Console) Signal(signal status.Signal) Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		f, err := readForm(r)
 		if err != nil {
@@ -29,11 +29,11 @@ func (c *Console) Signal(signal monitor.Signal) Handler {
 				f.reject(field, "The field %s is missing.", field)
 			}
 		}
-		process := monitor.Process{Node: f.text("node"), PID: int32(f.integer("pid", 0, 1, math.MaxInt32))}
+		process := status.Process{Node: f.text("node"), PID: int32(f.integer("pid", 0, 1, math.MaxInt32))}
 		if err := f.err(); err != nil {
 			return err
 		}
-		if err := c.Monitor.Send(r.Context(), signal, process); err != nil {
+		if err := c.Status.Send(r.Context(), signal, process); err != nil {
 			return err
 		}
 		c.Log.Info("signaled a session", "signal", signal, "node", process.Node, "pid", process.PID, "by", actor(r))

@@ -7,13 +7,13 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/views"
 )
 
 type nodeList struct {
-	Nodes []monitor.Node `json:"nodes"`
+	Nodes []status.Node `json:"nodes"`
 }
 
 // nodeRef is the answer to a request that changed a node, by a job if it took one.
@@ -24,7 +24,7 @@ type nodeRef struct {
 
 // Nodes lists the nodes.
 func (c *Console) Nodes(w http.ResponseWriter, r *http.Request) error {
-	nodes, err := c.Monitor.Nodes(r.Context())
+	nodes, err := c.Status.Nodes(r.Context())
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (c *Console) nodeRefused(w http.ResponseWriter, r *http.Request, refusal error, f *form) error {
-	nodes, err := c.Monitor.Nodes(r.Context())
+	nodes, err := c.Status.Nodes(r.Context())
 	if err != nil {
 		return err
 	}

@@ -23,13 +23,13 @@ func (c *Console) overview(ctx context.Context) (view views.OverviewView, err er
 	if c.Load != nil {
 		view.Load = new(c.Load.Status())
 	}
-	view.Overview, err = c.Monitor.Overview(ctx)
+	view.Overview, err = c.Status.Overview(ctx)
 	return view, err
 }
 
 // Metrics is the overview for Prometheus, with the process's own metrics.
 func (c *Console) Metrics(w http.ResponseWriter, r *http.Request) error {
-	overview, err := c.Monitor.Overview(r.Context())
+	overview, err := c.Status.Overview(r.Context())
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ import (
 
 // Recovery shows what jobs have yet to settle or to remove.
 func (c *Console) Recovery(w http.ResponseWriter, r *http.Request) error {
-	recovery, err := c.Monitor.Recovery(r.Context())
+	recovery, err := c.Status.Recovery(r.Context())
 	if err != nil {
 		return err
 	}

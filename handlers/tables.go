@@ -24,7 +24,7 @@ func (c *Console) Tables(w http.ResponseWriter, r *http.Request) error {
 	if err := f.err(); err != nil {
 		return err
 	}
-	if view.TableList, err = c.Monitor.Tables(r.Context(), view.Search, int32((view.Page-1)*tablesPerPage), tablesPerPage); err != nil {
+	if view.TableList, err = c.Status.Tables(r.Context(), view.Search, int32((view.Page-1)*tablesPerPage), tablesPerPage); err != nil {
 		return err
 	}
 	return answer(w, r, view.TableList, views.Tables(view))
@@ -36,7 +36,7 @@ func (c *Console) Table(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	table, err := c.Monitor.Table(r.Context(), name)
+	table, err := c.Status.Table(r.Context(), name)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (c *Console) Table(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if f.values.Has("key") {
-		if table.Located, err = c.Monitor.Locate(r.Context(), table, f.raw("key")); err != nil {
+		if table.Located, err = c.Status.Locate(r.Context(), table, f.raw("key")); err != nil {
 			return refused(w, r, err, f, func(typed views.Form) templ.Component { return views.Table(table, typed) })
 		}
 	}

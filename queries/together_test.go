@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -38,7 +38,7 @@ func TestTogetherReturnsTheFirstErrorAndLeavesTheConnectionFit(t *testing.T) {
 	q := queries.New(rig.NewDatabase(t).Conn())
 	var found queries.FindRelationRow
 	missing := queries.Into(&found, (*queries.Queries).FindRelation, queries.FindRelationParams{Schema: "public", Name: "missing"})
-	if err := q.Together(t.Context(), set("lots"), missing); !cluster.HasCode(err, pgerrcode.InvalidParameterValue) {
+	if err := q.Together(t.Context(), set("lots"), missing); !pgerr.HasCode(err, pgerrcode.InvalidParameterValue) {
 		t.Errorf("a bad setting gave %v", err)
 	}
 	if err := q.Together(t.Context(), missing, set("1MB")); !errors.Is(err, pgx.ErrNoRows) {

@@ -13,11 +13,11 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
 // History shows who did what, when, and with which SQL.
-func History(history monitor.History, search string) templ.Component {
+func History(history status.History, search string) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

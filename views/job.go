@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 )
 
@@ -15,7 +15,7 @@ import (
 type JobView struct {
 	jobs.Job
 	Actions []jobs.Action
-	Builds  []monitor.IndexBuild
+	Builds  []status.IndexBuild
 	// Page is the page of its placements to list.
 	Page int
 }

@@ -16,12 +16,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
-func locksFragment(locks monitor.Locks) Fragment { return Fragment{"locks", lockTrees(locks)} }
+func locksFragment(locks status.Locks) Fragment { return Fragment{"locks", lockTrees(locks)} }
 
-func processName(p monitor.Process) string {
+func processName(p status.Process) string {
 	if p.PID == 0 {
 		return "a prepared transaction on " + p.Node
 	}
@@ -29,7 +29,7 @@ func processName(p monitor.Process) string {
 }
 
 // waitText says what a session wants, where, and from whom.
-func waitText(s *monitor.Session, w monitor.Wait) string {
+func waitText(s *status.Session, w status.Wait) string {
 	const named = 3
 	lock := fmt.Sprintf("%s (%s)", w.Mode, w.Type)
 	switch w.Type {
@@ -53,16 +53,16 @@ func waitText(s *monitor.Session, w monitor.Wait) string {
 	return fmt.Sprintf("Has waited %s for %s. In its way: %s.", seconds(w.Seconds), lock, strings.Join(holders, ", "))
 }
 
-func anyHidden(sessions []*monitor.Session) bool {
-	return slices.ContainsFunc(sessions, func(s *monitor.Session) bool { return s.Hidden || anyHidden(s.Blocked) })
+func anyHidden(sessions []*status.Session) bool {
+	return slices.ContainsFunc(sessions, func(s *status.Session) bool { return s.Hidden || anyHidden(s.Blocked) })
 }
 
-func signalPath(signal monitor.Signal, p monitor.Process) string {
+func signalPath(signal status.Signal, p status.Process) string {
 	return "/locks/" + string(signal) + "?" + url.Values{"node": {p.Node}, "pid": {strconv.Itoa(int(p.PID))}}.Encode()
 }
 
 // Locks shows who blocks whom.
-func Locks(locks monitor.Locks) templ.Component {
+func Locks(locks status.Locks) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -149,7 +149,7 @@ func unsampled(nodes []string) templ.Component {
 	})
 }
 
-func lockTrees(locks monitor.Locks) templ.Component {
+func lockTrees(locks status.Locks) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -241,7 +241,7 @@ func lockTrees(locks monitor.Locks) templ.Component {
 	})
 }
 
-func lockTree(s *monitor.Session) templ.Component {
+func lockTree(s *status.Session) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -444,12 +444,12 @@ func lockTree(s *monitor.Session) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if !strings.HasPrefix(s.State, "idle") {
-				templ_7745c5c3_Err = confirm("cancel-"+id, "Cancel its statement", "The statement fails, and its transaction with it.", signalPath(monitor.Cancel, s.Process)).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = confirm("cancel-"+id, "Cancel its statement", "The statement fails, and its transaction with it.", signalPath(status.Cancel, s.Process)).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
 			}
-			templ_7745c5c3_Err = confirm("terminate-"+id, "End the session", "Its client loses the connection, and its transaction is rolled back.", signalPath(monitor.Terminate, s.Process)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = confirm("terminate-"+id, "End the session", "Its client loses the connection, and its transaction is rolled back.", signalPath(status.Terminate, s.Process)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

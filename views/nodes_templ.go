@@ -12,15 +12,15 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"net/url"
 
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
-var nodeTones = map[monitor.NodeState]Tone{monitor.Up: Good, monitor.Down: Bad, monitor.Unknown: Neutral}
+var nodeTones = map[status.NodeState]Tone{status.Up: Good, status.Down: Bad, status.Unknown: Neutral}
 
-func nodesFragment(nodes []monitor.Node) Fragment { return Fragment{"nodes", nodeList(nodes)} }
+func nodesFragment(nodes []status.Node) Fragment { return Fragment{"nodes", nodeList(nodes)} }
 
 // Nodes lists the nodes, and adds and removes workers.
-func Nodes(nodes []monitor.Node, form Form) templ.Component {
+func Nodes(nodes []status.Node, form Form) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -165,7 +165,7 @@ func Nodes(nodes []monitor.Node, form Form) templ.Component {
 	})
 }
 
-func routingSwitches(nodes []monitor.Node) templ.Component {
+func routingSwitches(nodes []status.Node) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -236,7 +236,7 @@ func routingSwitches(nodes []monitor.Node) templ.Component {
 	})
 }
 
-func removals(nodes []monitor.Node) templ.Component {
+func removals(nodes []status.Node) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -345,7 +345,7 @@ func removals(nodes []monitor.Node) templ.Component {
 	})
 }
 
-func nodeList(nodes []monitor.Node) templ.Component {
+func nodeList(nodes []status.Node) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -380,7 +380,7 @@ func nodeList(nodes []monitor.Node) templ.Component {
 	})
 }
 
-func nodeRow(node monitor.Node) templ.Component {
+func nodeRow(node status.Node) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -471,7 +471,7 @@ func nodeRow(node monitor.Node) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if node.State == monitor.Up {
+		if node.State == status.Up {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 26, "<td>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -545,7 +545,7 @@ func nodeRow(node monitor.Node) templ.Component {
 	})
 }
 
-func usage(u monitor.Usage) templ.Component {
+func usage(u status.Usage) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

@@ -12,12 +12,12 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"github.com/shardhelm/shardhelm/internal/app/demo"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
 // OverviewView is what the home page shows.
 type OverviewView struct {
-	monitor.Overview
+	status.Overview
 	// Load is nil outside the demo.
 	Load *demo.LoadStatus
 }
@@ -42,7 +42,7 @@ func LiveCluster(o OverviewView, newest []jobs.Job) Live {
 	return Live{Fragments: append(append(o.fragments(), o.loadFragments()...), nodesFragment(o.Nodes), jobsFragment(newest), locksFragment(o.Locks))}
 }
 
-var levelTones = map[monitor.Level]Tone{monitor.Problem: Bad, monitor.Warning: Warn, monitor.Fine: Good}
+var levelTones = map[status.Level]Tone{status.Problem: Bad, status.Warning: Warn, status.Fine: Good}
 
 // Overview is the home page.
 func Overview(o OverviewView) templ.Component {
@@ -130,7 +130,7 @@ func Overview(o OverviewView) templ.Component {
 	})
 }
 
-func checklist(o monitor.Overview) templ.Component {
+func checklist(o status.Overview) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -279,7 +279,7 @@ func checklist(o monitor.Overview) templ.Component {
 	})
 }
 
-func overviewJobs(o monitor.Overview) templ.Component {
+func overviewJobs(o status.Overview) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -348,7 +348,7 @@ func overviewJobs(o monitor.Overview) templ.Component {
 	})
 }
 
-func overviewNodes(nodes []monitor.Node) templ.Component {
+func overviewNodes(nodes []status.Node) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

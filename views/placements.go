@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
 // mapRow is one worker's line of a placement map.
@@ -45,7 +45,7 @@ func progressRows(table jobs.TableProgress) []mapRow {
 	return rows
 }
 
-func shardRows(shards []monitor.Shard) []mapRow {
+func shardRows(shards []status.Shard) []mapRow {
 	var rows []mapRow
 	for _, shard := range shards {
 		i := slices.IndexFunc(rows, func(row mapRow) bool { return row.worker == shard.Node })
@@ -58,7 +58,7 @@ func shardRows(shards []monitor.Shard) []mapRow {
 }
 
 // shardSizes returns nil unless every shard has been sampled.
-func shardSizes(shards []monitor.Shard) []int64 {
+func shardSizes(shards []status.Shard) []int64 {
 	sizes := make([]int64, len(shards))
 	for i, shard := range shards {
 		if shard.Size == nil {

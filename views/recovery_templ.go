@@ -9,15 +9,15 @@ package views
 import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
-import "github.com/shardhelm/shardhelm/internal/observe/monitor"
+import "github.com/shardhelm/shardhelm/internal/observe/status"
 
 // LiveRecovery returns what changes on the Recovery page.
-func LiveRecovery(r monitor.Recovery) Live {
+func LiveRecovery(r status.Recovery) Live {
 	return Live{Fragments: []Fragment{{"unsampled", unsampled(r.Unsampled)}, {"in-doubt", inDoubt(r.InDoubt)}, {"leftovers", leftovers(r.Leftovers)}}}
 }
 
 // Recovery shows what jobs have yet to settle or to remove.
-func Recovery(r monitor.Recovery) templ.Component {
+func Recovery(r status.Recovery) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -64,7 +64,7 @@ func Recovery(r monitor.Recovery) templ.Component {
 	})
 }
 
-func inDoubt(doubts []monitor.InDoubt) templ.Component {
+func inDoubt(doubts []status.InDoubt) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -227,7 +227,7 @@ func inDoubt(doubts []monitor.InDoubt) templ.Component {
 	})
 }
 
-func leftovers(list []monitor.Leftover) templ.Component {
+func leftovers(list []status.Leftover) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

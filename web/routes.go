@@ -8,7 +8,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/handlers"
 	"github.com/shardhelm/shardhelm/internal/app/auth"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/static"
 )
 
@@ -116,8 +116,8 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		get("/history", c.History),
 
 		get("/locks", c.Locks),
-		post("/locks/cancel", c.Signal(monitor.Cancel)),
-		post("/locks/terminate", c.Signal(monitor.Terminate)),
+		post("/locks/cancel", c.Signal(status.Cancel)),
+		post("/locks/terminate", c.Signal(status.Terminate)),
 		get("/recovery", c.Recovery),
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 )
 
 // canceler stops the running statement when its context ends, and gives up on
@@ -25,7 +27,7 @@ type canceler struct {
 func (c *canceler) HandleCancel(cancelled context.Context) {
 	c.used.Store(true)
 	deadline := time.Now().Add(cancelGrace)
-	if silent, ok := errors.AsType[*NodeError](context.Cause(cancelled)); ok && silent.Node == c.node && errors.Is(silent, ErrUnresponsive) {
+	if silent, ok := errors.AsType[*pgerr.NodeError](context.Cause(cancelled)); ok && silent.Node == c.node && errors.Is(silent, pgerr.ErrUnresponsive) {
 		// It would not answer a cancel request either, and the other nodes keep their locks until this connection is done.
 		deadline = time.Now()
 	}

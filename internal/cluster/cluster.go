@@ -1,5 +1,5 @@
-// Package cluster knows the nodes, their links, the groups and placements on
-// them, and how to connect to a node within its budget.
+// Package cluster connects to the coordinator and the workers: it holds their addresses, the pools of connections to
+// them and the jobs' budgets. The packages in this folder know nodes and metadata, but no table's definition and no job.
 package cluster
 
 import (
@@ -12,6 +12,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/budget"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -36,7 +39,7 @@ type Cluster struct {
 	// Queries runs on the coordinator's pool.
 	Queries *queries.Queries
 	// Connections and Prepared are what all of this console's jobs share.
-	Connections, Prepared *Budget
+	Connections, Prepared *budget.Budget
 
 	coordinator Node
 	pool        *pgxpool.Pool
@@ -48,15 +51,15 @@ type Cluster struct {
 
 // Open connects to a coordinator and creates or migrates its metadata.
 func Open(ctx context.Context, coordinatorURL string, maxConnections int) (*Cluster, error) {
-	node := Node{ID: CoordinatorID, Name: CoordinatorName, url: coordinatorURL}
+	node := Node{ID: topology.CoordinatorID, Name: topology.CoordinatorName, url: coordinatorURL}
 	pool, err := node.openPool(ctx, coordinatorPoolSize)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{
 		Queries:     queries.New(pool),
-		Connections: NewBudget(maxConnections),
-		Prepared:    NewBudget(maxConnections),
+		Connections: budget.New(maxConnections),
+		Prepared:    budget.New(maxConnections),
 		coordinator: node,
 		pool:        pool,
 		pools:       map[string]*pgxpool.Pool{},
@@ -80,7 +83,7 @@ func (c *Cluster) install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if found && identity.Node != CoordinatorID {
+	if found && identity.Node != topology.CoordinatorID {
 		return fmt.Errorf("database %q is a worker of cluster %s; give the URL of its coordinator", server.Database, identity.Cluster)
 	}
 	if err := c.coordinator.Migrate(ctx); err != nil {
@@ -117,7 +120,7 @@ func (c *Cluster) Transact(ctx context.Context, work func(pgx.Tx) error) error {
 // sampling and recovery. It keeps a connection open, since a node whose lock
 // table is full accepts no new one.
 func (c *Cluster) Control(ctx context.Context, node Node) (*pgxpool.Pool, error) {
-	if node.ID == CoordinatorID {
+	if node.ID == topology.CoordinatorID {
 		return c.pool, nil
 	}
 	c.mu.Lock()
@@ -165,7 +168,7 @@ func Major(versionNumber int32) int { return int(versionNumber / 10000) }
 // Identity says which node of which cluster a database is.
 type Identity struct {
 	Cluster string
-	Node    NodeID
+	Node    topology.NodeID
 }
 
 // ReadIdentity returns a database's identity, if it has one.
@@ -175,8 +178,8 @@ func ReadIdentity(ctx context.Context, db queries.DBTX) (identity Identity, foun
 		return Identity{}, false, err
 	}
 	row, err := q.GetIdentity(ctx)
-	if NoRows(err) {
+	if pgerr.NoRows(err) {
 		return Identity{}, false, nil
 	}
-	return Identity{Cluster: row.ClusterID, Node: NodeID(row.NodeID)}, err == nil, err
+	return Identity{Cluster: row.ClusterID, Node: topology.NodeID(row.NodeID)}, err == nil, err
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -200,14 +198,4 @@ func ReleaseAll(ctx context.Context, conns ...*Conn) {
 		}
 	}
 	releasing.Wait()
-}
-
-// SetLockTimeout returns the statement that bounds each lock wait of the current transaction.
-func SetLockTimeout(timeout time.Duration) string {
-	return fmt.Sprintf("SET LOCAL lock_timeout = %d", timeout.Milliseconds())
-}
-
-// TakeTurn returns the statement that waits for other transactions that took the same name on the node.
-func TakeTurn(name string) string {
-	return "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended(" + sqltext.Literal("shardhelm "+name) + ", 0))"
 }

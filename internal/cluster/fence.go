@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 )
 
 // installRouterFence creates the event triggers that stop DDL sent straight to
@@ -15,7 +17,7 @@ func (c *Cluster) installRouterFence(ctx context.Context) error {
 			CREATE EVENT TRIGGER shardhelm_fence_drop ON sql_drop EXECUTE FUNCTION shardhelm.fence();
 		END IF;
 	END $$`)
-	if HasCode(err, pgerrcode.InsufficientPrivilege, pgerrcode.UniqueViolation, pgerrcode.DuplicateObject) {
+	if pgerr.HasCode(err, pgerrcode.InsufficientPrivilege, pgerrcode.UniqueViolation, pgerrcode.DuplicateObject) {
 		return nil
 	}
 	return err

@@ -14,37 +14,14 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// LinkServer names the foreign server through which routers reach a worker.
-func LinkServer(id NodeID) string { return fmt.Sprintf("shardhelm_worker_%d", id) }
-
-// LinkProbe names the foreign table that reads a worker's identity through its link.
-func LinkProbe(id NodeID) sqltext.Name {
-	return sqltext.Name{Schema: "shardhelm", Name: fmt.Sprintf("link_%d", id)}
-}
-
-// LinkRolePrefix starts the name of every link's role.
-const LinkRolePrefix = "shardhelm_link_"
-
 // LinkRole names the role as which routers sign in to a worker.
-func (c *Cluster) LinkRole(id NodeID) string { return fmt.Sprintf("%s%s_%d", LinkRolePrefix, c.ID, id) }
-
-// LinkSessionPrefix starts the name of a link's session on a worker. The
-// process ID of the session on the coordinator follows it.
-const LinkSessionPrefix = "shardhelm link "
-
-// LinkOriginSeparator follows that process ID if the session is on a routing worker, whose name comes next.
-const LinkOriginSeparator = " on "
-
-// LinkOrigin returns the session for which a link's session works, given the latter's name.
-func LinkOrigin(application string) (node string, pid int32, ok bool) {
-	origin, linked := strings.CutPrefix(application, LinkSessionPrefix)
-	process, node, _ := strings.Cut(origin, LinkOriginSeparator)
-	number, err := strconv.ParseInt(process, 10, 32)
-	return cmp.Or(node, CoordinatorName), int32(number), linked && err == nil
+func (c *Cluster) LinkRole(id topology.NodeID) string {
+	return fmt.Sprintf("%s%s_%d", topology.LinkRolePrefix, c.ID, id)
 }
 
 // SetCoordinatorLinkAddress says at which host:port routing workers reach the coordinator. Call it before any job runs.
@@ -129,7 +106,7 @@ func (c *Cluster) Readdress(ctx context.Context, node Node, url string) error {
 		return err
 	}
 	return c.Transact(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, "ALTER SERVER "+LinkServer(node.ID)+" "+ServerOptions("SET", options)); err != nil {
+		if _, err := tx.Exec(ctx, "ALTER SERVER "+topology.LinkServer(node.ID)+" "+ServerOptions("SET", options)); err != nil {
 			return err
 		}
 		return queries.New(tx).SetWorkerURL(ctx, queries.SetWorkerURLParams{ID: int32(node.ID), URL: url})
@@ -151,11 +128,11 @@ func (c *Cluster) ReaddressCoordinator(ctx context.Context) error {
 		links, err := q.ListLinks(ctx)
 		// Altering a server makes every session that uses it reconnect, so one that is right is left alone.
 		if err != nil || !slices.ContainsFunc(links, func(l queries.ListLinksRow) bool {
-			return l.Server == LinkServer(CoordinatorID) && (!slices.Contains(l.Options, want[0]) || !slices.Contains(l.Options, want[1]))
+			return l.Server == topology.LinkServer(topology.CoordinatorID) && (!slices.Contains(l.Options, want[0]) || !slices.Contains(l.Options, want[1]))
 		}) {
 			return err
 		}
-		_, err = tx.Exec(ctx, "ALTER SERVER "+LinkServer(CoordinatorID)+" "+ServerOptions("SET", want))
+		_, err = tx.Exec(ctx, "ALTER SERVER "+topology.LinkServer(topology.CoordinatorID)+" "+ServerOptions("SET", want))
 		return err
 	})
 }

@@ -14,16 +14,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
-)
-
-// NodeID numbers a node.
-type NodeID int32
-
-// The coordinator's number and name.
-const (
-	CoordinatorID   NodeID = 0
-	CoordinatorName        = "coordinator"
 )
 
 const connectTimeout = 5 * time.Second
@@ -34,7 +27,7 @@ var ErrBadURL = errors.New("the URL is not a PostgreSQL URL such as postgres://u
 
 // Node is one PostgreSQL database. Its URL, which holds a password, stays in this package.
 type Node struct {
-	ID   NodeID
+	ID   topology.NodeID
 	Name string
 	// Routing says that a worker has routers of its own.
 	Routing bool
@@ -80,7 +73,7 @@ func (n Node) Migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if n.ID == CoordinatorID {
+	if n.ID == topology.CoordinatorID {
 		return queries.Migrate(ctx, config, queries.NodeSchema, queries.CoordinatorSchema)
 	}
 	return queries.Migrate(ctx, config, queries.NodeSchema)
@@ -161,7 +154,7 @@ func (nodes Nodes) Workers() Nodes { return nodes[1:] }
 
 // Get returns the node with the given number. A node that has left comes back
 // without a URL, and cannot be reached.
-func (nodes Nodes) Get(id NodeID) Node {
+func (nodes Nodes) Get(id topology.NodeID) Node {
 	for _, node := range nodes {
 		if node.ID == id {
 			return node
@@ -184,21 +177,21 @@ func (c *Cluster) listNodes(ctx context.Context, inactive bool) (Nodes, error) {
 	nodes := Nodes{c.coordinator}
 	for _, row := range rows {
 		if row.Active || inactive {
-			nodes = append(nodes, Node{ID: NodeID(row.ID), Name: row.Name, Routing: row.Routing, url: row.URL, linkAddress: row.LinkAddress})
+			nodes = append(nodes, Node{ID: topology.NodeID(row.ID), Name: row.Name, Routing: row.Routing, url: row.URL, linkAddress: row.LinkAddress})
 		}
 	}
 	return nodes, nil
 }
 
 // Record adds a candidate to the metadata as a worker that is not in use yet.
-func (n Node) Record(ctx context.Context, db queries.DBTX) (NodeID, error) {
+func (n Node) Record(ctx context.Context, db queries.DBTX) (topology.NodeID, error) {
 	id, err := queries.New(db).InsertWorker(ctx, queries.InsertWorkerParams{Name: n.Name, URL: n.url, LinkAddress: n.linkAddress})
-	return NodeID(id), err
+	return topology.NodeID(id), err
 }
 
 // IDs returns the nodes' numbers.
-func (nodes Nodes) IDs() []NodeID {
-	ids := make([]NodeID, len(nodes))
+func (nodes Nodes) IDs() []topology.NodeID {
+	ids := make([]topology.NodeID, len(nodes))
 	for i, node := range nodes {
 		ids[i] = node.ID
 	}
@@ -208,4 +201,23 @@ func (nodes Nodes) IDs() []NodeID {
 // Routing returns the routing workers.
 func (nodes Nodes) Routing() Nodes {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Routing })
+}
+
+// Wrap attributes an error to the node, unless it is nil or has a place already.
+func (n Node) Wrap(err error) error {
+	if _, placed := errors.AsType[*pgerr.NodeError](err); err == nil || placed {
+		return err
+	}
+	return &pgerr.NodeError{Node: n.Name, Err: err}
+}
+
+// WrapShard attributes an error to one shard on the node.
+func (n Node) WrapShard(table string, shard int, err error) error {
+	if placed, ok := errors.AsType[*pgerr.NodeError](err); ok {
+		err = placed.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return &pgerr.NodeError{Node: n.Name, Place: fmt.Sprintf("shard %d of %s", shard, table), Err: err}
 }

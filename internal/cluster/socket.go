@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -130,5 +131,5 @@ func (c *Cluster) working(ctx context.Context, node Node, pid int32) bool {
 	ctx, cancel := context.WithTimeout(ctx, suspectAfter)
 	defer cancel()
 	working, err := Ask(ctx, c, node, func(q *queries.Queries) (bool, error) { return q.SessionIsWorking(ctx, pid) })
-	return working || Code(err) != ""
+	return working || pgerr.Code(err) != ""
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -95,7 +96,7 @@ func (s *spares) take(kind sort, only *Conn) *Conn {
 // keep makes a spare of a connection that has forgotten its session, unless there are enough.
 func (s *spares) keep(conn *Conn) bool {
 	most := WorkerSpares
-	if conn.Node.ID == CoordinatorID {
+	if conn.Node.ID == topology.CoordinatorID {
 		most = coordinatorSpares
 	}
 	s.mu.Lock()

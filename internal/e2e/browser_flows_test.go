@@ -7,7 +7,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/app/demo"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
 const tickEveryHazard = `document.querySelectorAll("input[name=accept]").forEach((box) => box.checked = true)`
@@ -75,7 +75,7 @@ func TestBrowserFirstRun(t *testing.T) {
 
 	b.Press("Jobs")
 	b.Look("jobs")
-	rig.Eventually(t, "the shards' sizes", func() bool { return rig.Decode[monitor.Table](d.Get("/tables/page_views")).Size != nil })
+	rig.Eventually(t, "the shards' sizes", func() bool { return rig.Decode[status.Table](d.Get("/tables/page_views")).Size != nil })
 	b.Open(d.URL + "/tables/page_views")
 	b.See("referrer", "Size per shard")
 	b.Look("table")

@@ -11,7 +11,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -91,7 +91,7 @@ func TestReadersNeverSeeARewrittenShardEmpty(t *testing.T) {
 	if rounds.Load() == 0 {
 		t.Error("no reader ran")
 	}
-	if rows, err := early.TryRows("SELECT count(*) FROM t"); !cluster.HasCode(err, pgerrcode.SerializationFailure) {
+	if rows, err := early.TryRows("SELECT count(*) FROM t"); !pgerr.HasCode(err, pgerrcode.SerializationFailure) {
 		t.Errorf("a snapshot from before the rewrite got %v, %v", rows, err)
 	}
 }

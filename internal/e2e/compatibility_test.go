@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
 
@@ -24,7 +24,7 @@ func TestDocumentedRewritesWork(t *testing.T) {
 		"UPDATE counters SET k = 2": pgerrcode.CheckViolation,
 		"COPY counters TO STDOUT":   pgerrcode.WrongObjectType,
 	} {
-		if err := c.App.Try(statement); cluster.Code(err) != code {
+		if err := c.App.Try(statement); pgerr.Code(err) != code {
 			t.Errorf("%s: %v, want SQLSTATE %s", statement, err, code)
 		}
 	}

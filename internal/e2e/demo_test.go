@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
 // runningDemo is "shardhelm demo", a client of its console and its sample database.
@@ -37,7 +37,7 @@ func TestDemoKeepsItsDataAcrossRestarts(t *testing.T) {
 	first.db.Exec(smallTable)
 	first.Distribute("t", "k", 4)
 	wantExit(t, launchDemo(t, dir, "1"), 1, "another process is using it")
-	worker := rig.Decode[monitor.Overview](first.Get("/")).Nodes[1]
+	worker := rig.Decode[status.Overview](first.Get("/")).Nodes[1]
 	if status := first.command.Interrupt(); status != 0 {
 		t.Fatalf("the demo ended with status %d", status)
 	}

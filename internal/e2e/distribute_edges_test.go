@@ -12,7 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -84,9 +84,9 @@ func TestAWorkerThatIsGoneForGoodCanBeAbandoned(t *testing.T) {
 	c.Pages().Get("/history").Want(http.StatusOK, "operator asked to cancel", "operator asked to end without")
 
 	c.Workers[1].Restart()
-	var leftovers []monitor.Leftover
+	var leftovers []status.Leftover
 	rig.Eventually(t, "the shard that was left", func() bool {
-		leftovers = slices.DeleteFunc(rig.Decode[monitor.Recovery](c.Get("/recovery")).Leftovers, func(l monitor.Leftover) bool { return l.Fix == "" })
+		leftovers = slices.DeleteFunc(rig.Decode[status.Recovery](c.Get("/recovery")).Leftovers, func(l status.Leftover) bool { return l.Fix == "" })
 		return len(leftovers) > 0
 	})
 	if left := leftovers[0]; len(leftovers) != 1 || left.Node != "worker-2" || left.Fix != "DROP TABLE "+c.Placements("t")[0].Table+";" {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
 // background runs a statement that is going to wait, and returns its outcome once there is one.
@@ -39,9 +39,9 @@ func TestDeadlockAcrossNodesIsTracedAndEnded(t *testing.T) {
 	c.Distribute("t", "k", 2)
 	pids, outcomes := deadlock(c)
 
-	var root *monitor.Session
+	var root *status.Session
 	rig.Eventually(t, "the deadlock", func() bool {
-		roots := rig.Decode[monitor.Locks](c.Get("/locks")).Blockers
+		roots := rig.Decode[status.Locks](c.Get("/locks")).Blockers
 		if len(roots) == 1 && roots[0].Deadlock {
 			root = roots[0]
 		}
@@ -60,7 +60,7 @@ func TestDeadlockAcrossNodesIsTracedAndEnded(t *testing.T) {
 	c.Post("/locks/terminate", rig.Form("node", "worker-1", "pid", "2147483647")).Want(http.StatusNotFound)
 	c.Coordinator.Exec(c.Post("/locks/cancel", victim).Refused("signal_privilege").Fix)
 	c.Post("/locks/cancel", victim).Want(http.StatusOK)
-	if canceled, freed := <-outcomes[0], <-outcomes[1]; !cluster.HasCode(canceled, pgerrcode.QueryCanceled) || freed != nil {
+	if canceled, freed := <-outcomes[0], <-outcomes[1]; !pgerr.HasCode(canceled, pgerrcode.QueryCanceled) || freed != nil {
 		t.Errorf("the sessions ended with %v and %v, want the first canceled and the second let through", canceled, freed)
 	}
 }

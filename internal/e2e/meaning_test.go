@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
@@ -73,7 +73,7 @@ func outcome(db *rig.DB, sql string) string {
 	defer db.Exec("ROLLBACK")
 	rows, err := db.TryRows(sql)
 	if err != nil {
-		return "SQLSTATE " + cluster.Code(err)
+		return "SQLSTATE " + pgerr.Code(err)
 	}
 	return strings.Join(rows, "\n")
 }

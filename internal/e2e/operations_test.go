@@ -14,7 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 )
 
@@ -84,7 +84,7 @@ func TestInDoubtTransactionsAreShownAndSettledByHand(t *testing.T) {
 		}
 		rig.Eventually(t, "every node's transaction, with its decision", func() bool {
 			shown := map[string]bool{}
-			for _, doubt := range rig.Decode[monitor.Recovery](c.Get("/recovery")).InDoubt {
+			for _, doubt := range rig.Decode[status.Recovery](c.Get("/recovery")).InDoubt {
 				if doubt.Job == id && doubt.Committed == committed {
 					shown[doubt.Node] = true
 				}
@@ -111,10 +111,10 @@ func TestRecoveryListsLeftovers(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1})
 	c.Owner.Exec(smallTable)
-	await := func(want string) (leftovers []monitor.Leftover) {
+	await := func(want string) (leftovers []status.Leftover) {
 		t.Helper()
 		rig.Eventually(t, "the leftovers "+want, func() bool {
-			leftovers = rig.Decode[monitor.Recovery](c.Get("/recovery")).Leftovers
+			leftovers = rig.Decode[status.Recovery](c.Get("/recovery")).Leftovers
 			var got []string
 			for _, l := range leftovers {
 				got = append(got, fmt.Sprintf("%s of %d %t", l.Kind, l.Job, l.Fix != ""))

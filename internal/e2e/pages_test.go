@@ -12,15 +12,15 @@ import (
 	"github.com/shardhelm/shardhelm/internal/app/hub"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/views"
 )
 
 const smallTable = `CREATE TABLE t (k bigint PRIMARY KEY, v text); INSERT INTO t SELECT n, 'v' FROM generate_series(1, 1000) AS n`
 
-func tableDetail(c *rig.Cluster, name string) monitor.TableDetail {
-	return rig.Decode[monitor.TableDetail](c.Get("/tables/" + name).Want(http.StatusOK))
+func tableDetail(c *rig.Cluster, name string) status.TableDetail {
+	return rig.Decode[status.TableDetail](c.Get("/tables/" + name).Want(http.StatusOK))
 }
 
 func TestTablePageSaysWhereEachShardIs(t *testing.T) {
@@ -106,7 +106,7 @@ func TestTablesAreSearchedAndPaged(t *testing.T) {
 	c := rig.New(t, rig.Options{Workers: 1, Unenrolled: true})
 	c.Owner.Exec(`DO $$ BEGIN FOR n IN 100..220 LOOP EXECUTE format('CREATE TABLE t%s ()', n); END LOOP; END $$`)
 	for query, want := range map[string]int{"": 100, "page=2": 21, "page=3": 0, "search=T21": 10, "search=%25": 0} {
-		if got := len(rig.Decode[monitor.TableList](c.Get("/tables?" + query)).Tables); got != want {
+		if got := len(rig.Decode[status.TableList](c.Get("/tables?" + query)).Tables); got != want {
 			t.Errorf("/tables?%s lists %d tables, want %d", query, got, want)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
 
@@ -72,7 +72,7 @@ users_tenant_id_fkey|FOREIGN KEY (tenant_id) REFERENCES tenants(id) ON UPDATE CA
 		"INSERT INTO likes VALUES (4, 2, '2019-12-17')":       pgerrcode.ForeignKeyViolation,
 		"INSERT INTO likes VALUES (3, 2, '2019-12-17')":       "",
 	} {
-		if err := c.App.Try(statement); cluster.Code(err) != code {
+		if err := c.App.Try(statement); pgerr.Code(err) != code {
 			t.Errorf("%s: %v, want SQLSTATE %q", statement, err, code)
 		}
 	}
@@ -88,7 +88,7 @@ func TestACascadedKeyStaysOnItsShard(t *testing.T) {
 	for next := 1; next <= 20; next++ {
 		if err := c.App.Try("UPDATE parent SET id = $1", next); err == nil {
 			key = next
-		} else if refused++; cluster.Code(err) != pgerrcode.CheckViolation {
+		} else if refused++; pgerr.Code(err) != pgerrcode.CheckViolation {
 			t.Fatal(err)
 		}
 		c.App.Want("1", "SELECT count(*) FROM child WHERE k = $1", key)
@@ -136,10 +136,10 @@ func TestEveryOtherFixRemovesItsProblem(t *testing.T) {
 	wantProblems(t, readinessOf(c, form), "")
 
 	c.Succeed("/distributions", form)
-	if err := c.App.Try("INSERT INTO sparse VALUES (1, NULL)"); cluster.Code(err) != pgerrcode.UniqueViolation {
+	if err := c.App.Try("INSERT INTO sparse VALUES (1, NULL)"); pgerr.Code(err) != pgerrcode.UniqueViolation {
 		t.Errorf("a second row with a NULL key: %v", err)
 	}
-	if err := c.App.Try("INSERT INTO bookings VALUES (1, '[1,5)'), (1, '[4,9)')"); cluster.Code(err) != pgerrcode.ExclusionViolation {
+	if err := c.App.Try("INSERT INTO bookings VALUES (1, '[1,5)'), (1, '[4,9)')"); pgerr.Code(err) != pgerrcode.ExclusionViolation {
 		t.Errorf("overlapping bookings: %v", err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/app/demo"
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
@@ -59,7 +60,7 @@ func loadSample(t *testing.T, c *rig.Cluster) (await func(commits int64), stop f
 				case err == nil:
 					n++
 					committed.Add(1)
-				case !cluster.HasCode(err, pgerrcode.SerializationFailure):
+				case !pgerr.HasCode(err, pgerrcode.SerializationFailure):
 					t.Errorf("%s: %v", write, err)
 				}
 			}

@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
 // Abandoned reports whether the job's clean-up is to leave a worker as it is.
-func (r *Run) Abandoned(node cluster.NodeID) bool {
+func (r *Run) Abandoned(node topology.NodeID) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Contains(r.abandoned, node)

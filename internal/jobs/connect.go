@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -84,7 +85,7 @@ func (r *Run) On(ctx context.Context, node cluster.Node, work func(*cluster.Conn
 }
 
 // OnEach is On for some nodes at once. One that fails does not stop the others.
-func (r *Run) OnEach(ctx context.Context, nodes []cluster.NodeID, work func(*cluster.Conn) error) error {
+func (r *Run) OnEach(ctx context.Context, nodes []topology.NodeID, work func(*cluster.Conn) error) error {
 	var working errgroup.Group
 	for _, id := range nodes {
 		working.Go(func() error { return r.On(ctx, r.Nodes.Get(id), work) })

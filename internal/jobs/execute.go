@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -31,7 +32,7 @@ func (r *Run) execute(kind Kind, stopped ending) {
 	r.persist(func(ctx context.Context) (err error) {
 		end, err = r.advance(ctx, kind, &stopped)
 		if _, permanent := errors.AsType[*PermanentError](err); permanent {
-			end, stopped.message = Failed, cluster.Describe(err)
+			end, stopped.message = Failed, pgerr.Describe(err)
 			return nil
 		}
 		if err != nil && r.CleaningUp() {
@@ -53,7 +54,7 @@ func (r *Run) persist(work func(context.Context) error) {
 		if err == nil || r.owned.Err() != nil {
 			return
 		}
-		reason := cluster.Describe(err)
+		reason := pgerr.Describe(err)
 		if reason != noted {
 			r.Note("Waiting to try again: %s", reason)
 			noted = reason
@@ -123,11 +124,11 @@ func (r *Run) forward(phases []Phase, firstFinal int) (ending, error) {
 		case errors.Is(context.Cause(r.wanted), ErrCanceled):
 			return ending{state: Canceled}, nil
 		case r.wanted.Err() != nil:
-			return ending{state: Failed, message: cluster.Describe(context.Cause(r.wanted))}, nil //nolint:nilerr // the ending carries the error
-		case cluster.Away(err) && !permanent:
+			return ending{state: Failed, message: pgerr.Describe(context.Cause(r.wanted))}, nil //nolint:nilerr // the ending carries the error
+		case pgerr.Away(err) && !permanent:
 			return ending{}, err
 		default:
-			return ending{state: Failed, message: cluster.Describe(err)}, nil
+			return ending{state: Failed, message: pgerr.Describe(err)}, nil
 		}
 	}
 	return ending{}, nil
@@ -209,7 +210,7 @@ func (r *Run) end(state State, message string) {
 		}
 		row, err := r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, State: string(state), Phase: phase, Progress: encoded})
 		switch {
-		case cluster.NoRows(err):
+		case pgerr.NoRows(err):
 			return r.lose()
 		case err == nil:
 			r.ended.Store((*queries.GetJobRow)(&row))

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 )
 
 // The most groups of failures that a job shows, and places in each.
@@ -25,10 +25,10 @@ type Failure struct {
 // Fail shows a placement as failed, among those with the same reason, and returns the error.
 // The error should say where it happened, as cluster.Node.WrapShard does.
 func (r *Run) Fail(cell Cell, err error) error {
-	message, place := cluster.Describe(err), ""
-	if placed, ok := errors.AsType[*cluster.NodeError](err); ok {
+	message, place := pgerr.Describe(err), ""
+	if placed, ok := errors.AsType[*pgerr.NodeError](err); ok {
 		// What follows the first sentence is about one shard's rows.
-		message, _, _ = strings.Cut(cluster.Describe(placed.Err), ". ")
+		message, _, _ = strings.Cut(pgerr.Describe(placed.Err), ". ")
 		place = placed.Node + ", " + placed.Place
 	}
 	r.Update(func(p *Progress) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -13,7 +14,7 @@ import (
 // Get returns a job, whichever console owns it.
 func (r *Runner) Get(ctx context.Context, id int64) (Job, error) {
 	row, err := r.cluster.Queries.GetJob(ctx, id)
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return Job{}, fmt.Errorf("job %d: %w", id, verdict.ErrNotFound)
 	}
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -49,7 +49,7 @@ func (r *Run) Mark(state CellState, cells ...Cell) {
 }
 
 // Track shows a table's placements, unless they are shown already, and returns the table's number for a Cell.
-func (r *Run) Track(table string, placements []cluster.NodeID) (index int) {
+func (r *Run) Track(table string, placements []topology.NodeID) (index int) {
 	r.Update(func(p *Progress) {
 		index = slices.IndexFunc(p.Tables, func(t TableProgress) bool { return t.Name == table })
 		if index >= 0 && len(p.Tables[index].States) == len(placements) {

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/budget"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -50,7 +52,7 @@ type Run struct {
 	cutover    bool // requested by the operator
 	waiting    bool // for the operator's cutover
 	final      bool // past the point of no return, or cleaning up
-	abandoned  []cluster.NodeID
+	abandoned  []topology.NodeID
 }
 
 // Spec returns what the job was submitted with.
@@ -127,7 +129,7 @@ func (r *Run) ReleaseClaim(ctx context.Context, claim string) error {
 }
 
 // Reserve takes from a budget, and says so if it has to wait.
-func (r *Run) Reserve(ctx context.Context, budget *cluster.Budget, demands map[cluster.NodeID]cluster.Demand) (cluster.Counts, func(), error) {
+func (r *Run) Reserve(ctx context.Context, budget *budget.Budget, demands map[topology.NodeID]budget.Demand) (topology.Counts, func(), error) {
 	return budget.Reserve(ctx, demands, func() {
 		r.Say("Waiting for other jobs to free connections or prepared transactions.")
 	})

@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -54,7 +56,7 @@ func (r *Runner) Kind(name string) Kind { return r.kinds[name] }
 func (r *Runner) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		if err := r.own(ctx); ctx.Err() == nil {
-			r.log.Warn("lost the coordinator; jobs resume when it is back", "error", cluster.Describe(err))
+			r.log.Warn("lost the coordinator; jobs resume when it is back", "error", pgerr.Describe(err))
 			_ = cluster.Pause(ctx, retryPause)
 		}
 	}
@@ -148,7 +150,7 @@ func (o *owner) take(ctx context.Context, job queries.ListOpenJobsRow) (row quer
 		return row, false, err
 	}
 	o.locked[job.ID] = true
-	if err := o.conn.Run(ctx, "BEGIN", cluster.TakeTurn(queueLock)); err != nil {
+	if err := o.conn.Run(ctx, "BEGIN", sqltext.TakeTurn(queueLock)); err != nil {
 		return row, false, err
 	}
 	var ahead []queries.ListJobsAheadRow
@@ -159,7 +161,7 @@ func (o *owner) take(ctx context.Context, job queries.ListOpenJobsRow) (row quer
 		}
 	}
 	if len(ahead) == 0 {
-		if row, err = o.conn.Q.TakeJob(ctx, job.ID); err != nil && !cluster.NoRows(err) {
+		if row, err = o.conn.Q.TakeJob(ctx, job.ID); err != nil && !pgerr.NoRows(err) {
 			return row, false, err
 		}
 		taken = err == nil

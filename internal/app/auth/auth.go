@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -79,7 +80,7 @@ func (s *Service) issue(ctx context.Context, q *queries.Queries, g grant) (secre
 
 func (s *Service) find(ctx context.Context, k kind, secret string) (User, error) {
 	row, err := s.cluster.Queries.FindSecret(ctx, queries.FindSecretParams{Hash: s.hashSecret(secret), Kind: string(k)})
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return User{}, ErrUnknown
 	}
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -107,7 +107,7 @@ func storedPassword(ctx context.Context, q *queries.Queries, name string) (strin
 		return "", nil
 	}
 	stored, err := q.LockPassword(ctx, name)
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return "", nil
 	}
 	return stored, err

@@ -20,6 +20,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/janitor"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
@@ -77,6 +78,7 @@ type console struct {
 	env      Env
 	listener net.Listener
 	secure   bool
+	monitor  *monitor.Monitor
 	janitor  *janitor.Janitor
 }
 
@@ -84,13 +86,14 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	log := settings.logger(env)
 	c.SetCoordinatorLinkAddress(settings.linkAddress)
 	runner := jobs.NewRunner(c, log)
+	samples := monitor.New(c, runner)
 	h := &handlers.Console{
 		PublicURL: settings.publicURL,
 		Log:       log,
 		Cluster:   c,
 		Runner:    runner,
 		Auth:      auth.New(c, env.Getenv(tokenVariable)),
-		Monitor:   monitor.New(c, runner),
+		Status:    status.New(c, runner, samples),
 		Hub:       hub.New(runner.Changes.Next, log),
 	}
 
@@ -98,9 +101,9 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	h.Enroll = workers.New(c, runner)
 	h.Distribute = distribute.New(c, runner)
 	h.Changes = change.New(c, runner)
-	h.Drift = drift.New(c, runner, h.Monitor.Silent)
+	h.Drift = drift.New(c, runner, samples.IsDown)
 
-	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", janitor: janitor.New(c, h.Monitor, log, settings.analyzeEvery)}
+	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", monitor: samples, janitor: janitor.New(c, h.Status, log, settings.analyzeEvery)}
 }
 
 // run starts the services, calls ready, and serves until ctx ends.
@@ -116,7 +119,7 @@ func (c *console) run(ctx context.Context, ready func(context.Context) error) er
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	running.Go(func() { c.Runner.Run(ctx) })
-	running.Go(func() { c.Monitor.Run(ctx) })
+	running.Go(func() { c.monitor.Run(ctx) })
 	running.Go(func() { c.Auth.Run(ctx) })
 	running.Go(func() { c.janitor.Run(ctx) })
 	if err := ready(ctx); err != nil {

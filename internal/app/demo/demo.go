@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/app/localpg"
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 )
 
 // MaxWorkers is the most workers that a demo starts.
@@ -102,7 +102,7 @@ func (d *Demo) Workers() []Worker {
 
 func nodeName(i int) string {
 	if i == 0 {
-		return cluster.CoordinatorName
+		return topology.CoordinatorName
 	}
 	return fmt.Sprintf("worker-%d", i)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
@@ -108,7 +109,7 @@ func (l *Load) write(ctx context.Context, tenant int) {
 	defer l.mu.Unlock()
 	if err != nil {
 		l.status.Failures++
-		l.status.LastError = cluster.Describe(err)
+		l.status.LastError = pgerr.Describe(err)
 		return
 	}
 	l.status.Writes++

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -213,7 +213,7 @@ func (c *Client) Change(sql string) jobs.Job {
 func (c *Client) AwaitSizes(after jobs.Job) {
 	c.t.Helper()
 	Eventually(c.t, "new sizes of every node", func() bool {
-		nodes := Decode[monitor.Overview](c.Get("/").Want(http.StatusOK)).Nodes
-		return !slices.ContainsFunc(nodes, func(n monitor.Node) bool { return n.SizedAt.Before(*after.EndedAt) })
+		nodes := Decode[status.Overview](c.Get("/").Want(http.StatusOK)).Nodes
+		return !slices.ContainsFunc(nodes, func(n status.Node) bool { return n.SizedAt.Before(*after.EndedAt) })
 	})
 }

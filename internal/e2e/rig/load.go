@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 )
 
 const (
@@ -141,8 +141,8 @@ func (l *Load) settled(ctx context.Context, err error) bool {
 	switch {
 	case err == nil:
 		l.commits.Add(1)
-	case l.options.MoveKeys && cluster.HasCode(err, pgerrcode.CheckViolation):
-	case l.options.Outages || ctx.Err() != nil || cluster.HasCode(err, pgerrcode.SerializationFailure):
+	case l.options.MoveKeys && pgerr.HasCode(err, pgerrcode.CheckViolation):
+	case l.options.Outages || ctx.Err() != nil || pgerr.HasCode(err, pgerrcode.SerializationFailure):
 		return false
 	default:
 		l.t.Errorf("a client of the load with seed %d got: %v", l.options.Seed, err)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -133,7 +133,7 @@ func (c *Client) Start(path string, pairs ...string) int64 {
 // Fails fails the test unless SQL gives an error with the SQLSTATE.
 func (db *DB) Fails(code, sql string) {
 	db.t.Helper()
-	if err := db.Try(sql); cluster.Code(err) != code {
+	if err := db.Try(sql); pgerr.Code(err) != code {
 		db.t.Errorf("%s\ngave %v, want SQLSTATE %s", sql, err, code)
 	}
 }

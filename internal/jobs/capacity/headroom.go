@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -16,7 +17,7 @@ type Headroom queries.MeasureHeadroomRow
 // Readings is the headroom of some nodes, as it arrives.
 type Readings struct {
 	cluster *cluster.Cluster
-	byNode  map[cluster.NodeID]*reading
+	byNode  map[topology.NodeID]*reading
 }
 
 type reading struct {
@@ -27,7 +28,7 @@ type reading struct {
 
 // Read starts to ask nodes for their headroom, so that a caller can meanwhile work out what it needs.
 func Read(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes) Readings {
-	readings := Readings{cluster: c, byNode: map[cluster.NodeID]*reading{}}
+	readings := Readings{cluster: c, byNode: map[topology.NodeID]*reading{}}
 	for _, node := range nodes {
 		r := &reading{done: make(chan struct{})}
 		readings.byNode[node.ID] = r

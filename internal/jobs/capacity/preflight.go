@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -39,8 +41,8 @@ type Report struct {
 	Checks   []Check
 	Problems []verdict.Problem
 	// Connections and Prepared are the room that each node has for all of this cluster's jobs.
-	Connections, Prepared cluster.Counts
-	Headroom              map[cluster.NodeID]Headroom
+	Connections, Prepared topology.Counts
+	Headroom              map[topology.NodeID]Headroom
 	// Unreachable is the error of a node that did not answer, if any.
 	Unreachable error
 }
@@ -81,11 +83,11 @@ func (readings Readings) compare(ctx context.Context, needs []Need) Report {
 		headrooms[i], errs[i] = readings.byNode[need.Node.ID].wait(ctx)
 	}
 
-	r := Report{Connections: cluster.Counts{}, Prepared: cluster.Counts{}, Headroom: map[cluster.NodeID]Headroom{}}
+	r := Report{Connections: topology.Counts{}, Prepared: topology.Counts{}, Headroom: map[topology.NodeID]Headroom{}}
 	for i, need := range needs {
 		if errs[i] != nil {
 			r.Unreachable = errs[i]
-			r.Problems = append(r.Problems, verdict.Problemf("node_unreachable", "Cannot reach %s.", cluster.Describe(errs[i])))
+			r.Problems = append(r.Problems, verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(errs[i])))
 			continue
 		}
 		// Nodes that are databases of one server share its limits.

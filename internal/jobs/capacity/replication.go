@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -21,9 +22,9 @@ func (r Report) ProbeReplication(ctx context.Context, need Need) []verdict.Probl
 	case err == nil:
 		conn.Release(ctx)
 		return nil
-	case cluster.HasCode(err, pgerrcode.InsufficientPrivilege):
+	case pgerr.HasCode(err, pgerrcode.InsufficientPrivilege):
 		return []verdict.Problem{verdict.Problemf("replication_right", "Role %s may not stream changes from %s. "+
 			"On a managed service, grant it the service's replication role instead.", role, need.Node).WithAdminFix("ALTER ROLE " + role + " REPLICATION;")}
 	}
-	return []verdict.Problem{verdict.Problemf("replication_connection", "A replication connection fails, perhaps at a connection pooler: %s.", cluster.Describe(err))}
+	return []verdict.Problem{verdict.Problemf("replication_connection", "A replication connection fails, perhaps at a connection pooler: %s.", pgerr.Describe(err))}
 }

@@ -5,6 +5,8 @@ import (
 	"maps"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/budget"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/jobs/twophase"
@@ -18,9 +20,9 @@ type Step struct {
 	Locks lockwait.Policy
 	// Lanes says how many lanes to open on each worker, before any lock is taken.
 	// The caller has reserved their connections. A worker left out gets one if it needs it.
-	Lanes cluster.Counts
+	Lanes topology.Counts
 	// Prepared is how many prepared transactions each node has room for, where that was measured.
-	Prepared cluster.Counts
+	Prepared topology.Counts
 	// Session is for the coordinator's lane.
 	Session cluster.Session
 	// Before, if set, runs ahead of each attempt, while no lock is held. It uses up none of the time for retries.
@@ -67,7 +69,7 @@ func tryStep(ctx context.Context, run *jobs.Run, step Step, attempt lockwait.Att
 	}
 	defer release()
 
-	t := &Txn{Attempt: attempt, run: run, lanes: map[cluster.NodeID][]*lane{}, routers: map[cluster.NodeID][]*lane{}}
+	t := &Txn{Attempt: attempt, run: run, lanes: map[topology.NodeID][]*lane{}, routers: map[topology.NodeID][]*lane{}}
 	confirmed := false
 	if err = t.open(ctx, step.Session, granted); err == nil {
 		if err = body(ctx, t); err == nil {
@@ -89,18 +91,18 @@ func tryStep(ctx context.Context, run *jobs.Run, step Step, attempt lockwait.Att
 	return err
 }
 
-func (s Step) demands(limit int) map[cluster.NodeID]cluster.Demand {
-	demands := map[cluster.NodeID]cluster.Demand{}
+func (s Step) demands(limit int) map[topology.NodeID]budget.Demand {
+	demands := map[topology.NodeID]budget.Demand{}
 	lanes := maps.Clone(s.Lanes)
 	if len(lanes) > 0 {
-		lanes[cluster.CoordinatorID] = 1
+		lanes[topology.CoordinatorID] = 1
 	}
 	for node, n := range lanes {
 		ceiling, measured := s.Prepared[node]
 		if !measured {
 			ceiling = limit
 		}
-		demands[node] = cluster.Demand{Min: 1, Max: n, Ceiling: ceiling}
+		demands[node] = budget.Demand{Min: 1, Max: n, Ceiling: ceiling}
 	}
 	return demands
 }

@@ -6,14 +6,16 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // Pieces is work that commits batch by batch. It must be safe to repeat.
 type Pieces struct {
 	// Lanes is the number of connections per node. A node left out gets one.
-	Lanes cluster.Counts
+	Lanes topology.Counts
 	// Turn, if set, is a name under which batches on one node wait for each other, other jobs' too.
 	Turn string
 	// Done is the state of a batch's placements once it has committed.
@@ -28,7 +30,7 @@ const unitsPerTransaction = 32
 // Run runs units whose locks no application waits for, each batch in a transaction of its own.
 func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
 	byNode := queues(units, p.Lanes, unitsPerTransaction)
-	counts := cluster.Counts{}
+	counts := topology.Counts{}
 	for node, q := range byNode {
 		counts[node] = min(max(1, p.Lanes[node]), len(q.units))
 	}
@@ -41,7 +43,7 @@ func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
 				}
 			}
 			if p.Turn != "" {
-				batch = append([]Statement{{SQL: cluster.TakeTurn(p.Turn)}}, batch...)
+				batch = append([]Statement{{SQL: sqltext.TakeTurn(p.Turn)}}, batch...)
 			}
 			if err := send(ctx, run, watch, conn, batch); err != nil {
 				return err
@@ -54,7 +56,7 @@ func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
 
 // Lanes runs work on the given number of connections to each node, all at once.
 // Their lock waits are shown but not bounded. The first error stops the rest.
-func Lanes(ctx context.Context, run *jobs.Run, lanes cluster.Counts, work func(context.Context, *lockwait.Watch, *cluster.Conn) error) error {
+func Lanes(ctx context.Context, run *jobs.Run, lanes topology.Counts, work func(context.Context, *lockwait.Watch, *cluster.Conn) error) error {
 	watched, watch := lockwait.Start(ctx, run, 0)
 	group, working := errgroup.WithContext(watched)
 	for node, n := range lanes {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -39,7 +40,7 @@ func RecordPiece(run *jobs.Run, name string) string {
 
 // RequirePieces returns work that fails on a node which has lost one of some pieces that it had committed.
 func RequirePieces(run *jobs.Run, pieces []Piece) []Unit {
-	names := map[cluster.NodeID][]string{}
+	names := map[topology.NodeID][]string{}
 	for _, piece := range pieces {
 		names[piece.Node] = append(names[piece.Node], sqltext.Literal(piece.Name))
 	}
@@ -52,7 +53,7 @@ func RequirePieces(run *jobs.Run, pieces []Piece) []Unit {
 
 // SortPieces tells the pieces that have committed from those that have not.
 func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, missing []Piece, err error) {
-	var nodes []cluster.NodeID
+	var nodes []topology.NodeID
 	for _, piece := range pieces {
 		if !slices.Contains(nodes, piece.Node) {
 			nodes = append(nodes, piece.Node)
@@ -81,7 +82,7 @@ func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, 
 
 // ForgetPieces removes a job's records of pieces from the coordinator, and then from some workers.
 // In the other order, a worker that has forgotten a cutover would look as if it had lost it.
-func ForgetPieces(ctx context.Context, run *jobs.Run, workers []cluster.NodeID) error {
+func ForgetPieces(ctx context.Context, run *jobs.Run, workers []topology.NodeID) error {
 	forget := func(conn *cluster.Conn) error { return conn.Q.DeletePieces(ctx, run.ID) }
 	if err := run.On(ctx, run.Cluster.Coordinator(), forget); err != nil {
 		return err
@@ -90,7 +91,7 @@ func ForgetPieces(ctx context.Context, run *jobs.Run, workers []cluster.NodeID) 
 }
 
 // Placed returns a unit whose statements all concern one placement.
-func Placed(node cluster.NodeID, table string, cell jobs.Cell, statements []string) Unit {
+func Placed(node topology.NodeID, table string, cell jobs.Cell, statements []string) Unit {
 	unit := Unit{Node: node}
 	for _, sql := range statements {
 		unit.Statements = append(unit.Statements, Statement{SQL: sql, Table: table, Cell: cell})

@@ -8,13 +8,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 )
 
 // OnRouters runs work on all the given workers at once, each on a lane that commits after the shards' lanes.
 //
 // Work that must see, or would wait for, the step's work on the same worker's
 // shards needs together. It then shares the worker's first lane with them.
-func (t *Txn) OnRouters(ctx context.Context, workers []cluster.NodeID, together bool, work func(context.Context, *cluster.Conn) error) error {
+func (t *Txn) OnRouters(ctx context.Context, workers []topology.NodeID, together bool, work func(context.Context, *cluster.Conn) error) error {
 	if workers = slices.DeleteFunc(slices.Clone(workers), t.run.Abandoned); len(workers) == 0 {
 		return nil
 	}
@@ -43,7 +44,7 @@ func (t *Txn) OnRouters(ctx context.Context, workers []cluster.NodeID, together 
 	return group.Wait()
 }
 
-func (t *Txn) routerLane(ctx context.Context, node cluster.NodeID, together bool) (*lane, error) {
+func (t *Txn) routerLane(ctx context.Context, node topology.NodeID, together bool) (*lane, error) {
 	lanes := t.routers
 	if together {
 		lanes = t.lanes
@@ -60,7 +61,7 @@ func (t *Txn) routerLane(ctx context.Context, node cluster.NodeID, together bool
 // PerNode holds statements that were worked out on each node's lane, for a later turn there.
 type PerNode struct {
 	mu         sync.Mutex
-	statements map[cluster.NodeID][]string
+	statements map[topology.NodeID][]string
 }
 
 // Put keeps the statements for a lane's node.
@@ -68,7 +69,7 @@ func (p *PerNode) Put(conn *cluster.Conn, statements []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.statements == nil {
-		p.statements = map[cluster.NodeID][]string{}
+		p.statements = map[topology.NodeID][]string{}
 	}
 	p.statements[conn.Node.ID] = statements
 }

@@ -11,9 +11,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/jobs/twophase"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -31,7 +34,7 @@ type Txn struct {
 	sent bool
 
 	// lanes work on shards, and routers on a routing worker's routers.
-	lanes, routers map[cluster.NodeID][]*lane
+	lanes, routers map[topology.NodeID][]*lane
 }
 
 type lane struct {
@@ -45,14 +48,14 @@ type lane struct {
 
 func newLane(conn *cluster.Conn) *lane { return &lane{Conn: conn, rest: func() {}} }
 
-func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.Counts) error {
+func (t *Txn) open(ctx context.Context, session cluster.Session, lanes topology.Counts) error {
 	coordinator := t.run.Cluster.Coordinator()
 	wanted := []jobs.Wanted{{Node: coordinator, Session: session}}
 	if len(lanes) > 0 {
 		wanted = append(wanted, jobs.Wanted{Node: coordinator})
 	}
 	for node, n := range lanes {
-		if node != cluster.CoordinatorID {
+		if node != topology.CoordinatorID {
 			wanted = append(wanted, slices.Repeat([]jobs.Wanted{{Node: t.run.Nodes.Get(node)}}, n)...)
 		}
 	}
@@ -62,7 +65,7 @@ func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.C
 	}
 	t.Coordinator = conns[0]
 	for _, conn := range conns[1:] {
-		if id := conn.Node.ID; id == cluster.CoordinatorID {
+		if id := conn.Node.ID; id == topology.CoordinatorID {
 			t.control = conn
 		} else {
 			t.lanes[id] = append(t.lanes[id], newLane(conn))
@@ -70,7 +73,7 @@ func (t *Txn) open(ctx context.Context, session cluster.Session, lanes cluster.C
 		}
 	}
 	t.Attempt.Add(t.Coordinator)
-	return t.Coordinator.Run(ctx, "BEGIN", cluster.SetLockTimeout(t.Attempt.Budget()), cluster.TakeTurn(twophase.StepLock(t.run)))
+	return t.Coordinator.Run(ctx, "BEGIN", sqltext.SetLockTimeout(t.Attempt.Budget()), sqltext.TakeTurn(twophase.StepLock(t.run)))
 }
 
 // LockContested takes the locks that earlier attempts did not get. Call it before taking any other.
@@ -78,7 +81,7 @@ func (t *Txn) LockContested(ctx context.Context) error {
 	for _, lock := range t.Attempt.First {
 		err := t.Coordinator.Run(ctx, "SAVEPOINT contested", lock.SQL(), "RELEASE contested")
 		// The table may be gone, or not ours to lock outright. The order is only a help.
-		if cluster.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InsufficientPrivilege) {
+		if pgerr.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InsufficientPrivilege) {
 			err = t.Coordinator.Run(ctx, "ROLLBACK TO contested")
 		}
 		if err != nil {
@@ -88,7 +91,7 @@ func (t *Txn) LockContested(ctx context.Context) error {
 	return nil
 }
 
-func (t *Txn) addLane(ctx context.Context, lanes map[cluster.NodeID][]*lane, node cluster.NodeID) error {
+func (t *Txn) addLane(ctx context.Context, lanes map[topology.NodeID][]*lane, node topology.NodeID) error {
 	t.Attempt.Expect(t.run.Nodes.Get(node))
 	conn, err := t.run.Connect(ctx, t.run.Nodes.Get(node), cluster.Session{})
 	if err != nil {
@@ -102,7 +105,7 @@ func (t *Txn) addLane(ctx context.Context, lanes map[cluster.NodeID][]*lane, nod
 // Units that must see each other's work need inOrder, which uses one lane per node.
 func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 	defer t.Coordinator.KeepAlive(ctx)()
-	counts := cluster.Counts{}
+	counts := topology.Counts{}
 	units = slices.DeleteFunc(slices.Clone(units), func(unit Unit) bool { return t.run.Abandoned(unit.Node) })
 	for _, unit := range units {
 		if len(t.lanes[unit.Node]) == 0 {
@@ -147,12 +150,12 @@ func (t *Txn) begin(l *lane) []string {
 	}
 	l.begun = true
 	t.Attempt.Add(l.Conn)
-	return []string{"BEGIN", cluster.SetLockTimeout(t.Attempt.Budget())}
+	return []string{"BEGIN", sqltext.SetLockTimeout(t.Attempt.Budget())}
 }
 
 func (t *Txn) allLanes() []*lane {
 	var all []*lane
-	for _, lanes := range []map[cluster.NodeID][]*lane{t.lanes, t.routers} {
+	for _, lanes := range []map[topology.NodeID][]*lane{t.lanes, t.routers} {
 		for _, node := range slices.Sorted(maps.Keys(lanes)) {
 			all = append(all, lanes[node]...)
 		}
@@ -161,7 +164,7 @@ func (t *Txn) allLanes() []*lane {
 }
 
 // Ask uses the first lane on a worker, in its transaction. Run must have given it work before.
-func (t *Txn) Ask(ctx context.Context, node cluster.NodeID, ask func(*cluster.Conn) error) error {
+func (t *Txn) Ask(ctx context.Context, node topology.NodeID, ask func(*cluster.Conn) error) error {
 	l := t.lanes[node][0]
 	l.rest()
 	defer func() { l.rest = l.KeepAlive(ctx) }()

@@ -5,14 +5,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // Warm has some workers' lanes fill their caches while the caller works on the coordinator, so that less
 // is left to do while the application waits. A statement must change nothing and keep no lock; it may fail.
 //
 // Lanes take turns, since nodes may share a machine. One that is needed before its turn goes without.
-func (t *Txn) Warm(ctx context.Context, workers []cluster.NodeID, statement func(cluster.NodeID) string) {
+func (t *Txn) Warm(ctx context.Context, workers []topology.NodeID, statement func(topology.NodeID) string) {
 	turn := make(chan struct{}, 1)
 	for _, node := range workers {
 		// With several lanes, nobody knows yet which will get a shard.
@@ -25,7 +26,7 @@ func (t *Txn) Warm(ctx context.Context, workers []cluster.NodeID, statement func
 		busy.Go(func() {
 			select {
 			case turn <- struct{}{}:
-				_ = l.Run(ctx, cluster.SetLockTimeout(time.Millisecond), statement(node))
+				_ = l.Run(ctx, sqltext.SetLockTimeout(time.Millisecond), statement(node))
 				<-turn
 			case <-needed:
 			}

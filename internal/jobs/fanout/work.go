@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 )
@@ -30,14 +32,14 @@ type Statement struct {
 
 // Unit is work that stays on one lane, in order: all of it for one shard index of a group.
 type Unit struct {
-	Node       cluster.NodeID
+	Node       topology.NodeID
 	Statements []Statement
 	// Bytes is the data that the unit reads or writes; 0 for catalog work.
 	Bytes int64
 }
 
 // Plain returns a unit of statements that concern no placement.
-func Plain(node cluster.NodeID, statements ...string) Unit {
+func Plain(node topology.NodeID, statements ...string) Unit {
 	unit := Unit{Node: node}
 	for _, sql := range statements {
 		unit.Statements = append(unit.Statements, Statement{SQL: sql})
@@ -55,8 +57,8 @@ type queue struct {
 
 // queues splits units by node. With several lanes the largest go first, so that
 // the last to finish is a small one; a single lane keeps the given order.
-func queues(units []Unit, lanes cluster.Counts, most int) map[cluster.NodeID]*queue {
-	byNode := map[cluster.NodeID]*queue{}
+func queues(units []Unit, lanes topology.Counts, most int) map[topology.NodeID]*queue {
+	byNode := map[topology.NodeID]*queue{}
 	for _, unit := range units {
 		if byNode[unit.Node] == nil {
 			byNode[unit.Node] = &queue{most: most}
@@ -106,7 +108,7 @@ func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *clust
 		statements[i] = s.SQL
 	}
 	results, err := conn.RunCounted(ctx, statements)
-	if err == nil || ctx.Err() != nil || cluster.Away(err) || len(results) >= len(batch) || batch[len(results)].Table == "" {
+	if err == nil || ctx.Err() != nil || pgerr.Away(err) || len(results) >= len(batch) || batch[len(results)].Table == "" {
 		return conn.Node.Wrap(err)
 	}
 	failed := batch[len(results)]

@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 const firstPatience = 10 * time.Millisecond
@@ -25,10 +27,10 @@ func (w *Watch) LockAll(ctx context.Context, conn *cluster.Conn, statements []st
 	deadline := time.Now().Add(w.budget)
 	for patience := firstPatience; ; patience += patience / 2 {
 		left := max(time.Until(deadline), time.Millisecond)
-		head := []string{"SAVEPOINT locks", cluster.SetLockTimeout(left), statements[0], cluster.SetLockTimeout(min(patience, left))}
-		results, err := conn.RunCounted(ctx, slices.Concat(head, statements[1:], []string{"RELEASE locks", cluster.SetLockTimeout(w.budget)}))
+		head := []string{"SAVEPOINT locks", sqltext.SetLockTimeout(left), statements[0], sqltext.SetLockTimeout(min(patience, left))}
+		results, err := conn.RunCounted(ctx, slices.Concat(head, statements[1:], []string{"RELEASE locks", sqltext.SetLockTimeout(w.budget)}))
 		failed := len(results) - len(head) + 1
-		if !cluster.HasCode(err, pgerrcode.LockNotAvailable) || failed < 1 || time.Now().After(deadline) {
+		if !pgerr.HasCode(err, pgerrcode.LockNotAvailable) || failed < 1 || time.Now().After(deadline) {
 			return conn.Node.Wrap(err)
 		}
 		if err := conn.Run(ctx, "ROLLBACK TO locks", "RELEASE locks"); err != nil {

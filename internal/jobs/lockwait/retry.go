@@ -12,7 +12,10 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 const (
@@ -80,7 +83,7 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 			err = context.Cause(watched)
 		}
 		watch.Stop()
-		if err == nil || ctx.Err() != nil || !Passing(err) || run.CleaningUp() && cluster.Away(err) {
+		if err == nil || ctx.Err() != nil || !Passing(err) || run.CleaningUp() && pgerr.Away(err) {
 			run.Update(func(p *jobs.Progress) { p.Attempt, p.Waits = 0, nil })
 			return err
 		}
@@ -111,7 +114,7 @@ func Locked(ctx context.Context, run *jobs.Run, node cluster.Node, policy Policy
 	return Retry(ctx, run, policy, func(ctx context.Context, attempt Attempt) error {
 		return run.On(ctx, node, func(conn *cluster.Conn) error {
 			attempt.Add(conn)
-			if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(policy.Timeout)); err != nil {
+			if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(policy.Timeout)); err != nil {
 				return err
 			}
 			if err := work(ctx, conn); err != nil {
@@ -131,7 +134,7 @@ func OneByOne(ctx context.Context, run *jobs.Run, node cluster.Node, policy Poli
 		return run.On(ctx, node, func(conn *cluster.Conn) error {
 			attempt.Add(conn)
 			for ; len(statements) > 0; statements = statements[1:] {
-				if err := conn.Run(ctx, cluster.SetLockTimeout(policy.Timeout), statements[0]); err != nil {
+				if err := conn.Run(ctx, sqltext.SetLockTimeout(policy.Timeout), statements[0]); err != nil {
 					return err
 				}
 			}
@@ -151,16 +154,16 @@ func Passing(err error) bool {
 		return false
 	}
 	_, again := errors.AsType[*AgainError](err)
-	return again || isLockError(err) || cluster.Away(err) || cluster.HasCode(err, pgerrcode.SerializationFailure)
+	return again || isLockError(err) || pgerr.Away(err) || pgerr.HasCode(err, pgerrcode.SerializationFailure)
 }
 
 func isLockError(err error) bool {
-	return errors.Is(err, ErrTimeout) || cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected)
+	return errors.Is(err, ErrTimeout) || pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected)
 }
 
 func reason(err error, blockers []jobs.Wait) string {
 	if !isLockError(err) || len(blockers) == 0 {
-		return cluster.Describe(err)
+		return pgerr.Describe(err)
 	}
 	return "lock timeout, blocked by " + Describe(blockers)
 }
@@ -175,8 +178,8 @@ func Describe(blockers []jobs.Wait) string {
 		} else if isVacuum(b) {
 			name = fmt.Sprintf("process %d (autovacuum) on %s", b.PID, b.Node)
 		}
-		if node, pid, linked := cluster.LinkOrigin(b.Application); linked {
-			name += fmt.Sprintf(", for process %d on %s", pid, strings.Replace(node, cluster.CoordinatorName, "the coordinator", 1))
+		if node, pid, linked := topology.LinkOrigin(b.Application); linked {
+			name += fmt.Sprintf(", for process %d on %s", pid, strings.Replace(node, topology.CoordinatorName, "the coordinator", 1))
 		}
 		if b.Relation != "" {
 			name += ", which holds " + b.Relation

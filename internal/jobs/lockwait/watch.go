@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -41,11 +43,11 @@ type Watch struct {
 	polls  sync.WaitGroup
 
 	mu        sync.Mutex
-	pids      map[cluster.NodeID][]int32
+	pids      map[topology.NodeID][]int32
 	links     []string
-	joined    map[cluster.NodeID]bool
-	working   map[cluster.NodeID]map[int32][]jobs.Cell
-	waits     map[cluster.NodeID][]queries.ListWaitsRow
+	joined    map[topology.NodeID]bool
+	working   map[topology.NodeID]map[int32][]jobs.Cell
+	waits     map[topology.NodeID][]queries.ListWaitsRow
 	lastWaits []jobs.Wait
 	contested Lock
 	spent     time.Duration
@@ -64,10 +66,10 @@ type Lock struct {
 func Start(ctx context.Context, run *jobs.Run, budget time.Duration) (context.Context, *Watch) {
 	w := &Watch{
 		run: run, budget: budget,
-		pids:    map[cluster.NodeID][]int32{},
-		joined:  map[cluster.NodeID]bool{},
-		working: map[cluster.NodeID]map[int32][]jobs.Cell{},
-		waits:   map[cluster.NodeID][]queries.ListWaitsRow{},
+		pids:    map[topology.NodeID][]int32{},
+		joined:  map[topology.NodeID]bool{},
+		working: map[topology.NodeID]map[int32][]jobs.Cell{},
+		waits:   map[topology.NodeID][]queries.ListWaitsRow{},
 	}
 	w.ctx, w.end = context.WithCancelCause(ctx)
 	return w.ctx, w
@@ -100,7 +102,7 @@ func (w *Watch) join(node cluster.Node) {
 func (w *Watch) AddLinks(conn *cluster.Conn, workers []cluster.Node) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.links = append(w.links, cluster.LinkSessionPrefix+strconv.Itoa(int(conn.PgConn().PID())))
+	w.links = append(w.links, topology.LinkSessionPrefix+strconv.Itoa(int(conn.PgConn().PID())))
 	for _, node := range workers {
 		w.watchNode(node)
 	}
@@ -145,8 +147,8 @@ func (w *Watch) poll(node cluster.Node) {
 		case err == nil:
 			w.record(node, rows, time.Since(answered))
 			answered = time.Now()
-		case time.Since(answered) >= limit && cluster.Away(err):
-			w.end(node.Wrap(cluster.ErrUnresponsive))
+		case time.Since(answered) >= limit && pgerr.Away(err):
+			w.end(node.Wrap(pgerr.ErrUnresponsive))
 		}
 	}
 }
@@ -154,7 +156,7 @@ func (w *Watch) poll(node cluster.Node) {
 func (w *Watch) silenceLimit(node cluster.Node) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.budget == 0 || node.ID == cluster.CoordinatorID || !w.joined[node.ID] {
+	if w.budget == 0 || node.ID == topology.CoordinatorID || !w.joined[node.ID] {
 		return silenceLimit
 	}
 	return frozenAfter
@@ -195,7 +197,7 @@ func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast
 	if len(rows) == 0 || w.budget == 0 {
 		return
 	}
-	if first := rows[0]; node.ID == cluster.CoordinatorID && first.IsTable {
+	if first := rows[0]; node.ID == topology.CoordinatorID && first.IsTable {
 		w.contested = Lock{Table: first.Relation, Mode: ParseMode(first.Mode)}
 	}
 	// Waits on several nodes at once count once.

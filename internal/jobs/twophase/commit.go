@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -57,7 +58,7 @@ func (t Transaction) Commit(ctx context.Context) (confirmed bool, err error) {
 	}
 
 	// While this lock is held, recovery leaves the attempt alone.
-	if err := t.Control.Run(ctx, "BEGIN", cluster.TakeTurn(attempt)); err != nil {
+	if err := t.Control.Run(ctx, "BEGIN", sqltext.TakeTurn(attempt)); err != nil {
 		return false, err
 	}
 	fault.At(ctx, fault.BeforePrepare)
@@ -104,7 +105,7 @@ func prepare(ctx context.Context, lanes []lane) error {
 	for _, l := range lanes {
 		group.Go(func() error {
 			tag, err := l.conn.Exec(ctx, "PREPARE TRANSACTION "+sqltext.Literal(l.gid))
-			if cluster.HasCode(err, pgerrcode.OutOfMemory) {
+			if pgerr.HasCode(err, pgerrcode.OutOfMemory) {
 				// Others took the last prepared transactions after the capacity check.
 				return &lockwait.AgainError{Reason: l.conn.Node.Wrap(err).Error()}
 			}
@@ -166,7 +167,7 @@ func finish(ctx context.Context, verb string, lanes []lane) error {
 // conclude commits or rolls back a prepared transaction, unless someone else just has.
 func conclude(ctx context.Context, db queries.DBTX, verb, gid string) error {
 	_, err := db.Exec(ctx, verb+" PREPARED "+sqltext.Literal(gid))
-	if cluster.HasCode(err, pgerrcode.UndefinedObject) {
+	if pgerr.HasCode(err, pgerrcode.UndefinedObject) {
 		return nil
 	}
 	return err

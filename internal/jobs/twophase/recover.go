@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -40,9 +41,9 @@ type InDoubt struct {
 type Report struct {
 	Found []InDoubt
 	// Unreached holds the error of each node that could not be dealt with.
-	Unreached map[cluster.NodeID]error
+	Unreached map[topology.NodeID]error
 	// Pending holds the nodes that have yet to confirm a recorded commit.
-	Pending []cluster.NodeID
+	Pending []topology.NodeID
 }
 
 // Recover settles this cluster's prepared transactions whose attempt is dead.
@@ -63,7 +64,7 @@ func recoverPrefix(ctx context.Context, c *cluster.Cluster, prefix string) (Repo
 		return Report{}, err
 	}
 
-	report := Report{Unreached: map[cluster.NodeID]error{}}
+	report := Report{Unreached: map[topology.NodeID]error{}}
 	var mu sync.Mutex
 	visit := func(node cluster.Node) {
 		found, err := recoverNode(ctx, c, node, prefix)
@@ -95,10 +96,10 @@ func recoverPrefix(ctx context.Context, c *cluster.Cluster, prefix string) (Repo
 	return report, nil
 }
 
-func (r Report) unconfirmed(record queries.ShardhelmCommitRecord) []cluster.NodeID {
-	var pending []cluster.NodeID
+func (r Report) unconfirmed(record queries.ShardhelmCommitRecord) []topology.NodeID {
+	var pending []topology.NodeID
 	for _, number := range record.NodeIds {
-		id := cluster.NodeID(number)
+		id := topology.NodeID(number)
 		if r.Unreached[id] != nil || slices.ContainsFunc(r.Found, func(d InDoubt) bool {
 			return d.Node.ID == id && !d.Settled && attemptOf(d.GID) == record.Attempt
 		}) {

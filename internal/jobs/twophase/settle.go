@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -22,7 +24,7 @@ func Settle(run *jobs.Run, step string) (committed bool, err error) {
 		if committed, settled, err := trySettle(ctx, run, step); settled {
 			return committed, err
 		} else if err != nil {
-			run.Say("Waiting to learn whether the commit went through: %s", cluster.Describe(err))
+			run.Say("Waiting to learn whether the commit went through: %s", pgerr.Describe(err))
 		}
 		if err := cluster.Pause(ctx, settlePause); err != nil {
 			return false, err
@@ -37,7 +39,7 @@ func trySettle(ctx context.Context, run *jobs.Run, step string) (committed, sett
 	}
 	report, err := recoverPrefix(ctx, run.Cluster, run.Prefix())
 	if err == nil {
-		err = report.Unreached[cluster.CoordinatorID]
+		err = report.Unreached[topology.CoordinatorID]
 	}
 	if err != nil || slices.ContainsFunc(report.Found, func(d InDoubt) bool { return d.Decision == Undecided }) {
 		return false, false, err
@@ -57,7 +59,7 @@ func trySettle(ctx context.Context, run *jobs.Run, step string) (committed, sett
 // StepLock names the advisory lock that a job's transaction on the coordinator must hold while it runs a step.
 func StepLock(run *jobs.Run) string { return run.Prefix() + "step" }
 
-func sayPending(run *jobs.Run, pending []cluster.NodeID) {
+func sayPending(run *jobs.Run, pending []topology.NodeID) {
 	names := make([]string, len(pending))
 	for i, id := range pending {
 		names[i] = run.Nodes.Get(id).Name

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -46,7 +47,7 @@ func (j *Janitor) analyzeRouters(ctx context.Context) (postponed bool, err error
 	if err != nil || len(routers) == 0 {
 		return false, err
 	}
-	measured, err := j.monitor.Measure(ctx)
+	measured, err := j.status.Measure(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -102,7 +103,7 @@ func (j *Janitor) unanalyzedOn(ctx context.Context, workers cluster.Nodes) (map[
 // stale is autovacuum's default rule, applied to the net change in rows.
 func stale(before, now int64) bool { return max(now-before, before-now) > 50+before/10 }
 
-func (j *Janitor) analyzeIfFree(ctx context.Context, table cluster.Table, nodes cluster.Nodes) error {
+func (j *Janitor) analyzeIfFree(ctx context.Context, table topology.Table, nodes cluster.Nodes) error {
 	for _, node := range nodes {
 		if busy, err := j.claimed(ctx, jobs.TableClaim(table.Name)); err != nil || busy {
 			return cmp.Or(err, errYielded)
@@ -121,7 +122,7 @@ func (j *Janitor) claimed(ctx context.Context, claim string) (bool, error) {
 }
 
 // analyze locks the router for as long as it reads the shards, so, like autovacuum, it stops when someone waits.
-func (j *Janitor) analyze(ctx context.Context, table cluster.Table, node cluster.Node) error {
+func (j *Janitor) analyze(ctx context.Context, table topology.Table, node cluster.Node) error {
 	conn, err := node.Connect(ctx, cluster.Session{Name: "shardhelm analyze"})
 	if err != nil {
 		return err
@@ -141,7 +142,7 @@ func (j *Janitor) analyze(ctx context.Context, table cluster.Table, node cluster
 			}
 		}
 	})
-	err = conn.Run(analyzing, "BEGIN", cluster.SetLockTimeout(analyzeLockTimeout), "ANALYZE "+table.Name.String(), "COMMIT")
+	err = conn.Run(analyzing, "BEGIN", sqltext.SetLockTimeout(analyzeLockTimeout), "ANALYZE "+table.Name.String(), "COMMIT")
 	if err != nil && analyzing.Err() != nil {
 		return context.Cause(analyzing)
 	}

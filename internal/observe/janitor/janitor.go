@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/twophase"
-	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 )
 
@@ -24,11 +26,11 @@ const (
 // Janitor does the chores of one cluster.
 type Janitor struct {
 	cluster      *cluster.Cluster
-	monitor      *monitor.Monitor
+	status       *status.Reader
 	log          *slog.Logger
 	analyzeEvery time.Duration
 
-	unmigrated sync.Map // the workers that were away at the start, by cluster.NodeID
+	unmigrated sync.Map // the workers that were away at the start, by topology.NodeID
 	unlinked   sync.Map // the routing workers whose links have not been renewed since the start
 	complaints sync.Map // the last error of each chore
 	// analyzedAt holds how many rows each table's shards had when its router was last analyzed.
@@ -36,8 +38,8 @@ type Janitor struct {
 }
 
 // New returns a janitor that looks at routers' statistics at the given interval, or never if it is 0.
-func New(c *cluster.Cluster, m *monitor.Monitor, log *slog.Logger, analyzeEvery time.Duration) *Janitor {
-	return &Janitor{cluster: c, monitor: m, log: log, analyzeEvery: analyzeEvery, analyzedAt: map[int32]int64{}}
+func New(c *cluster.Cluster, s *status.Reader, log *slog.Logger, analyzeEvery time.Duration) *Janitor {
+	return &Janitor{cluster: c, status: s, log: log, analyzeEvery: analyzeEvery, analyzedAt: map[int32]int64{}}
 }
 
 // Run does the chores until ctx ends.
@@ -54,7 +56,7 @@ func (j *Janitor) Run(ctx context.Context) {
 		chores.Go(func() { j.keepAnalyzing(ctx) })
 	}
 	j.cluster.Patrol(ctx, choreInterval, func(node cluster.Node) {
-		if node.ID != cluster.CoordinatorID {
+		if node.ID != topology.CoordinatorID {
 			j.report(ctx, "tend "+node.Name, j.tend(ctx, node))
 		}
 	})
@@ -96,7 +98,7 @@ func (j *Janitor) report(ctx context.Context, chore string, err error) {
 		j.complaints.Delete(chore)
 		return
 	}
-	complaint := cluster.Describe(err)
+	complaint := pgerr.Describe(err)
 	if last, _ := j.complaints.Swap(chore, complaint); last != complaint {
 		j.log.Warn("a chore failed, and will be tried again", "chore", chore, "error", complaint)
 	}

@@ -6,7 +6,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -17,7 +18,7 @@ import (
 type alteration struct {
 	*operation
 	cmd   script.AlterTable
-	table cluster.Table
+	table topology.Table
 	// only leaves the table's partitions alone. A router's foreign partitions always follow.
 	only          bool
 	before, after family
@@ -88,7 +89,7 @@ func (a *alteration) screen() error {
 
 // setForeignKeysAside leaves a reference table's foreign keys to the table itself: its template and its copies have none.
 func (a *alteration) setForeignKeysAside(ctx context.Context) error {
-	defs, err := a.read(ctx, cluster.Tables{a.table})
+	defs, err := a.read(ctx, topology.Tables{a.table})
 	if err != nil {
 		return err
 	}
@@ -181,7 +182,7 @@ func (a *alteration) alterRouter(ctx context.Context) error {
 		return change()
 	}
 	// A router holds no rows, so it needs USING only where the two types have no cast.
-	if err := a.attempt(ctx, change); !cluster.HasCode(err, pgerrcode.DatatypeMismatch) {
+	if err := a.attempt(ctx, change); !pgerr.HasCode(err, pgerrcode.DatatypeMismatch) {
 		return err
 	}
 	return a.changeBareRouters(ctx, a.before, a.after, statement(true)...)
@@ -297,7 +298,7 @@ func (a *alteration) assess(added additions, rewrites bool) {
 }
 
 // screenReferences refuses the foreign keys that must not get as far as the templates.
-func (op *operation) screenReferences(from cluster.Table) error {
+func (op *operation) screenReferences(from topology.Table) error {
 	for _, name := range op.References {
 		switch r := op.names[name]; {
 		case from.Reference() && r.sharded():

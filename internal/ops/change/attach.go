@@ -5,7 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -20,7 +21,7 @@ type candidate struct {
 }
 
 // attachLocal turns an empty local table into a distributed partition.
-func (op *operation) attachLocal(ctx context.Context, parent cluster.Table, local relation) error {
+func (op *operation) attachLocal(ctx context.Context, parent topology.Table, local relation) error {
 	known := op.locals.get(local)
 	switch {
 	case known.filledAt > 0:
@@ -45,7 +46,7 @@ func (op *operation) attachLocal(ctx context.Context, parent cluster.Table, loca
 }
 
 // rehearseAttach is attachLocal for a table that the rehearsal did not make, and so must not lock.
-func (op *operation) rehearseAttach(ctx context.Context, parent cluster.Table, local relation, known localTable) error {
+func (op *operation) rehearseAttach(ctx context.Context, parent topology.Table, local relation, known localTable) error {
 	c, seen, err := op.peek(ctx, known.origin)
 	if err != nil {
 		return err
@@ -72,11 +73,11 @@ func (op *operation) peek(ctx context.Context, local relation) (c candidate, see
 	if local.oid == 0 || local.stale {
 		return c, false, nil
 	}
-	err = op.exec(ctx, "SAVEPOINT peek", cluster.SetLockTimeout(time.Millisecond), "LOCK TABLE "+local.name.String()+" IN ACCESS SHARE MODE NOWAIT")
+	err = op.exec(ctx, "SAVEPOINT peek", sqltext.SetLockTimeout(time.Millisecond), "LOCK TABLE "+local.name.String()+" IN ACCESS SHARE MODE NOWAIT")
 	if err == nil {
 		c, err = op.readCandidate(ctx, local)
 	}
-	if err != nil && (cluster.Code(err) == "" || cluster.Away(err)) {
+	if err != nil && (pgerr.Code(err) == "" || pgerr.Away(err)) {
 		return c, false, err
 	}
 	return c, err == nil, op.exec(ctx, "ROLLBACK TO peek", "RELEASE peek")
@@ -95,7 +96,7 @@ func (op *operation) readCandidate(ctx context.Context, local relation) (candida
 	})
 }
 
-func (c candidate) check(name sqltext.Name, parent cluster.Table) error {
+func (c candidate) check(name sqltext.Name, parent topology.Table) error {
 	switch {
 	case c.Kind != catalog.Ordinary || c.RowSecurity || len(c.ForeignKeys())+len(c.Sequences) > 0:
 		return unfitPartition(name, parent)
@@ -105,7 +106,7 @@ func (c candidate) check(name sqltext.Name, parent cluster.Table) error {
 	return c.checkRows(name, parent)
 }
 
-func (c candidate) checkRows(name sqltext.Name, parent cluster.Table) error {
+func (c candidate) checkRows(name sqltext.Name, parent topology.Table) error {
 	if !c.filled {
 		return nil
 	}
@@ -113,12 +114,12 @@ func (c candidate) checkRows(name sqltext.Name, parent cluster.Table) error {
 		"Distribute it together with %s first, or create a new partition and insert its rows into %[2]s.", name, parent.Name)
 }
 
-func unfitPartition(name sqltext.Name, parent cluster.Table) error {
+func unfitPartition(name sqltext.Name, parent topology.Table) error {
 	return refusef("partition", "%s can be attached only as an empty ordinary table without row security, foreign keys or sequences of its own. "+
 		"Distribute it together with %s first, or insert its rows into a new partition.", name, parent.Name)
 }
 
-func (op *operation) replaceLocal(ctx context.Context, parent cluster.Table, name sqltext.Name, def catalog.Table) error {
+func (op *operation) replaceLocal(ctx context.Context, parent topology.Table, name sqltext.Name, def catalog.Table) error {
 	table, err := op.named(ctx, parent, name)
 	if err != nil {
 		return err

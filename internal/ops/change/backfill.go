@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -61,7 +61,7 @@ func (op *operation) backfill(ctx context.Context, write *script.Write, calls ca
 }
 
 // colocated reports whether each shard of a table has, on its own worker, all that the write reads for it.
-func (op *operation) colocated(table cluster.Table, write *script.Write) bool {
+func (op *operation) colocated(table topology.Table, write *script.Write) bool {
 	for _, r := range op.names {
 		if !r.managed() || r.index || r.sharded() && r.table.GroupID != table.GroupID {
 			return false
@@ -72,8 +72,8 @@ func (op *operation) colocated(table cluster.Table, write *script.Write) bool {
 
 // fires reports whether one of the routers may have a trigger or a rule for one of some events. A plan also counts
 // one that the script has dropped or disabled, since a DO block may not have, and the routers are right either way.
-func (s *session) fires(ctx context.Context, tables cluster.Tables, event catalog.Event) (bool, error) {
-	if slices.ContainsFunc(tables, func(t cluster.Table) bool { return s.hooked[t.ID] }) {
+func (s *session) fires(ctx context.Context, tables topology.Tables, event catalog.Event) (bool, error) {
+	if slices.ContainsFunc(tables, func(t topology.Table) bool { return s.hooked[t.ID] }) {
 		return true, nil
 	}
 	hooks, err := s.q.ListHooks(ctx, routersOf(tables))
@@ -87,10 +87,10 @@ func (s *session) fires(ctx context.Context, tables cluster.Tables, event catalo
 }
 
 // plainDefaults reports whether a shard can fill the columns that an INSERT leaves out, and may take those that it gives.
-func (op *operation) plainDefaults(ctx context.Context, table cluster.Table, given []string) (plain bool, err error) {
+func (op *operation) plainDefaults(ctx context.Context, table topology.Table, given []string) (plain bool, err error) {
 	var defs family
 	err = op.attempt(ctx, func() (err error) {
-		defs, err = op.read(ctx, cluster.Tables{table})
+		defs, err = op.read(ctx, topology.Tables{table})
 		return err
 	})
 	if err != nil {

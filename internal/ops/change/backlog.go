@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -33,7 +33,7 @@ type backlog struct {
 	ordered bool
 	// weight is that of the tasks' statements for one shard.
 	weight  int
-	targets map[cluster.Table]*target
+	targets map[topology.Table]*target
 }
 
 func (b *backlog) add(e effect) {
@@ -41,7 +41,7 @@ func (b *backlog) add(e effect) {
 		return
 	}
 	if b.targets == nil {
-		b.targets = map[cluster.Table]*target{}
+		b.targets = map[topology.Table]*target{}
 	}
 	b.ordered, b.fills = b.ordered || e.ordered, append(b.fills, e.fills...)
 	for _, t := range e.tasks {
@@ -132,7 +132,7 @@ func batches(units iter.Seq[fanout.Unit]) iter.Seq[[]fanout.Unit] {
 // unitsInOrder runs task after task, on one lane per worker.
 func unitsInOrder(tasks []task, shown tracked, sizes sizes) iter.Seq[fanout.Unit] {
 	return func(yield func(fanout.Unit) bool) {
-		current := map[cluster.NodeID]*environment{}
+		current := map[topology.NodeID]*environment{}
 		for _, t := range tasks {
 			for index, node := range t.nodes {
 				unit := fanout.Unit{Node: node}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -196,7 +196,7 @@ func (op *operation) warnOfCatalog(body script.Body) {
 	}
 	named := bareNames(slices.Concat(body.Queried, op.Targets))
 	for name := range body.Quoted() {
-		if slices.ContainsFunc(op.tables, func(t cluster.Table) bool { return t.Name.Name == name.Name }) {
+		if slices.ContainsFunc(op.tables, func(t topology.Table) bool { return t.Name.Name == name.Name }) {
 			named = appendNew(named, name.Name)
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -53,14 +53,14 @@ func (j *job) screenNamesakes(ctx context.Context, index catalog.Index) error {
 func (j *job) buildIndex(ctx context.Context, e effect, r room) error {
 	table, index := e.tables[0], *e.solo.build
 	var chores []chore
-	var placements []cluster.NodeID
+	var placements []topology.NodeID
 	for _, t := range e.tasks {
 		if t.table.ID == table.ID {
 			chores, placements = j.chores(t, r.sizes), t.nodes
 		}
 	}
 	if table.Reference() {
-		chores = append(chores, chore{node: cluster.CoordinatorID, statements: []string{ddl.CreateIndexConcurrently(table.Name, index)}})
+		chores = append(chores, chore{node: topology.CoordinatorID, statements: []string{ddl.CreateIndexConcurrently(table.Name, index)}})
 	}
 	all := sites(table, placements)
 	found, err := j.survey(ctx, all, index.Name)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -26,7 +27,7 @@ func needs(nodes cluster.Nodes, steps ...step) []capacity.Need {
 		need := capacity.Need{Node: node}
 		for _, st := range steps {
 			locks, works := st.Locks[node.ID]
-			if node.ID == cluster.CoordinatorID {
+			if node.ID == topology.CoordinatorID {
 				need.Connections, works = coordinatorConnections, len(st.workers()) > 0
 			}
 			if works {
@@ -46,8 +47,8 @@ func needs(nodes cluster.Nodes, steps ...step) []capacity.Need {
 
 // headroom is the room that each node has for all of the cluster's jobs.
 type headroom struct {
-	Connections cluster.Counts `json:"connections"`
-	Prepared    cluster.Counts `json:"prepared"`
+	Connections topology.Counts `json:"connections"`
+	Prepared    topology.Counts `json:"prepared"`
 }
 
 func capacityOf(report capacity.Report) *headroom {
@@ -79,15 +80,15 @@ func (s sizes) ofTable(id int32) (bytes int64) {
 }
 
 // empty reports whether every placement of some tables was measured, and holds nothing.
-func (s sizes) empty(tables cluster.Tables) bool {
-	return !slices.ContainsFunc(tables, func(t cluster.Table) bool {
+func (s sizes) empty(tables topology.Tables) bool {
+	return !slices.ContainsFunc(tables, func(t topology.Table) bool {
 		return !t.Partitioned && (len(s[t.ID]) < max(1, t.Shards) || s.ofTable(t.ID) > 0)
 	})
 }
 
 // measure asks the workers for the size of some tables. Sizes only inform a
 // plan and arrange the work, so a worker that does not answer is left out.
-func measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables cluster.Tables) sizes {
+func measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables topology.Tables) sizes {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	found := sizes{}
@@ -116,7 +117,7 @@ func measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, table
 	return found
 }
 
-func measureOn(ctx context.Context, c *cluster.Cluster, node cluster.Node, t cluster.Table) ([]queries.MeasureShardsRow, error) {
+func measureOn(ctx context.Context, c *cluster.Cluster, node cluster.Node, t topology.Table) ([]queries.MeasureShardsRow, error) {
 	params := queries.MeasureShardsParams{Prefix: ddl.ShardPrefix(t.GroupID), Names: []string{t.Name.Name}}
 	if t.Reference() {
 		params.Prefix = t.Name.Schema

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -39,9 +39,9 @@ func TestAnOutlineWritesTheJSONOfItsPlan(t *testing.T) {
 }
 
 func TestACondensedTaskHasTheSameSQL(t *testing.T) {
-	table := cluster.Table{ID: 1, GroupID: 1, SchemaID: 1, Name: sqltext.Name{Name: "t"}}
+	table := topology.Table{ID: 1, GroupID: 1, SchemaID: 1, Name: sqltext.Name{Name: "t"}}
 	for _, value := range []string{"'a'", "'shardhelm_shard_1_0_1'"} {
-		original := task{target: &target{table, make([]cluster.NodeID, 12)}, sql: func(index int) []string {
+		original := task{target: &target{table, make([]topology.NodeID, 12)}, sql: func(index int) []string {
 			return []string{"UPDATE " + ddl.Shard(table, index).String() + " SET v = " + value}
 		}}
 		if got := condensed(original, original.sql(0))(11); !slices.Equal(got, original.sql(11)) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -152,7 +152,7 @@ func (a *alteration) shareConversions(ctx context.Context) error {
 		if err := a.exec(ctx, ddl.Alter(template, false, check)...); err != nil {
 			return err
 		}
-		if err := a.share(ctx, cluster.Tables{a.table}); err != nil {
+		if err := a.share(ctx, topology.Tables{a.table}); err != nil {
 			return err
 		}
 		if err := a.exec(ctx, ddl.Alter(template, false, "DROP CONSTRAINT shardhelm_using")...); err != nil {

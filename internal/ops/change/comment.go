@@ -3,7 +3,7 @@ package change
 import (
 	"context"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -14,7 +14,7 @@ func (op *operation) comment(ctx context.Context, cmd script.Comment) error {
 	if !target.managed() {
 		return op.define(ctx)
 	}
-	defs, err := op.read(ctx, cluster.Tables{target.table})
+	defs, err := op.read(ctx, topology.Tables{target.table})
 	if err != nil {
 		return err
 	}

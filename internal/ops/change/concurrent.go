@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -87,7 +89,7 @@ func (j *job) rehearseOne(ctx context.Context, at int) (e effect, err error) {
 		}
 		defer conn.Release(ctx)
 		attempt.Add(conn)
-		if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(attempt.Budget())); err != nil {
+		if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(attempt.Budget())); err != nil {
 			return err
 		}
 		s, err := openSession(ctx, c, conn, j.nodes, true)
@@ -129,7 +131,7 @@ func (j *job) shareForIndex(ctx context.Context, name string, at int, e effect) 
 
 // chore is statements for one placement, or for the coordinator, each of which commits by itself.
 type chore struct {
-	node       cluster.NodeID
+	node       topology.NodeID
 	statements []string
 	// table is empty, and cell means nothing, on the coordinator.
 	table string
@@ -140,7 +142,7 @@ type chore struct {
 func (j *job) maintainPlacements(ctx context.Context, e effect, r room) error {
 	var chores []chore
 	if len(e.solo.local) > 0 {
-		local := chore{node: cluster.CoordinatorID, statements: e.solo.local}
+		local := chore{node: topology.CoordinatorID, statements: e.solo.local}
 		if e.solo.role != "" {
 			local.statements = append([]string{"SET ROLE " + sqltext.Ident(e.solo.role)}, local.statements...)
 		}
@@ -164,12 +166,12 @@ func (j *job) chores(t task, sizes sizes) []chore {
 }
 
 // runChores runs the coordinator's chores, and then the workers', largest first. It calls done after each.
-func (j *job) runChores(ctx context.Context, chores []chore, how solo, lanes cluster.Counts, done func(context.Context)) error {
+func (j *job) runChores(ctx context.Context, chores []chore, how solo, lanes topology.Counts, done func(context.Context)) error {
 	slices.SortStableFunc(chores, func(a, b chore) int { return cmp.Compare(b.bytes, a.bytes) })
 	for _, coordinator := range []bool{true, false} {
-		queues, counts := map[cluster.NodeID]chan chore{}, cluster.Counts{}
+		queues, counts := map[topology.NodeID]chan chore{}, topology.Counts{}
 		for _, c := range chores {
-			if (c.node == cluster.CoordinatorID) != coordinator {
+			if (c.node == topology.CoordinatorID) != coordinator {
 				continue
 			}
 			if queues[c.node] == nil {
@@ -226,7 +228,7 @@ func (j *job) runChore(ctx context.Context, watch *lockwait.Watch, conn *cluster
 		} else {
 			err = conn.Run(ctx, sql)
 		}
-		if err != nil && c.table != "" && ctx.Err() == nil && !cluster.Away(err) {
+		if err != nil && c.table != "" && ctx.Err() == nil && !pgerr.Away(err) {
 			return j.run.Fail(c.cell, conn.Node.WrapShard(c.table, c.cell.Shard, err))
 		}
 		if err != nil {
@@ -243,7 +245,7 @@ func (j *job) retrying(ctx context.Context, conn *cluster.Conn, sql string) erro
 	err := lockwait.Retry(ctx, j.run, j.spec.Locks, func(ctx context.Context, attempt lockwait.Attempt) error {
 		attempt.Add(conn)
 		err := conn.Run(ctx, sql)
-		if cluster.Away(err) {
+		if pgerr.Away(err) {
 			lost, err = err, nil
 		}
 		return err

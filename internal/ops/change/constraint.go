@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -29,7 +29,7 @@ func (d definition) hasConstraint(name string) bool {
 // additions is the constraints and indexes that a statement added, under the names that PostgreSQL gave them.
 type additions struct {
 	// to is the table that the statement names. Its partitions inherit checks and foreign keys.
-	to                  cluster.Table
+	to                  topology.Table
 	checks, foreignKeys []catalog.Constraint
 	// indexes includes those of constraints, and has partitions' before their parent's.
 	indexes []newIndex
@@ -137,7 +137,7 @@ func (n newIndex) check(first string) error {
 	).WithFix(first + lines(fix)).Err()
 }
 
-func (op *operation) checkForeignKey(from cluster.Table, c catalog.Constraint) error {
+func (op *operation) checkForeignKey(from topology.Table, c catalog.Constraint) error {
 	to, _ := op.tableOf(c.Referenced())
 	refuse := func(reason string) error {
 		return refusef("foreign_key", "no worker could enforce %s, from %s to %s: %s", sqltext.Ident(c.Name), from.Name, to.Name, reason)
@@ -180,7 +180,7 @@ func (op *operation) addIndexes(added additions) {
 	}
 }
 
-func (op *operation) addForeignKeys(t cluster.Table, keys []catalog.Constraint) {
+func (op *operation) addForeignKeys(t topology.Table, keys []catalog.Constraint) {
 	for _, c := range keys {
 		to, _ := op.tableOf(c.Referenced())
 		op.onShards(t, func(index int) []string {

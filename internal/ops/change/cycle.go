@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -67,7 +67,7 @@ func (s *session) relatedTemplates(template uint32) []uint32 {
 // screenCycle refuses an UPDATE or a DELETE whose foreign key actions come back to its own table, unless each shard gets it whole.
 // Otherwise a router writes row by row, by ctid, and the actions run after each: a row that they have deleted goes
 // unreported, and one that they have updated has another ctid, and is missed.
-func (op *operation) screenCycle(ctx context.Context, write *script.Write, table cluster.Table) error {
+func (op *operation) screenCycle(ctx context.Context, write *script.Write, table topology.Table) error {
 	if write.Verb == script.Insert {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (op *operation) screenCycle(ctx context.Context, write *script.Write, table
 }
 
 // pushedDown reports whether a router is sure to send each shard the whole write.
-func (op *operation) pushedDown(ctx context.Context, write *script.Write, table cluster.Table) (bool, error) {
+func (op *operation) pushedDown(ctx context.Context, write *script.Write, table topology.Table) (bool, error) {
 	if !op.names[write.Table].sharded() {
 		return false, nil // a view may add any condition
 	}

@@ -11,9 +11,12 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -40,7 +43,7 @@ type draft struct {
 	blocked bool
 	// nodes and tables are as they were before the script.
 	nodes  cluster.Nodes
-	tables cluster.Tables
+	tables topology.Tables
 }
 
 var refusedEffect = effect{place: Nowhere, note: "This statement is refused."}
@@ -84,7 +87,7 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 	}
 	defer conn.Release(ctx)
 	// Checking a function's body would lock the tables that it names.
-	if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(rehearsalPatience), "SET LOCAL check_function_bodies = off"); err != nil {
+	if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(rehearsalPatience), "SET LOCAL check_function_bodies = off"); err != nil {
 		return err
 	}
 	s, err := openSession(ctx, c, conn, d.nodes, true)
@@ -129,7 +132,7 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 // rehearsal has done all that the script does before it.
 func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effect, error) {
 	e, err := s.apply(ctx, st)
-	if cluster.Code(err) == "" || cluster.Away(err) {
+	if pgerr.Code(err) == "" || pgerr.Away(err) {
 		if err != nil {
 			s.unseen, e = definitions, refusedEffect
 		}
@@ -142,13 +145,13 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 		return e, d.absorb(err)
 	}
 	sure := s.unseen == nothing || s.unseen < definitions && e.place == OnShards ||
-		s.unseen == routerParts && cluster.HasCode(err, pgerrcode.UndefinedTable)
+		s.unseen == routerParts && pgerr.HasCode(err, pgerrcode.UndefinedTable)
 	e.rehearsed, s.unseen = false, definitions
 	switch {
-	case cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
+	case pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
 		d.blocked, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
-		return e, s.conn.Run(ctx, cluster.SetLockTimeout(time.Millisecond))
-	case sure && !cluster.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
+		return e, s.conn.Run(ctx, sqltext.SetLockTimeout(time.Millisecond))
+	case sure && !pgerr.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
 		return refusedEffect, d.absorb(verdict.Problemf(CodeRejected, "%s.", err).At(scriptField).Err())
 	}
 	e.note = "It depends on statements that a plan does not run, so it is checked when it runs."

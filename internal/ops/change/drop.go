@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -77,7 +77,7 @@ func (op *operation) dropTables(ctx context.Context, managed []relation) error {
 			return err
 		}
 		op.onShards(t, func(index int) []string { return ddl.DropShard(t, index) })
-		if err := cluster.ForgetTable(ctx, op.q, t); err != nil {
+		if err := topology.ForgetTable(ctx, op.q, t); err != nil {
 			return err
 		}
 		if t.HasOld() {

@@ -3,7 +3,7 @@ package change
 import (
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -28,7 +28,7 @@ type effect struct {
 	place Place
 	reach reach
 	// tables holds the distributed and reference tables that it changes, partitions included.
-	tables          cluster.Tables
+	tables          topology.Tables
 	lock            lockwait.Mode
 	rewrites, scans bool
 	hazards         []verdict.Hazard
@@ -62,8 +62,8 @@ type task struct {
 // target is where a task runs.
 type target struct {
 	// table is zero for work that concerns no placement.
-	table cluster.Table
-	nodes []cluster.NodeID
+	table topology.Table
+	nodes []topology.NodeID
 }
 
 // solo is the part of an effect that runs outside a transaction.
@@ -82,8 +82,8 @@ type solo struct {
 	publish []string
 }
 
-func withIDs(tables cluster.Tables, ids []int32) cluster.Tables {
-	return tables.Where(func(t cluster.Table) bool { return slices.Contains(ids, t.ID) })
+func withIDs(tables topology.Tables, ids []int32) topology.Tables {
+	return tables.Where(func(t topology.Table) bool { return slices.Contains(ids, t.ID) })
 }
 
 func appendNew[T comparable](list []T, items ...T) []T {

@@ -8,7 +8,8 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -20,8 +21,8 @@ type statementError struct {
 }
 
 func (e *statementError) Error() string {
-	text := e.at.String() + ": " + cluster.Describe(e.err)
-	if cluster.HasCode(e.err, pgerrcode.DependentObjectsStillExist) && strings.Contains(text, "shardhelm_old_") {
+	text := e.at.String() + ": " + pgerr.Describe(e.err)
+	if pgerr.HasCode(e.err, pgerrcode.DependentObjectsStillExist) && strings.Contains(text, "shardhelm_old_") {
 		text += ". The table kept from before a cutover still uses it: drop that on the table's page"
 	}
 	return text
@@ -42,7 +43,7 @@ func placed(st script.Statement, err error) error {
 	if _, refused := errors.AsType[*verdict.RefusedError](err); refused {
 		return prefixed(fmt.Sprintf("Line %d: ", st.Line()), err)
 	}
-	if _, known := errors.AsType[*statementError](err); known || cluster.Code(err) == "" {
+	if _, known := errors.AsType[*statementError](err); known || pgerr.Code(err) == "" {
 		return err
 	}
 	return &statementError{at: st.Start(), err: err}
@@ -60,11 +61,11 @@ func prefixed(text string, err error) error {
 
 // suspectDrift points to the drift page when a shard rejects for its definition what the template took.
 func suspectDrift(err error) error {
-	failed, placed := errors.AsType[*cluster.NodeError](err)
-	code := cluster.Code(err)
+	failed, placed := errors.AsType[*pgerr.NodeError](err)
+	code := pgerr.Code(err)
 	definition := pgerrcode.IsSyntaxErrororAccessRuleViolation(code) && code != pgerrcode.InsufficientPrivilege ||
-		cluster.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.DependentObjectsStillExist)
-	if !placed || failed.Node == cluster.CoordinatorName || !definition {
+		pgerr.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.DependentObjectsStillExist)
+	if !placed || failed.Node == topology.CoordinatorName || !definition {
 		return err
 	}
 	return fmt.Errorf("%w The shard may have drifted from its template: see /drift", err)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -42,7 +42,7 @@ func refuseApplied(ctx context.Context, q *queries.Queries, sp spec) error {
 	}
 	applied, err := q.GetAppliedFile(ctx, sp.Name)
 	switch {
-	case cluster.NoRows(err):
+	case pgerr.NoRows(err):
 		return nil
 	case err != nil:
 		return err
@@ -59,7 +59,7 @@ func (s *Service) resumeStopped(ctx context.Context, sp spec, by string) (int64,
 		return 0, nil
 	}
 	id, err := s.cluster.Queries.FindStoppedFile(ctx, queries.FindStoppedFileParams{Claim: fileClaim(sp.Name), Checksum: sp.Checksum})
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return 0, nil
 	}
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -73,7 +73,7 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 }
 
 // indexNameTaken looks beside the router as well as among the templates, which lack the application's other relations.
-func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex, table cluster.Table) (bool, error) {
+func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex, table topology.Table) (bool, error) {
 	if cmd.Name == "" {
 		return false, nil
 	}

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/budget"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -148,7 +151,7 @@ func (j *job) committed(ctx context.Context) (bool, error) {
 
 // room is what a step may use.
 type room struct {
-	lanes, prepared cluster.Counts
+	lanes, prepared topology.Counts
 	sizes           sizes
 }
 
@@ -167,7 +170,7 @@ func (j *job) runStep(ctx context.Context, index int) error {
 		}
 	}
 	if len(st.Heavy) > 0 {
-		tables, err := cluster.LoadTables(ctx, c.Queries)
+		tables, err := topology.LoadTables(ctx, c.Queries)
 		if err != nil {
 			return err
 		}
@@ -176,18 +179,18 @@ func (j *job) runStep(ctx context.Context, index int) error {
 			most = j.spec.Lanes
 		}
 	}
-	demands := map[cluster.NodeID]cluster.Demand{
-		cluster.CoordinatorID: {Min: coordinatorConnections, Max: coordinatorConnections, Ceiling: free.Connections[cluster.CoordinatorID]},
+	demands := map[topology.NodeID]budget.Demand{
+		topology.CoordinatorID: {Min: coordinatorConnections, Max: coordinatorConnections, Ceiling: free.Connections[topology.CoordinatorID]},
 	}
 	for _, worker := range st.workers() {
-		demands[worker] = cluster.Demand{Min: 1, Max: min(most, st.Locks[worker]), Ceiling: free.Connections[worker]}
+		demands[worker] = budget.Demand{Min: 1, Max: min(most, st.Locks[worker]), Ceiling: free.Connections[worker]}
 	}
 	granted, release, err := j.run.Reserve(ctx, c.Connections, demands)
 	if err != nil {
 		return err
 	}
 	defer release()
-	r.lanes = cluster.Counts{}
+	r.lanes = topology.Counts{}
 	for _, worker := range st.workers() {
 		r.lanes[worker] = granted[worker]
 	}
@@ -215,7 +218,7 @@ type stoppedError struct {
 }
 
 func (j *job) stopped(committed int, err error) error {
-	if cluster.Away(err) {
+	if pgerr.Away(err) {
 		return err // the job waits, and goes on
 	}
 	return &stoppedError{err: err, committed: committed}
@@ -224,7 +227,7 @@ func (j *job) stopped(committed int, err error) error {
 func (e *stoppedError) Unwrap() error { return e.err }
 
 func (e *stoppedError) Error() string {
-	text := strings.TrimSuffix(cluster.Describe(e.err), ".") + "."
+	text := strings.TrimSuffix(pgerr.Describe(e.err), ".") + "."
 	if open, ok := errors.AsType[*verdict.UnacceptedError](e.err); ok {
 		text = "The script turned out to have a hazard that was not accepted, " + open.Hazards[0].Code + ": " + open.Hazards[0].Message
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -26,7 +26,7 @@ func nothingLearned() learned {
 	return learned{columns: map[int32][]queries.ListColumnTraitsRow{}, readings: map[string]reading{}}
 }
 
-func (s *session) columnsOf(ctx context.Context, t cluster.Table) ([]queries.ListColumnTraitsRow, error) {
+func (s *session) columnsOf(ctx context.Context, t topology.Table) ([]queries.ListColumnTraitsRow, error) {
 	columns, known := s.learned.columns[t.ID]
 	if known {
 		return columns, nil

@@ -3,7 +3,7 @@ package change
 import (
 	"context"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -50,7 +50,7 @@ func (op *operation) maintainAll(ctx context.Context, cmd script.Maintain) error
 		return refusef("unsupported", "this would not reach the shards. Name each table in a statement of its own.")
 	}
 	op.runAlone(cmd.Verb)
-	for _, t := range op.tables.Where(func(t cluster.Table) bool { return t.ParentID == 0 }) {
+	for _, t := range op.tables.Where(func(t topology.Table) bool { return t.ParentID == 0 }) {
 		r := relation{name: t.Name, table: t}
 		op.claim(r, true)
 		if err := op.maintainShards(ctx, cmd, r, ""); err != nil {

@@ -3,7 +3,7 @@ package change
 import (
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -49,7 +49,7 @@ func (a *alteration) addValidatedNotNulls() []string {
 }
 
 // freeNames takes names that constraints are about to get away from the NOT NULL constraints of a newer worker's shards.
-func (op *operation) freeNames(table cluster.Table, names ...string) {
+func (op *operation) freeNames(table topology.Table, names ...string) {
 	for _, t := range op.tree(table) {
 		op.onShards(t, func(index int) []string {
 			var statements []string

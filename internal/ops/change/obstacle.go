@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -47,19 +47,19 @@ func (op *operation) routerObstacle(ctx context.Context, cmd script.Query, calls
 
 // miswrites picks the quirks for which a statement that writes is refused. Those of locks do a script no harm,
 // and screenOwnWrites sees more than its quirk does.
-func miswrites(code string, _ cluster.Table) bool {
+func miswrites(code string, _ topology.Table) bool {
 	return code != script.QuirkSkipLocked && code != script.QuirkLimitLock && code != script.QuirkOwnWrites
 }
 
 // misreads picks the quirks for which a query is refused. ONLY finds no rows in a partitioned table on one database either.
-func misreads(used bool) func(string, cluster.Table) bool {
-	return func(code string, t cluster.Table) bool {
+func misreads(used bool) func(string, topology.Table) bool {
+	return func(code string, t topology.Table) bool {
 		return code == script.QuirkTableSample || used && (code == script.QuirkSystemColumn || code == script.QuirkOnly && !t.Partitioned)
 	}
 }
 
 // screenQuirks refuses a statement for some of the quirks that it has on the distributed tables that it names.
-func (s *session) screenQuirks(ctx context.Context, st script.Statement, refused func(code string, t cluster.Table) bool) error {
+func (s *session) screenQuirks(ctx context.Context, st script.Statement, refused func(code string, t topology.Table) bool) error {
 	for _, name := range st.Relations {
 		r, err := s.resolve(ctx, name)
 		if err != nil {

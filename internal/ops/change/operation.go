@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -180,10 +180,10 @@ func (s *session) forget() {
 }
 
 // touch declares that the statement changes a table and its partitions on the workers.
-func (op *operation) touch(ctx context.Context, table cluster.Table) error {
+func (op *operation) touch(ctx context.Context, table topology.Table) error {
 	op.out.place, op.out.reach = OnShards, max(op.out.reach, lanes)
 	for _, t := range op.tree(table) {
-		if !slices.ContainsFunc(op.out.tables, func(known cluster.Table) bool { return known.ID == t.ID }) {
+		if !slices.ContainsFunc(op.out.tables, func(known topology.Table) bool { return known.ID == t.ID }) {
 			op.out.tables = append(op.out.tables, t)
 			op.out.locksPerShard++
 		}
@@ -194,7 +194,7 @@ func (op *operation) touch(ctx context.Context, table cluster.Table) error {
 }
 
 // onShards adds work for each placement of a table that has been touched.
-func (op *operation) onShards(t cluster.Table, sql func(index int) []string) {
+func (op *operation) onShards(t topology.Table, sql func(index int) []string) {
 	if len(op.placements(t)) > 0 && len(sql(0)) > 0 {
 		op.out.tasks = append(op.out.tasks, task{target: &target{t, op.placements(t)}, sql: sql})
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -44,7 +44,7 @@ func (op *operation) createTable(ctx context.Context, cmd script.CreateTable) er
 }
 
 // touchParent touches a partitioned table but not the partitions that it has already.
-func (op *operation) touchParent(ctx context.Context, parent cluster.Table) error {
+func (op *operation) touchParent(ctx context.Context, parent topology.Table) error {
 	err := op.touch(ctx, parent)
 	op.out.tables, op.out.locksPerShard = op.out.tables[:1], 1
 	return err
@@ -52,7 +52,7 @@ func (op *operation) touchParent(ctx context.Context, parent cluster.Table) erro
 
 // addPartition gives a new partition, which so far has only its template, a router and shards.
 // The router takes the place of a local table, if there was one.
-func (op *operation) addPartition(ctx context.Context, parent, table cluster.Table, replaced *catalog.Table) error {
+func (op *operation) addPartition(ctx context.Context, parent, table topology.Table, replaced *catalog.Table) error {
 	def, err := op.enlist(ctx, parent, table)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func (op *operation) addPartition(ctx context.Context, parent, table cluster.Tab
 	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
-	if err := op.share(ctx, cluster.Tables{table}); err != nil {
+	if err := op.share(ctx, topology.Tables{table}); err != nil {
 		return err
 	}
 	if err := op.takeGroupTurn(ctx, table); err != nil {
@@ -94,7 +94,7 @@ func (op *operation) addPartition(ctx context.Context, parent, table cluster.Tab
 }
 
 // enlist adds a partition to the metadata. Until it has a router, its template stands in.
-func (op *operation) enlist(ctx context.Context, parent, table cluster.Table) (definition, error) {
+func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (definition, error) {
 	def, err := catalog.Pinned(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, ddl.Template(table)) })
 	if err != nil {
 		return definition{}, err
@@ -114,7 +114,7 @@ func (op *operation) enlist(ctx context.Context, parent, table cluster.Table) (d
 	return definition{table, def}, op.activate(ctx, table, def.Name)
 }
 
-func (op *operation) activate(ctx context.Context, table cluster.Table, router sqltext.Name) error {
+func (op *operation) activate(ctx context.Context, table topology.Table, router sqltext.Name) error {
 	if err := op.q.ActivateTable(ctx, queries.ActivateTableParams{ID: table.ID, Router: router.String()}); err != nil {
 		return err
 	}
@@ -149,14 +149,14 @@ func (op *operation) createRouter(ctx context.Context, def definition, replaced 
 	return op.exec(ctx, slices.Concat(grants, ddl.Triggers(name, *replaced), ddl.Comments(name, *replaced))...)
 }
 
-func (op *operation) attachShards(parent cluster.Table, partition definition) {
+func (op *operation) attachShards(parent topology.Table, partition definition) {
 	op.onShards(parent, func(index int) []string {
 		return []string{ddl.Attach(ddl.Shard(parent, index), ddl.Shard(partition.table, index), partition.Table)}
 	})
 }
 
 // attachRouter lets the unique mirrors above a partition step aside, since PostgreSQL would extend them to its foreign partitions.
-func (op *operation) attachRouter(ctx context.Context, parent cluster.Table, partition definition) error {
+func (op *operation) attachRouter(ctx context.Context, parent topology.Table, partition definition) error {
 	line, err := op.read(ctx, append(op.lineage(parent), partition.table))
 	if err != nil {
 		return err
@@ -165,7 +165,7 @@ func (op *operation) attachRouter(ctx context.Context, parent cluster.Table, par
 	return op.onRouters(ctx, slices.Concat(drop, []string{ddl.Attach(parent.Name, partition.table.Name, partition.Table)}, add)...)
 }
 
-func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable, parent cluster.Table) error {
+func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable, parent topology.Table) error {
 	partition := op.names[cmd.Actions[0].Other]
 	if parent.Reference() || partition.managed() && (partition.table.GroupID != parent.GroupID || partition.table.Key != parent.Key) {
 		return refusef("inheritance", "a partition of %s must be an empty local table, or be distributed by the same key and colocated with it.", parent.Name)
@@ -204,7 +204,7 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 	return op.screenEnabled(ctx, attached)
 }
 
-func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable, parent cluster.Table) error {
+func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable, parent topology.Table) error {
 	action := cmd.Actions[0]
 	partition := op.names[action.Other]
 	detach := func(parent, partition sqltext.Name) []string {
@@ -246,7 +246,7 @@ func (op *operation) detachRouter(ctx context.Context, partition family, detach 
 	return op.changeBareRouters(ctx, partition, partition, detach...)
 }
 
-func (op *operation) setParent(ctx context.Context, t cluster.Table, parent int32) error {
+func (op *operation) setParent(ctx context.Context, t topology.Table, parent int32) error {
 	if err := op.q.SetTableParent(ctx, queries.SetTableParentParams{ID: t.ID, ParentID: parent}); err != nil {
 		return err
 	}

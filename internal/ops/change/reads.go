@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -125,7 +125,7 @@ func (op *operation) screenBatching(ctx context.Context, write *script.Write, fu
 }
 
 // defaultCalls returns the functions in the defaults that an INSERT may use.
-func (s *session) defaultCalls(ctx context.Context, write *script.Write, tables cluster.Tables) ([]string, error) {
+func (s *session) defaultCalls(ctx context.Context, write *script.Write, tables topology.Tables) ([]string, error) {
 	if write.Verb != script.Insert {
 		return nil, nil
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -22,7 +22,7 @@ func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 	if err := op.touch(ctx, table); err != nil {
 		return err
 	}
-	before, err := op.read(ctx, cluster.Tables{table})
+	before, err := op.read(ctx, topology.Tables{table})
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 }
 
 // recordRename lets the metadata and the foreign partitions follow a new name.
-func (op *operation) recordRename(ctx context.Context, cmd script.Rename, table cluster.Table) error {
+func (op *operation) recordRename(ctx context.Context, cmd script.Rename, table topology.Table) error {
 	switch {
 	case cmd.Part == script.Column && cmd.From == table.Key:
 		renamed := slices.Clone(op.out.tables)
@@ -84,7 +84,7 @@ func (op *operation) recordRename(ctx context.Context, cmd script.Rename, table 
 }
 
 // record saves the names and keys of tables.
-func (op *operation) record(ctx context.Context, tables ...cluster.Table) error {
+func (op *operation) record(ctx context.Context, tables ...topology.Table) error {
 	for _, t := range tables {
 		op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
 		if err := op.q.UpdateTable(ctx, queries.UpdateTableParams{ID: t.ID, SchemaID: t.SchemaID, Name: t.Name.Name, KeyColumn: t.Key}); err != nil {
@@ -95,7 +95,7 @@ func (op *operation) record(ctx context.Context, tables ...cluster.Table) error 
 }
 
 // named returns a table under another name, whose schema then has a number and a place for templates.
-func (op *operation) named(ctx context.Context, t cluster.Table, name sqltext.Name) (cluster.Table, error) {
+func (op *operation) named(ctx context.Context, t topology.Table, name sqltext.Name) (topology.Table, error) {
 	if ddl.Hidden(name.Schema) {
 		return t, refusef("hidden_schema", "%s is one of Shardhelm's own schemas.", name.Schema)
 	}
@@ -158,7 +158,7 @@ func (op *operation) renameSchema(ctx context.Context, cmd script.RenameSchema) 
 		return refusef("hidden_schema", "names that start with shardhelm are kept for Shardhelm's own schemas.")
 	}
 	// Those still on their way count too.
-	tables, err := cluster.LoadTables(ctx, op.q)
+	tables, err := topology.LoadTables(ctx, op.q)
 	if err != nil {
 		return err
 	}

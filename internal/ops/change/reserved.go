@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -16,7 +18,7 @@ import (
 const keywordTimeout = 1500 * time.Millisecond
 
 // checkReserved refuses new names for a table's columns that only a worker's newer PostgreSQL reserves.
-func (op *operation) checkReserved(ctx context.Context, table cluster.Table, columns ...string) error {
+func (op *operation) checkReserved(ctx context.Context, table topology.Table, columns ...string) error {
 	if !slices.ContainsFunc(columns, sqltext.IsKeyword) {
 		return nil
 	}
@@ -24,10 +26,10 @@ func (op *operation) checkReserved(ctx context.Context, table cluster.Table, col
 	defer cancel()
 	for _, worker := range op.nodes.Workers() {
 		problems, err := cluster.Ask(ctx, op.cluster, worker, func(q *queries.Queries) ([]verdict.Problem, error) {
-			return capacity.CheckReservedColumns(ctx, op.q, q, worker.Name, table.Name, columns)
+			return rules.CheckReservedColumns(ctx, op.q, q, worker.Name, table.Name, columns)
 		})
 		if err != nil {
-			return refusef("node_unreachable", "cannot check which words are reserved on %s.", cluster.Describe(err))
+			return refusef("node_unreachable", "cannot check which words are reserved on %s.", pgerr.Describe(err))
 		}
 		if len(problems) > 0 {
 			// The problem's fix is for a column that exists.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -15,7 +15,7 @@ type relation struct {
 	// name has a schema: the one it was found in, or else the one it would be created in.
 	name sqltext.Name
 	// table is the distributed or reference table that it is, or is an index of. It is zero for any other relation.
-	table cluster.Table
+	table topology.Table
 	index bool
 
 	// oid and kind are those of a local relation that exists.
@@ -94,11 +94,11 @@ func (s *session) findIn(name sqltext.Name, rows []queries.ListNamesakesRow) rel
 }
 
 // tableOf returns the table that has the given template.
-func (s *session) tableOf(template sqltext.Name) (cluster.Table, bool) {
+func (s *session) tableOf(template sqltext.Name) (topology.Table, bool) {
 	for _, t := range s.tables {
 		if t.Name.Name == template.Name && ddl.Template(t) == template {
 			return t, true
 		}
 	}
-	return cluster.Table{}, false
+	return topology.Table{}, false
 }

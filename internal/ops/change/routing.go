@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -14,12 +15,12 @@ import (
 
 // routers is the routing workers' part of one transaction. Without any, it does nothing.
 type routers struct {
-	workers  []cluster.NodeID
+	workers  []topology.NodeID
 	txn      *fanout.Txn
 	session  *session
 	baseline routing.Baseline
 	// former holds the tables under the names that routing workers know.
-	former cluster.Tables
+	former topology.Tables
 }
 
 // watchRouters must be called before the transaction changes anything.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -72,7 +73,7 @@ func (a *alteration) adoptSequences(ctx context.Context) error {
 }
 
 // settle moves the router's sequence beyond the numbers that the workers gave out.
-func (f fill) settle(ctx context.Context, txn *fanout.Txn, workers []cluster.NodeID) error {
+func (f fill) settle(ctx context.Context, txn *fanout.Txn, workers []topology.NodeID) error {
 	for _, worker := range workers {
 		var used []int64
 		err := txn.Ask(ctx, worker, func(conn *cluster.Conn) (err error) {

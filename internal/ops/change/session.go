@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
@@ -33,7 +35,7 @@ type session struct {
 	conn    *cluster.Conn
 	q       *queries.Queries
 	nodes   cluster.Nodes
-	workers []cluster.NodeID
+	workers []topology.NodeID
 	// routing says that some worker has routers too.
 	routing bool
 
@@ -47,9 +49,9 @@ type session struct {
 	watchLinks func()
 
 	// tables holds the active tables as the statements so far have left them.
-	tables    cluster.Tables
+	tables    topology.Tables
 	templates map[int32]queries.ListTemplateFilesRow
-	groups    map[int32]cluster.Group
+	groups    map[int32]topology.Group
 	shared    *sharedobj.Tracker
 	// resolved and functions are forgotten whenever a name may have come to mean something else.
 	resolved  map[sqltext.Name]relation
@@ -87,7 +89,7 @@ type session struct {
 func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
 	s := &session{
 		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
-		functions: map[string]calls{}, groups: map[int32]cluster.Group{}, routerLocks: map[int32]lockwait.Mode{},
+		functions: map[string]calls{}, groups: map[int32]topology.Group{}, routerLocks: map[int32]lockwait.Mode{},
 		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
 		hooked: map[int32]bool{}, linked: map[string][]int32{}, unmade: map[string][]routine{},
 		cursors: cursors{}, locals: locals{tables: map[sqltext.Name]localTable{}}, pinged: time.Now(),
@@ -103,8 +105,8 @@ func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, no
 	return s, err
 }
 
-func workerIDs(nodes cluster.Nodes) []cluster.NodeID {
-	var ids []cluster.NodeID
+func workerIDs(nodes cluster.Nodes) []topology.NodeID {
+	var ids []topology.NodeID
 	for _, worker := range nodes.Workers() {
 		ids = append(ids, worker.ID)
 	}
@@ -113,11 +115,11 @@ func workerIDs(nodes cluster.Nodes) []cluster.NodeID {
 
 // reload reads the metadata again. A table that is still being distributed is a local table.
 func (s *session) reload(ctx context.Context) error {
-	var tables cluster.Tables
+	var tables topology.Tables
 	var files []queries.ListTemplateFilesRow
 	err := s.q.Together(ctx,
 		func(ctx context.Context, q *queries.Queries) (err error) {
-			tables, err = cluster.LoadTables(ctx, q)
+			tables, err = topology.LoadTables(ctx, q)
 			return err
 		},
 		func(ctx context.Context, q *queries.Queries) (err error) {
@@ -125,7 +127,7 @@ func (s *session) reload(ctx context.Context) error {
 			return err
 		},
 	)
-	s.tables, s.resolved = tables.Where(cluster.Table.Active), map[sqltext.Name]relation{}
+	s.tables, s.resolved = tables.Where(topology.Table.Active), map[sqltext.Name]relation{}
 	s.templates, s.learned = map[int32]queries.ListTemplateFilesRow{}, nothingLearned()
 	for _, file := range files {
 		s.templates[file.ID] = file
@@ -134,15 +136,15 @@ func (s *session) reload(ctx context.Context) error {
 }
 
 // loadGroup makes a table's placements known.
-func (s *session) loadGroup(ctx context.Context, t cluster.Table) (err error) {
+func (s *session) loadGroup(ctx context.Context, t topology.Table) (err error) {
 	if _, known := s.groups[t.GroupID]; !known && !t.Reference() {
-		s.groups[t.GroupID], err = cluster.LoadGroup(ctx, s.q, t.GroupID)
+		s.groups[t.GroupID], err = topology.LoadGroup(ctx, s.q, t.GroupID)
 	}
 	return err
 }
 
 // placements returns the worker of each shard, or of each copy of a reference table.
-func (s *session) placements(t cluster.Table) []cluster.NodeID {
+func (s *session) placements(t topology.Table) []topology.NodeID {
 	if t.Reference() {
 		return s.workers
 	}
@@ -150,8 +152,8 @@ func (s *session) placements(t cluster.Table) []cluster.NodeID {
 }
 
 // tree returns a table and all its partitions, each parent before its partitions.
-func (s *session) tree(t cluster.Table) cluster.Tables {
-	tree := cluster.Tables{t}
+func (s *session) tree(t topology.Table) topology.Tables {
+	tree := topology.Tables{t}
 	for _, partition := range s.tables {
 		if partition.ParentID == t.ID {
 			tree = append(tree, s.tree(partition)...)
@@ -161,10 +163,10 @@ func (s *session) tree(t cluster.Table) cluster.Tables {
 }
 
 // lineage returns a table's ancestors from the root down, followed by the table.
-func (s *session) lineage(t cluster.Table) cluster.Tables {
-	i := slices.IndexFunc(s.tables, func(parent cluster.Table) bool { return parent.ID == t.ParentID })
+func (s *session) lineage(t topology.Table) topology.Tables {
+	i := slices.IndexFunc(s.tables, func(parent topology.Table) bool { return parent.ID == t.ParentID })
 	if i < 0 {
-		return cluster.Tables{t}
+		return topology.Tables{t}
 	}
 	return append(s.lineage(s.tables[i]), t)
 }
@@ -216,7 +218,7 @@ func (s *session) attempt(ctx context.Context, work func() error) error {
 	if failure == nil {
 		return s.exec(ctx, "RELEASE attempt")
 	}
-	if ctx.Err() != nil || cluster.Away(failure) {
+	if ctx.Err() != nil || pgerr.Away(failure) {
 		return failure
 	}
 	if err := s.exec(ctx, "ROLLBACK TO attempt", "RELEASE attempt"); err != nil {

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -17,7 +17,7 @@ type step struct {
 	From int `json:"from"`
 	To   int `json:"to"`
 	// Locks holds the lock table entries that it needs, for each node on which it has work.
-	Locks cluster.Counts `json:"locks"`
+	Locks topology.Counts `json:"locks"`
 	// Heavy holds the tables that it rewrites or scans.
 	Heavy []int32 `json:"heavy"`
 	// Tables holds all that it changes on the workers.
@@ -25,10 +25,10 @@ type step struct {
 }
 
 // workers returns the workers on which the step has work.
-func (st step) workers() []cluster.NodeID {
-	var workers []cluster.NodeID
+func (st step) workers() []topology.NodeID {
+	var workers []topology.NodeID
 	for node := range st.Locks {
-		if node != cluster.CoordinatorID {
+		if node != topology.CoordinatorID {
 			workers = append(workers, node)
 		}
 	}
@@ -139,7 +139,7 @@ func (c *cutter) begin() {
 	if len(c.steps) > 0 {
 		from = c.steps[len(c.steps)-1].To
 	}
-	c.steps = append(c.steps, step{Kind: Atomic, From: from, Locks: cluster.Counts{}})
+	c.steps = append(c.steps, step{Kind: Atomic, From: from, Locks: topology.Counts{}})
 	c.open = &openStep{routes: map[int32]int{}, modes: map[int32]lockwait.Mode{}, backfilled: map[int32]bool{}}
 }
 
@@ -176,7 +176,7 @@ func (c *cutter) join(e *effect) {
 		}
 		if more := max(1, e.locksPerRoute)*ddl.RouterRelations(t.Shards) - c.open.routes[t.ID]; more > 0 && !t.Partitioned {
 			c.open.routes[t.ID] += more
-			st.Locks[cluster.CoordinatorID] += more
+			st.Locks[topology.CoordinatorID] += more
 		}
 		for _, node := range c.session.placements(t) {
 			switch {

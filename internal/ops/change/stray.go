@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -28,8 +29,8 @@ type stray struct {
 
 // placedIndex is one index on one node.
 type placedIndex struct {
-	Node cluster.NodeID `json:"node"`
-	Name sqltext.Name   `json:"name"`
+	Node topology.NodeID `json:"node"`
+	Name sqltext.Name    `json:"name"`
 }
 
 func (i placedIndex) drop() string { return "DROP INDEX CONCURRENTLY IF EXISTS " + i.Name.String() }
@@ -45,18 +46,18 @@ func (s stray) matches(row queries.ListPlacedIndexesRow) bool {
 
 // site is one real table on one node.
 type site struct {
-	node cluster.NodeID
+	node topology.NodeID
 	name sqltext.Name
 }
 
 // sites returns a table's placements by index, followed by a reference table's own.
-func sites(t cluster.Table, placements []cluster.NodeID) []site {
+func sites(t topology.Table, placements []topology.NodeID) []site {
 	all := make([]site, len(placements))
 	for index, node := range placements {
 		all[index] = site{node, ddl.Shard(t, index)}
 	}
 	if t.Reference() {
-		all = append(all, site{cluster.CoordinatorID, t.Name})
+		all = append(all, site{topology.CoordinatorID, t.Name})
 	}
 	return all
 }
@@ -81,7 +82,7 @@ func (op *operation) watchLocalIndexes(ctx context.Context, table sqltext.Name, 
 
 // survey lists the indexes at each site, with the definition of a wanted one.
 func (j *job) survey(ctx context.Context, all []site, wanted string) (map[site][]queries.ListPlacedIndexesRow, error) {
-	schemas := map[cluster.NodeID][]string{}
+	schemas := map[topology.NodeID][]string{}
 	for _, s := range all {
 		schemas[s.node] = append(schemas[s.node], s.name.Schema)
 	}
@@ -172,17 +173,17 @@ func (j *job) removeStrays(ctx context.Context) error {
 // locate returns where a stray may be, and the indexes that are meant to be there.
 func (j *job) locate(ctx context.Context, s stray) (all []site, meant []string, err error) {
 	if s.TableID == 0 {
-		return []site{{cluster.CoordinatorID, s.Local}}, s.Had, nil
+		return []site{{topology.CoordinatorID, s.Local}}, s.Had, nil
 	}
 	q := j.run.Cluster.Queries
-	tables, err := cluster.LoadTables(ctx, q)
+	tables, err := topology.LoadTables(ctx, q)
 	if tables = withIDs(tables, []int32{s.TableID}); err != nil || len(tables) == 0 || tables[0].Partitioned {
 		return nil, nil, err
 	}
 	table := tables[0]
-	group := cluster.Group{Placements: workerIDs(j.nodes)}
+	group := topology.Group{Placements: workerIDs(j.nodes)}
 	if !table.Reference() {
-		if group, err = cluster.LoadGroup(ctx, q, table.GroupID); err != nil {
+		if group, err = topology.LoadGroup(ctx, q, table.GroupID); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -16,7 +16,7 @@ import (
 
 // definition is a table with what its template holds.
 type definition struct {
-	table cluster.Table
+	table topology.Table
 	catalog.Table
 }
 
@@ -30,7 +30,7 @@ func (f family) find(id int32) definition {
 	return definition{}
 }
 
-func (s *session) read(ctx context.Context, tables cluster.Tables) (family, error) {
+func (s *session) read(ctx context.Context, tables topology.Tables) (family, error) {
 	return catalog.Pinned(ctx, s.q, func() (family, error) {
 		f := make(family, len(tables))
 		for i, t := range tables {
@@ -45,15 +45,15 @@ func (s *session) read(ctx context.Context, tables cluster.Tables) (family, erro
 }
 
 // withTemplates returns the tables that have the given templates.
-func (s *session) withTemplates(oids []uint32) cluster.Tables {
-	return s.tables.Where(func(t cluster.Table) bool { return slices.Contains(oids, s.templates[t.ID].OID) })
+func (s *session) withTemplates(oids []uint32) topology.Tables {
+	return s.tables.Where(func(t topology.Table) bool { return slices.Contains(oids, s.templates[t.ID].OID) })
 }
 
 // templateName returns the name that stands for a managed table or index among the templates.
 func templateName(r relation) sqltext.Name { return ddl.Template(r.table).Sibling(r.name.Name) }
 
 // forTemplates aims a statement at the templates. Any name that it makes up goes beside the given table's.
-func (op *operation) forTemplates(beside cluster.Table) script.Substitution {
+func (op *operation) forTemplates(beside topology.Table) script.Substitution {
 	return script.Substitution{Relation: func(name sqltext.Name) sqltext.Name {
 		if r := op.names[name]; r.managed() {
 			return templateName(r)
@@ -70,7 +70,7 @@ type heldLock struct {
 
 // onTemplates runs SQL on the templates, takes on each router the lock that
 // PostgreSQL took on its template, and returns the tables that were rewritten.
-func (op *operation) onTemplates(ctx context.Context, text script.Text) (rewritten cluster.Tables, err error) {
+func (op *operation) onTemplates(ctx context.Context, text script.Text) (rewritten topology.Tables, err error) {
 	if err := op.send(ctx, text); err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (op *operation) followLocks(ctx context.Context) error {
 	return nil
 }
 
-func (op *operation) lockRouter(ctx context.Context, t cluster.Table, mode lockwait.Mode) error {
+func (op *operation) lockRouter(ctx context.Context, t topology.Table, mode lockwait.Mode) error {
 	op.out.ordered = op.out.ordered || t.Reference()
 	op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
 	if mode <= op.routerLocks[t.ID] || op.out.reach == alone {
@@ -146,7 +146,7 @@ func (op *operation) lockRouter(ctx context.Context, t cluster.Table, mode lockw
 }
 
 // guard makes rewritten placements refuse older snapshots, to which they would look empty.
-func (op *operation) guard(rewritten cluster.Tables) {
+func (op *operation) guard(rewritten topology.Tables) {
 	var ids []int32
 	for _, t := range rewritten {
 		for _, above := range op.lineage(t) {
@@ -161,7 +161,7 @@ func (op *operation) guard(rewritten cluster.Tables) {
 
 // share adds the tasks that bring workers in line with the coordinator's shared
 // objects, and give them those that some tables' templates now need.
-func (op *operation) share(ctx context.Context, tables cluster.Tables) error {
+func (op *operation) share(ctx context.Context, tables topology.Tables) error {
 	var templates []uint32
 	for _, t := range tables {
 		templates = append(templates, op.templates[t.ID].OID)
@@ -186,11 +186,11 @@ func (s *session) takeTurn(ctx context.Context, name string) error {
 	if s.rehearsal {
 		return nil
 	}
-	return s.exec(ctx, cluster.TakeTurn(name))
+	return s.exec(ctx, sqltext.TakeTurn(name))
 }
 
 // takeGroupTurn is for a statement that creates or drops the schemas that a group's tables share.
-func (op *operation) takeGroupTurn(ctx context.Context, t cluster.Table) error {
-	op.onWorkers(cluster.TakeTurn(ddl.GroupTurn(t.GroupID)))
+func (op *operation) takeGroupTurn(ctx context.Context, t topology.Table) error {
+	op.onWorkers(sqltext.TakeTurn(ddl.GroupTurn(t.GroupID)))
 	return op.takeTurn(ctx, ddl.GroupTurn(t.GroupID))
 }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -22,7 +23,7 @@ type hook = queries.ListHooksRow
 
 // hooksOf returns the triggers and rules of some tables. A job reads them from the catalog. A rehearsal,
 // which leaves the routers alone, reads them once, and then follows what the script does to them.
-func (s *session) hooksOf(ctx context.Context, tables cluster.Tables) ([]hook, error) {
+func (s *session) hooksOf(ctx context.Context, tables topology.Tables) ([]hook, error) {
 	if !s.rehearsal {
 		return s.q.ListHooks(ctx, routersOf(tables))
 	}
@@ -36,7 +37,7 @@ func (s *session) hooksOf(ctx context.Context, tables cluster.Tables) ([]hook, e
 	return hooks, nil
 }
 
-func routersOf(tables cluster.Tables) []uint32 {
+func routersOf(tables topology.Tables) []uint32 {
 	routers := make([]uint32, len(tables))
 	for i, t := range tables {
 		routers[i] = t.Router
@@ -60,7 +61,7 @@ func (s *session) loadHooks(ctx context.Context) error {
 }
 
 // enabledEvents returns the events for which some of the tables have an enabled trigger, or a rule.
-func (s *session) enabledEvents(ctx context.Context, tables cluster.Tables) (catalog.Event, error) {
+func (s *session) enabledEvents(ctx context.Context, tables topology.Tables) (catalog.Event, error) {
 	hooks, err := s.hooksOf(ctx, tables)
 	var events catalog.Event
 	for _, h := range hooks {
@@ -139,7 +140,7 @@ func (s *session) addHook(ctx context.Context, cmd script.Hook) error {
 	}); err != nil {
 		return err
 	}
-	tables := cluster.Tables{r.table}
+	tables := topology.Tables{r.table}
 	if cmd.ForEachRow {
 		tables, added.Events = s.tree(r.table), added.Events|int32(forEachRow)
 	}
@@ -162,7 +163,7 @@ func (s *session) findFunction(ctx context.Context, name sqltext.Name) (queries.
 		schemas = env.path
 	}
 	function, err := s.q.FindPlainFunction(ctx, queries.FindPlainFunctionParams{Name: name.Name, Schemas: schemas})
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return queries.FindPlainFunctionRow{Schema: name.Schema}, nil
 	}
 	return function, err
@@ -223,7 +224,7 @@ func (s *session) adoptHooks(ctx context.Context, name sqltext.Name, local uint3
 }
 
 // dropClones takes from a detached partition, in a rehearsal, the triggers that it had from above.
-func (s *session) dropClones(ctx context.Context, partition cluster.Table) error {
+func (s *session) dropClones(ctx context.Context, partition topology.Table) error {
 	if !s.rehearsal {
 		return nil
 	}

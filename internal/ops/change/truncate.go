@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -39,7 +39,7 @@ func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 		}
 	}
 	op.guard(emptied)
-	routers := op.out.tables.Where(func(t cluster.Table) bool { return !t.Reference() })
+	routers := op.out.tables.Where(func(t topology.Table) bool { return !t.Reference() })
 	if hooked, err := op.enabledEvents(ctx, routers); err != nil || hooked&onTruncate != 0 {
 		if err == nil {
 			err = refusef("trigger_skipped", "emptying the shards would skip a TRUNCATE trigger. Use DELETE, or drop the trigger first.")
@@ -75,7 +75,7 @@ func (op *operation) referringReferenceTables(ctx context.Context) ([]relation, 
 }
 
 // truncateTemplates returns the tables that lose their rows, those that a CASCADE reaches included.
-func (op *operation) truncateTemplates(ctx context.Context, managed []relation) (emptied cluster.Tables, err error) {
+func (op *operation) truncateTemplates(ctx context.Context, managed []relation) (emptied topology.Tables, err error) {
 	var templates []sqltext.Name
 	for _, r := range managed {
 		templates = append(templates, templateName(r))
@@ -89,7 +89,7 @@ func (op *operation) truncateTemplates(ctx context.Context, managed []relation) 
 		return err
 	})
 	for _, t := range emptied {
-		if !slices.ContainsFunc(op.out.tables, func(named cluster.Table) bool { return named.ID == t.ID }) {
+		if !slices.ContainsFunc(op.out.tables, func(named topology.Table) bool { return named.ID == t.ID }) {
 			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
 		}
 		if err := op.touch(ctx, t); err != nil {
@@ -110,7 +110,7 @@ func (op *operation) truncateSQL(tables []sqltext.Name, restart bool) string {
 	return sql
 }
 
-func (op *operation) restartSequences(ctx context.Context, routers cluster.Tables) error {
+func (op *operation) restartSequences(ctx context.Context, routers topology.Tables) error {
 	for _, t := range routers {
 		sequences, err := op.q.ListOwnedSequences(ctx, t.Router)
 		if err != nil {
@@ -143,7 +143,7 @@ func (s *session) screenTruncate(ctx context.Context, st script.Statement, cmd s
 		emptied = append(emptied, referrers...)
 	}
 	keys, err := s.foreignKeys(ctx)
-	for _, t := range s.tables.Where(func(t cluster.Table) bool { return t.Reference() && slices.Contains(emptied, t.Router) }) {
+	for _, t := range s.tables.Where(func(t topology.Table) bool { return t.Reference() && slices.Contains(emptied, t.Router) }) {
 		if slices.ContainsFunc(keys, func(key queries.ListKeyActionsRow) bool { return key.Referenced == s.templates[t.ID].OID }) {
 			return verdict.Problemf("router_alone", "the copies of %s cannot be emptied apart from the shards that refer to them. "+
 				"Write the TRUNCATE as a statement by itself.", t.Name).WithFix(fixFor(st)).Err()

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 type load struct {
 	group int32
 	index int
-	node  cluster.NodeID
+	node  topology.NodeID
 	bytes int64
 }
 
@@ -27,16 +27,16 @@ func (l load) weight() int64 { return max(l.bytes, leastBytes) }
 
 // balancer evens out bytes with few moves. No load moves twice.
 type balancer struct {
-	totals map[cluster.NodeID]int64
+	totals map[topology.NodeID]int64
 	// staying holds the loads that have not moved, by worker, the largest first.
-	staying map[cluster.NodeID][]load
+	staying map[topology.NodeID][]load
 	moves   []Move
 }
 
 // balance returns moves after which the workers are even. Loads elsewhere all
 // move, and are then the only ones that do.
-func balance(loads []load, workers []cluster.NodeID) []Move {
-	b := balancer{totals: map[cluster.NodeID]int64{}, staying: map[cluster.NodeID][]load{}}
+func balance(loads []load, workers []topology.NodeID) []Move {
+	b := balancer{totals: map[topology.NodeID]int64{}, staying: map[topology.NodeID][]load{}}
 	for _, id := range workers {
 		b.totals[id] = 0
 	}
@@ -61,8 +61,10 @@ func balance(loads []load, workers []cluster.NodeID) []Move {
 }
 
 // byTotal lists the workers, the lightest first.
-func (b *balancer) byTotal() []cluster.NodeID {
-	return slices.SortedFunc(maps.Keys(b.totals), func(x, y cluster.NodeID) int { return cmp.Or(cmp.Compare(b.totals[x], b.totals[y]), cmp.Compare(x, y)) })
+func (b *balancer) byTotal() []topology.NodeID {
+	return slices.SortedFunc(maps.Keys(b.totals), func(x, y topology.NodeID) int {
+		return cmp.Or(cmp.Compare(b.totals[x], b.totals[y]), cmp.Compare(x, y))
+	})
 }
 
 // improve makes the move that narrows the widest gap most, if any is worth its copying.
@@ -87,7 +89,7 @@ func (b *balancer) improve(slack int64) bool {
 	return false
 }
 
-func (b *balancer) move(l load, to cluster.NodeID) {
+func (b *balancer) move(l load, to topology.NodeID) {
 	b.totals[to] += l.weight()
 	b.moves = append(b.moves, Move{Group: l.group, Shard: l.index, From: l.node, To: to, Bytes: l.bytes})
 }

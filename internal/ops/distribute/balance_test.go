@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 )
 
 // TestMain seeds the property tests, unless -rapid.seed does.
@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func spread(shards int, over ...cluster.NodeID) []load {
+func spread(shards int, over ...topology.NodeID) []load {
 	loads := make([]load, shards)
 	for i := range loads {
 		loads[i] = load{index: i, node: over[i%len(over)], bytes: 1<<20 + int64(i%5)<<13}
@@ -30,14 +30,14 @@ func spread(shards int, over ...cluster.NodeID) []load {
 func TestBalanceMakesFewMoves(t *testing.T) {
 	for name, tc := range map[string]struct {
 		loads   []load
-		workers []cluster.NodeID
+		workers []topology.NodeID
 		want    int
 	}{
-		"even":                   {spread(32, 1, 2, 3), []cluster.NodeID{1, 2, 3}, 0},
-		"fewer shards than room": {spread(2, 1, 2), []cluster.NodeID{1, 2, 3}, 0},
-		"a new worker":           {spread(12, 1, 2), []cluster.NodeID{1, 2, 3}, 4},
-		"a drain":                {spread(12, 1, 2, 3), []cluster.NodeID{2, 3}, 4},
-		"one giant":              {append(spread(8, 2), load{index: 9, node: 1, bytes: 1 << 30}), []cluster.NodeID{1, 2}, 0},
+		"even":                   {spread(32, 1, 2, 3), []topology.NodeID{1, 2, 3}, 0},
+		"fewer shards than room": {spread(2, 1, 2), []topology.NodeID{1, 2, 3}, 0},
+		"a new worker":           {spread(12, 1, 2), []topology.NodeID{1, 2, 3}, 4},
+		"a drain":                {spread(12, 1, 2, 3), []topology.NodeID{2, 3}, 4},
+		"one giant":              {append(spread(8, 2), load{index: 9, node: 1, bytes: 1 << 30}), []topology.NodeID{1, 2}, 0},
 	} {
 		if moves := balance(tc.loads, tc.workers); len(moves) != tc.want {
 			t.Errorf("%s: %d moves, want %d: %v", name, len(moves), tc.want, moves)
@@ -46,7 +46,7 @@ func TestBalanceMakesFewMoves(t *testing.T) {
 }
 
 func TestBalanceNeverMakesTheHeaviestWorkerHeavier(t *testing.T) {
-	workers := []cluster.NodeID{1, 2, 3, 4}
+	workers := []topology.NodeID{1, 2, 3, 4}
 	heaviest := func(loads []load) int64 {
 		totals := make([]int64, len(workers)+1)
 		for _, l := range loads {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -37,7 +38,7 @@ func sourceNeed(node cluster.Node, shards int, verify bool) capacity.Need {
 }
 
 // measure checks the nodes' room. Each routing worker needs a lane beside what is listed for it.
-func (o *Outlook) measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, needs map[cluster.NodeID]capacity.Need) {
+func (o *Outlook) measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, needs map[topology.NodeID]capacity.Need) {
 	var list []capacity.Need
 	for _, node := range nodes {
 		need, listed := needs[node.ID]

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
@@ -93,7 +94,7 @@ func (s *Service) Start(ctx context.Context, request Request, origin Origin) (in
 
 // placementsClaim keeps a group's shards from moving while a table joins it. It
 // names the group by its shape, since a default group may not exist yet.
-func placementsClaim(group cluster.Group) string {
+func placementsClaim(group topology.Group) string {
 	return fmt.Sprintf("placements of %d %s shards", len(group.Placements), group.KeyType)
 }
 

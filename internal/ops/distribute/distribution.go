@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -28,9 +28,9 @@ type distribution struct {
 	room    *shardset.Room
 
 	// all is every table in the metadata; members is this job's, defined by their templates once those exist.
-	all     cluster.Tables
+	all     topology.Tables
 	members ddl.Family
-	group   cluster.Group
+	group   topology.Group
 	// mover is nil until the templates exist.
 	mover  *mover.Mover
 	shards *shardset.Set
@@ -40,7 +40,7 @@ type distributionCheckpoint struct {
 	// Fingerprints holds each table's definition as it was judged, by name.
 	Fingerprints map[string]catalog.Fingerprint `json:"fingerprints"`
 	// Workers are those that get a copy of each reference table.
-	Workers []cluster.NodeID `json:"workers"`
+	Workers []topology.NodeID `json:"workers"`
 	// Empty says that the tables had no rows, and have not been seen to have any since.
 	Empty bool `json:"empty"`
 	// Late says that rows turned up only at the cutover, which therefore copies them first.
@@ -89,16 +89,16 @@ func (d *distribution) close() {
 // load reads what the job has recorded so far.
 func (d *distribution) load(ctx context.Context) (err error) {
 	q := d.run.Cluster.Queries
-	if d.all, err = cluster.LoadTables(ctx, q); err != nil {
+	if d.all, err = topology.LoadTables(ctx, q); err != nil {
 		return err
 	}
-	d.members, err = shardset.ReadTemplates(ctx, q, d.all.Where(func(t cluster.Table) bool { return t.JobID == d.run.ID }))
+	d.members, err = shardset.ReadTemplates(ctx, q, d.all.Where(func(t topology.Table) bool { return t.JobID == d.run.ID }))
 	defined := err == nil && len(d.members) > 0
 	if err != nil && !errors.Is(err, verdict.ErrNotFound) {
 		return err
 	}
 	if sharded := d.members.Sharded(); len(sharded) > 0 {
-		if d.group, err = cluster.LoadGroup(ctx, q, sharded[0].GroupID); err != nil {
+		if d.group, err = topology.LoadGroup(ctx, q, sharded[0].GroupID); err != nil {
 			return err
 		}
 	}
@@ -112,7 +112,7 @@ func (d *distribution) load(ctx context.Context) (err error) {
 func (d *distribution) marker() string { return fmt.Sprintf("j%d", d.run.ID) }
 
 // workers returns those that get a shard or a copy.
-func (d *distribution) workers() []cluster.NodeID {
+func (d *distribution) workers() []topology.NodeID {
 	nodes := slices.Collect(maps.Keys(d.group.ShardsPerWorker()))
 	if len(d.members.References()) > 0 {
 		nodes = append(nodes, d.saved.Workers...)

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
@@ -76,17 +77,17 @@ func (d *distribution) record(ctx context.Context, q *queries.Queries, report re
 	return nil
 }
 
-func (d *distribution) joinGroup(ctx context.Context, q *queries.Queries, group cluster.Group) (int32, error) {
+func (d *distribution) joinGroup(ctx context.Context, q *queries.Queries, group topology.Group) (int32, error) {
 	switch with := d.request.ColocateWith; {
 	case len(group.Placements) == 0:
 		return 0, nil
 	case with == "none":
-		return cluster.CreateGroup(ctx, q, group, false)
+		return topology.CreateGroup(ctx, q, group, false)
 	case with == "" || with == "default":
-		return cluster.JoinDefaultGroup(ctx, q, group)
+		return topology.JoinDefaultGroup(ctx, q, group)
 	}
 	id, err := q.HoldGroup(ctx, group.ID)
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		err = verdict.Problemf("colocation", "%s is no longer distributed.", d.request.ColocateWith).Err()
 	}
 	return id, err

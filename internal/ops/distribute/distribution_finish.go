@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -29,11 +29,11 @@ func (d *distribution) finish(ctx context.Context) error {
 	if err := d.opener().Remove(ctx, policy); err != nil {
 		return err
 	}
-	tables, err := cluster.LoadTables(ctx, d.run.Cluster.Queries)
+	tables, err := topology.LoadTables(ctx, d.run.Cluster.Queries)
 	if err != nil {
 		return err
 	}
-	for _, t := range tables.Where(func(t cluster.Table) bool { return t.JobID == d.run.ID && !t.Reference() }) {
+	for _, t := range tables.Where(func(t topology.Table) bool { return t.JobID == d.run.ID && !t.Reference() }) {
 		if err := d.hideOld(ctx, t); err != nil {
 			return err
 		}
@@ -51,16 +51,16 @@ func (d *distribution) finish(ctx context.Context) error {
 
 // confirm gives a worker that has lost the cutover its rows again, from the old tables.
 func (d *distribution) confirm(ctx context.Context) error {
-	tables, err := cluster.LoadTables(ctx, d.run.Cluster.Queries)
+	tables, err := topology.LoadTables(ctx, d.run.Cluster.Queries)
 	if err != nil {
 		return err
 	}
-	return d.shards.Confirm(ctx, d.room, tables, shardset.Origin{Source: func(t cluster.Table) mover.Place {
-		return mover.Place{Node: cluster.CoordinatorID, Name: cmp.Or(findTable(tables, t.ID).Old, t.Name)}
+	return d.shards.Confirm(ctx, d.room, tables, shardset.Origin{Source: func(t topology.Table) mover.Place {
+		return mover.Place{Node: topology.CoordinatorID, Name: cmp.Or(findTable(tables, t.ID).Old, t.Name)}
 	}}, d.request.patient())
 }
 
-func (d *distribution) hideOld(ctx context.Context, t cluster.Table) error {
+func (d *distribution) hideOld(ctx context.Context, t topology.Table) error {
 	if !t.HasOld() || t.Old.Schema == ddl.OldSchema(t) {
 		return nil
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -50,7 +50,7 @@ func (d *distribution) step(ctx context.Context, name string, body func(context.
 	return fanout.Atomically(ctx, d.run, fanout.Step{Name: name, Locks: d.request.patient()}, body)
 }
 
-func (d *distribution) staged(t cluster.Table) sqltext.Name { return ddl.StageOf(d.run.ID)(t) }
+func (d *distribution) staged(t topology.Table) sqltext.Name { return ddl.StageOf(d.run.ID)(t) }
 
 // readLive returns the members as the application has them, which must be as they were judged.
 func (d *distribution) readLive(ctx context.Context, q *queries.Queries) (ddl.Family, error) {
@@ -80,7 +80,7 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Run(ctx, slices.Concat([]string{cluster.TakeTurn(schemasTurn)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
+	if err := conn.Run(ctx, slices.Concat([]string{sqltext.TakeTurn(schemasTurn)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
 		return err
 	}
 	return d.shareObjects(ctx, txn, live)
@@ -136,7 +136,7 @@ func (d *distribution) routes() []fanout.Piece {
 	sharded := d.members.Sharded()
 	pieces := make([]fanout.Piece, len(d.group.Placements))
 	for index, node := range d.group.Placements {
-		pieces[index] = fanout.Piece{Name: fmt.Sprintf("route %d", index), Unit: fanout.Plain(cluster.CoordinatorID, sharded.CreateRoutesAt(d.staged, index, node)...)}
+		pieces[index] = fanout.Piece{Name: fmt.Sprintf("route %d", index), Unit: fanout.Plain(topology.CoordinatorID, sharded.CreateRoutesAt(d.staged, index, node)...)}
 	}
 	return pieces
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -14,7 +15,7 @@ import (
 const forwardStep = "forward"
 
 // routers returns the routing workers. The job's claim keeps them the same until it ends.
-func (d *distribution) routers() []cluster.NodeID { return d.run.Nodes.Routing().IDs() }
+func (d *distribution) routers() []topology.NodeID { return d.run.Nodes.Routing().IDs() }
 
 // forward lets clients of the routing workers use the tables from now on.
 func (d *distribution) forward(ctx context.Context) error {
@@ -26,7 +27,7 @@ func (d *distribution) forward(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := txn.Coordinator.Run(ctx, update.Admit(d.run.Cluster.LinkRole(cluster.CoordinatorID))...); err != nil {
+		if err := txn.Coordinator.Run(ctx, update.Admit(d.run.Cluster.LinkRole(topology.CoordinatorID))...); err != nil {
 			return err
 		}
 		return txn.OnRouters(ctx, d.routers(), false, update.Forward)
@@ -92,5 +93,5 @@ func (d *distribution) withdraw(ctx context.Context) error {
 
 // shutOut takes from the link what forward granted on a table, if the table is still there.
 func (d *distribution) shutOut(table sqltext.Name) string {
-	return "SELECT shardhelm.shut_out(to_regclass(" + sqltext.Literal(table.String()) + "), " + sqltext.Literal(d.run.Cluster.LinkRole(cluster.CoordinatorID)) + ")"
+	return "SELECT shardhelm.shut_out(to_regclass(" + sqltext.Literal(table.String()) + "), " + sqltext.Literal(d.run.Cluster.LinkRole(topology.CoordinatorID)) + ")"
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -111,7 +112,7 @@ func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()
 	})...), nil
 }
 
-func activate(t cluster.Table, old uint32) string {
+func activate(t topology.Table, old uint32) string {
 	return fmt.Sprintf("UPDATE shardhelm.tables SET router = %s, old_table = nullif(%d, 0)::oid WHERE id = %d", t.Name.Regclass(), old, t.ID)
 }
 

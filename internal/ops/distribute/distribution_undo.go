@@ -4,11 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // undo leaves every database as it was. What burdens the application goes first.
@@ -46,21 +47,21 @@ func (d *distribution) undo(ctx context.Context) error {
 // forget removes tables that have no router or shard left from the metadata, with all that only they needed.
 func forget(ctx context.Context, run *jobs.Run, txn *fanout.Txn, members ddl.Family) error {
 	conn := txn.Coordinator
-	statements := slices.Concat([]string{cluster.TakeTurn(schemasTurn)}, members.Drop(ddl.Template), dropRouteSchemas(members))
-	if err := conn.Run(ctx, append(statements, cluster.TakeTurn(sharedobj.Turn))...); err != nil {
+	statements := slices.Concat([]string{sqltext.TakeTurn(schemasTurn)}, members.Drop(ddl.Template), dropRouteSchemas(members))
+	if err := conn.Run(ctx, append(statements, sqltext.TakeTurn(sharedobj.Turn))...); err != nil {
 		return err
 	}
 	for _, m := range members {
-		if err := cluster.ForgetTable(ctx, conn.Q, m.Table); err != nil {
+		if err := topology.ForgetTable(ctx, conn.Q, m.Table); err != nil {
 			return err
 		}
 	}
-	remaining, err := cluster.LoadTables(ctx, conn.Q)
+	remaining, err := topology.LoadTables(ctx, conn.Q)
 	if err != nil {
 		return err
 	}
 	var schemas []string
-	for _, t := range remaining.Where(cluster.Table.Reference) {
+	for _, t := range remaining.Where(topology.Table.Reference) {
 		schemas = append(schemas, t.Name.Schema)
 	}
 	removals, err := sharedobj.Prune(ctx, conn.Q, schemas)
@@ -72,6 +73,6 @@ func forget(ctx context.Context, run *jobs.Run, txn *fanout.Txn, members ddl.Fam
 
 func dropRouteSchemas(members ddl.Family) []string {
 	return members.Sharded().Leaves().Down(func(m ddl.Member) []string {
-		return append([]string{cluster.TakeTurn(ddl.GroupTurn(m.GroupID))}, ddl.DropRouteSchemas(m.Table)...)
+		return append([]string{sqltext.TakeTurn(ddl.GroupTurn(m.GroupID))}, ddl.DropRouteSchemas(m.Table)...)
 	})
 }

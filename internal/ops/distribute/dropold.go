@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -17,7 +17,7 @@ const dropOldKind = "drop old table"
 
 // DropOld queues the job that drops a table kept from before its cutover, with its partitions.
 func (s *Service) DropOld(ctx context.Context, name sqltext.Name, by string) (int64, error) {
-	tables, err := cluster.LoadTables(ctx, s.cluster.Queries)
+	tables, err := topology.LoadTables(ctx, s.cluster.Queries)
 	if err != nil {
 		return 0, err
 	}
@@ -37,7 +37,7 @@ func openDropOld(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 	const step = "drop"
 	id, err := jobs.Spec[int32](run)
 	drop := func(ctx context.Context, txn *fanout.Txn) error {
-		tables, err := cluster.LoadTables(ctx, txn.Coordinator.Q)
+		tables, err := topology.LoadTables(ctx, txn.Coordinator.Q)
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func openDropOld(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 }
 
 // dropOld has no CASCADE: what someone has built on an old table stops it.
-func dropOld(tables cluster.Tables, id int32) []string {
+func dropOld(tables topology.Tables, id int32) []string {
 	var partitions, own []string
 	for _, t := range tables {
 		if t.ParentID == id {

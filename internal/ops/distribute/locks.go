@@ -3,7 +3,7 @@ package distribute
 import (
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -26,7 +26,7 @@ func lockAll(tables []sqltext.Name) []string {
 
 // referencesOf returns the other tables that the members' foreign keys point
 // at. Adding or dropping those keys locks them, or their copies.
-func referencesOf(members ddl.Family, all cluster.Tables) []sqltext.Name {
+func referencesOf(members ddl.Family, all topology.Tables) []sqltext.Name {
 	own, others := names(members), []sqltext.Name(nil)
 	for _, m := range members.Sharded() {
 		for _, key := range ddl.ForeignKeys(m.Def, all, ddl.OwnName) {

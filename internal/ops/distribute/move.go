@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -23,7 +24,7 @@ type move struct {
 	run    *jobs.Run
 	number int
 
-	all     cluster.Tables
+	all     topology.Tables
 	members ddl.Family
 	origins origins
 	shards  *shardset.Set
@@ -50,21 +51,21 @@ func moveCutover(number int) string { return fmt.Sprintf("%s %d", cutoverStep, n
 func newMove(ctx context.Context, j *moves) (*move, error) {
 	m := &move{Move: j.spec.Moves[j.saved.Done], job: j, run: j.run, number: j.saved.Done, origins: origins{}}
 	q := j.run.Cluster.Queries
-	group, err := cluster.LoadGroup(ctx, q, m.Group)
+	group, err := topology.LoadGroup(ctx, q, m.Group)
 	if err != nil {
 		return nil, err
 	}
-	if m.all, err = cluster.LoadTables(ctx, q); err != nil {
+	if m.all, err = topology.LoadTables(ctx, q); err != nil {
 		return nil, err
 	}
-	if m.members, err = shardset.ReadTemplates(ctx, q, m.all.Where(func(t cluster.Table) bool { return t.GroupID == m.Group })); err != nil {
+	if m.members, err = shardset.ReadTemplates(ctx, q, m.all.Where(func(t topology.Table) bool { return t.GroupID == m.Group })); err != nil {
 		return nil, err
 	}
 	group.Placements[m.Shard] = m.To
 	m.origins.add(m.From, m.members, m.Shard)
 	m.shards = shardset.New(m.run, m.marker(), m.members, group, nil).Only(m.Shard)
-	m.room = &shardset.Room{Run: m.run, Nodes: func() []cluster.NodeID { return []cluster.NodeID{m.From, m.To} }}
-	m.mover = mover.New(m.run, m.number, m.shards.Flows(func(t cluster.Table) mover.Place {
+	m.room = &shardset.Room{Run: m.run, Nodes: func() []topology.NodeID { return []topology.NodeID{m.From, m.To} }}
+	m.mover = mover.New(m.run, m.number, m.shards.Flows(func(t topology.Table) mover.Place {
 		return mover.Place{Node: m.From, Name: ddl.Shard(t, m.Shard)}
 	}), j.spec.Limits)
 	m.mover.Series = j.series()
@@ -113,7 +114,7 @@ func (m *move) cutOver(ctx context.Context) error {
 	var locks, switches fanout.PerNode
 	return cutover.Plan{
 		Step: moveCutover(m.number), Marker: m.marker(), Manual: m.job.spec.Manual, Locks: m.job.spec.Locks,
-		Mover: m.mover, Targets: []cluster.NodeID{m.To}, Others: []cluster.NodeID{m.From}, Built: m.shards.Built(),
+		Mover: m.mover, Targets: []topology.NodeID{m.To}, Others: []topology.NodeID{m.From}, Built: m.shards.Built(),
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
 			if home, err = cutover.PrepareReroute(ctx, txn.Coordinator, m.members, m.Shard, m.To); err != nil {
 				return err
@@ -172,7 +173,7 @@ func (m *move) finish(ctx context.Context) error {
 	if err := m.mover.Remove(ctx, m.job.spec.patient()); err != nil {
 		return err
 	}
-	retired := shardset.Origin{Stream: m.number, Source: func(t cluster.Table) mover.Place {
+	retired := shardset.Origin{Stream: m.number, Source: func(t topology.Table) mover.Place {
 		return mover.Place{Node: m.From, Name: ddl.RetiredShard(t, m.Shard)}
 	}}
 	if err := m.shards.Confirm(ctx, m.room, m.all, retired, m.job.spec.patient()); err != nil {
@@ -187,8 +188,8 @@ func (m *move) finish(ctx context.Context) error {
 		return err
 	}
 	m.shards.MarkDone()
-	cutover.LiftGuards(ctx, m.run, []cluster.NodeID{m.To})
-	return fanout.ForgetPieces(ctx, m.run, []cluster.NodeID{m.To, m.From})
+	cutover.LiftGuards(ctx, m.run, []topology.NodeID{m.To})
+	return fanout.ForgetPieces(ctx, m.run, []topology.NodeID{m.To, m.From})
 }
 
 func (m *move) undo(ctx context.Context) error {
@@ -201,5 +202,5 @@ func (m *move) undo(ctx context.Context) error {
 	if err := m.shards.Drop(ctx); err != nil {
 		return err
 	}
-	return fanout.ForgetPieces(ctx, m.run, []cluster.NodeID{m.To})
+	return fanout.ForgetPieces(ctx, m.run, []topology.NodeID{m.To})
 }

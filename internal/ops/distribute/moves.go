@@ -5,7 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
@@ -73,15 +74,15 @@ func (j *moves) close() {
 // check refuses a plan that the jobs before this one have overtaken.
 func (j *moves) check(ctx context.Context) error {
 	q := j.run.Cluster.Queries
-	tables, err := cluster.LoadTables(ctx, q)
+	tables, err := topology.LoadTables(ctx, q)
 	if err != nil {
 		return err
 	}
 	stale := verdict.Problemf("stale_plan", "Tables or shards have changed since this was planned. Plan it again.").Err()
-	final := map[int32]cluster.Group{}
+	final := map[int32]topology.Group{}
 	for _, m := range j.spec.Moves {
 		if _, known := final[m.Group]; !known {
-			if final[m.Group], err = cluster.LoadGroup(ctx, q, m.Group); cluster.NoRows(err) {
+			if final[m.Group], err = topology.LoadGroup(ctx, q, m.Group); pgerr.NoRows(err) {
 				return stale
 			} else if err != nil {
 				return err
@@ -114,7 +115,7 @@ func (j *moves) check(ctx context.Context) error {
 }
 
 // show draws a table as it will be, with the shards that stay as done.
-func (j *moves) show(t cluster.Table, final cluster.Group) {
+func (j *moves) show(t topology.Table, final topology.Group) {
 	shown := j.run.Track(t.Name.String(), final.Placements)
 	j.run.Update(func(p *jobs.Progress) {
 		for index := range final.Placements {

@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rehearsal"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -17,7 +18,7 @@ import (
 )
 
 // checkMoves refuses moves whose tables cannot be streamed from their workers, or made on their new ones.
-func checkMoves(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables cluster.Tables, moves []Move) error {
+func checkMoves(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables topology.Tables, moves []Move) error {
 	targets := map[int32]cluster.Nodes{}
 	for _, m := range moves {
 		if !slices.Contains(targets[m.Group].IDs(), m.To) {
@@ -25,7 +26,7 @@ func checkMoves(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, ta
 		}
 	}
 	for _, group := range slices.Sorted(maps.Keys(targets)) {
-		members, err := shardset.PeekTemplates(ctx, c, tables.Where(func(t cluster.Table) bool { return t.GroupID == group }))
+		members, err := shardset.PeekTemplates(ctx, c, tables.Where(func(t topology.Table) bool { return t.GroupID == group }))
 		if err != nil {
 			return err
 		}
@@ -51,12 +52,12 @@ func checkMoves(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, ta
 
 // checkTarget refuses a worker on which the members' rows or columns would mean something else.
 func checkTarget(ctx context.Context, coordinator, worker *queries.Queries, workerName string, members ddl.Family) ([]verdict.Problem, error) {
-	problems, err := capacity.CompareLocales(ctx, coordinator, worker, workerName)
+	problems, err := rules.CompareLocales(ctx, coordinator, worker, workerName)
 	if err != nil {
 		return nil, err
 	}
 	for _, m := range members.Roots() {
-		reserved, err := capacity.CheckReservedColumns(ctx, coordinator, worker, workerName, m.Name, catalog.ColumnNames(m.Def.Columns))
+		reserved, err := rules.CheckReservedColumns(ctx, coordinator, worker, workerName, m.Name, catalog.ColumnNames(m.Def.Columns))
 		if err != nil {
 			return nil, err
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -30,11 +32,11 @@ type Options struct {
 
 // Move takes the shards of one group with one index to another worker.
 type Move struct {
-	Group int32          `json:"group"`
-	Shard int            `json:"shard"`
-	From  cluster.NodeID `json:"from_id"`
-	To    cluster.NodeID `json:"to_id"`
-	Bytes int64          `json:"bytes"`
+	Group int32           `json:"group"`
+	Shard int             `json:"shard"`
+	From  topology.NodeID `json:"from_id"`
+	To    topology.NodeID `json:"to_id"`
+	Bytes int64           `json:"bytes"`
 }
 
 // PlannedMove is a move with the names that an operator knows.
@@ -66,7 +68,7 @@ type MovePlan struct {
 	Workers []WorkerPlan  `json:"workers"`
 
 	spec   movesSpec
-	groups map[int32]cluster.Group
+	groups map[int32]topology.Group
 }
 
 type movesSpec struct {
@@ -79,8 +81,8 @@ type movesSpec struct {
 // landscape is where every shard is, and how large.
 type landscape struct {
 	nodes  cluster.Nodes
-	tables cluster.Tables
-	groups map[int32]cluster.Group
+	tables topology.Tables
+	groups map[int32]topology.Group
 	loads  []load
 	// sizes holds the bytes of each table's shards together, by its ID.
 	sizes       map[int32]int64
@@ -91,7 +93,7 @@ func (s *Service) survey(ctx context.Context) (l landscape, err error) {
 	if l.nodes, err = s.cluster.Nodes(ctx); err != nil {
 		return l, err
 	}
-	if l.tables, err = cluster.LoadTables(ctx, s.cluster.Queries); err != nil {
+	if l.tables, err = topology.LoadTables(ctx, s.cluster.Queries); err != nil {
 		return l, err
 	}
 	bytes, ids := map[load]int64{}, map[sqltext.Name]int32{}
@@ -105,7 +107,7 @@ func (s *Service) survey(ctx context.Context) (l landscape, err error) {
 		})
 		if err != nil {
 			l.unreachable = err
-			return l, verdict.Problemf("node_unreachable", "Cannot reach %s.", cluster.Describe(err)).Err()
+			return l, verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(err)).Err()
 		}
 		for _, row := range rows {
 			group, index, schema, _ := ddl.ParseShardSchema(row.Schema)
@@ -113,12 +115,12 @@ func (s *Service) survey(ctx context.Context) (l landscape, err error) {
 			bytes[load{group: group, index: index, node: node.ID}] += row.Bytes
 		}
 	}
-	l.groups = map[int32]cluster.Group{}
+	l.groups = map[int32]topology.Group{}
 	for _, t := range l.tables {
 		if _, known := l.groups[t.GroupID]; known || t.Reference() {
 			continue
 		}
-		if l.groups[t.GroupID], err = cluster.LoadGroup(ctx, s.cluster.Queries, t.GroupID); err != nil {
+		if l.groups[t.GroupID], err = topology.LoadGroup(ctx, s.cluster.Queries, t.GroupID); err != nil {
 			return l, err
 		}
 		for index, node := range l.groups[t.GroupID].Placements {
@@ -128,7 +130,7 @@ func (s *Service) survey(ctx context.Context) (l landscape, err error) {
 	return l, nil
 }
 
-func (l landscape) worker(name, field string) (cluster.NodeID, error) {
+func (l landscape) worker(name, field string) (topology.NodeID, error) {
 	i := slices.IndexFunc(l.nodes.Workers(), func(n cluster.Node) bool { return n.Name == name })
 	if i < 0 {
 		return 0, verdict.Problemf("unknown_node", "There is no worker named %q.", name).At(field).Err()
@@ -172,7 +174,7 @@ func (s *Service) PlanRebalance(ctx context.Context, drain string, options Optio
 		if len(workers) == 1 {
 			return nil, verdict.Problemf("no_workers", "%s is the only worker. Add another, or undistribute its tables.", drain).At("drain").Err()
 		}
-		return balance(l.loads, slices.DeleteFunc(workers, func(id cluster.NodeID) bool { return id == leaving })), nil
+		return balance(l.loads, slices.DeleteFunc(workers, func(id topology.NodeID) bool { return id == leaving })), nil
 	})
 }
 
@@ -186,11 +188,11 @@ func (s *Service) plan(ctx context.Context, options Options, choose func(landsca
 	if err != nil {
 		return p, p.Absorb(err)
 	}
-	p.spec.Moves, p.groups = moves, map[int32]cluster.Group{}
+	p.spec.Moves, p.groups = moves, map[int32]topology.Group{}
 	for _, m := range moves {
 		planned := PlannedMove{Move: m, FromName: l.nodes.Get(m.From).Name, ToName: l.nodes.Get(m.To).Name}
 		_, seen := p.groups[m.Group]
-		for _, t := range l.tables.Where(func(t cluster.Table) bool { return t.GroupID == m.Group }) {
+		for _, t := range l.tables.Where(func(t topology.Table) bool { return t.GroupID == m.Group }) {
 			if t.ParentID == 0 {
 				planned.Tables = append(planned.Tables, t.Name.String())
 			}
@@ -211,7 +213,7 @@ func (s *Service) plan(ctx context.Context, options Options, choose func(landsca
 }
 
 // checkViews refuses a materialized view that keeps a router's key from stepping aside at the cutover.
-func (p *MovePlan) checkViews(ctx context.Context, q *queries.Queries, tables cluster.Tables) error {
+func (p *MovePlan) checkViews(ctx context.Context, q *queries.Queries, tables topology.Tables) error {
 	for _, t := range tables {
 		if _, moved := p.groups[t.GroupID]; !moved || t.Partitioned || ddl.Branches(t.Shards) > 0 {
 			continue
@@ -250,10 +252,10 @@ func (p *MovePlan) picture(l landscape) {
 	}
 }
 
-func (s movesSpec) needs(nodes cluster.Nodes) map[cluster.NodeID]capacity.Need {
-	needs := map[cluster.NodeID]capacity.Need{}
+func (s movesSpec) needs(nodes cluster.Nodes) map[topology.NodeID]capacity.Need {
+	needs := map[topology.NodeID]capacity.Need{}
 	for _, m := range s.Moves {
-		needs[cluster.CoordinatorID] = capacity.Need{Connections: 2, Prepared: 1}
+		needs[topology.CoordinatorID] = capacity.Need{Connections: 2, Prepared: 1}
 		needs[m.To] = capacity.Need{Connections: 2, Prepared: 1}
 	}
 	for _, m := range s.Moves {

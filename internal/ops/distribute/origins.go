@@ -11,6 +11,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -22,7 +24,7 @@ import (
 )
 
 // origins is shards and copies that a job leaves behind, by worker.
-type origins map[cluster.NodeID][]origin
+type origins map[topology.NodeID][]origin
 
 // origin is the shards of some tables with one index, or copies of reference tables.
 type origin struct {
@@ -30,13 +32,13 @@ type origin struct {
 	index   int
 }
 
-func (o origins) add(node cluster.NodeID, members ddl.Family, index int) {
+func (o origins) add(node topology.NodeID, members ddl.Family, index int) {
 	if len(members) > 0 {
 		o[node] = append(o[node], origin{members: members, index: index})
 	}
 }
 
-func (o origins) nodes() []cluster.NodeID { return slices.Sorted(maps.Keys(o)) }
+func (o origins) nodes() []topology.NodeID { return slices.Sorted(maps.Keys(o)) }
 
 func (o origins) units(statements func(ddl.Family, int) []string) []fanout.Unit {
 	var units []fanout.Unit
@@ -73,7 +75,7 @@ func (o origins) drop(ctx context.Context, run *jobs.Run, marker string) error {
 		run.Note("%s has lost the cutover, so its old shards and copies are kept. No router reads them", run.Nodes.Get(id))
 	}
 	return fanout.Pieces{}.Run(ctx, run, retired.units(func(members ddl.Family, index int) []string {
-		return append([]string{cluster.TakeTurn(ddl.GroupTurn(members[0].GroupID))}, members.DropRetiredShards(index)...)
+		return append([]string{sqltext.TakeTurn(ddl.GroupTurn(members[0].GroupID))}, members.DropRetiredShards(index)...)
 	}))
 }
 
@@ -84,7 +86,7 @@ func (o origins) retireAgain(ctx context.Context, run *jobs.Run, marker string) 
 	}
 	err := fanout.Pieces{}.RunOnce(ctx, run, pieces)
 	// The worker may have gone back so far that it never had the shards.
-	if cluster.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InvalidSchemaName) {
+	if pgerr.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InvalidSchemaName) {
 		return nil
 	}
 	return err

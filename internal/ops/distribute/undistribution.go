@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -26,7 +27,7 @@ type undistribution struct {
 	request UndistributeRequest
 	saved   undistributionCheckpoint
 
-	all cluster.Tables
+	all topology.Tables
 	// members are defined by their templates. There are none before the check, and none once they are forgotten.
 	members ddl.Family
 	origins origins
@@ -56,7 +57,7 @@ func (u *undistribution) phases() []jobs.Phase {
 
 func (s *Service) openUndistribution(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	u := &undistribution{service: s, run: run}
-	u.room = &shardset.Room{Run: run, Nodes: func() []cluster.NodeID { return u.origins.nodes() }}
+	u.room = &shardset.Room{Run: run, Nodes: func() []topology.NodeID { return u.origins.nodes() }}
 	var specErr, savedErr error
 	u.request, specErr = jobs.Spec[UndistributeRequest](run)
 	u.saved, savedErr = jobs.Checkpoint[undistributionCheckpoint](run)
@@ -78,16 +79,16 @@ func (u *undistribution) close() {
 
 func (u *undistribution) load(ctx context.Context) (err error) {
 	q := u.run.Cluster.Queries
-	if u.all, err = cluster.LoadTables(ctx, q); err != nil {
+	if u.all, err = topology.LoadTables(ctx, q); err != nil {
 		return err
 	}
-	if u.members, err = shardset.ReadTemplates(ctx, q, u.all.Where(func(t cluster.Table) bool { return u.saved.Routers[t.ID] != 0 })); err != nil {
+	if u.members, err = shardset.ReadTemplates(ctx, q, u.all.Where(func(t topology.Table) bool { return u.saved.Routers[t.ID] != 0 })); err != nil {
 		return err
 	}
 	u.origins = origins{}
 	var flows []*mover.Table
 	for _, id := range groupsOf(u.members) {
-		group, err := cluster.LoadGroup(ctx, q, id)
+		group, err := topology.LoadGroup(ctx, q, id)
 		if err != nil {
 			return err
 		}
@@ -122,11 +123,11 @@ func groupsOf(members ddl.Family) []int32 {
 }
 
 // flow merges a table's shards into its successor.
-func (u *undistribution) flow(m ddl.Member, group cluster.Group) *mover.Table {
+func (u *undistribution) flow(m ddl.Member, group topology.Group) *mover.Table {
 	shown := u.run.Track(m.Name.String(), group.Placements)
 	flow := &mover.Table{
 		Name: m.Name.String(), Def: m.Def, Key: m.Key, KeyType: m.KeyType,
-		Targets: []mover.Place{{Node: cluster.CoordinatorID, Name: u.staged(m.Table)}},
+		Targets: []mover.Place{{Node: topology.CoordinatorID, Name: u.staged(m.Table)}},
 	}
 	for index, node := range group.Placements {
 		flow.Sources = append(flow.Sources, mover.Place{Node: node, Name: ddl.Shard(m.Table, index)})
@@ -135,8 +136,8 @@ func (u *undistribution) flow(m ddl.Member, group cluster.Group) *mover.Table {
 	return flow
 }
 
-func (u *undistribution) staged(t cluster.Table) sqltext.Name { return ddl.StageOf(u.run.ID)(t) }
-func (u *undistribution) marker() string                      { return fmt.Sprintf("j%d", u.run.ID) }
+func (u *undistribution) staged(t topology.Table) sqltext.Name { return ddl.StageOf(u.run.ID)(t) }
+func (u *undistribution) marker() string                       { return fmt.Sprintf("j%d", u.run.ID) }
 
 func (u *undistribution) step(ctx context.Context, name string, body func(context.Context, *fanout.Txn) error) error {
 	return fanout.Atomically(ctx, u.run, fanout.Step{Name: name, Locks: u.request.patient()}, body)
@@ -200,10 +201,10 @@ func (u *undistribution) completion() []fanout.Piece {
 			return []string{ddl.GuardByIndex(u.staged(m.Table), u.guardIndex(m.Table), u.marker())}
 		}),
 	)
-	return []fanout.Piece{{Name: "complete", Unit: fanout.Plain(cluster.CoordinatorID, statements...)}}
+	return []fanout.Piece{{Name: "complete", Unit: fanout.Plain(topology.CoordinatorID, statements...)}}
 }
 
-func (u *undistribution) guardIndex(t cluster.Table) string {
+func (u *undistribution) guardIndex(t topology.Table) string {
 	return fmt.Sprintf("shardhelm_guard_%d_%d", u.run.ID, t.ID)
 }
 

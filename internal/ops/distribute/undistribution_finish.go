@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -59,8 +61,8 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 	}
 	for _, m := range u.members.Roots() {
 		err := u.oneByOne(ctx, dropOld(u.all, m.ID))
-		if cluster.HasCode(err, pgerrcode.DependentObjectsStillExist) {
-			u.run.Note("%s is kept: %s", m.Old, cluster.Describe(err))
+		if pgerr.HasCode(err, pgerrcode.DependentObjectsStillExist) {
+			u.run.Note("%s is kept: %s", m.Old, pgerr.Describe(err))
 		} else if err != nil {
 			return err
 		}
@@ -70,7 +72,7 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 
 func (u *undistribution) completeForeignKeys(ctx context.Context) error {
 	validate, adopt := u.members.Sharded().CompleteForeignKeys(u.all, ddl.OwnName)
-	if err := (fanout.Pieces{}).Run(ctx, u.run, []fanout.Unit{fanout.Plain(cluster.CoordinatorID, validate...)}); err != nil {
+	if err := (fanout.Pieces{}).Run(ctx, u.run, []fanout.Unit{fanout.Plain(topology.CoordinatorID, validate...)}); err != nil {
 		return err
 	}
 	return u.oneByOne(ctx, append(adopt, u.members.Sharded().Down(func(m ddl.Member) []string {
@@ -85,7 +87,7 @@ func (u *undistribution) liftGuards(ctx context.Context) error {
 			return err
 		}
 	}
-	return fanout.Lanes(ctx, u.run, cluster.Counts{cluster.CoordinatorID: 1}, func(ctx context.Context, _ *lockwait.Watch, conn *cluster.Conn) error {
+	return fanout.Lanes(ctx, u.run, topology.Counts{topology.CoordinatorID: 1}, func(ctx context.Context, _ *lockwait.Watch, conn *cluster.Conn) error {
 		for _, m := range leaves {
 			if err := conn.Run(ctx, "DROP INDEX CONCURRENTLY IF EXISTS "+m.Name.Sibling(u.guardIndex(m.Table)).String()); err != nil {
 				return err

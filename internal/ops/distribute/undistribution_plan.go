@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
@@ -39,7 +41,7 @@ type UndistributePlan struct {
 	// members are defined by their templates, and routers by what the application sees.
 	members, routers ddl.Family
 	referenced       []sqltext.Name
-	groups           map[int32]cluster.Group
+	groups           map[int32]topology.Group
 }
 
 // PlanUndistribution changes nothing, and waits only a moment for a locked table.
@@ -54,19 +56,19 @@ func (s *Service) PlanUndistribution(ctx context.Context, request UndistributeRe
 	if len(p.Problems) > 0 {
 		return p, nil
 	}
-	if err := p.inspect(ctx, s.cluster, tables, l.tables); cluster.HasCode(err, pgerrcode.LockNotAvailable) {
+	if err := p.inspect(ctx, s.cluster, tables, l.tables); pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
 		p.Problems = append(p.Problems, verdict.Problemf(readiness.CodeLocked, "A table is locked, and cannot be read. Try again in a moment."))
 		return p, nil
-	} else if cluster.Code(err) != "" && !cluster.Away(err) {
-		p.Problems = append(p.Problems, verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined: %s.", cluster.Describe(err)))
+	} else if pgerr.Code(err) != "" && !pgerr.Away(err) {
+		p.Problems = append(p.Problems, verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined: %s.", pgerr.Describe(err)))
 		return p, nil
 	} else if err != nil {
 		return p, err
 	}
 	p.warn(l.nodes)
 
-	p.groups = map[int32]cluster.Group{}
-	shards := cluster.Counts{}
+	p.groups = map[int32]topology.Group{}
+	shards := topology.Counts{}
 	home := capacity.Need{Connections: 2, Prepared: 1}
 	for _, m := range p.members.Sharded().Leaves() {
 		p.groups[m.GroupID], home.Locks = l.groups[m.GroupID], home.Locks+4*ddl.RouterRelations(m.Shards)
@@ -75,18 +77,18 @@ func (s *Service) PlanUndistribution(ctx context.Context, request UndistributeRe
 			shards[node] += n
 		}
 	}
-	needs := map[cluster.NodeID]capacity.Need{}
+	needs := map[topology.NodeID]capacity.Need{}
 	for node, n := range shards {
 		needs[node] = sourceNeed(l.nodes.Get(node), n, request.Verify)
 		home.Connections++
 	}
-	needs[cluster.CoordinatorID] = home
+	needs[topology.CoordinatorID] = home
 	p.measure(ctx, s.cluster, l.nodes, needs)
 	return p, nil
 }
 
 // choose returns the named tables with all their partitions.
-func (p *UndistributePlan) choose(names []sqltext.Name, all cluster.Tables) cluster.Tables {
+func (p *UndistributePlan) choose(names []sqltext.Name, all topology.Tables) topology.Tables {
 	refuse := func(code, format string, name sqltext.Name) {
 		p.Problems = append(p.Problems, verdict.Problemf(code, format, name).At("table"))
 	}
@@ -109,17 +111,17 @@ func (p *UndistributePlan) choose(names []sqltext.Name, all cluster.Tables) clus
 	for _, m := range ddl.FamilyOf(all) {
 		chosen[m.ID] = chosen[m.ID] || chosen[m.ParentID]
 	}
-	return all.Where(func(t cluster.Table) bool { return chosen[t.ID] })
+	return all.Where(func(t topology.Table) bool { return chosen[t.ID] })
 }
 
 // inspect refuses the foreign keys and dependents that could not follow the tables.
-func (p *UndistributePlan) inspect(ctx context.Context, c *cluster.Cluster, tables, all cluster.Tables) error {
+func (p *UndistributePlan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topology.Tables) error {
 	conn, err := c.Coordinator().Connect(ctx, cluster.Session{})
 	if err != nil {
 		return err
 	}
 	defer conn.Release(ctx)
-	if err := conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(time.Second)); err != nil {
+	if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(time.Second)); err != nil {
 		return err
 	}
 	if p.members, err = shardset.ReadTemplates(ctx, conn.Q, tables); err != nil {
@@ -175,8 +177,8 @@ func (p *UndistributePlan) rehearse(ctx context.Context, conn *cluster.Conn, sur
 	return r.Views(ctx, conn, survey.Views())
 }
 
-func findTable(tables cluster.Tables, id int32) cluster.Table {
-	m, _ := ddl.FamilyOf(tables.Where(func(t cluster.Table) bool { return t.ID == id })).Find(id)
+func findTable(tables topology.Tables, id int32) topology.Table {
+	m, _ := ddl.FamilyOf(tables.Where(func(t topology.Table) bool { return t.ID == id })).Find(id)
 	return m.Table
 }
 

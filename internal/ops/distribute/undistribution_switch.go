@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -18,7 +19,7 @@ func (u *undistribution) cutOver(ctx context.Context) error {
 	var outwaited bool
 	return cutover.Plan{
 		Step: cutoverStep, Marker: u.marker(), Manual: u.request.Manual, Locks: u.request.Locks,
-		Mover: u.mover, Targets: []cluster.NodeID{cluster.CoordinatorID}, Others: u.origins.nodes(), Built: u.completion(),
+		Mover: u.mover, Targets: []topology.NodeID{topology.CoordinatorID}, Others: u.origins.nodes(), Built: u.completion(),
 		// A snapshot older than the copy would read the new table as empty, and COPY TO does not meet the guard.
 		Ready: func(ctx context.Context) (err error) {
 			if !outwaited && len(u.members.Sharded()) > 0 {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -120,7 +120,7 @@ func (s site) expected(m ddl.Member) catalog.Table {
 	return def
 }
 
-func hashCheck(t cluster.Table, index int) catalog.Constraint {
+func hashCheck(t topology.Table, index int) catalog.Constraint {
 	return catalog.Constraint{Name: ddl.HashCheck, Kind: catalog.Check, Valid: true, Definition: "CHECK (" + ddl.HashCondition(t, index) + ")"}
 }
 
@@ -150,7 +150,7 @@ func (c *comparison) recreate() {
 	if c.site.role == asCopy {
 		create = append(create, ddl.ProtectCopy(c.name))
 	} else {
-		create = slices.Insert(create, 0, cluster.TakeTurn(ddl.GroupTurn(c.member.GroupID)))
+		create = slices.Insert(create, 0, sqltext.TakeTurn(ddl.GroupTurn(c.member.GroupID)))
 		d.hazard = verdict.Hazard{Code: lostRows, Message: fmt.Sprintf(
 			"A missing shard of %s on %s is made anew, empty. Queries that fail now will then succeed without its rows. "+
 				"If it was only renamed, or there is a backup, put it back instead.", c.member.Name, c.site.node)}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -119,9 +119,9 @@ func (p patch) judge(v *verdict.Verdict) {
 
 // risk is a hazard at one site. To accept it says nothing of another site.
 type risk struct {
-	Node   cluster.NodeID `json:"node"`
-	Shard  int            `json:"shard"`
-	Hazard verdict.Hazard `json:"hazard"`
+	Node   topology.NodeID `json:"node"`
+	Shard  int             `json:"shard"`
+	Hazard verdict.Hazard  `json:"hazard"`
 }
 
 // weigh returns what stands against the repair of this site alone.

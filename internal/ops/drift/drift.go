@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -20,18 +21,18 @@ const repairKind = "repair"
 type Service struct {
 	cluster *cluster.Cluster
 	runner  *jobs.Runner
-	silent  func(cluster.NodeID) bool
+	silent  func(topology.NodeID) bool
 }
 
 // New registers the kind of job that repairs a table. silent reports whether a node has lately failed to answer.
-func New(c *cluster.Cluster, runner *jobs.Runner, silent func(cluster.NodeID) bool) *Service {
+func New(c *cluster.Cluster, runner *jobs.Runner, silent func(topology.NodeID) bool) *Service {
 	runner.Register(jobs.Kind{Name: repairKind, Open: openRepair})
 	return &Service{cluster: c, runner: runner, silent: silent}
 }
 
 // Measure looks at every table now. It waits for no lock and no worker for long, and says what it had to leave out.
 func (s *Service) Measure(ctx context.Context) (Report, error) {
-	return s.measure(ctx, func(cluster.Table) bool { return true })
+	return s.measure(ctx, func(topology.Table) bool { return true })
 }
 
 // Request asks for one table's repair. A partition is repaired with the whole table.
@@ -54,7 +55,7 @@ type spec struct {
 
 // Repair queues the job that makes a table's routers, shards and copies equal to its template.
 func (s *Service) Repair(ctx context.Context, r Request) (int64, error) {
-	tables, err := cluster.LoadTables(ctx, s.cluster.Queries)
+	tables, err := topology.LoadTables(ctx, s.cluster.Queries)
 	if err != nil {
 		return 0, err
 	}
@@ -67,7 +68,7 @@ func (s *Service) Repair(ctx context.Context, r Request) (int64, error) {
 		return 0, verdict.Problemf("not_distributed", "%s is neither a distributed table nor a reference table.", r.Table).At("table").Err()
 	}
 	root := all[i].root()
-	report, err := s.measure(ctx, func(t cluster.Table) bool { return t.ID == root.ID })
+	report, err := s.measure(ctx, func(t topology.Table) bool { return t.ID == root.ID })
 	if err != nil {
 		return 0, err
 	}

@@ -5,8 +5,12 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/budget"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -16,7 +20,7 @@ type repair struct {
 	spec
 	run *jobs.Run
 	// placements holds the worker of each shard or copy, and shown the table's number on the job's page.
-	placements []cluster.NodeID
+	placements []topology.NodeID
 	shown      int
 }
 
@@ -35,7 +39,7 @@ func openRepair(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 func (r *repair) load(ctx context.Context) (sub *subject, err error) {
 	coordinator := r.run.Cluster.Coordinator()
 	err = r.run.On(ctx, coordinator, func(conn *cluster.Conn) error {
-		tables, err := cluster.LoadTables(ctx, conn.Q)
+		tables, err := topology.LoadTables(ctx, conn.Q)
 		if err != nil {
 			return coordinator.Wrap(err)
 		}
@@ -87,7 +91,7 @@ type visit struct {
 }
 
 func (r *repair) mendNode(ctx context.Context, node cluster.Node, sites []site) error {
-	_, release, err := r.run.Reserve(ctx, r.run.Cluster.Connections, map[cluster.NodeID]cluster.Demand{node.ID: {Min: 1, Max: 1}})
+	_, release, err := r.run.Reserve(ctx, r.run.Cluster.Connections, map[topology.NodeID]budget.Demand{node.ID: {Min: 1, Max: 1}})
 	if err != nil {
 		return err
 	}
@@ -124,7 +128,7 @@ func (v *visit) mendShown(ctx context.Context, s site) error {
 	v.run.Say("Repairing %s on %s.", s.name(s.root().Table), v.node)
 	v.run.Mark(jobs.CellRunning, cells...)
 	err := v.retry(ctx, func(ctx context.Context) error { return v.mend(ctx, s) })
-	if err != nil && len(cells) > 0 && ctx.Err() == nil && !cluster.Away(err) {
+	if err != nil && len(cells) > 0 && ctx.Err() == nil && !pgerr.Away(err) {
 		return v.run.Fail(cells[0], err)
 	}
 	return err
@@ -169,7 +173,7 @@ func (v *visit) retry(ctx context.Context, work func(context.Context) error) err
 
 func (v *visit) begin(ctx context.Context, conn *cluster.Conn) error {
 	v.attempt.Add(conn)
-	return conn.Run(ctx, "BEGIN", cluster.SetLockTimeout(v.attempt.Budget()))
+	return conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(v.attempt.Budget()))
 }
 
 // withCoordinator runs work beside a transaction on the coordinator, which commits nothing.

@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -27,7 +29,7 @@ func (sc *scene) strayRoutes(s site) []difference {
 				fault = "is missing"
 			case route.PartitionBound != fmt.Sprintf("FOR VALUES WITH (modulus %d, remainder %d)", m.Shards, index):
 				fault = "is detached, or has other bounds"
-			case route.Server != cluster.LinkServer(node) || !leadsTo(route.ForeignOptions, ddl.Shard(m.Table, index).Schema, m.Name.Name):
+			case route.Server != topology.LinkServer(node) || !leadsTo(route.ForeignOptions, ddl.Shard(m.Table, index).Schema, m.Name.Name):
 				fault = "leads elsewhere"
 			case slices.ContainsFunc(m.Def.Constraints, func(c catalog.Constraint) bool { return !c.Valid && slices.Contains(route.ValidChecks, c.Name) }):
 				fault = "takes a NOT VALID check as valid, which hides the rows that break it"
@@ -59,7 +61,7 @@ func (sc *scene) compareRoutes(p *patch) {
 				}
 			}
 		}
-		create := slices.Concat([]string{cluster.TakeTurn(ddl.GroupTurn(m.GroupID))},
+		create := slices.Concat([]string{sqltext.TakeTurn(ddl.GroupTurn(m.GroupID))},
 			ddl.CreateRoutes(m.Name, m.Table, p.group.Placements), []string{ddl.EntrustRoutes(m.Name)})
 		last.fixes = append(last.fixes, fix{dropRoutes, position, ddl.DropRoutes(m.Table)}, fix{createRoutes, position, create})
 	}

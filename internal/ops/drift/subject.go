@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -18,18 +19,18 @@ import (
 // subject is a table with all its partitions, as it should be.
 type subject struct {
 	family ddl.Family
-	group  cluster.Group
+	group  topology.Group
 	// all is every table, for foreign keys to point at.
-	all cluster.Tables
+	all topology.Tables
 	// misread is set for a table from format 1.
 	misread *misread
 }
 
 // subjectsOf returns, without their definitions, the tables that have been cut over.
-func subjectsOf(tables cluster.Tables) []*subject {
+func subjectsOf(tables topology.Tables) []*subject {
 	var subjects []*subject
 	owner := map[int32]*subject{}
-	for _, m := range ddl.FamilyOf(tables.Where(cluster.Table.Active)) {
+	for _, m := range ddl.FamilyOf(tables.Where(topology.Table.Active)) {
 		sub := owner[m.ParentID]
 		if sub == nil {
 			sub = &subject{all: tables}
@@ -47,7 +48,7 @@ func (s *subject) define(ctx context.Context, q *queries.Queries) error {
 		return verdict.Problemf("no_template", "A template of %s is missing, so there is nothing to compare it with.", s.root().Name).Err()
 	}
 	if s.family = family; err == nil && !s.root().Reference() {
-		s.group, err = cluster.LoadGroup(ctx, q, s.root().GroupID)
+		s.group, err = topology.LoadGroup(ctx, q, s.root().GroupID)
 	}
 	if err != nil {
 		return err
@@ -98,16 +99,16 @@ func (s *subject) sitesOn(c *cluster.Cluster, node cluster.Node) []site {
 		return site{subject: s, node: node, role: r, index: index, linkRole: c.LinkRole(node.ID)}
 	}
 	var sites []site
-	if node.ID == cluster.CoordinatorID && s.misread != nil && len(s.misread.differences) > 0 {
+	if node.ID == topology.CoordinatorID && s.misread != nil && len(s.misread.differences) > 0 {
 		sites = append(sites, at(asTemplate, 0))
 	}
-	if node.ID != cluster.CoordinatorID && (s.root().Reference() || node.Routing || slices.Contains(s.group.Placements, node.ID)) {
+	if node.ID != topology.CoordinatorID && (s.root().Reference() || node.Routing || slices.Contains(s.group.Placements, node.ID)) {
 		sites = append(sites, at(asWorker, 0))
 	}
 	switch reference := s.root().Reference(); {
-	case node.ID == cluster.CoordinatorID && reference:
+	case node.ID == topology.CoordinatorID && reference:
 		return append(sites, at(asSource, 0))
-	case node.ID == cluster.CoordinatorID:
+	case node.ID == topology.CoordinatorID:
 		return append(sites, at(asRouter, 0))
 	case reference:
 		sites = append(sites, at(asCopy, 0))
@@ -124,7 +125,7 @@ func (s *subject) sitesOn(c *cluster.Cluster, node cluster.Node) []site {
 }
 
 // name names a table's form at the site.
-func (s site) name(t cluster.Table) sqltext.Name {
+func (s site) name(t topology.Table) sqltext.Name {
 	switch s.role {
 	case asShard:
 		return ddl.Shard(t, s.index)

@@ -11,11 +11,13 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -66,10 +68,10 @@ func (r *result) miss(sub *subject, node cluster.Node, reason string) {
 }
 
 func reasonOf(err error) string {
-	if cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected) {
+	if pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected) {
 		return lockedReason
 	}
-	return cluster.Describe(err)
+	return pgerr.Describe(err)
 }
 
 func connect(ctx context.Context, node cluster.Node) (*cluster.Conn, error) {
@@ -85,7 +87,7 @@ func connect(ctx context.Context, node cluster.Node) (*cluster.Conn, error) {
 }
 
 // measure surveys the tables that satisfy wanted, each with its partitions.
-func (s *Service) measure(ctx context.Context, wanted func(cluster.Table) bool) (Report, error) {
+func (s *Service) measure(ctx context.Context, wanted func(topology.Table) bool) (Report, error) {
 	conn, err := connect(ctx, s.cluster.Coordinator())
 	if err != nil {
 		return Report{}, err
@@ -95,7 +97,7 @@ func (s *Service) measure(ctx context.Context, wanted func(cluster.Table) bool) 
 	if err != nil {
 		return Report{}, conn.Node.Wrap(err)
 	}
-	tables, err := cluster.LoadTables(ctx, conn.Q)
+	tables, err := topology.LoadTables(ctx, conn.Q)
 	if err != nil {
 		return Report{}, conn.Node.Wrap(err)
 	}
@@ -167,7 +169,7 @@ func (s *survey) read(ctx context.Context, r *result, conn *cluster.Conn, subjec
 			break
 		}
 		free = slices.DeleteFunc(slices.Clone(sites), sc.held)
-		if err = sc.outline(ctx, conn.Q, free); !cluster.HasCode(err, pgerrcode.LockNotAvailable) {
+		if err = sc.outline(ctx, conn.Q, free); !pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
 			break
 		}
 	}
@@ -208,7 +210,7 @@ func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, w
 		return err
 	}
 	defer conn.Release(ctx)
-	locale, err := capacity.CompareLocales(limited, s.cluster.Queries, conn.Q, worker.Name)
+	locale, err := rules.CompareLocales(limited, s.cluster.Queries, conn.Q, worker.Name)
 	if err != nil {
 		return err
 	}
@@ -221,7 +223,7 @@ func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, w
 		} else {
 			p, err = s.examine(limited, conn, &sc, at)
 		}
-		if r.keep(p); cluster.Away(err) {
+		if r.keep(p); pgerr.Away(err) {
 			return err
 		}
 		if err != nil {
@@ -239,7 +241,7 @@ func (s *survey) reach(ctx context.Context, worker cluster.Node) (*cluster.Conn,
 	defer cancel()
 	conn, err := connect(brief, worker)
 	if err != nil && brief.Err() != nil {
-		err = worker.Wrap(cluster.ErrUnresponsive)
+		err = worker.Wrap(pgerr.ErrUnresponsive)
 	}
 	return conn, err
 }

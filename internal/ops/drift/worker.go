@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -15,7 +15,7 @@ import (
 // compareWorker returns the ways in which a worker gives a table's definition or rows another meaning than the coordinator does.
 func compareWorker(ctx context.Context, coordinator *queries.Queries, worker *cluster.Conn, s site, locale []verdict.Problem) (patch, error) {
 	p, root := patch{site: s}, s.root()
-	reserved, err := capacity.CheckReservedColumns(ctx, coordinator, worker.Q, s.node.Name, root.Name, catalog.ColumnNames(root.Def.Columns))
+	reserved, err := rules.CheckReservedColumns(ctx, coordinator, worker.Q, s.node.Name, root.Name, catalog.ColumnNames(root.Def.Columns))
 	if err != nil {
 		return p, err
 	}

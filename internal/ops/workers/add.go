@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -33,7 +35,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 		Kind: AddKind, Title: "Add " + request.Name, By: request.By,
 		Spec: spec{Routing: request.Routing}, Exclusive: claims(request.Routing),
 		Record: func(tx pgx.Tx, spec *spec) (err error) {
-			if spec.Node, err = node.Record(ctx, tx); cluster.HasCode(err, pgerrcode.UniqueViolation) {
+			if spec.Node, err = node.Record(ctx, tx); pgerr.HasCode(err, pgerrcode.UniqueViolation) {
 				return nameTaken(request.Name).Err()
 			}
 			return err
@@ -124,7 +126,7 @@ func (w worker) install(ctx context.Context) error {
 			return err
 		}
 		claimed, err := conn.Q.ClaimIdentity(ctx, queries.ClaimIdentityParams{ClusterID: w.run.Cluster.ID, NodeID: int32(w.node.ID)})
-		if err == nil && (cluster.Identity{Cluster: claimed.ClusterID, Node: cluster.NodeID(claimed.NodeID)}) != w.identity() {
+		if err == nil && (cluster.Identity{Cluster: claimed.ClusterID, Node: topology.NodeID(claimed.NodeID)}) != w.identity() {
 			return errors.New("the database became a node under another name meanwhile")
 		}
 		return err

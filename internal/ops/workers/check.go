@@ -12,7 +12,9 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -122,7 +124,7 @@ func (s *survey) visit(ctx context.Context, request Request) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if err := s.read(ctx, node); err != nil {
-		return verdict.Problemf("node_unreachable", "Cannot reach %s.", cluster.Describe(node.Wrap(err))).At("url").Err()
+		return verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(node.Wrap(err))).At("url").Err()
 	}
 	return nil
 }
@@ -143,7 +145,7 @@ func (s *survey) read(ctx context.Context, node cluster.Node) error {
 	if found {
 		s.identity = &identity
 	}
-	if cluster.HasCode(err, pgerrcode.InsufficientPrivilege) {
+	if pgerr.HasCode(err, pgerrcode.InsufficientPrivilege) {
 		return nil
 	}
 	return err
@@ -160,7 +162,7 @@ func checkIdentity(s survey) []verdict.Problem {
 	case s.identity.Cluster != s.cluster.ID:
 		problem = verdict.Problemf("other_cluster", "Database %s is a node of another Shardhelm cluster (%s). Remove it there first.",
 			s.worker.Database, s.identity.Cluster)
-	case s.identity.Node == cluster.CoordinatorID:
+	case s.identity.Node == topology.CoordinatorID:
 		problem = verdict.Problemf("is_coordinator", "This database is the coordinator, which cannot be its own worker. "+
 			"Another database on the same server can.")
 	case hasLeft(*s.identity, s.cluster, s.nodes):
@@ -189,7 +191,7 @@ func checkVersion(s survey) []verdict.Problem {
 }
 
 func checkText(s survey) []verdict.Problem {
-	return capacity.CheckLocale(s.coordinator, s.worker, "the worker")
+	return rules.CheckLocale(s.coordinator, s.worker, "the worker")
 }
 
 func checkSettings(s survey) []verdict.Problem {

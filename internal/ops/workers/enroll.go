@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -35,7 +36,7 @@ func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 
 // spec is what all kinds of job are submitted with. The URL stays in the worker's row.
 type spec struct {
-	Node cluster.NodeID `json:"node"`
+	Node topology.NodeID `json:"node"`
 	// Routing says that the worker is to route.
 	Routing bool `json:"routing"`
 }

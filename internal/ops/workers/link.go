@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -19,7 +21,7 @@ var linkTuning = []string{
 	"async_capable=true",
 	"parallel_commit=true",
 	"connect_timeout=5",
-	"application_name=" + cluster.LinkSessionPrefix + "%p",
+	"application_name=" + topology.LinkSessionPrefix + "%p",
 }
 
 // createLink gives the link a new password each time, so that only the user mapping ever holds it.
@@ -33,7 +35,7 @@ func (w worker) createLink(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server := cluster.LinkServer(w.node.ID)
+	server := topology.LinkServer(w.node.ID)
 	credentials := []string{"user=" + w.run.Cluster.LinkRole(w.node.ID), "password=" + password}
 	return w.run.On(ctx, w.run.Cluster.Coordinator(), func(conn *cluster.Conn) error {
 		return conn.Run(ctx,
@@ -43,7 +45,7 @@ func (w worker) createLink(ctx context.Context) error {
 			// One mapping for all: with one per user, a view or a SECURITY DEFINER
 			// function would open a second remote transaction and miss its caller's writes.
 			"CREATE USER MAPPING FOR PUBLIC SERVER "+server+" "+cluster.ServerOptions("", credentials),
-			"CREATE FOREIGN TABLE "+cluster.LinkProbe(w.node.ID).String()+" (cluster_id text, node_id integer) SERVER "+server+
+			"CREATE FOREIGN TABLE "+topology.LinkProbe(w.node.ID).String()+" (cluster_id text, node_id integer) SERVER "+server+
 				" OPTIONS (schema_name 'shardhelm', table_name 'identity')",
 			fmt.Sprintf("CREATE FOREIGN TABLE shardhelm.copy_link_%d (rel text, former text, latter text) SERVER %s "+
 				"OPTIONS (schema_name 'shardhelm', table_name 'copy_changes')", w.node.ID, server),
@@ -53,8 +55,8 @@ func (w worker) createLink(ctx context.Context) error {
 	})
 }
 
-func dropLink(id cluster.NodeID) string {
-	return "DROP SERVER IF EXISTS " + cluster.LinkServer(id) + " CASCADE"
+func dropLink(id topology.NodeID) string {
+	return "DROP SERVER IF EXISTS " + topology.LinkServer(id) + " CASCADE"
 }
 
 func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password string) error {
@@ -95,7 +97,7 @@ func (w worker) probeLink(ctx context.Context) error {
 		}
 		w.run.Note("%s asks for no password, so the link is allowed to sign in without one", w.node)
 		err = conn.Run(ctx, "RESET ROLE",
-			"ALTER USER MAPPING FOR PUBLIC SERVER "+cluster.LinkServer(w.node.ID)+" OPTIONS (ADD password_required 'false')")
+			"ALTER USER MAPPING FOR PUBLIC SERVER "+topology.LinkServer(w.node.ID)+" OPTIONS (ADD password_required 'false')")
 		if err != nil {
 			return err
 		}
@@ -121,7 +123,7 @@ func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn, superus
 		}
 	}
 	var reached cluster.Identity
-	err := conn.QueryRow(ctx, "SELECT cluster_id, node_id FROM "+cluster.LinkProbe(w.node.ID).String()).Scan(&reached.Cluster, &reached.Node)
+	err := conn.QueryRow(ctx, "SELECT cluster_id, node_id FROM "+topology.LinkProbe(w.node.ID).String()).Scan(&reached.Cluster, &reached.Node)
 	if err == nil && reached != w.identity() {
 		return errors.New("the link leads to another database")
 	}
@@ -129,12 +131,12 @@ func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn, superus
 }
 
 func asksNoPassword(err error) bool {
-	return cluster.HasCode(err, pgerrcode.ProhibitedSQLStatementAttemptedSQLRoutineException)
+	return pgerr.HasCode(err, pgerrcode.ProhibitedSQLStatementAttemptedSQLRoutineException)
 }
 
 // linkPrivilege is what a link may do on a node, other than use shards.
 func linkPrivilege(node cluster.Node) string {
-	if node.ID == cluster.CoordinatorID {
+	if node.ID == topology.CoordinatorID {
 		return "INSERT, SELECT ON shardhelm.draws"
 	}
 	return "INSERT ON shardhelm.copy_changes"

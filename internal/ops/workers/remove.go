@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -23,7 +25,7 @@ func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if node.ID == cluster.CoordinatorID {
+	if node.ID == topology.CoordinatorID {
 		return 0, verdict.Problemf("is_coordinator", "The coordinator cannot be removed.").Err()
 	}
 	if err := refuseIfUsed(ctx, s.cluster.Queries, node); err != nil {
@@ -94,7 +96,7 @@ func (w worker) retire(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		staying := slices.DeleteFunc(nodes.Workers().IDs(), func(id cluster.NodeID) bool { return id == w.node.ID })
+		staying := slices.DeleteFunc(nodes.Workers().IDs(), func(id topology.NodeID) bool { return id == w.node.ID })
 		if err := feed(ctx, txn, references, staying); err != nil {
 			return err
 		}
@@ -118,7 +120,7 @@ func (w worker) dismantle(ctx context.Context) error {
 		})
 	}
 	if err != nil && ctx.Err() == nil {
-		w.run.Note("Schema shardhelm and role %s may be left on %s", w.run.Cluster.LinkRole(w.node.ID), cluster.Describe(err))
+		w.run.Note("Schema shardhelm and role %s may be left on %s", w.run.Cluster.LinkRole(w.node.ID), pgerr.Describe(err))
 		return nil
 	}
 	return err

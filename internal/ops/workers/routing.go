@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -23,7 +25,7 @@ func (s *Service) SetRouting(ctx context.Context, name string, on bool, by strin
 	if err != nil {
 		return 0, err
 	}
-	if node.ID == cluster.CoordinatorID {
+	if node.ID == topology.CoordinatorID {
 		return 0, verdict.Problemf("is_coordinator", "The coordinator always routes.").Err()
 	}
 	title := "Stop routing on " + name
@@ -46,7 +48,7 @@ func (s *Service) checkRouting(ctx context.Context, node cluster.Node) error {
 	}
 	conn, err := node.Connect(ctx, cluster.Session{})
 	if err != nil {
-		return verdict.Problemf("node_unreachable", "Cannot reach %s.", cluster.Describe(err)).Err()
+		return verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(err)).Err()
 	}
 	defer conn.Release(ctx)
 	server, err := conn.Q.DescribeServer(ctx)
@@ -102,7 +104,7 @@ func (w worker) linkRouters(ctx context.Context) error {
 		return err
 	}
 	linked := slices.DeleteFunc(slices.Clone(w.run.Nodes), func(n cluster.Node) bool {
-		return !slices.ContainsFunc(links, func(l queries.ListLinksRow) bool { return l.Server == cluster.LinkServer(n.ID) })
+		return !slices.ContainsFunc(links, func(l queries.ListLinksRow) bool { return l.Server == topology.LinkServer(n.ID) })
 	})
 	for _, node := range routers {
 		err := w.run.On(ctx, node, func(conn *cluster.Conn) error {
@@ -134,12 +136,12 @@ func (w worker) switchRouting(ctx context.Context, on bool) error {
 		if err := q.SetWorkerRouting(ctx, queries.SetWorkerRoutingParams{ID: int32(w.node.ID), Routing: on}); err != nil {
 			return err
 		}
-		tables, err := cluster.LoadTables(ctx, q)
+		tables, err := topology.LoadTables(ctx, q)
 		if err != nil {
 			return err
 		}
-		var former, wanted cluster.Tables
-		if former = tables.Where(cluster.Table.Active); on {
+		var former, wanted topology.Tables
+		if former = tables.Where(topology.Table.Active); on {
 			former, wanted = nil, former
 		}
 		update, err := routing.NewUpdate(ctx, q, former, wanted)
@@ -149,7 +151,7 @@ func (w worker) switchRouting(ctx context.Context, on bool) error {
 		if err := w.shareFunctions(ctx, txn, update); err != nil {
 			return err
 		}
-		return txn.OnRouters(ctx, []cluster.NodeID{w.node.ID}, true, func(ctx context.Context, conn *cluster.Conn) error {
+		return txn.OnRouters(ctx, []topology.NodeID{w.node.ID}, true, func(ctx context.Context, conn *cluster.Conn) error {
 			work, err := update.Plan(ctx, conn)
 			if err != nil {
 				return err
@@ -203,17 +205,17 @@ func (w worker) tidyLinks(ctx context.Context) error {
 			return routing.Unlink(ctx, conn)
 		})
 		if err != nil {
-			w.run.Note("Links that are not in use may be left on %s", cluster.Describe(err))
+			w.run.Note("Links that are not in use may be left on %s", pgerr.Describe(err))
 		}
 	}
 	if len(nodes.Routing()) > 0 {
 		return nil
 	}
 	return w.run.On(ctx, c.Coordinator(), func(conn *cluster.Conn) error {
-		drop, err := dropRole(ctx, conn, c.LinkRole(cluster.CoordinatorID))
+		drop, err := dropRole(ctx, conn, c.LinkRole(topology.CoordinatorID))
 		if err != nil {
 			return err
 		}
-		return conn.Run(ctx, append(drop, dropLink(cluster.CoordinatorID))...)
+		return conn.Run(ctx, append(drop, dropLink(topology.CoordinatorID))...)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -41,22 +42,22 @@ func openSupply(ctx context.Context, w worker) (*supply, error) {
 	if s.saved, err = jobs.Checkpoint[additionCheckpoint](w.run); err != nil {
 		return nil, err
 	}
-	s.copies = shardset.New(w.run, s.marker(), references, cluster.Group{}, s.ids())
+	s.copies = shardset.New(w.run, s.marker(), references, topology.Group{}, s.ids())
 	s.room = &shardset.Room{Run: w.run, Nodes: s.ids}
 	s.mover = mover.New(w.run, 0, s.copies.Flows(shardset.OnCoordinator), mover.Limits{WALBytes: mover.DefaultWALBytes})
 	return s, nil
 }
 
 func readReferences(ctx context.Context, q *queries.Queries) (ddl.Family, error) {
-	tables, err := cluster.LoadTables(ctx, q)
+	tables, err := topology.LoadTables(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	return shardset.ReadTemplates(ctx, q, tables.Where(func(t cluster.Table) bool { return t.Reference() && t.Active() }))
+	return shardset.ReadTemplates(ctx, q, tables.Where(func(t topology.Table) bool { return t.Reference() && t.Active() }))
 }
 
-func (s *supply) ids() []cluster.NodeID { return []cluster.NodeID{s.node.ID} }
-func (s *supply) marker() string        { return fmt.Sprintf("j%d", s.run.ID) }
+func (s *supply) ids() []topology.NodeID { return []topology.NodeID{s.node.ID} }
+func (s *supply) marker() string         { return fmt.Sprintf("j%d", s.run.ID) }
 
 func (s *supply) close() {
 	s.mover.Close()
@@ -150,7 +151,7 @@ func (s *supply) checkRoom(ctx context.Context) error {
 }
 
 // feed stops writes to the reference tables, and has those that follow repeated on the given workers.
-func feed(ctx context.Context, txn *fanout.Txn, references ddl.Family, workers []cluster.NodeID) error {
+func feed(ctx context.Context, txn *fanout.Txn, references ddl.Family, workers []topology.NodeID) error {
 	err := txn.Attempt.LockAll(ctx, txn.Coordinator, references.Down(func(m ddl.Member) []string {
 		return []string{lockwait.Lock{Table: m.Name.String(), Mode: lockwait.AccessExclusive}.SQL()}
 	}))

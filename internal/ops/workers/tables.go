@@ -6,9 +6,11 @@ import (
 	"errors"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -17,33 +19,33 @@ import (
 
 // checkTables refuses a worker that could not hold the tables which the cluster has.
 func checkTables(ctx context.Context, c *cluster.Cluster, node cluster.Node) error {
-	tables, err := cluster.LoadTables(ctx, c.Queries)
+	tables, err := topology.LoadTables(ctx, c.Queries)
 	if err != nil || len(tables) == 0 {
 		return err
 	}
 	conn, err := node.Connect(ctx, cluster.Session{})
 	if err != nil {
-		return verdict.Problemf("node_unreachable", "Cannot reach %s.", cluster.Describe(err)).At("url").Err()
+		return verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(err)).At("url").Err()
 	}
 	defer conn.Release(ctx)
 	var problems []verdict.Problem
-	for _, t := range tables.Where(func(t cluster.Table) bool { return t.ParentID == 0 }) {
+	for _, t := range tables.Where(func(t topology.Table) bool { return t.ParentID == 0 }) {
 		columns, err := columnNames(ctx, c.Queries, t)
 		if err != nil {
 			return err
 		}
-		reserved, err := capacity.CheckReservedColumns(ctx, c.Queries, conn.Q, node.Name, t.Name, columns)
+		reserved, err := rules.CheckReservedColumns(ctx, c.Queries, conn.Q, node.Name, t.Name, columns)
 		if err != nil {
 			return err
 		}
 		problems = append(problems, reserved...)
 	}
-	references, err := shardset.PeekTemplates(ctx, c, tables.Where(func(t cluster.Table) bool { return t.Reference() && t.Active() }))
+	references, err := shardset.PeekTemplates(ctx, c, tables.Where(func(t topology.Table) bool { return t.Reference() && t.Active() }))
 	return cmp.Or(err, verdict.Refuse(append(problems, mover.CheckSources(references)...)...))
 }
 
 // columnNames takes no lock. A table that is just being distributed or dropped may have no template, and then has no columns.
-func columnNames(ctx context.Context, q *queries.Queries, t cluster.Table) ([]string, error) {
+func columnNames(ctx context.Context, q *queries.Queries, t topology.Table) ([]string, error) {
 	oid, _, err := catalog.Find(ctx, q, ddl.Template(t))
 	if errors.Is(err, verdict.ErrNotFound) {
 		return nil, nil

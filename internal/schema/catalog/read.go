@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -13,7 +13,7 @@ import (
 // Find returns a relation's OID and kind. It takes no lock.
 func Find(ctx context.Context, q *queries.Queries, name sqltext.Name) (oid uint32, kind string, err error) {
 	row, err := q.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return 0, "", fmt.Errorf("table %s: %w", name, verdict.ErrNotFound)
 	}
 	return row.OID, row.Kind, err
@@ -40,7 +40,7 @@ func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
 		list(&t.Columns, (*queries.Queries).ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) }),
 		list(&t.Grants, (*queries.Queries).ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) }),
 	)
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return Table{}, fmt.Errorf("the table with OID %d: %w", oid, verdict.ErrNotFound)
 	}
 	if err != nil {

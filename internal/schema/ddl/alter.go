@@ -1,7 +1,7 @@
 package ddl
 
 import (
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -52,7 +52,7 @@ func AddIndex(table sqltext.Name, def catalog.Table, index catalog.Index) string
 }
 
 // RenameRoutes gives a router's foreign partitions the table's new name.
-func RenameRoutes(t cluster.Table, name string) []string {
+func RenameRoutes(t topology.Table, name string) []string {
 	if t.Partitioned {
 		return nil
 	}
@@ -64,7 +64,7 @@ func RenameRoutes(t cluster.Table, name string) []string {
 }
 
 // MoveRoutes follows a table to another schema with its foreign partitions. It takes the group's turn for granted.
-func MoveRoutes(from, to cluster.Table) []string {
+func MoveRoutes(from, to topology.Table) []string {
 	if from.Partitioned {
 		return nil
 	}

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // Member is a table in the metadata, with its definition.
 type Member struct {
-	cluster.Table
+	topology.Table
 	Def catalog.Table
 }
 
@@ -20,25 +20,25 @@ type Member struct {
 type Family []Member
 
 // Namer names one of the forms that a table has: its template, its router, one of its shards.
-type Namer func(cluster.Table) sqltext.Name
+type Namer func(topology.Table) sqltext.Name
 
 // OwnName is the namer of what the application sees.
-func OwnName(t cluster.Table) sqltext.Name { return t.Name }
+func OwnName(t topology.Table) sqltext.Name { return t.Name }
 
 // ShardAt returns the namer of the shards with one index.
 func ShardAt(index int) Namer {
-	return func(t cluster.Table) sqltext.Name { return Shard(t, index) }
+	return func(t topology.Table) sqltext.Name { return Shard(t, index) }
 }
 
 // StageOf returns the namer of the tables that a job builds out of sight, until its cutover gives them their place.
 func StageOf(job int64) Namer {
-	return func(t cluster.Table) sqltext.Name {
+	return func(t topology.Table) sqltext.Name {
 		return sqltext.Name{Schema: fmt.Sprintf("shardhelm_stage_%d_%d", job, t.SchemaID), Name: t.Name.Name}
 	}
 }
 
 // FamilyOf returns tables as a family, without their definitions.
-func FamilyOf(tables cluster.Tables) Family {
+func FamilyOf(tables topology.Tables) Family {
 	family := make(Family, len(tables))
 	parents := map[int32]int32{}
 	for i, t := range tables {
@@ -55,8 +55,8 @@ func FamilyOf(tables cluster.Tables) Family {
 }
 
 // Tables returns the members without their definitions.
-func (f Family) Tables() cluster.Tables {
-	tables := make(cluster.Tables, len(f))
+func (f Family) Tables() topology.Tables {
+	tables := make(topology.Tables, len(f))
 	for i, m := range f {
 		tables[i] = m.Table
 	}
@@ -133,7 +133,7 @@ func (f Family) Drop(name Namer) []string {
 
 // ForeignKeys returns a member's foreign keys, each pointing at the same form of
 // its referenced table. The definition may be a template's or the application's own.
-func ForeignKeys(def catalog.Table, all cluster.Tables, name Namer) []catalog.Constraint {
+func ForeignKeys(def catalog.Table, all topology.Tables, name Namer) []catalog.Constraint {
 	keys := def.ForeignKeys()
 	for i, key := range keys {
 		for _, t := range all {
@@ -155,7 +155,7 @@ func AddConstraints(table sqltext.Name, constraints []catalog.Constraint) []stri
 }
 
 // AddForeignKeys gives the members that hold rows their foreign keys, without a look at those rows.
-func (f Family) AddForeignKeys(all cluster.Tables, name Namer) []string {
+func (f Family) AddForeignKeys(all topology.Tables, name Namer) []string {
 	return f.Leaves().Down(func(m Member) []string {
 		keys := ForeignKeys(m.Def, all, name)
 		for i, key := range keys {
@@ -167,7 +167,7 @@ func (f Family) AddForeignKeys(all cluster.Tables, name Namer) []string {
 
 // CompleteForeignKeys validates what AddForeignKeys added, which blocks no
 // write, and gives partitioned members their keys, which does for a moment. Both can be repeated.
-func (f Family) CompleteForeignKeys(all cluster.Tables, name Namer) (validate, adopt []string) {
+func (f Family) CompleteForeignKeys(all topology.Tables, name Namer) (validate, adopt []string) {
 	complete := func(m Member) []string {
 		var statements []string
 		for _, key := range ForeignKeys(m.Def, all, name) {

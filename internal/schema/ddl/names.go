@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -23,7 +23,7 @@ func Hidden(schema string) bool {
 func TemplateSchema(schemaID int32) string { return fmt.Sprintf("shardhelm_template_%d", schemaID) }
 
 // Template names a table's template.
-func Template(t cluster.Table) sqltext.Name {
+func Template(t topology.Table) sqltext.Name {
 	return sqltext.Name{Schema: TemplateSchema(t.SchemaID), Name: t.Name.Name}
 }
 
@@ -31,7 +31,7 @@ func Template(t cluster.Table) sqltext.Name {
 func ShardPrefix(groupID int32) string { return "shardhelm_shard_" + strconv.Itoa(int(groupID)) + "_" }
 
 // Shard names one shard of a table. A reference table's copies have the table's own name.
-func Shard(t cluster.Table, index int) sqltext.Name {
+func Shard(t topology.Table, index int) sqltext.Name {
 	if t.Reference() {
 		return t.Name
 	}
@@ -46,12 +46,12 @@ func ParseShardSchema(schema string) (groupID int32, index int, schemaID int32, 
 
 // Route names the foreign partition through which a router reaches one shard.
 // It has the table's own name, which is what a trigger sees in TG_TABLE_NAME.
-func Route(t cluster.Table, index int) sqltext.Name {
+func Route(t topology.Table, index int) sqltext.Name {
 	return sqltext.Name{Schema: fmt.Sprintf("shardhelm_route_%d_%d_%d", t.GroupID, index, t.SchemaID), Name: t.Name.Name}
 }
 
 // OldSchema names the schema in which a table from before cutover is kept.
-func OldSchema(t cluster.Table) string { return fmt.Sprintf("shardhelm_old_%d", t.ID) }
+func OldSchema(t topology.Table) string { return fmt.Sprintf("shardhelm_old_%d", t.ID) }
 
 // GroupTurn names the turn that a transaction takes, on each node, before it
 // creates or drops the schemas that a group's tables share.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -16,7 +16,7 @@ const (
 )
 
 // FeedCopies makes a reference table repeat each write on the given workers' copies, and on no others.
-func FeedCopies(table sqltext.Name, workers []cluster.NodeID) []string {
+func FeedCopies(table sqltext.Name, workers []topology.NodeID) []string {
 	call := "EXECUTE FUNCTION shardhelm.repeat_on_copies(" + WorkerArguments(workers) + ")"
 	return []string{
 		"CREATE OR REPLACE TRIGGER " + rowFeed + " AFTER INSERT OR UPDATE OR DELETE ON " + table.String() + " FOR EACH ROW " + call,
@@ -45,7 +45,7 @@ func ReadOnly(table sqltext.Name, reason string) []string {
 }
 
 // WorkerArguments lists workers as a trigger's arguments.
-func WorkerArguments(workers []cluster.NodeID) string {
+func WorkerArguments(workers []topology.NodeID) string {
 	arguments := make([]string, len(workers))
 	for i, id := range workers {
 		arguments[i] = fmt.Sprint(id)

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // RetiredShard returns the name that RetireShards gives a shard.
-func RetiredShard(t cluster.Table, index int) sqltext.Name {
+func RetiredShard(t topology.Table, index int) sqltext.Name {
 	shard := Shard(t, index)
 	return shard.Sibling(sqltext.Suffixed(shard.Name, fmt.Sprintf("_shardhelm_old_%d", t.ID)))
 }

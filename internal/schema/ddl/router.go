@@ -5,7 +5,7 @@ import (
 	"math"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -20,7 +20,7 @@ const (
 )
 
 // CreateRouter creates a router with def's columns, defaults and identity, and no partitions yet.
-func CreateRouter(router sqltext.Name, t cluster.Table, def catalog.Table) []string {
+func CreateRouter(router sqltext.Name, t topology.Table, def catalog.Table) []string {
 	key := def.PartitionKey
 	if key == "" {
 		key = "HASH (" + sqltext.Ident(t.Key) + ")"
@@ -44,12 +44,12 @@ func Branches(shards int) int {
 // RouterRelations counts the relations that a statement on a whole router locks.
 func RouterRelations(shards int) int { return 1 + Branches(shards) + shards }
 
-func branch(t cluster.Table, remainder int) sqltext.Name {
+func branch(t topology.Table, remainder int) sqltext.Name {
 	return sqltext.Name{Schema: branchSchema, Name: fmt.Sprintf("t%d_%d", t.ID, remainder)}
 }
 
 // BranchNames names the tables between a router and its foreign partitions.
-func BranchNames(t cluster.Table) []sqltext.Name {
+func BranchNames(t topology.Table) []sqltext.Name {
 	if t.Partitioned {
 		return nil
 	}
@@ -62,7 +62,7 @@ func BranchNames(t cluster.Table) []sqltext.Name {
 
 // CreateRoutes gives a router its foreign partitions. The router must have no
 // unique mirror meanwhile. It takes the group's turn for granted.
-func CreateRoutes(router sqltext.Name, t cluster.Table, placements []cluster.NodeID) []string {
+func CreateRoutes(router sqltext.Name, t topology.Table, placements []topology.NodeID) []string {
 	if t.Partitioned {
 		return nil
 	}
@@ -74,7 +74,7 @@ func CreateRoutes(router sqltext.Name, t cluster.Table, placements []cluster.Nod
 }
 
 // CreateBranches creates the tables between a router and its foreign partitions, if it has any.
-func CreateBranches(router sqltext.Name, t cluster.Table) []string {
+func CreateBranches(router sqltext.Name, t topology.Table) []string {
 	branches := Branches(t.Shards)
 	if t.Partitioned || branches == 0 {
 		return nil
@@ -89,16 +89,16 @@ func CreateBranches(router sqltext.Name, t cluster.Table) []string {
 
 // CreateRoute creates one foreign partition. It names neither the remote table
 // nor its columns, so that renames follow.
-func CreateRoute(router sqltext.Name, t cluster.Table, index int, node cluster.NodeID) string {
+func CreateRoute(router sqltext.Name, t topology.Table, index int, node topology.NodeID) string {
 	if branches := Branches(t.Shards); branches > 0 {
 		router = branch(t, index%branches)
 	}
 	return fmt.Sprintf("CREATE FOREIGN TABLE %s PARTITION OF %s FOR VALUES WITH (MODULUS %d, REMAINDER %d) SERVER %s OPTIONS (schema_name %s)",
-		Route(t, index), router, t.Shards, index, cluster.LinkServer(node), sqltext.Literal(Shard(t, index).Schema))
+		Route(t, index), router, t.Shards, index, topology.LinkServer(node), sqltext.Literal(Shard(t, index).Schema))
 }
 
 // DropRoutes drops a router's foreign partitions and branches, and leaves their schemas.
-func DropRoutes(t cluster.Table) []string {
+func DropRoutes(t topology.Table) []string {
 	if t.Partitioned {
 		return nil
 	}
@@ -116,7 +116,7 @@ func DropRoutes(t cluster.Table) []string {
 
 // DropRouteSchemas drops those schemas of a table's foreign partitions that are
 // left empty. It takes the group's turn for granted.
-func DropRouteSchemas(t cluster.Table) []string {
+func DropRouteSchemas(t topology.Table) []string {
 	statements := make([]string, t.Shards)
 	for index := range statements {
 		statements[index] = DropSchemaIfEmpty(Route(t, index).Schema)

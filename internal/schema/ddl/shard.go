@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // CreateShard creates an empty shard with def's columns, and lets the link use it.
 // It takes the group's turn for granted.
-func CreateShard(t cluster.Table, def catalog.Table, index int, linkRole string) []string {
+func CreateShard(t topology.Table, def catalog.Table, index int, linkRole string) []string {
 	shard := Shard(t, index)
 	var statements []string
 	if !t.Reference() {
@@ -22,25 +22,25 @@ func CreateShard(t cluster.Table, def catalog.Table, index int, linkRole string)
 }
 
 // OpenShardSchema creates the schema of one shard if it is missing, and lets the link look into it.
-func OpenShardSchema(t cluster.Table, index int, linkRole string) []string {
+func OpenShardSchema(t topology.Table, index int, linkRole string) []string {
 	schema := Shard(t, index).Schema
 	return []string{CreateSchema(schema), "GRANT USAGE ON SCHEMA " + sqltext.Ident(schema) + " TO " + sqltext.Ident(linkRole)}
 }
 
 // AddHashCheck keeps a shard, and its partitions, from taking another's rows. Checking
 // each row as it is copied costs less than reading them all again afterwards.
-func AddHashCheck(t cluster.Table, index int) string {
+func AddHashCheck(t topology.Table, index int) string {
 	return "ALTER TABLE " + Shard(t, index).String() + " ADD CONSTRAINT " + HashCheck + " CHECK (" + HashCondition(t, index) + ")"
 }
 
 // HashCondition is true of the rows that belong on one shard.
-func HashCondition(t cluster.Table, index int) string {
+func HashCondition(t topology.Table, index int) string {
 	return fmt.Sprintf("%s = %d", t.KeyType.Expression(sqltext.Ident(t.Key), t.Shards), index)
 }
 
 // DropShard drops a shard, foreign keys onto it, and its schema if that is left empty.
 // It takes the group's turn for granted.
-func DropShard(t cluster.Table, index int) []string {
+func DropShard(t topology.Table, index int) []string {
 	shard := Shard(t, index)
 	statements := []string{"DROP TABLE IF EXISTS " + shard.String() + " CASCADE"}
 	if t.Reference() {

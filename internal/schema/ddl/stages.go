@@ -3,14 +3,14 @@ package ddl
 import (
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 )
 
 // The statements with which a job builds its tables on the coordinator. A plan rehearses the very same.
 
 // CreateTemplates creates the templates of members that are defined as the application has them.
-func (f Family) CreateTemplates(all cluster.Tables) []string {
+func (f Family) CreateTemplates(all topology.Tables) []string {
 	return slices.Concat(
 		f.Down(func(m Member) []string {
 			return append([]string{CreateSchema(Template(m.Table).Schema)}, CreateTable(Template(m.Table), m.Def)...)
@@ -36,7 +36,7 @@ func (f Family) CreateBareRouters(staged Namer) []string {
 }
 
 // CreateRoutesAt creates the members' foreign partitions for one shard index. The caller must hold the group's advisory lock.
-func (f Family) CreateRoutesAt(staged Namer, index int, node cluster.NodeID) []string {
+func (f Family) CreateRoutesAt(staged Namer, index int, node topology.NodeID) []string {
 	return f.Leaves().Down(func(m Member) []string {
 		return []string{CreateSchema(Route(m.Table, index).Schema), CreateRoute(staged(m.Table), m.Table, index, node)}
 	})

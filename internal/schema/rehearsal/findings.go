@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -18,7 +20,7 @@ import (
 
 // explain words a statement's failure with the application's own names.
 func (r *Rehearsal) explain(node cluster.Node, statement string, err error) verdict.Problem {
-	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && node.ID == cluster.CoordinatorID {
+	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && node.ID == topology.CoordinatorID {
 		for _, o := range r.objects {
 			if pin := o.PinSearchPath(); pin != "" && strings.Contains(failure.Where, `"`+o.Name().Name+`"`) {
 				return verdict.Problemf("function_search_path", "The body of %s works only with the application's search path: %s. "+
@@ -31,7 +33,7 @@ func (r *Rehearsal) explain(node cluster.Node, statement string, err error) verd
 		statement = strings.ToValidUTF8(statement[:longestStatement], "") + "…"
 	}
 	return verdict.Problemf(CodeRejected, "The job would fail on %s: %s. Change or drop what this statement makes again: %s",
-		node, strings.TrimSuffix(r.withRealSchemas(cluster.Describe(err)), "."), statement)
+		node, strings.TrimSuffix(r.withRealSchemas(pgerr.Describe(err)), "."), statement)
 }
 
 func (r *Rehearsal) withRealSchemas(text string) string {

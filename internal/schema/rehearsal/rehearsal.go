@@ -16,6 +16,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
@@ -86,7 +88,7 @@ func (r *Rehearsal) Templates(ctx context.Context, conn *cluster.Conn) error {
 }
 
 // Routers rehearses the routers on the coordinator, each with one foreign partition on the given worker.
-func (r *Rehearsal) Routers(ctx context.Context, conn *cluster.Conn, worker cluster.NodeID) error {
+func (r *Rehearsal) Routers(ctx context.Context, conn *cluster.Conn, worker topology.NodeID) error {
 	sharded := r.members.Sharded()
 	statements := slices.Concat(sharded.CreateBareRouters(r.staged), sharded.CreateRoutesAt(r.staged, 0, worker), sharded.CompleteRouters(r.staged))
 	return r.run(ctx, conn, statements, copiesOf(sharded, r.staged))
@@ -174,7 +176,7 @@ func (r *Rehearsal) run(ctx context.Context, conn *cluster.Conn, statements []st
 	switch {
 	case err == nil:
 		return compareMeanings(ctx, conn.Q, copies)
-	case ctx.Err() != nil || cluster.Code(err) == "" || cluster.Away(err):
+	case ctx.Err() != nil || pgerr.Code(err) == "" || pgerr.Away(err):
 		return conn.Node.Wrap(err)
 	case inconclusive(err):
 		return nil
@@ -185,6 +187,6 @@ func (r *Rehearsal) run(ctx context.Context, conn *cluster.Conn, statements []st
 // inconclusive reports whether an error says nothing of the tables. Another plan
 // or a job may be creating the same shared object, and the capacity check speaks for the lock table.
 func inconclusive(err error) bool {
-	return pgerrcode.IsInsufficientResources(cluster.Code(err)) ||
-		cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected, pgerrcode.QueryCanceled, pgerrcode.UniqueViolation)
+	return pgerrcode.IsInsufficientResources(pgerr.Code(err)) ||
+		pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected, pgerrcode.QueryCanceled, pgerrcode.UniqueViolation)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
@@ -48,7 +50,7 @@ func readNeeds(ctx context.Context, q *queries.Queries, def catalog.Table) ([]ne
 
 // CheckNew returns a refusal if a routing worker could not route some tables that are not distributed yet.
 func CheckNew(ctx context.Context, coordinator *queries.Queries, worker *cluster.Conn, members ddl.Family) error {
-	all, err := cluster.LoadTables(ctx, coordinator)
+	all, err := topology.LoadTables(ctx, coordinator)
 	if err != nil {
 		return err
 	}
@@ -68,16 +70,16 @@ func CheckAll(ctx context.Context, c *cluster.Cluster, worker *cluster.Conn) err
 	var u *Update
 	err := c.Transact(ctx, func(tx pgx.Tx) error {
 		q := queries.New(tx)
-		if _, err := tx.Exec(ctx, cluster.SetLockTimeout(time.Second)); err != nil {
+		if _, err := tx.Exec(ctx, sqltext.SetLockTimeout(time.Second)); err != nil {
 			return err
 		}
-		tables, err := cluster.LoadTables(ctx, q)
+		tables, err := topology.LoadTables(ctx, q)
 		if err == nil {
-			u, err = NewUpdate(ctx, q, nil, tables.Where(cluster.Table.Active))
+			u, err = NewUpdate(ctx, q, nil, tables.Where(topology.Table.Active))
 		}
 		return err
 	})
-	if cluster.HasCode(err, pgerrcode.LockNotAvailable) {
+	if pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
 		return nil // the job looks again
 	}
 	if err == nil {
@@ -113,7 +115,7 @@ func (u *Update) check(ctx context.Context, conn *cluster.Conn) (roles, error) {
 // checkRowless holds the worker's routers to what lets them be dropped and made again at will.
 func (u *Update) checkRowless(ctx context.Context, conn *cluster.Conn) ([]verdict.Problem, error) {
 	var problems []verdict.Problem
-	for _, router := range u.former.Where(func(t cluster.Table) bool { return !t.Reference() }) {
+	for _, router := range u.former.Where(func(t topology.Table) bool { return !t.Reference() }) {
 		stored, err := conn.Q.ListStoredWithin(ctx, queries.ListStoredWithinParams{Schema: router.Name.Schema, Name: router.Name.Name})
 		if err != nil {
 			return nil, err
@@ -164,7 +166,7 @@ func (u *Update) checkTable(ctx context.Context, conn *cluster.Conn, m ddl.Membe
 		if err != nil {
 			return nil, err
 		}
-		if !found && !slices.ContainsFunc(u.all, func(t cluster.Table) bool {
+		if !found && !slices.ContainsFunc(u.all, func(t topology.Table) bool {
 			return t.Name == n.relation || n.relation == sqltext.Name{Name: t.Name.Name}
 		}) {
 			problems = append(problems, verdict.Problemf("routing_trigger", "Trigger %s on %s needs %s, which %s does not have. "+

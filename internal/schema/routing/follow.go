@@ -59,7 +59,7 @@ func (u *Update) compare(have ddl.Family, roles roles) Work {
 	for _, m := range slices.Backward(have.Sharded().Where(isNew)) {
 		w.Strip = append(w.Strip, "DROP TABLE IF EXISTS "+m.Name.String())
 		if _, stays := want.Find(m.ID); !stays && !m.Partitioned {
-			w.Build = slices.Concat(w.Build, []string{cluster.TakeTurn(ddl.GroupTurn(m.GroupID))}, ddl.DropRouteSchemas(m.Table))
+			w.Build = slices.Concat(w.Build, []string{sqltext.TakeTurn(ddl.GroupTurn(m.GroupID))}, ddl.DropRouteSchemas(m.Table))
 		}
 	}
 	// While a table has a unique constraint, no foreign table can join it.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -30,7 +31,7 @@ func (r roles) has(role string) bool { return role == "" || slices.Contains(r.ex
 // held returns the grants on a worker's table that follow the coordinator's.
 func (r roles) held(def catalog.Table) []catalog.Grant {
 	return slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool {
-		return g.Grantee == r.console || strings.HasPrefix(g.Grantee, cluster.LinkRolePrefix) || !slices.Contains(usage, g.Privilege)
+		return g.Grantee == r.console || strings.HasPrefix(g.Grantee, topology.LinkRolePrefix) || !slices.Contains(usage, g.Privilege)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
@@ -18,7 +19,7 @@ import (
 
 // Admit returns the statements that let routing workers reach the wanted tables on the coordinator.
 func (u *Update) Admit(linkRole string) []string {
-	return append([]string{cluster.TakeTurn("grants to the link")}, u.wanted.Sharded().Leaves().Down(func(m ddl.Member) []string {
+	return append([]string{sqltext.TakeTurn("grants to the link")}, u.wanted.Sharded().Leaves().Down(func(m ddl.Member) []string {
 		return []string{
 			"GRANT USAGE ON SCHEMA " + sqltext.Ident(m.Name.Schema) + " TO " + linkRole,
 			"GRANT " + strings.Join(usage, ", ") + " ON " + m.Name.String() + " TO " + linkRole,
@@ -45,7 +46,7 @@ func (u *Update) Forward(ctx context.Context, conn *cluster.Conn) error {
 		create := ddl.CreateRouter(m.Name, m.Table, m.Def)
 		// Each partition gets its own: a foreign table onto a partitioned table updates the wrong rows.
 		if !m.Partitioned {
-			create = m.Def.WithSearchPath(fmt.Sprintf("CREATE FOREIGN TABLE %s (%s) SERVER %s", m.Name, ddl.ColumnList(m.Def), cluster.LinkServer(cluster.CoordinatorID)))
+			create = m.Def.WithSearchPath(fmt.Sprintf("CREATE FOREIGN TABLE %s (%s) SERVER %s", m.Name, ddl.ColumnList(m.Def), topology.LinkServer(topology.CoordinatorID)))
 		}
 		return slices.Concat([]string{sharedobj.CopySchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wanted(m)))
 	}), interim.Assemble(ddl.OwnName))...)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -31,7 +32,7 @@ func Link(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn) error {
 		options := slices.Clone(link.Options)
 		for i, option := range options {
 			if strings.HasPrefix(option, "application_name=") {
-				options[i] = option + cluster.LinkOriginSeparator + conn.Node.Name
+				options[i] = option + topology.LinkOriginSeparator + conn.Node.Name
 			}
 		}
 		i := slices.IndexFunc(have, sameServer(link))
@@ -46,7 +47,7 @@ func Link(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn) error {
 			reoption("ALTER USER MAPPING FOR PUBLIC SERVER "+link.Server, have[i].Credentials, link.Credentials))
 	}
 	statements = append(statements, "CREATE FOREIGN TABLE IF NOT EXISTS shardhelm.draw_link (name text, value bigint) SERVER "+
-		cluster.LinkServer(cluster.CoordinatorID)+" OPTIONS (table_name 'draws')")
+		topology.LinkServer(topology.CoordinatorID)+" OPTIONS (table_name 'draws')")
 	return conn.Run(ctx, statements...)
 }
 
@@ -73,9 +74,9 @@ func reoption(alter string, have, want []string) []string {
 func Probe(ctx context.Context, conn *cluster.Conn, nodes cluster.Nodes) error {
 	conn.Spoil() // by the links that it opens
 	for _, node := range nodes {
-		probe := cluster.LinkProbe(node.ID).String()
+		probe := topology.LinkProbe(node.ID).String()
 		err := conn.Run(ctx, "BEGIN",
-			"CREATE FOREIGN TABLE "+probe+" (node_id integer) SERVER "+cluster.LinkServer(node.ID)+" OPTIONS (table_name 'identity')",
+			"CREATE FOREIGN TABLE "+probe+" (node_id integer) SERVER "+topology.LinkServer(node.ID)+" OPTIONS (table_name 'identity')",
 			"SELECT FROM "+probe, "ROLLBACK")
 		if err != nil {
 			return fmt.Errorf("%s cannot use its link to %s. Check that node's link address, and that its pg_hba.conf "+

@@ -8,7 +8,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/queries"
@@ -17,22 +17,22 @@ import (
 // Update takes a routing worker from one set of tables to another.
 type Update struct {
 	// former holds the tables that the worker has, under the names that they have there.
-	former cluster.Tables
+	former topology.Tables
 	// wanted holds those that it should have, defined by the coordinator's.
 	wanted ddl.Family
-	groups map[int32]cluster.Group
+	groups map[int32]topology.Group
 	// all is every table that a routing worker has or is about to get.
-	all cluster.Tables
+	all topology.Tables
 	// needs holds, by table, the relations that its triggers name.
 	needs map[int32][]need
 }
 
 // NewUpdate reads the wanted tables, each with all its partitions, from the coordinator.
 // A session with an application's settings must call it within catalog.Pinned.
-func NewUpdate(ctx context.Context, q *queries.Queries, former, wanted cluster.Tables) (*Update, error) {
-	u := &Update{former: former, wanted: ddl.FamilyOf(wanted), groups: map[int32]cluster.Group{}, needs: map[int32][]need{}}
+func NewUpdate(ctx context.Context, q *queries.Queries, former, wanted topology.Tables) (*Update, error) {
+	u := &Update{former: former, wanted: ddl.FamilyOf(wanted), groups: map[int32]topology.Group{}, needs: map[int32][]need{}}
 	var err error
-	if u.all, err = cluster.LoadTables(ctx, q); err != nil {
+	if u.all, err = topology.LoadTables(ctx, q); err != nil {
 		return nil, err
 	}
 	for i, m := range u.wanted {
@@ -40,7 +40,7 @@ func NewUpdate(ctx context.Context, q *queries.Queries, former, wanted cluster.T
 			return nil, err
 		}
 		if _, known := u.groups[m.GroupID]; !known && !m.Reference() {
-			if u.groups[m.GroupID], err = cluster.LoadGroup(ctx, q, m.GroupID); err != nil {
+			if u.groups[m.GroupID], err = topology.LoadGroup(ctx, q, m.GroupID); err != nil {
 				return nil, err
 			}
 		}
@@ -71,19 +71,19 @@ func (u *Update) Templates(ctx context.Context, q *queries.Queries) ([]uint32, e
 
 // Baseline is the coordinator's routers as they were at the start of a transaction.
 type Baseline struct {
-	tables   cluster.Tables
+	tables   topology.Tables
 	versions map[int32]string
 }
 
 // TakeBaseline notes the state of every router. It takes no lock.
 func TakeBaseline(ctx context.Context, q *queries.Queries) (Baseline, error) {
 	return catalog.Pinned(ctx, q, func() (Baseline, error) {
-		tables, err := cluster.LoadTables(ctx, q)
+		tables, err := topology.LoadTables(ctx, q)
 		if err != nil {
 			return Baseline{}, err
 		}
 		rows, err := q.ListRouterVersions(ctx)
-		b := Baseline{tables: tables.Where(cluster.Table.Active), versions: map[int32]string{}}
+		b := Baseline{tables: tables.Where(topology.Table.Active), versions: map[int32]string{}}
 		for _, row := range rows {
 			b.versions[row.ID] = row.Version
 		}
@@ -111,7 +111,7 @@ func (b Baseline) Since(ctx context.Context, q *queries.Queries) (*Update, error
 			}
 		}
 	}
-	concerned := func(t cluster.Table) bool { return changed[t.ID] }
+	concerned := func(t topology.Table) bool { return changed[t.ID] }
 	return catalog.Pinned(ctx, q, func() (*Update, error) {
 		return NewUpdate(ctx, q, b.tables.Where(concerned), now.tables.Where(concerned))
 	})

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -12,7 +12,7 @@ import (
 
 // Every node records a cutover in the cutover's own transaction, and is asked for that record before anything is dropped.
 // The commit itself proves nothing: a prepared transaction that a failover has lost looks like one that has committed.
-func records(marker string, nodes []cluster.NodeID) []fanout.Piece {
+func records(marker string, nodes []topology.NodeID) []fanout.Piece {
 	pieces := make([]fanout.Piece, len(nodes))
 	for i, node := range nodes {
 		pieces[i] = fanout.Piece{Name: recordName(marker), Unit: fanout.Plain(node)}
@@ -22,8 +22,8 @@ func records(marker string, nodes []cluster.NodeID) []fanout.Piece {
 
 func recordName(marker string) string { return "cutover " + marker }
 
-func nodesOf(pieces []fanout.Piece) []cluster.NodeID {
-	nodes := make([]cluster.NodeID, len(pieces))
+func nodesOf(pieces []fanout.Piece) []topology.NodeID {
+	nodes := make([]topology.NodeID, len(pieces))
 	for i, piece := range pieces {
 		nodes[i] = piece.Node
 	}
@@ -31,17 +31,17 @@ func nodesOf(pieces []fanout.Piece) []cluster.NodeID {
 }
 
 // CommittedOn returns those of some workers that have committed a cutover, whatever the coordinator says.
-func CommittedOn(ctx context.Context, run *jobs.Run, marker string, workers []cluster.NodeID) ([]cluster.NodeID, error) {
+func CommittedOn(ctx context.Context, run *jobs.Run, marker string, workers []topology.NodeID) ([]topology.NodeID, error) {
 	committed, _, err := fanout.SortPieces(ctx, run, records(marker, workers))
 	return nodesOf(committed), err
 }
 
 // LostOn returns those of some workers that lack a cutover which the coordinator has committed. Abandoned ones are not asked.
-func LostOn(ctx context.Context, run *jobs.Run, marker string, workers []cluster.NodeID) ([]cluster.NodeID, error) {
-	_, missing, err := fanout.SortPieces(ctx, run, records(marker, append(slices.Clone(workers), cluster.CoordinatorID)))
+func LostOn(ctx context.Context, run *jobs.Run, marker string, workers []topology.NodeID) ([]topology.NodeID, error) {
+	_, missing, err := fanout.SortPieces(ctx, run, records(marker, append(slices.Clone(workers), topology.CoordinatorID)))
 	lost := nodesOf(missing)
 	// The coordinator has no record once the clean-up is past this check, and none of a cutover from format 1.
-	if err != nil || slices.Contains(lost, cluster.CoordinatorID) {
+	if err != nil || slices.Contains(lost, topology.CoordinatorID) {
 		return nil, err
 	}
 	return slices.DeleteFunc(lost, run.Abandoned), nil

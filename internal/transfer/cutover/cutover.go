@@ -13,7 +13,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -37,7 +38,7 @@ type Plan struct {
 	// Mover is nil if there is nothing to drain.
 	Mover *mover.Mover
 	// Targets are the nodes with guarded tables; Others the rest that take part.
-	Targets, Others []cluster.NodeID
+	Targets, Others []topology.NodeID
 	// Built is the work that has prepared the targets. They must still have it under the lock.
 	Built []fanout.Piece
 	// Ready, if set, runs before each attempt, while no lock is held.
@@ -69,7 +70,7 @@ func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
 		if !stuck {
 			return err
 		}
-		if cluster.Away(gaveUp.Last) {
+		if pgerr.Away(gaveUp.Last) {
 			continue // a node is waited for, however long it takes
 		}
 		p.follow()
@@ -96,9 +97,9 @@ func (p Plan) awaitOperator(ctx context.Context, run *jobs.Run) error {
 }
 
 func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
-	step := fanout.Step{Name: p.Step, Locks: p.Locks, Lanes: cluster.Counts{}, Before: func(ctx context.Context) error { return p.ready(ctx, run) }}
+	step := fanout.Step{Name: p.Step, Locks: p.Locks, Lanes: topology.Counts{}, Before: func(ctx context.Context) error { return p.ready(ctx, run) }}
 	for _, id := range slices.Concat(p.Others, p.Targets) {
-		if id != cluster.CoordinatorID {
+		if id != topology.CoordinatorID {
 			step.Lanes[id] = 1
 		}
 	}
@@ -138,9 +139,9 @@ func (p Plan) lockAndSwitch(ctx context.Context, run *jobs.Run, txn *fanout.Txn,
 		return err
 	}
 	err := p.Switch(ctx, txn)
-	if cluster.HasCode(err, pgerrcode.DependentObjectsStillExist) {
+	if pgerr.HasCode(err, pgerrcode.DependentObjectsStillExist) {
 		// Someone has built on what must go. That is not worth the copy: they can take it down.
-		return &lockwait.AgainError{Reason: cluster.Describe(err)}
+		return &lockwait.AgainError{Reason: pgerr.Describe(err)}
 	}
 	return err
 }
@@ -182,7 +183,7 @@ func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
 	if p.Mover != nil {
 		units = append(units, p.Mover.Handover()...)
 	}
-	nodes := slices.Concat(p.Targets, p.Others, []cluster.NodeID{cluster.CoordinatorID})
+	nodes := slices.Concat(p.Targets, p.Others, []topology.NodeID{topology.CoordinatorID})
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
 		if slices.Contains(p.Targets, id) {
 			units = append(units, fanout.Plain(id, Arm(run, p.Marker)...))
@@ -192,7 +193,7 @@ func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
 	}
 	var remote []fanout.Unit
 	for _, unit := range units {
-		if unit.Node != cluster.CoordinatorID {
+		if unit.Node != topology.CoordinatorID {
 			remote = append(remote, unit)
 			continue
 		}

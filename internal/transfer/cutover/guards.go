@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -14,7 +15,7 @@ import (
 const liftTime = time.Second
 
 // LiftGuards lifts what guards it can in a moment.
-func LiftGuards(ctx context.Context, run *jobs.Run, workers []cluster.NodeID) {
+func LiftGuards(ctx context.Context, run *jobs.Run, workers []topology.NodeID) {
 	ctx, cancel := context.WithTimeout(ctx, liftTime)
 	defer cancel()
 	var lifting sync.WaitGroup

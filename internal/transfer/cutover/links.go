@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -30,7 +31,7 @@ const (
 type Opener struct {
 	Run     *jobs.Run
 	Tables  []sqltext.Name
-	Workers []cluster.NodeID
+	Workers []topology.NodeID
 	until   time.Time
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -20,7 +21,7 @@ type Reroute struct {
 //
 // A foreign table cannot change its server, and a new one cannot join a table
 // that has a unique index. So those step aside, with the views that rely on them.
-func PrepareReroute(ctx context.Context, conn *cluster.Conn, members ddl.Family, index int, to cluster.NodeID) (Reroute, error) {
+func PrepareReroute(ctx context.Context, conn *cluster.Conn, members ddl.Family, index int, to topology.NodeID) (Reroute, error) {
 	if err := conn.Run(ctx, "SAVEPOINT survey"); err != nil {
 		return Reroute{}, err
 	}

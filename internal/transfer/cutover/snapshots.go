@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
@@ -23,7 +24,7 @@ func OutwaitSnapshots(ctx context.Context, run *jobs.Run) error {
 		waits := make([]jobs.Wait, len(older))
 		for i, s := range older {
 			waits[i] = jobs.Wait{
-				Node: cluster.CoordinatorName, PID: s.PID, Role: s.Role, Application: s.Application, State: s.State, Query: s.Query, Seconds: s.Seconds,
+				Node: topology.CoordinatorName, PID: s.PID, Role: s.Role, Application: s.Application, State: s.State, Query: s.Query, Seconds: s.Seconds,
 			}
 		}
 		run.Update(func(p *jobs.Progress) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -81,7 +82,7 @@ func (s *Survey) Lock(ctx context.Context, attempt lockwait.Attempt, conn *clust
 }
 
 // Replaced returns the name that a table, or one of its indexes or sequences, has right after a swap.
-func Replaced(t cluster.Table, name string, oid uint32) sqltext.Name {
+func Replaced(t topology.Table, name string, oid uint32) sqltext.Name {
 	return t.Name.Sibling(sqltext.Suffixed(name, fmt.Sprintf("_shardhelm_old_%d", oid)))
 }
 
@@ -120,7 +121,7 @@ func (s *Survey) PrepareSwap(ctx context.Context, q *queries.Queries, staged ddl
 
 func privileges(def catalog.Table) ddl.Privileges {
 	// A link's grant was for the time of the job.
-	grants := slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool { return strings.HasPrefix(g.Grantee, cluster.LinkRolePrefix) })
+	grants := slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool { return strings.HasPrefix(g.Grantee, topology.LinkRolePrefix) })
 	return ddl.Privileges{Explicit: def.HasGrants, Grants: grants}
 }
 

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -62,11 +63,11 @@ func (m *Mover) reset(ctx context.Context) error {
 		return err
 	}
 	m.mark(jobs.CellQueued)
-	return m.empty(ctx, func(cluster.NodeID) bool { return true })
+	return m.empty(ctx, func(topology.NodeID) bool { return true })
 }
 
 // empty removes all rows from the targets on some nodes.
-func (m *Mover) empty(ctx context.Context, on func(cluster.NodeID) bool) error {
+func (m *Mover) empty(ctx context.Context, on func(topology.NodeID) bool) error {
 	var units []fanout.Unit
 	for _, table := range m.tables {
 		for _, target := range table.Targets {
@@ -134,7 +135,7 @@ func (s *stream) transfer(ctx context.Context, from *cluster.Conn, p *pipe, last
 
 // Refill fills the targets on some nodes once more, with no slot: it keeps
 // the sources from being written meanwhile. Each of the nodes then records a piece.
-func (m *Mover) Refill(ctx context.Context, policy lockwait.Policy, nodes []cluster.NodeID, piece string) error {
+func (m *Mover) Refill(ctx context.Context, policy lockwait.Policy, nodes []topology.NodeID, piece string) error {
 	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
 		return lockwait.Locked(ctx, m.run, s.node, policy, func(ctx context.Context, from *cluster.Conn) error {
 			statements := []string{beginReading[1]}
@@ -144,7 +145,7 @@ func (m *Mover) Refill(ctx context.Context, policy lockwait.Policy, nodes []clus
 			if err := from.Run(ctx, statements...); err != nil {
 				return err
 			}
-			if err := m.empty(ctx, func(id cluster.NodeID) bool { return slices.Contains(nodes, id) }); err != nil {
+			if err := m.empty(ctx, func(id topology.NodeID) bool { return slices.Contains(nodes, id) }); err != nil {
 				return err
 			}
 			meter, err := m.newMeter(ctx)

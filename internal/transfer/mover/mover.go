@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
@@ -77,7 +78,7 @@ func New(run *jobs.Run, number int, tables []*Table, limits Limits) *Mover {
 // Prefix starts the name of each slot, publication and stream of a cluster. The job's number follows it.
 func Prefix(c *cluster.Cluster) string { return "shardhelm_" + c.ID + "_" }
 
-func (m *Mover) streamFrom(node cluster.NodeID, number int) *stream {
+func (m *Mover) streamFrom(node topology.NodeID, number int) *stream {
 	if i := slices.IndexFunc(m.streams, func(s *stream) bool { return s.node.ID == node }); i >= 0 {
 		return m.streams[i]
 	}

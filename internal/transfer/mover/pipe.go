@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -30,14 +31,14 @@ type chunk struct {
 // pipe carries chunks from one reader to one writer per node.
 type pipe struct {
 	meter  *meter
-	lanes  map[cluster.NodeID]chan chunk
+	lanes  map[topology.NodeID]chan chunk
 	flight *semaphore.Weighted
 	// sharers is how many pipes divide the budgets.
 	sharers int
 }
 
-func newPipe(targets []cluster.NodeID, meter *meter, sharers int) *pipe {
-	p := &pipe{meter: meter, sharers: sharers, lanes: map[cluster.NodeID]chan chunk{}, flight: semaphore.NewWeighted(flightBudget)}
+func newPipe(targets []topology.NodeID, meter *meter, sharers int) *pipe {
+	p := &pipe{meter: meter, sharers: sharers, lanes: map[topology.NodeID]chan chunk{}, flight: semaphore.NewWeighted(flightBudget)}
 	for _, id := range targets {
 		p.lanes[id] = make(chan chunk, laneDepth)
 	}

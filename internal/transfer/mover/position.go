@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -41,7 +42,7 @@ func (p position) matches(sent position) bool {
 // readPosition returns how far a target has applied the stream, whose slot is at confirmed.
 func (s *stream) readPosition(ctx context.Context, target *cluster.Conn, confirmed pglogrepl.LSN) (position, error) {
 	applied, err := target.Q.AwaitStream(ctx, s.name)
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		return position{}, errTargetWentBack
 	}
 	if err != nil {
@@ -50,7 +51,7 @@ func (s *stream) readPosition(ctx context.Context, target *cluster.Conn, confirm
 	p := position{lsn: pglogrepl.LSN(applied)}
 	p.commitTime, err = target.Q.GetStreamCommit(ctx, queries.GetStreamCommitParams{Name: s.name, Applied: applied})
 	switch {
-	case cluster.NoRows(err):
+	case pgerr.NoRows(err):
 		// Format 1 recorded no commit, and let the slot pass a target that had nothing to apply.
 		adopted := position{lsn: max(p.lsn, confirmed)}
 		return adopted, s.writePosition(ctx, target, p, adopted)

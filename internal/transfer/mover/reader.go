@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -28,13 +29,13 @@ const (
 type reader struct {
 	*stream
 	conn      *cluster.Conn
-	appliers  map[cluster.NodeID]*applier
+	appliers  map[topology.NodeID]*applier
 	room      *semaphore.Weighted
 	relations map[uint32]*relation
 
 	// commit is where the transaction being read commits, and 0 between transactions.
 	commit  pglogrepl.LSN
-	touched []cluster.NodeID
+	touched []topology.NodeID
 	// heartbeat is the number of the heartbeat that this transaction holds, if any.
 	heartbeat int64
 	// toldAll is when a transaction was last handed to every target.
@@ -50,7 +51,7 @@ type reader struct {
 
 func newReader(s *stream, conn *cluster.Conn) *reader {
 	return &reader{
-		stream: s, conn: conn, appliers: map[cluster.NodeID]*applier{},
+		stream: s, conn: conn, appliers: map[topology.NodeID]*applier{},
 		room: semaphore.NewWeighted(queueBudget), relations: map[uint32]*relation{},
 	}
 }

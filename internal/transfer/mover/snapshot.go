@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pglogrepl"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -107,8 +108,8 @@ func untilSteady(ctx context.Context, run *jobs.Run, work func() error) error {
 		switch err := work(); {
 		case errors.Is(err, errRewritten):
 			run.Note("Starting over: %s", errRewritten)
-		case errors.Is(err, errNoSlot) || cluster.HasCode(err, pgerrcode.ConfigurationLimitExceeded, pgerrcode.ObjectInUse):
-			run.Say("Waiting for a replication slot: %s.", cluster.Describe(err))
+		case errors.Is(err, errNoSlot) || pgerr.HasCode(err, pgerrcode.ConfigurationLimitExceeded, pgerrcode.ObjectInUse):
+			run.Say("Waiting for a replication slot: %s.", pgerr.Describe(err))
 			if err := cluster.Pause(ctx, rand.N(2*time.Second)); err != nil {
 				return err
 			}

@@ -16,6 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/queries"
@@ -37,7 +39,7 @@ type stream struct {
 	name    string
 	node    cluster.Node
 	sources []source
-	targets []cluster.NodeID
+	targets []topology.NodeID
 
 	changes atomic.Int64
 
@@ -53,11 +55,11 @@ type stream struct {
 	// Every transaction that committed before read has been handed to its targets.
 	read pglogrepl.LSN
 	// debts holds the targets that have yet to commit some of that.
-	debts map[cluster.NodeID]debt
+	debts map[topology.NodeID]debt
 	// No transaction that commits at or after limit is handed on.
 	limit pglogrepl.LSN
 	// recorded holds, for each target, a position that it is known to have committed.
-	recorded map[cluster.NodeID]pglogrepl.LSN
+	recorded map[topology.NodeID]pglogrepl.LSN
 	// lastHeartbeat is the latest that has been read, and drained the end of the one that the last drain waited for.
 	lastHeartbeat heartbeat
 	drained       pglogrepl.LSN
@@ -98,7 +100,7 @@ func (s *stream) update(change func()) {
 }
 
 // advance records that all before a position has been read, the last of it for the given targets.
-func (s *stream) advance(position pglogrepl.LSN, owing ...cluster.NodeID) {
+func (s *stream) advance(position pglogrepl.LSN, owing ...topology.NodeID) {
 	s.update(func() {
 		for _, id := range owing {
 			d, owes := s.debts[id]
@@ -112,7 +114,7 @@ func (s *stream) advance(position pglogrepl.LSN, owing ...cluster.NodeID) {
 }
 
 // settle records that a target has committed all up to a position.
-func (s *stream) settle(id cluster.NodeID, position pglogrepl.LSN) {
+func (s *stream) settle(id topology.NodeID, position pglogrepl.LSN) {
 	s.update(func() {
 		s.recorded[id] = position
 		if d := s.debts[id]; d.until > position {
@@ -188,11 +190,11 @@ func (s *stream) follow(ctx context.Context) {
 			// The positions are gone if the cutover commits. If it does not, the next connection meets any real error again.
 			_ = s.until(ctx, func() bool { return !s.handedOver })
 			continue
-		case !lockwait.Passing(err) && !cluster.HasCode(err, pgerrcode.ObjectInUse):
+		case !lockwait.Passing(err) && !pgerr.HasCode(err, pgerrcode.ObjectInUse):
 			s.run.Abort(err)
 			return
 		}
-		if reason := cluster.Describe(err); reason != noted {
+		if reason := pgerr.Describe(err); reason != noted {
 			s.run.Note("Streaming was interrupted: %s", reason)
 			noted = reason
 		}
@@ -235,14 +237,14 @@ func (s *stream) replay(ctx context.Context) error {
 // resume starts from the positions that the nodes have now. What the console remembers of them may no longer be true.
 func (s *stream) resume(ctx context.Context, source *cluster.Conn, targets []*cluster.Conn) (*reader, error) {
 	slot, err := s.readSlot(ctx)
-	if cluster.NoRows(err) || err == nil && slot.Lost {
+	if pgerr.NoRows(err) || err == nil && slot.Lost {
 		err = s.node.Wrap(fmt.Errorf("%w (%s)", errSlotLost, s.name))
 	}
 	if err != nil {
 		return nil, err
 	}
 	start := pglogrepl.LSN(slot.ConfirmedPosition)
-	r, debts, recorded := newReader(s, source), map[cluster.NodeID]debt{}, map[cluster.NodeID]pglogrepl.LSN{}
+	r, debts, recorded := newReader(s, source), map[topology.NodeID]debt{}, map[topology.NodeID]pglogrepl.LSN{}
 	for _, conn := range targets {
 		a, err := newApplier(ctx, s, conn, r.room, start)
 		if err != nil {

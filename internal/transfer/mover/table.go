@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
@@ -12,7 +13,7 @@ import (
 
 // Place is an ordinary table on a node.
 type Place struct {
-	Node cluster.NodeID
+	Node topology.NodeID
 	Name sqltext.Name
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/fault"
 )
 
@@ -22,7 +23,7 @@ func (m *Mover) Verify(ctx context.Context) error {
 	m.Follow()
 	fault.At(ctx, fault.BeforeVerify)
 	return untilSteady(ctx, m.run, func() error {
-		v := &verification{Mover: m, sources: map[cluster.NodeID]*cluster.Conn{}, targets: map[cluster.NodeID]*cluster.Conn{}}
+		v := &verification{Mover: m, sources: map[topology.NodeID]*cluster.Conn{}, targets: map[topology.NodeID]*cluster.Conn{}}
 		// The sources stay locked to the end, since a replayed TRUNCATE would empty a target under its snapshot.
 		defer v.release(ctx)
 		if err := v.align(ctx); err != nil {
@@ -37,7 +38,7 @@ func (m *Mover) Verify(ctx context.Context) error {
 type verification struct {
 	*Mover
 	mu               sync.Mutex
-	sources, targets map[cluster.NodeID]*cluster.Conn
+	sources, targets map[topology.NodeID]*cluster.Conn
 }
 
 // align stops each stream exactly at a snapshot of its source, for as long as the targets need to take theirs.
@@ -81,7 +82,7 @@ func (v *verification) align(ctx context.Context) error {
 }
 
 func (v *verification) release(ctx context.Context) {
-	for _, conns := range []map[cluster.NodeID]*cluster.Conn{v.sources, v.targets} {
+	for _, conns := range []map[topology.NodeID]*cluster.Conn{v.sources, v.targets} {
 		for _, conn := range conns {
 			conn.Release(ctx)
 		}

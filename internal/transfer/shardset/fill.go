@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -17,8 +17,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 )
 
-func (s *Set) workers() []cluster.NodeID {
-	var workers []cluster.NodeID
+func (s *Set) workers() []topology.NodeID {
+	var workers []topology.NodeID
 	for _, sl := range s.slices {
 		workers = append(workers, sl.node)
 	}
@@ -26,7 +26,7 @@ func (s *Set) workers() []cluster.NodeID {
 }
 
 // inUse returns the workers on which the set's cutover has committed.
-func (s *Set) inUse(ctx context.Context) ([]cluster.NodeID, error) {
+func (s *Set) inUse(ctx context.Context) ([]topology.NodeID, error) {
 	return cutover.CommittedOn(ctx, s.run, s.marker, s.workers())
 }
 
@@ -51,12 +51,12 @@ type Origin struct {
 	// Stream is the number of the mover that copied them.
 	Stream int
 	// Source returns a reference table itself, or the read-only table that shards have replaced.
-	Source func(cluster.Table) mover.Place
+	Source func(topology.Table) mover.Place
 }
 
 // Confirm returns once every worker has the cutover that the coordinator has committed. A worker
 // that has lost it in a failover gets its rows again. Its guards have kept the application out meanwhile.
-func (s *Set) Confirm(ctx context.Context, room *Room, all cluster.Tables, origin Origin, policy lockwait.Policy) error {
+func (s *Set) Confirm(ctx context.Context, room *Room, all topology.Tables, origin Origin, policy lockwait.Policy) error {
 	for {
 		lost, err := cutover.LostOn(ctx, s.run, s.marker, s.workers())
 		if err != nil || len(lost) == 0 {
@@ -79,7 +79,7 @@ func (s *Set) Confirm(ctx context.Context, room *Room, all cluster.Tables, origi
 	}
 }
 
-func (s *Set) refill(ctx context.Context, room *Room, origin Origin, workers []cluster.NodeID, policy lockwait.Policy) error {
+func (s *Set) refill(ctx context.Context, room *Room, origin Origin, workers []topology.NodeID, policy lockwait.Policy) error {
 	if err := s.Create(ctx); err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (s *Set) refill(ctx context.Context, room *Room, origin Origin, workers []c
 func (s *Set) refilled(part int) string { return fmt.Sprintf("refill %s %d", s.marker, part) }
 
 // cutOverAgain repeats some workers' part of the cutover.
-func (s *Set) cutOverAgain(ctx context.Context, all cluster.Tables, workers []cluster.NodeID, policy lockwait.Policy) error {
+func (s *Set) cutOverAgain(ctx context.Context, all topology.Tables, workers []topology.NodeID, policy lockwait.Policy) error {
 	built := s.Built()
 	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
 		for _, id := range workers {

@@ -3,7 +3,8 @@ package shardset
 import (
 	"context"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/budget"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 )
@@ -19,9 +20,9 @@ const (
 type Room struct {
 	Run *jobs.Run
 	// Nodes returns those that the job works on.
-	Nodes func() []cluster.NodeID
+	Nodes func() []topology.NodeID
 	// Ceilings is what each worker was measured to have room for.
-	Ceilings cluster.Counts
+	Ceilings topology.Counts
 	giveBack func()
 }
 
@@ -54,20 +55,20 @@ func (r *Room) reserve(ctx context.Context) (err error) {
 }
 
 // widen returns as many lanes as can be had without waiting.
-func (r *Room) widen(ctx context.Context) (lanes cluster.Counts, release func(), err error) {
+func (r *Room) widen(ctx context.Context) (lanes topology.Counts, release func(), err error) {
 	extra, release, err := r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(0, indexLanes-steadyConnections))
-	lanes = cluster.Counts{}
+	lanes = topology.Counts{}
 	for id, n := range extra {
 		lanes[id] = steadyConnections + n
 	}
 	return lanes, release, err
 }
 
-func (r *Room) demands(least, most int) map[cluster.NodeID]cluster.Demand {
-	demands := map[cluster.NodeID]cluster.Demand{}
+func (r *Room) demands(least, most int) map[topology.NodeID]budget.Demand {
+	demands := map[topology.NodeID]budget.Demand{}
 	for _, id := range r.Nodes() {
-		if id != cluster.CoordinatorID {
-			demands[id] = cluster.Demand{Min: least, Max: most, Ceiling: r.Ceilings[id]}
+		if id != topology.CoordinatorID {
+			demands[id] = budget.Demand{Min: least, Max: most, Ceiling: r.Ceilings[id]}
 		}
 	}
 	return demands

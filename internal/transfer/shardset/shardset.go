@@ -12,11 +12,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -24,7 +27,7 @@ import (
 
 // ReadTemplates returns tables as a family, defined by their templates. If a
 // template is missing, it returns the error and members without definitions.
-func ReadTemplates(ctx context.Context, q *queries.Queries, tables cluster.Tables) (ddl.Family, error) {
+func ReadTemplates(ctx context.Context, q *queries.Queries, tables topology.Tables) (ddl.Family, error) {
 	family := ddl.FamilyOf(tables)
 	for i, m := range family {
 		var err error
@@ -37,15 +40,15 @@ func ReadTemplates(ctx context.Context, q *queries.Queries, tables cluster.Table
 
 // PeekTemplates is ReadTemplates for a plan. If a job has locked or dropped a template, it returns
 // no members rather than wait. The plan's own job looks again when its turn comes.
-func PeekTemplates(ctx context.Context, c *cluster.Cluster, tables cluster.Tables) (family ddl.Family, err error) {
+func PeekTemplates(ctx context.Context, c *cluster.Cluster, tables topology.Tables) (family ddl.Family, err error) {
 	err = c.Transact(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, cluster.SetLockTimeout(time.Second)); err != nil {
+		if _, err := tx.Exec(ctx, sqltext.SetLockTimeout(time.Second)); err != nil {
 			return err
 		}
 		family, err = ReadTemplates(ctx, queries.New(tx), tables)
 		return err
 	})
-	if cluster.HasCode(err, pgerrcode.LockNotAvailable) || errors.Is(err, verdict.ErrNotFound) {
+	if pgerr.HasCode(err, pgerrcode.LockNotAvailable) || errors.Is(err, verdict.ErrNotFound) {
 		return nil, nil
 	}
 	return family, err
@@ -56,8 +59,8 @@ type Set struct {
 	run     *jobs.Run
 	marker  string
 	members ddl.Family
-	group   cluster.Group
-	copies  []cluster.NodeID
+	group   topology.Group
+	copies  []topology.NodeID
 	// slices holds one entry per shard index, and one per copy.
 	slices []slice
 	shown  map[int32]int
@@ -67,12 +70,12 @@ type Set struct {
 type slice struct {
 	members ddl.Family
 	index   int
-	node    cluster.NodeID
+	node    topology.NodeID
 }
 
 // New shows the members' placements, and returns the set of them all: a group's
 // shards, and a copy of each reference table on the given workers. Their guards wait for marker.
-func New(run *jobs.Run, marker string, members ddl.Family, group cluster.Group, copies []cluster.NodeID) *Set {
+func New(run *jobs.Run, marker string, members ddl.Family, group topology.Group, copies []topology.NodeID) *Set {
 	s := &Set{run: run, marker: marker, members: members, group: group, copies: copies, shown: map[int32]int{}}
 	for _, m := range members.Leaves() {
 		s.shown[m.ID] = run.Track(m.Name.String(), s.placements(m))
@@ -88,7 +91,7 @@ func New(run *jobs.Run, marker string, members ddl.Family, group cluster.Group, 
 	return s
 }
 
-func (s *Set) placements(m ddl.Member) []cluster.NodeID {
+func (s *Set) placements(m ddl.Member) []topology.NodeID {
 	if m.Reference() {
 		return s.copies
 	}
@@ -173,13 +176,13 @@ func (s *Set) Complete(ctx context.Context, room *Room) error {
 }
 
 // ForeignKeys returns the work that a cutover does once no more changes are replayed.
-func (s *Set) ForeignKeys(all cluster.Tables) []fanout.Unit {
+func (s *Set) ForeignKeys(all topology.Tables) []fanout.Unit {
 	return s.units(func(sl slice) []string { return sl.members.AddForeignKeys(all, ddl.ShardAt(sl.index)) })
 }
 
 // CompleteForeignKeys finishes, on live shards, what ForeignKeys began.
-func (s *Set) CompleteForeignKeys(ctx context.Context, all cluster.Tables, policy lockwait.Policy) error {
-	adoptions := map[cluster.NodeID][]string{}
+func (s *Set) CompleteForeignKeys(ctx context.Context, all topology.Tables, policy lockwait.Policy) error {
+	adoptions := map[topology.NodeID][]string{}
 	units := s.units(func(sl slice) []string {
 		validate, adopt := sl.members.CompleteForeignKeys(all, ddl.ShardAt(sl.index))
 		adoptions[sl.node] = append(adoptions[sl.node], adopt...)
@@ -245,11 +248,11 @@ func (s *Set) Only(index int) *Set {
 }
 
 // Flows returns a mover's work: each member that holds rows, from the given source to its places in the set.
-func (s *Set) Flows(source func(cluster.Table) mover.Place) []*mover.Table {
+func (s *Set) Flows(source func(topology.Table) mover.Place) []*mover.Table {
 	return s.flows(s.members, source)
 }
 
-func (s *Set) flows(members ddl.Family, source func(cluster.Table) mover.Place) []*mover.Table {
+func (s *Set) flows(members ddl.Family, source func(topology.Table) mover.Place) []*mover.Table {
 	var flows []*mover.Table
 	for _, m := range members.Leaves() {
 		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, Key: m.Key, KeyType: m.KeyType, Sources: []mover.Place{source(m.Table)}}
@@ -265,6 +268,6 @@ func (s *Set) flows(members ddl.Family, source func(cluster.Table) mover.Place) 
 }
 
 // OnCoordinator is the source of a table that still has its rows there.
-func OnCoordinator(t cluster.Table) mover.Place {
-	return mover.Place{Node: cluster.CoordinatorID, Name: t.Name}
+func OnCoordinator(t topology.Table) mover.Place {
+	return mover.Place{Node: topology.CoordinatorID, Name: t.Name}
 }

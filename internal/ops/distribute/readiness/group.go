@@ -5,7 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -32,7 +33,7 @@ func (s *survey) chooseGroup(ctx context.Context) (err error) {
 	switch s.ColocateWith {
 	case ColocateNone:
 	case ColocateDefault, "":
-		id, _, err = cluster.FindDefaultGroup(ctx, s.conn.Q, first.keyType, s.report.Shards)
+		id, _, err = topology.FindDefaultGroup(ctx, s.conn.Q, first.keyType, s.report.Shards)
 	default:
 		id, err = s.namedGroup(first)
 	}
@@ -41,13 +42,13 @@ func (s *survey) chooseGroup(ctx context.Context) (err error) {
 	}
 	if id != 0 {
 		// The group goes with its last table, which may just have left.
-		if s.report.Group, err = cluster.LoadGroup(ctx, s.conn.Q, id); !cluster.NoRows(err) {
+		if s.report.Group, err = topology.LoadGroup(ctx, s.conn.Q, id); !pgerr.NoRows(err) {
 			s.report.Shards = len(s.report.Group.Placements)
 			return err
 		}
 	}
 	if len(workers) > 0 {
-		s.report.Group = cluster.Group{KeyType: first.keyType, Placements: cluster.Spread(s.report.Shards, workers)}
+		s.report.Group = topology.Group{KeyType: first.keyType, Placements: topology.Spread(s.report.Shards, workers.IDs())}
 	}
 	return nil
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -134,7 +134,7 @@ func (s *survey) weighRelations(c *Candidate, m *member, sharing int) {
 	if own {
 		return
 	}
-	if i := slices.IndexFunc(s.known, func(t cluster.Table) bool { return t.Key == c.Column && t.KeyType == c.keyType }); i >= 0 {
+	if i := slices.IndexFunc(s.known, func(t topology.Table) bool { return t.Key == c.Column && t.KeyType == c.keyType }); i >= 0 {
 		c.weigh(40, "is the key of %s", s.known[i].Name)
 	}
 	if sharing > 0 {

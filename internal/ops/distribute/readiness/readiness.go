@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -72,8 +73,8 @@ type Report struct {
 	Fixes string `json:"fixes"`
 	// Group is the group to join, or, without an ID, the one to create. It is
 	// zero if all members are reference tables.
-	Group  cluster.Group `json:"-"`
-	Shards int           `json:"shards"`
+	Group  topology.Group `json:"-"`
+	Shards int            `json:"shards"`
 	// Families holds each member's definition as it was judged, followed by its partitions'.
 	Families [][]catalog.Table `json:"-"`
 	// Empty says that the job can take the short path, which needs no slot.

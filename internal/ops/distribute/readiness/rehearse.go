@@ -4,7 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rehearsal"
@@ -19,7 +20,7 @@ func (s *survey) family() ddl.Family {
 	for _, m := range s.members {
 		for _, def := range m.family {
 			ids[def.OID] = -int32(len(tables) + 1)
-			t := cluster.Table{
+			t := topology.Table{
 				ID: ids[def.OID], ParentID: ids[def.ParentOID], Name: def.Name, Partitioned: def.Kind == catalog.Partitioned, Key: m.Key, KeyType: m.keyType,
 			}
 			if !m.Reference() {
@@ -59,7 +60,7 @@ func (s *survey) rehearse(ctx context.Context) error {
 	err := s.report.Absorb(r.OnWorkers(ctx, s.cluster, workers))
 	if err != nil && ctx.Err() == nil {
 		s.report.Room.Unreachable = err
-		s.refuse(verdict.Problemf("node_unreachable", "Cannot check %s.", cluster.Describe(err)))
+		s.refuse(verdict.Problemf("node_unreachable", "Cannot check %s.", pgerr.Describe(err)))
 		return nil
 	}
 	return err

@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -52,7 +52,7 @@ func (s *survey) findStatements(ctx context.Context) error {
 	usage := &Usage{Affected: []Statement{}}
 	s.report.Usage = usage
 	schema, err := s.conn.Q.FindStatementStatistics(ctx)
-	if cluster.NoRows(err) {
+	if pgerr.NoRows(err) {
 		usage.Gap = "Install the pg_stat_statements extension in this database to see which of the application's statements are affected."
 		return nil
 	}
@@ -75,8 +75,8 @@ func (s *survey) findStatements(ctx context.Context) error {
 	if len(usage.Affected) > maxStatements {
 		usage.Affected, usage.Gap = usage.Affected[:maxStatements], "Only the most frequent are shown. "+usage.Gap
 	}
-	if unreadable(ctx, err) || cluster.HasCode(err, pgerrcode.ObjectNotInPrerequisiteState) {
-		usage.Gap, err = "pg_stat_statements cannot be read: "+cluster.Describe(err)+".", nil
+	if unreadable(ctx, err) || pgerr.HasCode(err, pgerrcode.ObjectNotInPrerequisiteState) {
+		usage.Gap, err = "pg_stat_statements cannot be read: "+pgerr.Describe(err)+".", nil
 	}
 	return err
 }

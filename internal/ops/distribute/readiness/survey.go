@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/rehearsal"
@@ -29,7 +31,7 @@ type survey struct {
 	conn    *cluster.Conn
 	server  queries.DescribeServerRow
 	nodes   cluster.Nodes
-	known   cluster.Tables
+	known   topology.Tables
 	// members holds those of the request's tables that could be read.
 	members     []*member
 	foreignKeys []*foreignKey
@@ -84,11 +86,11 @@ func conduct(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (
 			break
 		}
 	}
-	if cluster.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected) {
+	if pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected) {
 		err = s.nameLockers(ctx)
 	}
-	if cluster.Code(err) != "" && !cluster.Away(err) && ctx.Err() == nil {
-		s.refuse(verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined, so the report is not complete: %s.", cluster.Describe(err)))
+	if pgerr.Code(err) != "" && !pgerr.Away(err) && ctx.Err() == nil {
+		s.refuse(verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined, so the report is not complete: %s.", pgerr.Describe(err)))
 		err = nil
 	}
 	s.report.Fixes = allFixes(s.report.Problems)
@@ -114,7 +116,7 @@ func (s *survey) readCluster(ctx context.Context) (err error) {
 	if s.server, err = s.conn.Q.DescribeServer(ctx); err != nil {
 		return err
 	}
-	if s.known, err = cluster.LoadTables(ctx, s.conn.Q); err != nil {
+	if s.known, err = topology.LoadTables(ctx, s.conn.Q); err != nil {
 		return err
 	}
 	s.nodes, err = s.cluster.Nodes(ctx)
@@ -190,6 +192,6 @@ func (s *survey) exists(ctx context.Context, query string) (found bool, err erro
 // unreadable reports whether reading rows failed for want of a right or of time, or for a function
 // in an index that does not work in this session. The rehearsal reports the last.
 func unreadable(ctx context.Context, err error) bool {
-	return ctx.Err() == nil && (pgerrcode.IsSyntaxErrororAccessRuleViolation(cluster.Code(err)) ||
-		cluster.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.QueryCanceled))
+	return ctx.Err() == nil && (pgerrcode.IsSyntaxErrororAccessRuleViolation(pgerr.Code(err)) ||
+		pgerr.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.QueryCanceled))
 }

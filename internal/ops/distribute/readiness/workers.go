@@ -6,8 +6,11 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -38,7 +41,7 @@ func (s *survey) checkWorkers(ctx context.Context) error {
 		}
 		if err := s.checkWorker(ctx, worker, objects); err != nil {
 			s.report.Room.Unreachable = err
-			s.refuse(verdict.Problemf("node_unreachable", "Cannot check %s.", cluster.Describe(worker.Wrap(err))))
+			s.refuse(verdict.Problemf("node_unreachable", "Cannot check %s.", pgerr.Describe(worker.Wrap(err))))
 		}
 	}
 	return ctx.Err()
@@ -61,9 +64,9 @@ func (s *survey) checkWorker(ctx context.Context, worker cluster.Node, objects [
 	if err != nil {
 		return err
 	}
-	s.refuse(capacity.CheckLocale(s.server, server, worker.Name)...)
+	s.refuse(rules.CheckLocale(s.server, server, worker.Name)...)
 	for _, m := range s.members {
-		if problems, err = capacity.CheckReservedColumns(ctx, s.conn.Q, q, worker.Name, m.Name, catalog.ColumnNames(m.root().Columns)); err != nil {
+		if problems, err = rules.CheckReservedColumns(ctx, s.conn.Q, q, worker.Name, m.Name, catalog.ColumnNames(m.root().Columns)); err != nil {
 			return err
 		}
 		// Several workers would each have the one fix.
@@ -108,7 +111,7 @@ func (s *survey) measureLinks(ctx context.Context, q *queries.Queries, worker cl
 	room := s.report.Room.Headroom[worker.ID]
 	links := capacity.Check{
 		Node: worker.Name, What: "connections for links", Setting: "max_connections",
-		Need: int(s.report.Room.Headroom[cluster.CoordinatorID].ApplicationSessions),
+		Need: int(s.report.Room.Headroom[topology.CoordinatorID].ApplicationSessions),
 		Have: int(max(0, room.MaxConnections-room.ReservedConnections-room.OtherConnections+open-workerConnections)),
 	}
 	s.report.Links = append(s.report.Links, links)

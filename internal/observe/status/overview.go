@@ -1,4 +1,4 @@
-package monitor
+package status
 
 import (
 	"cmp"
@@ -64,20 +64,20 @@ type Overview struct {
 }
 
 // Overview judges the latest samples.
-func (m *Monitor) Overview(ctx context.Context) (o Overview, err error) {
-	if o.Nodes, err = m.Nodes(ctx); err != nil {
+func (s *Reader) Overview(ctx context.Context) (o Overview, err error) {
+	if o.Nodes, err = s.Nodes(ctx); err != nil {
 		return o, err
 	}
-	if o.Unfinished, err = m.runner.List(ctx, jobs.Filter{Unfinished: true, Limit: unfinishedJobs}); err != nil {
+	if o.Unfinished, err = s.runner.List(ctx, jobs.Filter{Unfinished: true, Limit: unfinishedJobs}); err != nil {
 		return o, err
 	}
-	if o.Recent, err = m.runner.List(ctx, jobs.Filter{Limit: recentJobs}); err != nil {
+	if o.Recent, err = s.runner.List(ctx, jobs.Filter{Limit: recentJobs}); err != nil {
 		return o, err
 	}
-	if o.failed, err = m.runner.List(ctx, jobs.Filter{FailedWithin: failureMemory, Limit: recentJobs}); err != nil {
+	if o.failed, err = s.runner.List(ctx, jobs.Filter{FailedWithin: failureMemory, Limit: recentJobs}); err != nil {
 		return o, err
 	}
-	if o.Locks, err = m.Locks(ctx); err != nil {
+	if o.Locks, err = s.Locks(ctx); err != nil {
 		return o, err
 	}
 	o.Recent = slices.DeleteFunc(o.Recent, func(j jobs.Job) bool { return !j.State.Ended() })

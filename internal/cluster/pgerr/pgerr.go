@@ -1,4 +1,5 @@
-package cluster
+// Package pgerr tells what an error from PostgreSQL means, and words it for an operator.
+package pgerr
 
 import (
 	"context"
@@ -34,25 +35,6 @@ func (e *NodeError) Error() string {
 }
 
 func (e *NodeError) Unwrap() error { return e.Err }
-
-// Wrap attributes an error to the node, unless it is nil or has a place already.
-func (n Node) Wrap(err error) error {
-	if _, placed := errors.AsType[*NodeError](err); err == nil || placed {
-		return err
-	}
-	return &NodeError{Node: n.Name, Err: err}
-}
-
-// WrapShard attributes an error to one shard on the node.
-func (n Node) WrapShard(table string, shard int, err error) error {
-	if placed, ok := errors.AsType[*NodeError](err); ok {
-		err = placed.Err
-	}
-	if err == nil {
-		return nil
-	}
-	return &NodeError{Node: n.Name, Place: fmt.Sprintf("shard %d of %s", shard, table), Err: err}
-}
 
 // Describe words an error for an operator: PostgreSQL's message, code, detail and hint.
 func Describe(err error) string {

@@ -1,8 +1,11 @@
-package cluster
+// Package budget shares a limited resource, such as connections, among the jobs of one console.
+package budget
 
 import (
 	"context"
 	"sync"
+
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 )
 
 // Budget bounds how much of one resource all jobs together hold on each node.
@@ -10,7 +13,7 @@ type Budget struct {
 	limit int
 
 	mu    sync.Mutex
-	used  map[NodeID]int
+	used  map[topology.NodeID]int
 	freed chan struct{} // closed and replaced on each release
 }
 
@@ -22,12 +25,9 @@ type Demand struct {
 	Ceiling int
 }
 
-// Counts holds one number for each of some nodes.
-type Counts map[NodeID]int
-
-// NewBudget returns a budget of limit per node.
-func NewBudget(limit int) *Budget {
-	return &Budget{limit: limit, used: Counts{}, freed: make(chan struct{})}
+// New returns a budget of limit per node.
+func New(limit int) *Budget {
+	return &Budget{limit: limit, used: topology.Counts{}, freed: make(chan struct{})}
 }
 
 // Limit returns the budget per node.
@@ -35,7 +35,7 @@ func (b *Budget) Limit() int { return b.limit }
 
 // Reserve takes from all nodes at once or from none, so that two jobs never
 // wait for each other. If it has to wait, it first calls waiting.
-func (b *Budget) Reserve(ctx context.Context, demands map[NodeID]Demand, waiting func()) (granted Counts, release func(), err error) {
+func (b *Budget) Reserve(ctx context.Context, demands map[topology.NodeID]Demand, waiting func()) (granted topology.Counts, release func(), err error) {
 	for {
 		granted, freed := b.take(demands)
 		if granted != nil {
@@ -50,10 +50,10 @@ func (b *Budget) Reserve(ctx context.Context, demands map[NodeID]Demand, waiting
 	}
 }
 
-func (b *Budget) take(demands map[NodeID]Demand) (Counts, <-chan struct{}) {
+func (b *Budget) take(demands map[topology.NodeID]Demand) (topology.Counts, <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	granted := Counts{}
+	granted := topology.Counts{}
 	for node, demand := range demands {
 		free := min(b.limit, demand.Ceiling) - b.used[node]
 		// With no other job to wait for, waiting could never end.
@@ -68,7 +68,7 @@ func (b *Budget) take(demands map[NodeID]Demand) (Counts, <-chan struct{}) {
 	return granted, nil
 }
 
-func (b *Budget) give(granted Counts) {
+func (b *Budget) give(granted topology.Counts) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for node, n := range granted {

@@ -1,10 +1,11 @@
-package monitor
+package status
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -36,10 +37,10 @@ func (g *waitGraph) add(node string, row queries.SampleSessionsRow) {
 func (g *waitGraph) client(process Process) Process {
 	for range longestChain {
 		row := g.rows[process]
-		node, pid, linked := cluster.LinkOrigin(row.Application)
+		node, pid, linked := topology.LinkOrigin(row.Application)
 		origin := Process{Node: node, PID: pid}
 		// Anyone can take a link's name, but not its role.
-		if _, sampled := g.rows[origin]; !linked || !sampled || !strings.HasPrefix(row.Role, cluster.LinkRolePrefix) {
+		if _, sampled := g.rows[origin]; !linked || !sampled || !strings.HasPrefix(row.Role, topology.LinkRolePrefix) {
 			break
 		}
 		process = origin
@@ -67,7 +68,7 @@ func (g *waitGraph) connect() (local, across edges, blockers []Process) {
 	local, across = edges{}, edges{}
 	for _, process := range g.order {
 		row := g.rows[process]
-		if !waits(row) {
+		if !monitor.IsBlocked(row) {
 			continue
 		}
 		wait := Wait{Process: process, Type: row.LockType, Mode: row.Mode, Relation: row.Relation, Seconds: row.WaitedSeconds}

@@ -1,10 +1,12 @@
-package monitor
+package status
 
 import (
 	"context"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 )
 
 // NodeState says whether a node answers.
@@ -52,26 +54,26 @@ type Node struct {
 }
 
 // Nodes returns the coordinator, followed by the workers.
-func (m *Monitor) Nodes(ctx context.Context) ([]Node, error) {
-	listed, err := m.cluster.Nodes(ctx)
+func (s *Reader) Nodes(ctx context.Context) ([]Node, error) {
+	listed, err := s.cluster.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := m.cluster.Queries.CountPlacementsByWorker(ctx)
+	rows, err := s.cluster.Queries.CountPlacementsByWorker(ctx)
 	if err != nil {
 		return nil, err
 	}
-	placements := map[cluster.NodeID]int64{}
+	placements := map[topology.NodeID]int64{}
 	for _, row := range rows {
-		placements[cluster.NodeID(row.WorkerID)] = row.Placements
+		placements[topology.NodeID(row.WorkerID)] = row.Placements
 	}
-	records, err := m.cluster.Queries.ListCommitRecords(ctx)
+	records, err := s.cluster.Queries.ListCommitRecords(ctx)
 	if err != nil {
 		return nil, err
 	}
 	nodes := make([]Node, len(listed))
 	for i, node := range listed {
-		nodes[i] = m.describe(node)
+		nodes[i] = s.describe(node)
 		nodes[i].Placements = placements[node.ID]
 		if nodes[i].State == Down {
 			nodes[i].InDoubt = int32(len(unconfirmed(node, records)))
@@ -80,12 +82,12 @@ func (m *Monitor) Nodes(ctx context.Context) ([]Node, error) {
 	return nodes, nil
 }
 
-func (m *Monitor) describe(node cluster.Node) Node {
-	h, sampled := m.healthOf(node.ID)
-	sized := m.sizesOn(node.ID)
+func (s *Reader) describe(node cluster.Node) Node {
+	h, sampled := s.samples.Health(node.ID)
+	sized := s.samples.Sizes(node.ID)
 	n := Node{
-		Name: node.Name, Address: node.Address(), Coordinator: node.ID == cluster.CoordinatorID, Routing: node.Routing,
-		State: Up, Bytes: sized.database, SizedAt: sized.at,
+		Name: node.Name, Address: node.Address(), Coordinator: node.ID == topology.CoordinatorID, Routing: node.Routing,
+		State: Up, Bytes: sized.Database, SizedAt: sized.At,
 		Version: h.Version, WALLevel: h.WALLevel, RetainedWAL: h.RetainedBytes, InDoubt: h.InDoubt,
 		Connections: Usage{Used: h.Connections, Limit: h.MaxConnections},
 		Prepared:    Usage{Used: h.Prepared, Limit: h.MaxPrepared},
@@ -94,8 +96,8 @@ func (m *Monitor) describe(node cluster.Node) Node {
 	switch {
 	case !sampled:
 		n.State = Unknown
-	case h.err != nil:
-		n.State, n.Error = Down, cluster.Describe(h.err)
+	case h.Err != nil:
+		n.State, n.Error = Down, pgerr.Describe(h.Err)
 	}
 	return n
 }

@@ -1,10 +1,10 @@
-package monitor
+package status
 
 import (
 	"context"
 	"errors"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -20,19 +20,19 @@ type Part struct {
 }
 
 // parts reads a sharded table's from its template, since a router has no foreign keys.
-func (m *Monitor) parts(ctx context.Context, name sqltext.Name, tables cluster.Tables) ([]Part, error) {
+func (s *Reader) parts(ctx context.Context, name sqltext.Name, tables topology.Tables) ([]Part, error) {
 	if t, found := tables.Find(name); found && t.Active() && !t.Reference() {
 		name = ddl.Template(t)
 	}
 	parts := []Part{}
-	oid, _, err := catalog.Find(ctx, m.cluster.Queries, name)
+	oid, _, err := catalog.Find(ctx, s.cluster.Queries, name)
 	if errors.Is(err, verdict.ErrNotFound) {
 		return parts, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	rows, err := m.cluster.Queries.ListPartNames(ctx, oid)
+	rows, err := s.cluster.Queries.ListPartNames(ctx, oid)
 	for _, row := range rows {
 		parts = append(parts, Part(row))
 	}

@@ -1,4 +1,4 @@
-package monitor
+package status
 
 import (
 	"cmp"
@@ -8,15 +8,16 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // unplacedShards returns, table by table, what a worker holds of shards that the metadata does not put there.
 func (v *inventory) unplacedShards(ctx context.Context, node cluster.Node) ([]Leftover, error) {
-	sample := v.sizesOn(node.ID)
+	sample := v.samples.Sizes(node.ID)
 	byTable := map[string][]sqltext.Name{}
-	for name := range sample.tables {
+	for name := range sample.Tables {
 		groupID, index, _, isShard := ddl.ParseShardSchema(name.Schema)
 		if !isShard {
 			continue
@@ -38,12 +39,12 @@ func (v *inventory) unplacedShards(ctx context.Context, node cluster.Node) ([]Le
 	now, err := v.cluster.Queries.CountJobs(ctx)
 	var leftovers []Leftover
 	for _, table := range slices.Sorted(maps.Keys(byTable)) {
-		leftovers = append(leftovers, unplaced(node, sample, byTable[table], now == sample.jobs && now.Unfinished == 0))
+		leftovers = append(leftovers, unplaced(node, sample, byTable[table], now == sample.Jobs && now.Unfinished == 0))
 	}
 	return leftovers, err
 }
 
-func unplaced(node cluster.Node, sample sizes, shards []sqltext.Name, unused bool) Leftover {
+func unplaced(node cluster.Node, sample monitor.Sizes, shards []sqltext.Name, unused bool) Leftover {
 	slices.SortFunc(shards, func(a, b sqltext.Name) int { return cmp.Compare(a.Schema, b.Schema) })
 	leftover := Leftover{
 		Node: node.Name, Kind: "shards without a placement", Name: sqltext.Ident(shards[0].Name),
@@ -52,7 +53,7 @@ func unplaced(node cluster.Node, sample sizes, shards []sqltext.Name, unused boo
 	names := make([]string, len(shards))
 	for i, shard := range shards {
 		names[i] = shard.String()
-		leftover.Bytes += sample.tables[shard].Bytes
+		leftover.Bytes += sample.Tables[shard].Bytes
 	}
 	if unused {
 		leftover.Outlook = "No router leads to them, so they stay until an administrator removes them."

@@ -1,4 +1,4 @@
-package monitor
+package status
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -19,17 +19,17 @@ type Location struct {
 }
 
 // Locate finds the shard of a key, which is written as PostgreSQL reads it.
-func (m *Monitor) Locate(ctx context.Context, table TableDetail, key string) (*Location, error) {
+func (s *Reader) Locate(ctx context.Context, table TableDetail, key string) (*Location, error) {
 	if table.State != Distributed {
 		return nil, verdict.Problemf("not_distributed", "%s is %s, so no shard holds its keys.", table.Name, table.State).Err()
 	}
-	pool, err := m.cluster.Control(ctx, m.cluster.Coordinator())
+	pool, err := s.cluster.Control(ctx, s.cluster.Coordinator())
 	if err != nil {
 		return nil, err
 	}
 	var index int
 	err = pool.QueryRow(ctx, "SELECT "+table.KeyType.Expression("$1::text::"+string(table.KeyType), len(table.Shards)), key).Scan(&index)
-	if pgerrcode.IsDataException(cluster.Code(err)) {
+	if pgerrcode.IsDataException(pgerr.Code(err)) {
 		problem := verdict.Problemf("bad_key", "That is not a value of type %s.", table.KeyType)
 		problem.Field = "key"
 		return nil, problem.Err()

@@ -1,4 +1,4 @@
-package monitor
+package status
 
 import (
 	"context"
@@ -7,9 +7,11 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
-	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -50,59 +52,26 @@ type Leftover struct {
 	Of sqltext.Name `json:"-"`
 }
 
-// work is what jobs have under way on one node.
-type work struct {
-	inDoubt     []InDoubt
-	scaffolding []queries.SampleScaffoldingRow
-	builds      []queries.SampleIndexBuildsRow
-}
-
-func (m *Monitor) sampleWork(ctx context.Context, node cluster.Node, q *queries.Queries, anyPrepared bool) (w work, err error) {
-	if w.scaffolding, err = q.SampleScaffolding(ctx, mover.Prefix(m.cluster)); err != nil {
-		return w, err
-	}
-	if w.builds, err = q.SampleIndexBuilds(ctx, m.cluster.JobPrefix()); err != nil || !anyPrepared {
-		return w, err
-	}
-	// Records are read first: one that is read later may have gone with its transactions, and would seem never to have been.
-	records, err := m.cluster.Queries.ListCommitRecords(ctx)
-	if err != nil {
-		return w, nil //nolint:nilerr // the coordinator's failure is not this node's, and its own sample reports it
-	}
-	prepared, err := q.SamplePrepared(ctx, m.cluster.JobPrefix())
-	for _, row := range prepared {
-		doubt := InDoubt{
-			Node: node.Name, GID: row.GID, PreparedAt: row.PreparedAt, Job: jobIn(row.GID, m.cluster.JobPrefix()),
-			Outlook: "Its job may still decide. If the job's console is gone, it is rolled back within seconds.",
-		}
-		if slices.ContainsFunc(records, func(r queries.ShardhelmCommitRecord) bool { return strings.HasPrefix(row.GID, r.Attempt+":") }) {
-			doubt.Committed, doubt.Outlook = true, "Its job commits it. If the job's console is gone, another does within seconds."
-		}
-		w.inDoubt = append(w.inDoubt, doubt)
-	}
-	return w, err
-}
-
 // Recovery joins the nodes' latest samples with the metadata.
-func (m *Monitor) Recovery(ctx context.Context) (Recovery, error) {
-	known, err := m.inventory(ctx)
+func (s *Reader) Recovery(ctx context.Context) (Recovery, error) {
+	known, err := s.inventory(ctx)
 	if err != nil {
 		return Recovery{}, err
 	}
-	records, err := m.cluster.Queries.ListCommitRecords(ctx)
+	records, err := s.cluster.Queries.ListCommitRecords(ctx)
 	if err != nil {
 		return Recovery{}, err
 	}
 	r := Recovery{InDoubt: []InDoubt{}, Leftovers: []Leftover{}, Unsampled: []string{}}
 	for _, node := range known.nodes {
-		h, sampled := m.healthOf(node.ID)
-		if !sampled || h.err != nil {
+		h, sampled := s.samples.Health(node.ID)
+		if !sampled || h.Err != nil {
 			r.Unsampled, r.InDoubt = append(r.Unsampled, node.Name), append(r.InDoubt, unconfirmed(node, records)...)
 			continue
 		}
-		r.InDoubt = append(r.InDoubt, h.inDoubt...)
-		for _, row := range h.scaffolding {
-			leftover, err := m.leftover(ctx, node, row, h.at)
+		r.InDoubt = append(r.InDoubt, s.prepared(h)...)
+		for _, row := range h.JobObjects {
+			leftover, err := s.leftover(ctx, node, row, h.At)
 			if err != nil {
 				return r, err
 			}
@@ -118,6 +87,20 @@ func (m *Monitor) Recovery(ctx context.Context) (Recovery, error) {
 	return r, nil
 }
 
+func (s *Reader) prepared(h monitor.Health) (doubts []InDoubt) {
+	for _, row := range h.PreparedTransactions {
+		doubt := InDoubt{
+			Node: h.Node, GID: row.GID, PreparedAt: row.PreparedAt, Job: jobIn(row.GID, s.cluster.JobPrefix()),
+			Outlook: "Its job may still decide. If the job's console is gone, it is rolled back within seconds.",
+		}
+		if slices.ContainsFunc(h.CommitRecords, func(r queries.ShardhelmCommitRecord) bool { return strings.HasPrefix(row.GID, r.Attempt+":") }) {
+			doubt.Committed, doubt.Outlook = true, "Its job commits it. If the job's console is gone, another does within seconds."
+		}
+		doubts = append(doubts, doubt)
+	}
+	return doubts
+}
+
 func unconfirmed(node cluster.Node, records []queries.ShardhelmCommitRecord) (doubts []InDoubt) {
 	for _, record := range records {
 		if slices.Contains(record.NodeIds, int32(node.ID)) {
@@ -129,16 +112,16 @@ func unconfirmed(node cluster.Node, records []queries.ShardhelmCommitRecord) (do
 	return doubts
 }
 
-func (m *Monitor) leftover(ctx context.Context, node cluster.Node, row queries.SampleScaffoldingRow, sampledAt time.Time) (Leftover, error) {
+func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.SampleScaffoldingRow, sampledAt time.Time) (Leftover, error) {
 	leftover := Leftover{Node: node.Name, Kind: row.Kind, Name: row.Name, Bytes: row.Bytes, Job: jobIn(row.Suffix, "")}
-	for name, size := range m.sizesOn(node.ID).tables {
+	for name, size := range s.samples.Sizes(node.ID).Tables {
 		if name.Schema == row.Name {
 			leftover.Bytes += size.Bytes
 		}
 	}
-	job, err := m.cluster.Queries.GetJob(ctx, leftover.Job)
+	job, err := s.cluster.Queries.GetJob(ctx, leftover.Job)
 	switch {
-	case err != nil && !cluster.NoRows(err):
+	case err != nil && !pgerr.NoRows(err):
 		return leftover, err
 	case err == nil && (!jobs.State(job.State).Ended() || job.EndedAt.After(sampledAt)):
 		leftover.Outlook = "Its job uses it, and removes it when it ends or is canceled."
@@ -160,12 +143,12 @@ func removal(row queries.SampleScaffoldingRow) string {
 }
 
 func (v *inventory) oldTables() (old []Leftover) {
-	for _, table := range v.tables.Where(func(t cluster.Table) bool { return t.HasOld() && t.ParentID == 0 }) {
+	for _, table := range v.tables.Where(func(t topology.Table) bool { return t.HasOld() && t.ParentID == 0 }) {
 		leftover := Leftover{
-			Node: cluster.CoordinatorName, Kind: "old table", Name: table.Old.String(), Job: table.JobID, Of: table.Name,
+			Node: topology.CoordinatorName, Kind: "old table", Name: table.Old.String(), Job: table.JobID, Of: table.Name,
 			Outlook: "It is kept, read-only, until you drop it.",
 		}
-		if size := v.sizeOf(cluster.CoordinatorID, table.Old); size != nil {
+		if size := v.samples.SizeOf(topology.CoordinatorID, table.Old); size != nil {
 			leftover.Bytes = size.Bytes
 		}
 		old = append(old, leftover)

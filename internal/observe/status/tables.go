@@ -1,11 +1,14 @@
-package monitor
+package status
 
 import (
 	"context"
 	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
@@ -42,7 +45,7 @@ type Table struct {
 	// Job is the job that last distributed or undistributed the table, or is doing so.
 	Job int64 `json:"job,omitempty"`
 	// Size is nil until every part of the table has been sampled.
-	Size *Size `json:"size"`
+	Size *monitor.Size `json:"size"`
 }
 
 // TableList is a page of tables, and how many match in all.
@@ -66,9 +69,9 @@ type TableDetail struct {
 	// Located answers a search for a key.
 	Located *Location `json:"located,omitempty"`
 	// Old is the table kept from before cutover, if there is one.
-	Old     string     `json:"old,omitempty"`
-	OldSize *Size      `json:"-"`
-	History []jobs.Job `json:"-"`
+	Old     string        `json:"old,omitempty"`
+	OldSize *monitor.Size `json:"-"`
+	History []jobs.Job    `json:"-"`
 }
 
 // Shard is one placement. On its node, it is the table of the same name in Schema.
@@ -76,15 +79,15 @@ type Shard struct {
 	Index int    `json:"index"`
 	Node  string `json:"node"`
 	// Address is the node's host:port/database.
-	Address string `json:"address"`
-	Schema  string `json:"schema"`
-	Size    *Size  `json:"size"`
+	Address string        `json:"address"`
+	Schema  string        `json:"schema"`
+	Size    *monitor.Size `json:"size"`
 }
 
 // Copy is a reference table on one worker.
 type Copy struct {
-	Node string `json:"node"`
-	Size *Size  `json:"size"`
+	Node string        `json:"node"`
+	Size *monitor.Size `json:"size"`
 }
 
 // Column is one column of a table.
@@ -96,35 +99,35 @@ type Column struct {
 
 // inventory is the metadata that describing tables needs, read once.
 type inventory struct {
-	*Monitor
+	*Reader
 	nodes  cluster.Nodes
-	tables cluster.Tables
-	groups map[int32]cluster.Group
+	tables topology.Tables
+	groups map[int32]topology.Group
 	// addresses saves parsing a node's URL for each of its shards.
-	addresses map[cluster.NodeID]string
+	addresses map[topology.NodeID]string
 }
 
-func (m *Monitor) inventory(ctx context.Context) (*inventory, error) {
-	nodes, err := m.cluster.Nodes(ctx)
+func (s *Reader) inventory(ctx context.Context) (*inventory, error) {
+	nodes, err := s.cluster.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	addresses := map[cluster.NodeID]string{}
+	addresses := map[topology.NodeID]string{}
 	for _, node := range nodes {
 		addresses[node.ID] = node.Address()
 	}
-	tables, err := cluster.LoadTables(ctx, m.cluster.Queries)
-	return &inventory{Monitor: m, nodes: nodes, tables: tables, groups: map[int32]cluster.Group{}, addresses: addresses}, err
+	tables, err := topology.LoadTables(ctx, s.cluster.Queries)
+	return &inventory{Reader: s, nodes: nodes, tables: tables, groups: map[int32]topology.Group{}, addresses: addresses}, err
 }
 
 // group returns one without placements for a reference table's, which is 0.
-func (v *inventory) group(ctx context.Context, id int32) (group cluster.Group, err error) {
+func (v *inventory) group(ctx context.Context, id int32) (group topology.Group, err error) {
 	group, loaded := v.groups[id]
 	if loaded || id == 0 {
 		return group, nil
 	}
 	// A canceled distribution may have taken its group along just now.
-	if group, err = cluster.LoadGroup(ctx, v.cluster.Queries, id); err != nil && !cluster.NoRows(err) {
+	if group, err = topology.LoadGroup(ctx, v.cluster.Queries, id); err != nil && !pgerr.NoRows(err) {
 		return group, err
 	}
 	v.groups[id] = group
@@ -132,12 +135,12 @@ func (v *inventory) group(ctx context.Context, id int32) (group cluster.Group, e
 }
 
 // Tables lists the tables whose name holds the search text, by name.
-func (m *Monitor) Tables(ctx context.Context, search string, skip, limit int32) (TableList, error) {
-	rows, err := m.cluster.Queries.ListApplicationTables(ctx, queries.ListApplicationTablesParams{Search: search, SkipRows: skip, MaxRows: limit})
+func (s *Reader) Tables(ctx context.Context, search string, skip, limit int32) (TableList, error) {
+	rows, err := s.cluster.Queries.ListApplicationTables(ctx, queries.ListApplicationTablesParams{Search: search, SkipRows: skip, MaxRows: limit})
 	if err != nil {
 		return TableList{}, err
 	}
-	known, err := m.inventory(ctx)
+	known, err := s.inventory(ctx)
 	if err != nil {
 		return TableList{}, err
 	}
@@ -152,15 +155,15 @@ func (m *Monitor) Tables(ctx context.Context, search string, skip, limit int32) 
 }
 
 // Table describes one table.
-func (m *Monitor) Table(ctx context.Context, name sqltext.Name) (detail TableDetail, err error) {
-	if detail.Columns, err = m.columns(ctx, name); err != nil {
+func (s *Reader) Table(ctx context.Context, name sqltext.Name) (detail TableDetail, err error) {
+	if detail.Columns, err = s.columns(ctx, name); err != nil {
 		return detail, err
 	}
-	known, err := m.inventory(ctx)
+	known, err := s.inventory(ctx)
 	if err != nil {
 		return detail, err
 	}
-	if detail.Parts, err = m.parts(ctx, name, known.tables); err != nil {
+	if detail.Parts, err = s.parts(ctx, name, known.tables); err != nil {
 		return detail, err
 	}
 	if detail.Table, detail.Shards, err = known.describe(ctx, name); err != nil {
@@ -169,14 +172,14 @@ func (m *Monitor) Table(ctx context.Context, name sqltext.Name) (detail TableDet
 	if recorded, found := known.tables.Find(name); found && detail.State != Undistributing {
 		known.relate(&detail, recorded)
 	}
-	detail.History, err = m.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: historyLength})
+	detail.History, err = s.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: historyLength})
 	return detail, err
 }
 
 // relate adds the tables that belong with a recorded one.
-func (v *inventory) relate(detail *TableDetail, table cluster.Table) {
+func (v *inventory) relate(detail *TableDetail, table topology.Table) {
 	if table.HasOld() && table.ParentID == 0 {
-		detail.Old, detail.OldSize = table.Old.String(), v.sizeOf(cluster.CoordinatorID, table.Old)
+		detail.Old, detail.OldSize = table.Old.String(), v.samples.SizeOf(topology.CoordinatorID, table.Old)
 	}
 	for _, other := range v.tables {
 		switch {
@@ -190,20 +193,20 @@ func (v *inventory) relate(detail *TableDetail, table cluster.Table) {
 	}
 	if detail.State == Reference {
 		for _, worker := range v.nodes.Workers() {
-			detail.Copies = append(detail.Copies, Copy{Node: worker.Name, Size: v.sizeOf(worker.ID, table.Name)})
+			detail.Copies = append(detail.Copies, Copy{Node: worker.Name, Size: v.samples.SizeOf(worker.ID, table.Name)})
 		}
 	}
 }
 
-func (m *Monitor) columns(ctx context.Context, name sqltext.Name) ([]Column, error) {
-	found, err := m.cluster.Queries.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
-	if cluster.NoRows(err) || err == nil && (found.Kind != "r" && found.Kind != "p" || ddl.Hidden(name.Schema)) {
+func (s *Reader) columns(ctx context.Context, name sqltext.Name) ([]Column, error) {
+	found, err := s.cluster.Queries.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
+	if pgerr.NoRows(err) || err == nil && (found.Kind != "r" && found.Kind != "p" || ddl.Hidden(name.Schema)) {
 		return nil, fmt.Errorf("table %s: %w", name, verdict.ErrNotFound)
 	}
 	if err != nil {
 		return nil, err
 	}
-	rows, err := m.cluster.Queries.ListColumnNames(ctx, found.OID)
+	rows, err := s.cluster.Queries.ListColumnNames(ctx, found.OID)
 	columns := make([]Column, len(rows))
 	for i, row := range rows {
 		columns[i] = Column{Name: row.Name, Type: row.Type, NotNull: row.NotNull}
@@ -213,13 +216,13 @@ func (m *Monitor) columns(ctx context.Context, name sqltext.Name) ([]Column, err
 
 // Measured is a table of the metadata, and the size of its shards if they have all been sampled.
 type Measured struct {
-	cluster.Table
-	Size *Size
+	topology.Table
+	Size *monitor.Size
 }
 
 // Measure returns the tables of the metadata, by their number.
-func (m *Monitor) Measure(ctx context.Context) (map[int32]Measured, error) {
-	known, err := m.inventory(ctx)
+func (s *Reader) Measure(ctx context.Context) (map[int32]Measured, error) {
+	known, err := s.inventory(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -235,7 +238,7 @@ func (m *Monitor) Measure(ctx context.Context) (map[int32]Measured, error) {
 }
 
 func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []Shard, error) {
-	t := Table{Name: name, SQLName: name.String(), State: Local, Size: v.sizeOf(cluster.CoordinatorID, name)}
+	t := Table{Name: name, SQLName: name.String(), State: Local, Size: v.samples.SizeOf(topology.CoordinatorID, name)}
 	recorded, found := v.tables.Find(name)
 	if !found {
 		return t, []Shard{}, nil
@@ -261,7 +264,7 @@ func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []S
 	return t, shards, err
 }
 
-func (v *inventory) shards(ctx context.Context, table cluster.Table) ([]Shard, error) {
+func (v *inventory) shards(ctx context.Context, table topology.Table) ([]Shard, error) {
 	group, err := v.group(ctx, table.GroupID)
 	if err != nil {
 		return nil, err
@@ -269,13 +272,13 @@ func (v *inventory) shards(ctx context.Context, table cluster.Table) ([]Shard, e
 	shards := make([]Shard, len(group.Placements))
 	for i, node := range group.Placements {
 		name := ddl.Shard(table, i)
-		shards[i] = Shard{Index: i, Node: v.nodes.Get(node).Name, Address: v.addresses[node], Schema: name.Schema, Size: v.sizeOf(node, name)}
+		shards[i] = Shard{Index: i, Node: v.nodes.Get(node).Name, Address: v.addresses[node], Schema: name.Schema, Size: v.samples.SizeOf(node, name)}
 	}
 	return shards, nil
 }
 
-func sum(shards []Shard) *Size {
-	var total Size
+func sum(shards []Shard) *monitor.Size {
+	var total monitor.Size
 	for _, shard := range shards {
 		if shard.Size == nil {
 			return nil

@@ -1,11 +1,11 @@
-package monitor
+package status
 
 import (
 	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -20,7 +20,7 @@ func direct(node string, pid int32, blockers ...int32) sampled {
 
 func link(node string, pid int32, origin string, blockers ...int32) sampled {
 	s := direct(node, pid, blockers...)
-	s.row.Role, s.row.Application = cluster.LinkRolePrefix+"x", cluster.LinkSessionPrefix+origin
+	s.row.Role, s.row.Application = topology.LinkRolePrefix+"x", topology.LinkSessionPrefix+origin
 	return s
 }
 
@@ -42,7 +42,7 @@ func draw(sessions []*Session) string {
 
 func TestWaitGraph(t *testing.T) {
 	t.Parallel()
-	const c = cluster.CoordinatorName
+	const c = topology.CoordinatorName
 	impostor := link("a", 11, "1")
 	impostor.row.Role = "app"
 	for name, test := range map[string]struct {

@@ -1,4 +1,4 @@
-package monitor
+package status
 
 import (
 	"context"
@@ -37,8 +37,8 @@ type Deed struct {
 }
 
 // History lists the ended jobs whose title, people or SQL hold the search text.
-func (m *Monitor) History(ctx context.Context, search string, before int64) (History, error) {
-	rows, err := m.cluster.Queries.ListHistory(ctx, queries.ListHistoryParams{
+func (s *Reader) History(ctx context.Context, search string, before int64) (History, error) {
+	rows, err := s.cluster.Queries.ListHistory(ctx, queries.ListHistoryParams{
 		Search: search, Before: before, MaxRows: deedsPerPage + 1, MaxSQL: longestSQL,
 	})
 	history := History{Deeds: []Deed{}}

@@ -1,4 +1,4 @@
-package monitor
+package status
 
 import (
 	"cmp"
@@ -12,13 +12,11 @@ type IndexBuild struct {
 }
 
 // IndexBuilds returns what a job was building at the last sample.
-func (m *Monitor) IndexBuilds(job int64) (builds []IndexBuild) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, h := range m.health {
-		for _, row := range h.builds {
-			if jobIn(row.Application, m.cluster.JobPrefix()) == job {
-				builds = append(builds, IndexBuild{Node: h.node, Relation: row.Relation, Phase: row.Phase, Done: row.Done, Total: row.Total})
+func (s *Reader) IndexBuilds(job int64) (builds []IndexBuild) {
+	for _, h := range s.samples.AllHealth() {
+		for _, row := range h.IndexBuilds {
+			if jobIn(row.Application, s.cluster.JobPrefix()) == job {
+				builds = append(builds, IndexBuild{Node: h.Node, Relation: row.Relation, Phase: row.Phase, Done: row.Done, Total: row.Total})
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package monitor
+package status
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -62,46 +64,25 @@ type Wait struct {
 	For      []Process `json:"for"`
 }
 
-// sampleSessions forgets a sample that it cannot renew: an old one could show a deadlock that is long over.
-func (m *Monitor) sampleSessions(ctx context.Context, node cluster.Node) {
-	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
-	defer cancel()
-	rows, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) ([]queries.SampleSessionsRow, error) {
-		return q.SampleSessions(ctx)
-	})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if slices.ContainsFunc(rows, waits) || slices.ContainsFunc(m.sessions[node.Name], waits) {
-		m.runner.Changes.Raise()
-	}
-	if m.sessions[node.Name] = rows; err != nil {
-		delete(m.sessions, node.Name)
-	}
-}
-
-func waits(row queries.SampleSessionsRow) bool { return len(row.Blockers) > 0 }
-
 // Locks joins the nodes' latest samples.
-func (m *Monitor) Locks(ctx context.Context) (Locks, error) {
-	nodes, err := m.cluster.Nodes(ctx)
+func (s *Reader) Locks(ctx context.Context) (Locks, error) {
+	nodes, err := s.cluster.Nodes(ctx)
 	if err != nil {
 		return Locks{}, err
 	}
 	locks := Locks{Waiting: map[string]int{}, Unsampled: []string{}}
-	graph := newWaitGraph(m.cluster.JobPrefix())
-	m.mu.Lock()
+	graph := newWaitGraph(s.cluster.JobPrefix())
 	for _, node := range nodes {
-		rows, sampled := m.sessions[node.Name]
+		rows, sampled := s.samples.Sessions(node.ID)
 		if !sampled {
 			locks.Unsampled = append(locks.Unsampled, node.Name)
 		}
 		for _, row := range rows {
-			if graph.add(node.Name, row); waits(row) {
+			if graph.add(node.Name, row); monitor.IsBlocked(row) {
 				locks.Waiting[node.Name]++
 			}
 		}
 	}
-	m.mu.Unlock()
 	locks.Blockers = graph.trees()
 	return locks, nil
 }
@@ -116,8 +97,8 @@ const (
 )
 
 // Send signals a session of a node's database.
-func (m *Monitor) Send(ctx context.Context, signal Signal, to Process) error {
-	nodes, err := m.cluster.Nodes(ctx)
+func (s *Reader) Send(ctx context.Context, signal Signal, to Process) error {
+	nodes, err := s.cluster.Nodes(ctx)
 	if err != nil {
 		return err
 	}
@@ -125,18 +106,18 @@ func (m *Monitor) Send(ctx context.Context, signal Signal, to Process) error {
 	if i < 0 {
 		return fmt.Errorf("node %q: %w", to.Node, verdict.ErrNotFound)
 	}
-	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	ctx, cancel := context.WithTimeout(ctx, monitor.Timeout)
 	defer cancel()
-	sent, err := cluster.Ask(ctx, m.cluster, nodes[i], func(q *queries.Queries) (bool, error) {
+	sent, err := cluster.Ask(ctx, s.cluster, nodes[i], func(q *queries.Queries) (bool, error) {
 		return q.SignalSession(ctx, queries.SignalSessionParams{PID: to.PID, Terminate: signal == Terminate})
 	})
 	switch {
-	case cluster.HasCode(err, pgerrcode.InsufficientPrivilege):
+	case pgerr.HasCode(err, pgerrcode.InsufficientPrivilege):
 		problem := verdict.Problemf("signal_privilege",
 			"The console's role may not %s process %d on %s. It needs pg_signal_backend, and a superuser's session needs a superuser.", signal, to.PID, to.Node)
 		problem.Fix, problem.ByAdmin = "GRANT pg_signal_backend TO "+sqltext.Ident(nodes[i].Role())+";", true
 		return problem.Err()
-	case cluster.NoRows(err), err == nil && !sent:
+	case pgerr.NoRows(err), err == nil && !sent:
 		return fmt.Errorf("process %d on %s: %w", to.PID, to.Node, verdict.ErrNotFound)
 	}
 	return err

@@ -1,0 +1,36 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+)
+
+// LinkServer names the foreign server through which routers reach a worker.
+func LinkServer(id NodeID) string { return fmt.Sprintf("shardhelm_worker_%d", id) }
+
+// LinkProbe names the foreign table that reads a worker's identity through its link.
+func LinkProbe(id NodeID) sqltext.Name {
+	return sqltext.Name{Schema: "shardhelm", Name: fmt.Sprintf("link_%d", id)}
+}
+
+// LinkRolePrefix starts the name of every link's role.
+const LinkRolePrefix = "shardhelm_link_"
+
+// LinkSessionPrefix starts the name of a link's session on a worker. The
+// process ID of the session on the coordinator follows it.
+const LinkSessionPrefix = "shardhelm link "
+
+// LinkOriginSeparator follows that process ID if the session is on a routing worker, whose name comes next.
+const LinkOriginSeparator = " on "
+
+// LinkOrigin returns the session for which a link's session works, given the latter's name.
+func LinkOrigin(application string) (node string, pid int32, ok bool) {
+	origin, linked := strings.CutPrefix(application, LinkSessionPrefix)
+	process, node, _ := strings.Cut(origin, LinkOriginSeparator)
+	number, err := strconv.ParseInt(process, 10, 32)
+	return cmp.Or(node, CoordinatorName), int32(number), linked && err == nil
+}

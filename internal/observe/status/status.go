@@ -1,0 +1,20 @@
+// Package status joins the monitor's samples with the metadata into what pages, the JSON interface and the metrics show.
+package status
+
+import (
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+)
+
+// Reader answers from the latest samples and the coordinator's metadata.
+type Reader struct {
+	cluster *cluster.Cluster
+	runner  *jobs.Runner
+	samples *monitor.Monitor
+}
+
+// New returns a reader of a monitor's samples.
+func New(c *cluster.Cluster, runner *jobs.Runner, samples *monitor.Monitor) *Reader {
+	return &Reader{cluster: c, runner: runner, samples: samples}
+}
