@@ -15,6 +15,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
+	"github.com/shardhelm/shardhelm/internal/ops/move"
+	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 )
 
@@ -32,10 +34,12 @@ type Console struct {
 	Load *demo.Load
 
 	// The kinds of job.
-	Enroll     *workers.Service
-	Distribute *distribute.Service
-	Changes    *change.Service
-	Drift      *drift.Service
+	Enroll       *workers.Service
+	Distribute   *distribute.Service
+	Move         *move.Service
+	Undistribute *undistribute.Service
+	Changes      *change.Service
+	Drift        *drift.Service
 }
 
 // Handler answers a request, or returns an error before it has written anything.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/views"
@@ -72,8 +71,8 @@ func (c *Console) StartReference(w http.ResponseWriter, r *http.Request) error {
 	return c.startDistribution(w, r, f, request)
 }
 
-func (c *Console) startDistribution(w http.ResponseWriter, r *http.Request, f *form, request distribute.Request) error {
-	by := origin(r, f)
+func (c *Console) startDistribution(w http.ResponseWriter, r *http.Request, f *form, request readiness.Request) error {
+	by := requester(r, f)
 	if err := f.err(); err != nil {
 		return refused(w, r, err, f, distributionForm)
 	}
@@ -95,12 +94,12 @@ func distributionForm(typed views.Form) templ.Component {
 	return views.Distribution(views.DistributionView{Form: typed})
 }
 
-func distributionReport(request distribute.Request, report readiness.Report, typed views.Form) templ.Component {
+func distributionReport(request readiness.Request, report readiness.Report, typed views.Form) templ.Component {
 	return views.Distribution(views.DistributionView{Form: typed, Members: request.Members, Keys: report.Keys, Report: &report})
 }
 
 // readDistribution skips the empty rows that the form has for further tables.
-func readDistribution(f *form) distribute.Request {
+func readDistribution(f *form) readiness.Request {
 	request := readDistributionOptions(f)
 	tables, keys := f.list("table"), f.list("key")
 	if len(tables) != len(keys) {
@@ -132,12 +131,9 @@ func columnName(text string) string {
 	return text
 }
 
-func readDistributionOptions(f *form) distribute.Request {
-	return distribute.Request{
-		Request: readiness.Request{
-			Shards: f.integer("shards", 0, 1, readiness.MaxShards), ColocateWith: f.text("colocate_with"),
-			Verify: f.onOff("verify", true), Manual: f.choice("cutover", "auto", "manual") == "manual", OpenLinks: f.onOff("open_links", true),
-		},
-		Care: readCare(f),
+func readDistributionOptions(f *form) readiness.Request {
+	return readiness.Request{
+		Shards: f.integer("shards", 0, 1, readiness.MaxShards), ColocateWith: f.text("colocate_with"), OpenLinks: f.onOff("open_links", true),
+		Options: readTransferOptions(f),
 	}
 }

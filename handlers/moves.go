@@ -5,8 +5,8 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/ops/move"
 	"github.com/shardhelm/shardhelm/views"
 )
 
@@ -14,28 +14,28 @@ import (
 type moveForm struct {
 	kind string
 	// plan reads the fields. It returns a refusal only for one that cannot be read.
-	plan func(*Console, *http.Request, *form) (distribute.MovePlan, error)
-	page func(views.Form, *distribute.MovePlan) templ.Component
+	plan func(*Console, *http.Request, *form) (move.Plan, error)
+	page func(views.Form, *move.Plan) templ.Component
 }
 
 var (
-	oneMove = moveForm{kind: distribute.MoveKind, page: views.Move, plan: func(c *Console, r *http.Request, f *form) (distribute.MovePlan, error) {
-		table, node, options := f.tableName("table", f.text("table")), f.text("node"), readOptions(f)
+	oneMove = moveForm{kind: move.Kind, page: views.Move, plan: func(c *Console, r *http.Request, f *form) (move.Plan, error) {
+		table, node, options := f.tableName("table", f.text("table")), f.text("node"), readTransferOptions(f)
 		shard := f.integer("shard", -1, 0, readiness.MaxShards-1)
 		if f.text("shard") == "" {
 			f.reject("shard", "Give the shard's index.")
 		}
 		if err := f.err(); err != nil {
-			return distribute.MovePlan{}, err
+			return move.Plan{}, err
 		}
-		return c.Distribute.PlanMove(r.Context(), table, shard, node, options)
+		return c.Move.PlanMove(r.Context(), table, shard, node, options)
 	}}
-	rebalance = moveForm{kind: distribute.RebalanceKind, page: views.Rebalance, plan: func(c *Console, r *http.Request, f *form) (distribute.MovePlan, error) {
-		drain, options := f.text("drain"), readOptions(f)
+	rebalance = moveForm{kind: move.RebalanceKind, page: views.Rebalance, plan: func(c *Console, r *http.Request, f *form) (move.Plan, error) {
+		drain, options := f.text("drain"), readTransferOptions(f)
 		if err := f.err(); err != nil {
-			return distribute.MovePlan{}, err
+			return move.Plan{}, err
 		}
-		return c.Distribute.PlanRebalance(r.Context(), drain, options)
+		return c.Move.PlanRebalance(r.Context(), drain, options)
 	}}
 )
 
@@ -92,18 +92,14 @@ func (m moveForm) start(c *Console, w http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return err
 	}
-	by := origin(r, f)
+	by := requester(r, f)
 	plan, err := m.plan(c, r, f)
 	var id int64
 	if err == nil {
-		id, err = c.Distribute.StartMoves(r.Context(), m.kind, plan, by)
+		id, err = c.Move.Start(r.Context(), m.kind, plan, by)
 	}
 	if err != nil {
 		return refused(w, r, err, f, func(typed views.Form) templ.Component { return m.page(typed, nil) })
 	}
 	return started(w, r, id)
-}
-
-func readOptions(f *form) distribute.Options {
-	return distribute.Options{Care: readCare(f), Verify: f.onOff("verify", true), Manual: f.choice("cutover", "auto", "manual") == "manual"}
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/views"
 )
 
@@ -28,7 +28,7 @@ func (c *Console) PlanUndistribution(w http.ResponseWriter, r *http.Request) err
 	if err := f.err(); err != nil {
 		return refused(w, r, err, f, undistributionForm)
 	}
-	plan, err := c.Distribute.PlanUndistribution(r.Context(), request)
+	plan, err := c.Undistribute.Plan(r.Context(), request)
 	if err != nil {
 		return err
 	}
@@ -41,10 +41,10 @@ func (c *Console) StartUndistribution(w http.ResponseWriter, r *http.Request) er
 	if err != nil {
 		return err
 	}
-	request, by := readUndistribution(f), origin(r, f)
+	request, by := readUndistribution(f), requester(r, f)
 	var id int64
 	if err = f.err(); err == nil {
-		id, err = c.Distribute.StartUndistribution(r.Context(), request, by)
+		id, err = c.Undistribute.Start(r.Context(), request, by)
 	}
 	if err != nil {
 		return refused(w, r, err, f, undistributionForm)
@@ -55,8 +55,8 @@ func (c *Console) StartUndistribution(w http.ResponseWriter, r *http.Request) er
 func undistributionForm(typed views.Form) templ.Component { return views.Undistribution(typed, nil) }
 
 // readUndistribution skips the empty field that the form has for a further table.
-func readUndistribution(f *form) distribute.UndistributeRequest {
-	request := distribute.UndistributeRequest{Options: readOptions(f)}
+func readUndistribution(f *form) undistribute.Request {
+	request := undistribute.Request{Options: readTransferOptions(f)}
 	for _, table := range f.list("table") {
 		if table != "" {
 			request.Tables = append(request.Tables, f.tableName("table", table))

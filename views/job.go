@@ -8,7 +8,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/move"
 )
 
 // JobView is a job, and what can be asked of it now.
@@ -46,7 +46,7 @@ func (j JobView) placements(painted bool) []Fragment {
 	tables := j.Progress.Tables
 	charted := tables
 	// A move copies only some shards, so their rows say nothing of skew.
-	if j.Kind == distribute.MoveKind || j.Kind == distribute.RebalanceKind {
+	if j.Kind == move.Kind || j.Kind == move.RebalanceKind {
 		charted = nil
 	}
 	return []Fragment{

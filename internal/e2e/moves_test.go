@@ -14,11 +14,11 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/move"
 )
 
-func rebalancePlan(c *rig.Cluster, pairs ...string) distribute.MovePlan {
-	return rig.Decode[distribute.MovePlan](c.Post("/rebalances/plan", rig.Form(pairs...)).Want(http.StatusOK))
+func rebalancePlan(c *rig.Cluster, pairs ...string) move.Plan {
+	return rig.Decode[move.Plan](c.Post("/rebalances/plan", rig.Form(pairs...)).Want(http.StatusOK))
 }
 
 func TestGrowShrinkAndLeaveUnderLoad(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -150,7 +151,7 @@ func TestReadinessNamesRivalsAndLocks(t *testing.T) {
 	holder := c.Owner.Session()
 	holder.Exec("BEGIN; LOCK t")
 	report := readinessOf(c, form)
-	wantProblems(t, report, readiness.CodeLocked)
+	wantProblems(t, report, transfer.CodeLocked)
 	if want := "Session " + holder.Text("SELECT pg_backend_pid()"); !strings.Contains(report.Problems[0].Message, want) {
 		t.Errorf("%q does not name %s", report.Problems[0].Message, want)
 	}

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -73,6 +74,14 @@ func (tables Tables) Find(name sqltext.Name) (Table, bool) {
 		}
 	}
 	return Table{}, false
+}
+
+// Get returns the table with an ID, or the zero Table.
+func (tables Tables) Get(id int32) Table {
+	if i := slices.IndexFunc(tables, func(t Table) bool { return t.ID == id }); i >= 0 {
+		return tables[i]
+	}
+	return Table{}
 }
 
 // Where returns the tables that satisfy keep.

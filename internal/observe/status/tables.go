@@ -9,7 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
+	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -245,7 +245,7 @@ func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []S
 	}
 	if !recorded.Active() {
 		job, err := v.cluster.Queries.GetJob(ctx, recorded.JobID)
-		if err != nil || job.Kind == distribute.UndistributeKind {
+		if err != nil || job.Kind == undistribute.Kind {
 			t.State, t.Job = Undistributing, recorded.JobID
 			return t, []Shard{}, err
 		}

@@ -41,7 +41,7 @@ func openDropOld(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 		if err != nil {
 			return err
 		}
-		return txn.Coordinator.Run(ctx, dropOld(tables, id)...)
+		return txn.Coordinator.Run(ctx, ddl.DropOldTable(tables, id)...)
 	}
 	return jobs.Work{
 		Phases: []jobs.Phase{{Name: step, Run: func(ctx context.Context) error {
@@ -49,21 +49,4 @@ func openDropOld(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 		}}},
 		Committed: func(ctx context.Context) (bool, error) { return fanout.Committed(ctx, run, step) },
 	}, err
-}
-
-// dropOld has no CASCADE: what someone has built on an old table stops it.
-func dropOld(tables topology.Tables, id int32) []string {
-	var partitions, own []string
-	for _, t := range tables {
-		if t.ParentID == id {
-			partitions = append(partitions, dropOld(tables, t.ID)...)
-		}
-		if t.ID == id && t.HasOld() {
-			own = []string{
-				"DROP TABLE " + t.Old.String(), ddl.DropSchemaIfEmpty(ddl.OldSchema(t)),
-				fmt.Sprintf("UPDATE shardhelm.tables SET old_table = NULL WHERE id = %d", id),
-			}
-		}
-	}
-	return append(partitions, own...)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -54,8 +55,7 @@ func claims(routing bool) []string {
 type additionCheckpoint struct {
 	// Touched keeps a job that never got to the database from cleaning it.
 	Touched bool `json:"touched"`
-	// Publication is the mover's version when it had just published.
-	Publication string `json:"publication"`
+	transfer.State
 }
 
 func openAddition(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
@@ -78,7 +78,7 @@ func openAddition(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 			{Name: "route", Run: func(ctx context.Context) error { return w.switchRouting(ctx, w.routes) }},
 			{Name: "activate", Run: s.finish, Final: true},
 		},
-		Committed: s.committed, Undo: s.undoAddition, Close: s.close,
+		Committed: s.committed, Undo: s.undoAddition, Close: s.pipeline.Close,
 	}, nil
 }
 
@@ -138,14 +138,14 @@ func (s *supply) undoAddition(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	joined, err := s.joined(ctx)
+	joined, err := s.pipeline.Committed(ctx)
 	if err == nil && joined {
 		err = s.retire(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if err := s.mover.Unpublish(ctx, lockwait.Default); err != nil {
+	if err := s.pipeline.Mover.Unpublish(ctx, lockwait.Default); err != nil {
 		return err
 	}
 	if err := fanout.ForgetPieces(ctx, s.run, nil); err != nil {

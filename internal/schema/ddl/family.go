@@ -63,6 +63,33 @@ func (f Family) Tables() topology.Tables {
 	return tables
 }
 
+// Names returns the members' names.
+func (f Family) Names() []sqltext.Name {
+	names := make([]sqltext.Name, len(f))
+	for i, m := range f {
+		names[i] = m.Name
+	}
+	return names
+}
+
+// Referenced returns the other tables that the members' foreign keys point at. Adding or dropping those keys locks them, or their copies.
+func (f Family) Referenced(all topology.Tables) []sqltext.Name {
+	own, others := f.Names(), []sqltext.Name(nil)
+	for _, m := range f.Sharded() {
+		for _, key := range ForeignKeys(m.Def, all, OwnName) {
+			if name := key.Referenced(); !slices.Contains(own, name) && !slices.Contains(others, name) {
+				others = append(others, name)
+			}
+		}
+	}
+	return others
+}
+
+// HasOID reports whether a member is defined by the relation with an OID.
+func (f Family) HasOID(oid uint32) bool {
+	return slices.ContainsFunc(f, func(m Member) bool { return m.Def.OID == oid })
+}
+
 // Find returns the member with an ID.
 func (f Family) Find(id int32) (Member, bool) {
 	i := slices.IndexFunc(f, func(m Member) bool { return m.ID == id })

@@ -17,7 +17,7 @@ func RetiredShard(t topology.Table, index int) sqltext.Name {
 
 // LockShards stops every client of the members' shards with one index.
 func (f Family) LockShards(index int) []string {
-	return f.Roots().Down(func(m Member) []string { return []string{"LOCK TABLE " + Shard(m.Table, index).String()} })
+	return f.Roots().Down(func(m Member) []string { return LockTables(Shard(m.Table, index)) })
 }
 
 // RetireShards takes shards whose rows have gone elsewhere out of every client's
@@ -63,4 +63,37 @@ func HollowView(view catalog.View, columns []catalog.Column) string {
 	}
 	view.Query = "SELECT " + strings.Join(values, ", ")
 	return ReplaceView(view)
+}
+
+// DropOldTable drops the table that was kept at a cutover, with its partitions. It has no CASCADE, so that anything built on the table stops it.
+func DropOldTable(tables topology.Tables, id int32) []string {
+	var partitions, own []string
+	for _, t := range tables {
+		if t.ParentID == id {
+			partitions = append(partitions, DropOldTable(tables, t.ID)...)
+		}
+		if t.ID == id && t.HasOld() {
+			own = []string{
+				"DROP TABLE " + t.Old.String(), DropSchemaIfEmpty(OldSchema(t)),
+				fmt.Sprintf("UPDATE shardhelm.tables SET old_table = NULL WHERE id = %d", id),
+			}
+		}
+	}
+	return append(partitions, own...)
+}
+
+// DropRouteSchemas drops those schemas of the members' foreign partitions that are left empty.
+func (f Family) DropRouteSchemas() []string {
+	return f.Sharded().Leaves().Down(func(m Member) []string {
+		return append([]string{sqltext.TakeTurn(GroupTurn(m.GroupID))}, DropRouteSchemas(m.Table)...)
+	})
+}
+
+// LockTables locks tables in ACCESS EXCLUSIVE mode, one statement for each.
+func LockTables(tables ...sqltext.Name) []string {
+	statements := make([]string, len(tables))
+	for i, name := range tables {
+		statements[i] = "LOCK TABLE " + name.String()
+	}
+	return statements
 }

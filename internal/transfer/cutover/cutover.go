@@ -37,6 +37,8 @@ type Plan struct {
 	Locks  lockwait.Policy
 	// Mover is nil if there is nothing to drain.
 	Mover *mover.Mover
+	// Publication is the version that the mover's publications must still have under the lock.
+	Publication string
 	// Targets are the nodes with guarded tables; Others the rest that take part.
 	Targets, Others []topology.NodeID
 	// Built is the work that has prepared the targets. They must still have it under the lock.
@@ -54,9 +56,6 @@ type Plan struct {
 // Run returns once the cutover has committed. An attempt that does not get its
 // locks or drain in time lets go; if that keeps happening, the operator is asked.
 func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
-	if committed, err := fanout.Committed(ctx, run, p.Step); err != nil || committed {
-		return err
-	}
 	p.follow()
 	if p.Manual {
 		run.Say("Streaming changes until the operator asks for the cutover.")
@@ -165,6 +164,9 @@ func (p Plan) ready(ctx context.Context, run *jobs.Run) error {
 func (p Plan) drain(ctx context.Context) error {
 	if p.Mover == nil {
 		return nil
+	}
+	if err := p.Mover.CheckVersion(ctx, p.Publication); err != nil {
+		return err
 	}
 	limit := max(leastDrainTime, p.Locks.Timeout)
 	draining, cancel := context.WithTimeout(ctx, limit)

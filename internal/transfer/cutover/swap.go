@@ -58,6 +58,21 @@ func (s *Survey) Views() []catalog.View {
 	return slices.CompactFunc(views, func(a, b catalog.View) bool { return a.OID == b.OID })
 }
 
+// CheckDependents returns an error if anything but views and the tables' own foreign keys is bound to the tables.
+func (s *Survey) CheckDependents() error {
+	sharded := s.Live.Sharded()
+	for i, dependents := range s.Dependents {
+		name := s.Live[i].Name
+		if len(dependents.Others) > 0 {
+			return fmt.Errorf("%s %s depends on %s, and cannot be re-pointed", dependents.Others[0].Type, dependents.Others[0].Identity, name)
+		}
+		if j := slices.IndexFunc(dependents.References, func(r catalog.Reference) bool { return !sharded.HasOID(r.TableOID) }); j >= 0 {
+			return fmt.Errorf("another table's foreign key %s points at %s, and cannot be re-pointed", dependents.References[j].Constraint, name)
+		}
+	}
+	return nil
+}
+
 // Lock locks the views, the tables and some others, straight at the strongest
 // level, since upgrading starves. It then checks that the survey still holds.
 func (s *Survey) Lock(ctx context.Context, attempt lockwait.Attempt, conn *cluster.Conn, others []sqltext.Name) error {
@@ -65,12 +80,7 @@ func (s *Survey) Lock(ctx context.Context, attempt lockwait.Attempt, conn *clust
 	for _, view := range s.Views() {
 		statements = append(statements, ddl.LockView(view))
 	}
-	for _, m := range s.Live.Roots() {
-		statements = append(statements, "LOCK TABLE "+m.Name.String())
-	}
-	for _, name := range others {
-		statements = append(statements, "LOCK TABLE "+name.String())
-	}
+	statements = append(statements, ddl.LockTables(append(s.Live.Roots().Names(), others...)...)...)
 	if err := attempt.LockAll(ctx, conn, statements); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func newDealer(ctx context.Context, p *pipe, src source, hasher *shardkey.Hasher
 				return p.send(ctx, chunk{batch: b, table: src.Table, part: first + part, format: format})
 			},
 		},
-		format: format, hasher: hasher, keyColumn: src.columnIndex(src.Key),
+		format: format, hasher: hasher, keyColumn: src.columnIndex(src.TargetKey.Column),
 		count: func(rows int64) error { return p.meter.read(ctx, rows) }, stride: p.meter.stride,
 	}
 }

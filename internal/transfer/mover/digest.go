@@ -3,6 +3,7 @@ package mover
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -15,9 +16,10 @@ import (
 
 // Digest sums up a set of rows, whatever their order.
 type Digest struct {
-	Rows int64
-	Sum  string
+	Rows, Sum int64
 }
+
+func (d *Digest) add(other Digest) { d.Rows, d.Sum = d.Rows+other.Rows, d.Sum+other.Sum }
 
 // Against says how a copy's digest differs from its source's.
 func (d Digest) Against(source Digest) string {
@@ -34,23 +36,46 @@ func DigestOf(ctx context.Context, conn *cluster.Conn, table sqltext.Name, def c
 	return d, err
 }
 
-// digestByShard reads, in one pass, a table that holds the rows of all shards.
-func digestByShard(ctx context.Context, conn *cluster.Conn, table sqltext.Name, t *Table, into []Digest) error {
+// digestByShard reads, in one pass, a table that holds rows of several shards.
+func digestByShard(ctx context.Context, conn *cluster.Conn, table sqltext.Name, def catalog.Table, key Key, shards int) ([]Digest, error) {
 	// The planner cannot know how few the groups are, and would sort the table.
 	if err := conn.Run(ctx, "SET LOCAL enable_sort = off"); err != nil {
-		return err
+		return nil, err
 	}
-	rows, err := conn.Query(ctx, "SELECT "+t.shardOf()+", "+digestSQL(t.Def)+" FROM ONLY "+table.String()+" GROUP BY 1")
+	rows, err := conn.Query(ctx, "SELECT "+key.shardOf(shards)+", "+digestSQL(def)+" FROM ONLY "+table.String()+" GROUP BY 1")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var shard int
 	var d Digest
+	digests := make([]Digest, shards)
 	_, err = pgx.ForEachRow(rows, []any{&shard, &d.Rows, &d.Sum}, func() error {
-		into[shard] = d
+		digests[shard] = d
 		return nil
 	})
-	return err
+	return digests, err
+}
+
+// digestSource returns the digests of a source's rows, for the parts that they go to.
+func (t *Table) digestSource(ctx context.Context, conn *cluster.Conn, index int) (first int, digests []Digest, err error) {
+	src := source{Table: t, index: index}
+	if t.splits() {
+		digests, err = digestByShard(ctx, conn, src.name(), t.Def, t.TargetKey, len(t.Targets))
+		return 0, digests, err
+	}
+	first, end := src.parts()
+	whole, err := DigestOf(ctx, conn, src.name(), t.Def)
+	return first, slices.Repeat([]Digest{whole}, end-first), err
+}
+
+// digestTarget returns the digests of a target's rows, for the parts that it holds.
+func (t *Table) digestTarget(ctx context.Context, conn *cluster.Conn, index int) (first int, digests []Digest, err error) {
+	if t.merges() {
+		digests, err = digestByShard(ctx, conn, t.Targets[0].Name, t.Def, t.SourceKey, len(t.Sources))
+		return 0, digests, err
+	}
+	whole, err := DigestOf(ctx, conn, t.Targets[index].Name, t.Def)
+	return index, []Digest{whole}, err
 }
 
 // digestSQL hashes each value with its column's own seed: directly where the
@@ -69,5 +94,5 @@ func digestSQL(def catalog.Table) string {
 		}
 		hashes = append(hashes, fmt.Sprintf("coalesce(%s, %d)", keyType.Hash(value, seed), seed))
 	}
-	return "count(*), coalesce(sum(hashint8(" + strings.Join(hashes, " # ") + "))::text, '')"
+	return "count(*), coalesce(sum(hashint8(" + strings.Join(hashes, " # ") + ")), 0)"
 }

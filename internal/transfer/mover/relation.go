@@ -37,7 +37,7 @@ func newRelation(conn *cluster.Conn, src source, stream string, m *pglogrepl.Rel
 	if err != nil {
 		return nil, err
 	}
-	rel := &relation{source: src, described: m, hasher: hasher, keyColumn: src.columnIndex(src.Key), statements: newStatements(src.Table, stream)}
+	rel := &relation{source: src, described: m, hasher: hasher, keyColumn: src.columnIndex(src.TargetKey.Column), statements: newStatements(src.Table, stream)}
 	for _, column := range m.Columns {
 		if _, known := src.Def.Column(column.Name); !known {
 			return nil, fmt.Errorf("%w: %s now has a column %q", ErrAltered, src.Name, column.Name)
@@ -134,7 +134,7 @@ func (rel *relation) update(m *pglogrepl.UpdateMessage) ([]change, error) {
 func (rel *relation) truncate() ([]change, error) {
 	var changes []change
 	for part, end := rel.parts(); part < end; part++ {
-		changes = append(changes, change{statement: rel.statements.truncate(part), part: part})
+		changes = append(changes, change{statement: rel.statements.truncate(rel.index), part: part})
 	}
 	return changes, nil
 }

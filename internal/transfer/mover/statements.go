@@ -52,9 +52,10 @@ func newStatements(t *Table, stream string) *statements {
 		return s
 	}
 	var names, fixed []string
+	key := cmp.Or(t.TargetKey.Column, t.SourceKey.Column)
 	for i, c := range s.columns {
 		keyType, simple := shardkey.TypeOf(c.TypeOID)
-		if c.Name == t.Key || simple && keyType != shardkey.Text && len(s.finder) < maxNarrowing {
+		if c.Name == key || simple && keyType != shardkey.Text && len(s.finder) < maxNarrowing {
 			s.finder, s.operators, names = append(s.finder, i), append(s.operators, "="), append(names, c.Name)
 			if keyType != shardkey.Text {
 				fixed = append(fixed, c.Name)
@@ -69,7 +70,7 @@ func newStatements(t *Table, stream string) *statements {
 	if !indexed && len(names) > 0 {
 		body := "(" + sqltext.Idents(fixed) + ")"
 		if len(fixed) == 0 {
-			body = "USING hash (" + sqltext.Ident(t.Key) + ")"
+			body = "USING hash (" + sqltext.Ident(key) + ")"
 		}
 		s.setup = func(target sqltext.Name) string {
 			return fmt.Sprintf("SELECT shardhelm.add_finder(%s, %s, %s)", sqltext.Literal(stream), target.Regclass(), sqltext.Literal(body))
@@ -183,10 +184,11 @@ func (s *statements) where(former row) func(sqltext.Name) string {
 	}
 }
 
-func (s *statements) truncate(part int) *statement {
-	if s.table.merges() {
+// truncate removes from a target the rows that came from one source.
+func (s *statements) truncate(source int) *statement {
+	if sources := len(s.table.Sources); sources > 1 {
 		return &statement{table: s.table, sql: func(target sqltext.Name) string {
-			return fmt.Sprintf("DELETE FROM %s WHERE %s = %d", target, s.table.shardOf(), part)
+			return fmt.Sprintf("DELETE FROM %s WHERE %s = %d", target, s.table.SourceKey.shardOf(sources), source)
 		}}
 	}
 	s.shape = append(s.shape[:0], 'T')

@@ -17,31 +17,38 @@ type Place struct {
 	Name sqltext.Name
 }
 
-// Table is rows on their way from sources to targets.
+// Key is the column by whose hash a table's rows are spread over several places, which are in shard order.
+type Key struct {
+	Column string
+	Type   shardkey.Type
+}
+
+// KeyOf returns a distributed table's key, or the zero Key for a reference table.
+func KeyOf(t topology.Table) Key { return Key{Column: t.Key, Type: t.KeyType} }
+
+// shardOf returns SQL for the index of the shard that a row belongs to.
+func (k Key) shardOf(shards int) string { return k.Type.Expression(sqltext.Ident(k.Column), shards) }
+
+// Table is rows on their way from any number of sources to any number of targets.
 //
-// With a key, the side that has several places is in shard order: one source is
-// split over the targets, or the sources are merged into one target. Without
-// a key there is one source, and every target gets all its rows.
+// Its rows are counted, shown and verified in parts. A part is one target, or one source where several are merged into a single target.
 type Table struct {
 	// Name is for messages.
 	Name string
 	// Def is what sources and targets have in common. Targets have no identity, trigger or foreign key.
 	Def              catalog.Table
-	Key              string
-	KeyType          shardkey.Type
 	Sources, Targets []Place
-	// Cells shows each part: each place on the side that has more.
+	// SourceKey is needed if there are several sources. Without a TargetKey, every target gets all rows.
+	SourceKey, TargetKey Key
+	// Cells shows each part on the job's page.
 	Cells []jobs.Cell
 }
 
-func (t *Table) splits() bool { return t.Key != "" && len(t.Targets) > 1 }
-func (t *Table) merges() bool { return len(t.Sources) > 1 }
+func (t *Table) splits() bool { return t.TargetKey.Column != "" && len(t.Targets) > 1 }
+func (t *Table) merges() bool { return len(t.Sources) > 1 && len(t.Targets) == 1 }
 
 // target returns where one part's rows go.
 func (t *Table) target(part int) Place { return t.Targets[min(part, len(t.Targets)-1)] }
-
-// shardOf returns SQL for the part that a row belongs to.
-func (t *Table) shardOf() string { return t.KeyType.Expression(sqltext.Ident(t.Key), len(t.Cells)) }
 
 func (t *Table) blame(nodes cluster.Nodes, part int, err error) error {
 	return nodes.Get(t.target(part).Node).WrapShard(t.Name, t.Cells[part].Shard, err)
@@ -78,7 +85,7 @@ func (s source) hasher(conn *cluster.Conn) (*shardkey.Hasher, error) {
 	if !s.splits() {
 		return nil, nil //nolint:nilnil // no hasher is needed
 	}
-	return shardkey.NewHasher(s.KeyType, len(s.Targets), conn.PgConn().ParameterStatus("server_encoding"))
+	return shardkey.NewHasher(s.TargetKey.Type, len(s.Targets), conn.PgConn().ParameterStatus("server_encoding"))
 }
 
 // columnIndex returns a column's position among those that are written, or -1.

@@ -96,10 +96,14 @@ func (v *verification) compare(ctx context.Context) error {
 	}
 	group, reading := errgroup.WithContext(ctx)
 	for _, conn := range v.sources {
-		group.Go(func() error { return v.digest(reading, conn, want, func(t *Table) []Place { return t.Sources }) })
+		group.Go(func() error {
+			return v.digest(reading, conn, want, func(t *Table) []Place { return t.Sources }, (*Table).digestSource)
+		})
 	}
 	for _, conn := range v.targets {
-		group.Go(func() error { return v.digest(reading, conn, have, func(t *Table) []Place { return t.Targets }) })
+		group.Go(func() error {
+			return v.digest(reading, conn, have, func(t *Table) []Place { return t.Targets }, (*Table).digestTarget)
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -124,32 +128,28 @@ func (v *verification) compare(ctx context.Context) error {
 	return errors.Join(mismatches...)
 }
 
-// digest reads one side's places on one node. No two nodes write the same part.
-func (v *verification) digest(ctx context.Context, conn *cluster.Conn, into map[*Table][]Digest, side func(*Table) []Place) error {
+// digestReader is Table.digestSource or Table.digestTarget.
+type digestReader func(t *Table, ctx context.Context, conn *cluster.Conn, index int) (first int, digests []Digest, err error)
+
+// digest reads the sources or the targets on one node, and adds their digests to those of their parts.
+func (v *verification) digest(ctx context.Context, conn *cluster.Conn, into map[*Table][]Digest, side func(*Table) []Place, read digestReader) error {
 	for _, t := range v.tables {
-		places := side(t)
-		for i, place := range places {
+		for index, place := range side(t) {
 			if place.Node != conn.Node.ID {
 				continue
 			}
 			if err := v.run.Yield(ctx); err != nil {
 				return err
 			}
-			var err error
-			switch digests := into[t]; {
-			case len(places) == len(digests):
-				digests[i], err = DigestOf(ctx, conn, place.Name, t.Def)
-			case t.Key != "":
-				err = digestByShard(ctx, conn, place.Name, t, digests)
-			default:
-				digests[0], err = DigestOf(ctx, conn, place.Name, t.Def)
-				for part := range digests {
-					digests[part] = digests[0]
-				}
-			}
+			first, digests, err := read(t, ctx, conn, index)
 			if err != nil {
 				return conn.Node.Wrap(err)
 			}
+			v.mu.Lock()
+			for i, d := range digests {
+				into[t][first+i].add(d)
+			}
+			v.mu.Unlock()
 		}
 	}
 	return nil

@@ -30,9 +30,8 @@ func (s *Set) inUse(ctx context.Context) ([]topology.NodeID, error) {
 	return cutover.CommittedOn(ctx, s.run, s.marker, s.workers())
 }
 
-// Fill has a mover copy rows into the set. A copy first empties its targets,
-// so these must be the tables that Create has made, and not yet be in use.
-func (s *Set) Fill(ctx context.Context, m *mover.Mover) error {
+// CheckUnused returns an error unless the tables are those that Create has made, and no cutover has put them in use.
+func (s *Set) CheckUnused(ctx context.Context) error {
 	inUse, err := s.inUse(ctx)
 	if err != nil {
 		return err
@@ -40,10 +39,7 @@ func (s *Set) Fill(ctx context.Context, m *mover.Mover) error {
 	if len(inUse) > 0 {
 		return s.run.Cluster.Coordinator().Wrap(fmt.Errorf("%w, and has lost the cutover that %s has committed", mover.ErrWentBack, s.run.Nodes.Get(inUse[0])))
 	}
-	if err := (fanout.Pieces{}).Run(ctx, s.run, fanout.RequirePieces(s.run, s.creations())); err != nil {
-		return err
-	}
-	return m.Copy(ctx)
+	return fanout.Pieces{}.Run(ctx, s.run, fanout.RequirePieces(s.run, s.creations()))
 }
 
 // Origin is where a set's rows came from, as it is after the cutover.

@@ -26,19 +26,11 @@ type Room struct {
 	giveBack func()
 }
 
-// Hold returns a phase that first reserves the job's connections, unless it has them.
-func (r *Room) Hold(phase func(context.Context) error) func(context.Context) error {
-	return func(ctx context.Context) error {
-		if r.giveBack == nil {
-			if err := r.reserve(ctx); err != nil {
-				return err
-			}
-		}
-		return phase(ctx)
+// Reserve waits for the job's connections, unless it has them.
+func (r *Room) Reserve(ctx context.Context) (err error) {
+	if r.giveBack != nil {
+		return nil
 	}
-}
-
-func (r *Room) reserve(ctx context.Context) (err error) {
 	if r.Ceilings == nil {
 		var needs []capacity.Need
 		for _, id := range r.Nodes() {

@@ -3,56 +3,17 @@ package shardset
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5"
-
-	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
-	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
-	"github.com/shardhelm/shardhelm/internal/verdict"
-	"github.com/shardhelm/shardhelm/queries"
 )
-
-// ReadTemplates returns tables as a family, defined by their templates. If a
-// template is missing, it returns the error and members without definitions.
-func ReadTemplates(ctx context.Context, q *queries.Queries, tables topology.Tables) (ddl.Family, error) {
-	family := ddl.FamilyOf(tables)
-	for i, m := range family {
-		var err error
-		if family[i].Def, err = catalog.ReadNamed(ctx, q, ddl.Template(m.Table)); err != nil {
-			return family, err
-		}
-	}
-	return family, nil
-}
-
-// PeekTemplates is ReadTemplates for a plan. If a job has locked or dropped a template, it returns
-// no members rather than wait. The plan's own job looks again when its turn comes.
-func PeekTemplates(ctx context.Context, c *cluster.Cluster, tables topology.Tables) (family ddl.Family, err error) {
-	err = c.Transact(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, sqltext.SetLockTimeout(time.Second)); err != nil {
-			return err
-		}
-		family, err = ReadTemplates(ctx, queries.New(tx), tables)
-		return err
-	})
-	if pgerr.HasCode(err, pgerrcode.LockNotAvailable) || errors.Is(err, verdict.ErrNotFound) {
-		return nil, nil
-	}
-	return family, err
-}
 
 // Set is the shards and reference copies that a job builds.
 type Set struct {
@@ -180,8 +141,18 @@ func (s *Set) ForeignKeys(all topology.Tables) []fanout.Unit {
 	return s.units(func(sl slice) []string { return sl.members.AddForeignKeys(all, ddl.ShardAt(sl.index)) })
 }
 
-// CompleteForeignKeys finishes, on live shards, what ForeignKeys began.
-func (s *Set) CompleteForeignKeys(ctx context.Context, all topology.Tables, policy lockwait.Policy) error {
+// Finish does what is left once the shards are in use, and removes the job's records from the coordinator and the given workers.
+func (s *Set) Finish(ctx context.Context, all topology.Tables, policy lockwait.Policy, workers []topology.NodeID) error {
+	if err := s.completeForeignKeys(ctx, all, policy); err != nil {
+		return err
+	}
+	s.markDone()
+	cutover.LiftGuards(ctx, s.run, s.workers())
+	return fanout.ForgetPieces(ctx, s.run, workers)
+}
+
+// completeForeignKeys validates the keys that the cutover has added as NOT VALID.
+func (s *Set) completeForeignKeys(ctx context.Context, all topology.Tables, policy lockwait.Policy) error {
 	adoptions := map[topology.NodeID][]string{}
 	units := s.units(func(sl slice) []string {
 		validate, adopt := sl.members.CompleteForeignKeys(all, ddl.ShardAt(sl.index))
@@ -230,8 +201,7 @@ func (s *Set) Drop(ctx context.Context) error {
 	return s.building().Run(ctx, s.run, units)
 }
 
-// MarkDone shows every placement as done.
-func (s *Set) MarkDone() {
+func (s *Set) markDone() {
 	s.run.Update(func(p *jobs.Progress) {
 		for _, sl := range s.slices {
 			for _, m := range sl.members.Leaves() {
@@ -255,7 +225,7 @@ func (s *Set) Flows(source func(topology.Table) mover.Place) []*mover.Table {
 func (s *Set) flows(members ddl.Family, source func(topology.Table) mover.Place) []*mover.Table {
 	var flows []*mover.Table
 	for _, m := range members.Leaves() {
-		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, Key: m.Key, KeyType: m.KeyType, Sources: []mover.Place{source(m.Table)}}
+		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, TargetKey: mover.KeyOf(m.Table), Sources: []mover.Place{source(m.Table)}}
 		for _, sl := range s.slices {
 			if sl.members[0].Reference() == m.Reference() {
 				flow.Targets = append(flow.Targets, mover.Place{Node: sl.node, Name: ddl.Shard(m.Table, sl.index)})

@@ -12,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -30,9 +31,6 @@ const (
 	ColocateDefault = "default"
 	ColocateNone    = "none"
 )
-
-// CodeLocked is the code of the problem that a table could not be read in time. It passes by itself.
-const CodeLocked = "table_locked"
 
 // Member is one table of a request.
 type Member struct {
@@ -59,9 +57,8 @@ type Request struct {
 	Shards int `json:"shards"`
 	// ColocateWith is ColocateDefault (or empty), ColocateNone or a table.
 	ColocateWith string `json:"colocate_with"`
-	Verify       bool   `json:"verify"`
-	Manual       bool   `json:"manual"`
 	OpenLinks    bool   `json:"open_links"`
+	transfer.Options
 	// Job is set when the job checks again as it starts: its own claims and rows are no rivals.
 	Job int64 `json:"job,omitempty"`
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -143,7 +144,7 @@ func (s *survey) nameLockers(ctx context.Context) error {
 		}
 		sentences = append(sentences, fmt.Sprintf("%s %s an exclusive lock on %s.", who, does, l.Relation))
 	}
-	s.refuse(verdict.Problemf(CodeLocked, "%s Check again once it has let go.", strings.Join(sentences, " ")))
+	s.refuse(verdict.Problemf(transfer.CodeLocked, "%s Check again once it has let go.", strings.Join(sentences, " ")))
 	return err
 }
 

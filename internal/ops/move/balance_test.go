@@ -1,4 +1,4 @@
-package distribute
+package move
 
 import (
 	"flag"
@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 )
 
 // TestMain seeds the property tests, unless -rapid.seed does.
@@ -19,17 +20,17 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func spread(shards int, over ...topology.NodeID) []load {
-	loads := make([]load, shards)
+func spread(shards int, over ...topology.NodeID) []transfer.Placement {
+	loads := make([]transfer.Placement, shards)
 	for i := range loads {
-		loads[i] = load{index: i, node: over[i%len(over)], bytes: 1<<20 + int64(i%5)<<13}
+		loads[i] = transfer.Placement{Index: i, Node: over[i%len(over)], Bytes: 1<<20 + int64(i%5)<<13}
 	}
 	return loads
 }
 
 func TestBalanceMakesFewMoves(t *testing.T) {
 	for name, tc := range map[string]struct {
-		loads   []load
+		loads   []transfer.Placement
 		workers []topology.NodeID
 		want    int
 	}{
@@ -37,7 +38,7 @@ func TestBalanceMakesFewMoves(t *testing.T) {
 		"fewer shards than room": {spread(2, 1, 2), []topology.NodeID{1, 2, 3}, 0},
 		"a new worker":           {spread(12, 1, 2), []topology.NodeID{1, 2, 3}, 4},
 		"a drain":                {spread(12, 1, 2, 3), []topology.NodeID{2, 3}, 4},
-		"one giant":              {append(spread(8, 2), load{index: 9, node: 1, bytes: 1 << 30}), []topology.NodeID{1, 2}, 0},
+		"one giant":              {append(spread(8, 2), transfer.Placement{Index: 9, Node: 1, Bytes: 1 << 30}), []topology.NodeID{1, 2}, 0},
 	} {
 		if moves := balance(tc.loads, tc.workers); len(moves) != tc.want {
 			t.Errorf("%s: %d moves, want %d: %v", name, len(moves), tc.want, moves)
@@ -47,24 +48,24 @@ func TestBalanceMakesFewMoves(t *testing.T) {
 
 func TestBalanceNeverMakesTheHeaviestWorkerHeavier(t *testing.T) {
 	workers := []topology.NodeID{1, 2, 3, 4}
-	heaviest := func(loads []load) int64 {
+	heaviest := func(loads []transfer.Placement) int64 {
 		totals := make([]int64, len(workers)+1)
 		for _, l := range loads {
-			totals[l.node] += l.weight()
+			totals[l.Node] += weight(l)
 		}
 		return slices.Max(totals)
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		loads := make([]load, rapid.IntRange(0, 60).Draw(t, "shards"))
+		loads := make([]transfer.Placement, rapid.IntRange(0, 60).Draw(t, "shards"))
 		for i := range loads {
-			loads[i] = load{index: i, node: rapid.SampledFrom(workers).Draw(t, "node"), bytes: rapid.Int64Range(0, 1<<30).Draw(t, "bytes")}
+			loads[i] = transfer.Placement{Index: i, Node: rapid.SampledFrom(workers).Draw(t, "node"), Bytes: rapid.Int64Range(0, 1<<30).Draw(t, "bytes")}
 		}
 		before, moved := heaviest(loads), map[int]bool{}
 		for _, m := range balance(loads, workers) {
-			if moved[m.Shard] || m.From != loads[m.Shard].node || m.From == m.To {
+			if moved[m.Shard] || m.From != loads[m.Shard].Node || m.From == m.To {
 				t.Fatalf("a needless move: %+v", m)
 			}
-			moved[m.Shard], loads[m.Shard].node = true, m.To
+			moved[m.Shard], loads[m.Shard].Node = true, m.To
 		}
 		if after := heaviest(loads); after > before {
 			t.Fatalf("the heaviest worker went from %d to %d", before, after)

@@ -1,4 +1,4 @@
-package distribute
+package move
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 )
 
 const (
@@ -15,36 +16,28 @@ const (
 	leastBytes = 8 << 10
 )
 
-// load is the shards of one group with one index, which move together.
-type load struct {
-	group int32
-	index int
-	node  topology.NodeID
-	bytes int64
-}
+func weight(l transfer.Placement) int64 { return max(l.Bytes, leastBytes) }
 
-func (l load) weight() int64 { return max(l.bytes, leastBytes) }
-
-// balancer evens out bytes with few moves. No load moves twice.
+// balancer evens out bytes with few moves. No placement moves twice.
 type balancer struct {
 	totals map[topology.NodeID]int64
-	// staying holds the loads that have not moved, by worker, the largest first.
-	staying map[topology.NodeID][]load
+	// staying holds the placements that have not moved, by worker, the largest first.
+	staying map[topology.NodeID][]transfer.Placement
 	moves   []Move
 }
 
-// balance returns moves after which the workers are even. Loads elsewhere all
+// balance returns moves after which the workers are even. Placements elsewhere all
 // move, and are then the only ones that do.
-func balance(loads []load, workers []topology.NodeID) []Move {
-	b := balancer{totals: map[topology.NodeID]int64{}, staying: map[topology.NodeID][]load{}}
+func balance(loads []transfer.Placement, workers []topology.NodeID) []Move {
+	b := balancer{totals: map[topology.NodeID]int64{}, staying: map[topology.NodeID][]transfer.Placement{}}
 	for _, id := range workers {
 		b.totals[id] = 0
 	}
-	var homeless []load
+	var homeless []transfer.Placement
 	var sum int64
-	for _, l := range slices.SortedStableFunc(slices.Values(loads), func(a, b load) int { return cmp.Compare(b.weight(), a.weight()) }) {
-		if sum += l.weight(); slices.Contains(workers, l.node) {
-			b.totals[l.node], b.staying[l.node] = b.totals[l.node]+l.weight(), append(b.staying[l.node], l)
+	for _, l := range slices.SortedStableFunc(slices.Values(loads), func(a, b transfer.Placement) int { return cmp.Compare(weight(b), weight(a)) }) {
+		if sum += weight(l); slices.Contains(workers, l.Node) {
+			b.totals[l.Node], b.staying[l.Node] = b.totals[l.Node]+weight(l), append(b.staying[l.Node], l)
 		} else {
 			homeless = append(homeless, l)
 		}
@@ -73,15 +66,15 @@ func (b *balancer) improve(slack int64) bool {
 	lightest := workers[0]
 	for _, from := range slices.Backward(workers[1:]) {
 		gap, best := b.totals[from]-b.totals[lightest], -1
-		left := func(i int) int64 { return max(gap-2*b.staying[from][i].weight(), 2*b.staying[from][i].weight()-gap) }
+		left := func(i int) int64 { return max(gap-2*weight(b.staying[from][i]), 2*weight(b.staying[from][i])-gap) }
 		for i := range b.staying[from] {
-			if gap > slack && left(i) <= gap-b.staying[from][i].weight()/2 && (best < 0 || left(i) < left(best)) {
+			if gap > slack && left(i) <= gap-weight(b.staying[from][i])/2 && (best < 0 || left(i) < left(best)) {
 				best = i
 			}
 		}
 		if best >= 0 {
 			l := b.staying[from][best]
-			b.totals[from], b.staying[from] = b.totals[from]-l.weight(), slices.Delete(b.staying[from], best, best+1)
+			b.totals[from], b.staying[from] = b.totals[from]-weight(l), slices.Delete(b.staying[from], best, best+1)
 			b.move(l, lightest)
 			return true
 		}
@@ -89,7 +82,7 @@ func (b *balancer) improve(slack int64) bool {
 	return false
 }
 
-func (b *balancer) move(l load, to topology.NodeID) {
-	b.totals[to] += l.weight()
-	b.moves = append(b.moves, Move{Group: l.group, Shard: l.index, From: l.node, To: to, Bytes: l.bytes})
+func (b *balancer) move(l transfer.Placement, to topology.NodeID) {
+	b.totals[to] += weight(l)
+	b.moves = append(b.moves, Move{Group: l.Group, Shard: l.Index, From: l.Node, To: to, Bytes: l.Bytes})
 }

@@ -7,18 +7,19 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// readCare reads the fields that every job which moves rows takes.
-func readCare(f *form) distribute.Care {
+// readTransferOptions reads the fields that every transfer takes.
+func readTransferOptions(f *form) transfer.Options {
 	const megabyte, most = 1 << 20, 1 << 30
-	return distribute.Care{
+	return transfer.Options{
+		Verify: f.onOff("verify", true), Manual: f.choice("cutover", "auto", "manual") == "manual",
 		Limits: mover.Limits{
 			RowsPerSecond: int64(f.integer("rate_limit", 0, 0, most)),
 			WALBytes:      int64(f.integer("max_wal_mb", mover.DefaultWALBytes/megabyte, 1, most)) * megabyte,
@@ -30,8 +31,8 @@ func readCare(f *form) distribute.Care {
 	}
 }
 
-func origin(r *http.Request, f *form) distribute.Origin {
-	return distribute.Origin{By: actor(r), Accept: f.list("accept")}
+func requester(r *http.Request, f *form) transfer.Requester {
+	return transfer.Requester{By: actor(r), Accept: f.list("accept")}
 }
 
 // tables reads each value of a field as a table's name.

@@ -6,10 +6,10 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -20,10 +20,10 @@ func (d *distribution) check(ctx context.Context) error {
 		return nil
 	}
 	d.run.Say("Checking the tables and the nodes.")
-	request := d.request.Request
+	request := d.request
 	request.Job = d.run.ID
 	var report readiness.Report
-	err := judge(ctx, d.run, d.request.patient(), func(ctx context.Context) (_ []verdict.Problem, err error) {
+	err := transfer.Recheck(ctx, d.run, d.request.DDLLocks(), func(ctx context.Context) (_ []verdict.Problem, err error) {
 		report, err = readiness.Check(ctx, d.run.Cluster, request)
 		return report.Problems, cmp.Or(err, report.Room.Unreachable)
 	})
@@ -34,17 +34,17 @@ func (d *distribution) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.room.Ceilings = report.Room.Connections
-	d.saved = distributionCheckpoint{Fingerprints: map[string]catalog.Fingerprint{}, Workers: nodes.Workers().IDs(), Empty: report.Empty}
+	d.pipeline.Connections.Ceilings = report.Room.Connections
+	d.saved = checkpoint{State: transfer.State{Empty: report.Empty}, Fingerprints: map[string]catalog.Fingerprint{}, Workers: nodes.Workers().IDs()}
 	for _, family := range report.Families {
 		for _, def := range family {
 			d.saved.Fingerprints[def.Name.String()] = def.Fingerprint()
 		}
 	}
-	if err := jobs.Save(ctx, d.run, d.saved); err != nil {
+	if err := d.save(ctx); err != nil {
 		return err
 	}
-	err = fanout.Atomically(ctx, d.run, fanout.Step{Name: "record", Locks: d.request.patient()}, func(ctx context.Context, txn *fanout.Txn) error {
+	err = d.step(ctx, "record", func(ctx context.Context, txn *fanout.Txn) error {
 		return d.record(ctx, txn.Coordinator.Q, report)
 	})
 	if err != nil {

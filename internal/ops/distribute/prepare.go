@@ -13,12 +13,10 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/queries"
 )
-
-// schemasTurn is taken before creating or dropping a schema of templates or branches, which all jobs share.
-const schemasTurn = "hidden schemas"
 
 // prepare builds everything but rows, out of the application's sight.
 func (d *distribution) prepare(ctx context.Context) error {
@@ -40,14 +38,11 @@ func (d *distribution) prepare(ctx context.Context) error {
 	if err := d.step(ctx, "dress", d.dress); err != nil {
 		return err
 	}
-	if err := d.forward(ctx); err != nil {
-		return err
-	}
-	return d.publish(ctx)
+	return d.forward(ctx)
 }
 
 func (d *distribution) step(ctx context.Context, name string, body func(context.Context, *fanout.Txn) error) error {
-	return fanout.Atomically(ctx, d.run, fanout.Step{Name: name, Locks: d.request.patient()}, body)
+	return fanout.Atomically(ctx, d.run, fanout.Step{Name: name, Locks: d.request.DDLLocks()}, body)
 }
 
 func (d *distribution) staged(t topology.Table) sqltext.Name { return ddl.StageOf(d.run.ID)(t) }
@@ -80,7 +75,7 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Run(ctx, slices.Concat([]string{sqltext.TakeTurn(schemasTurn)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
+	if err := conn.Run(ctx, slices.Concat([]string{sqltext.TakeTurn(transfer.SchemasLock)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
 		return err
 	}
 	return d.shareObjects(ctx, txn, live)
@@ -113,22 +108,7 @@ func (d *distribution) shareObjects(ctx context.Context, txn *fanout.Txn, live d
 	if err != nil {
 		return err
 	}
-	return onEveryWorker(ctx, d.run, txn, slices.Concat(statements, changes.Before, changes.After))
-}
-
-func onEveryWorker(ctx context.Context, run *jobs.Run, txn *fanout.Txn, statements []string) error {
-	if len(statements) == 0 {
-		return nil
-	}
-	nodes, err := run.Cluster.Nodes(ctx)
-	if err != nil {
-		return err
-	}
-	var units []fanout.Unit
-	for _, node := range nodes.Workers() {
-		units = append(units, fanout.Plain(node.ID, statements...))
-	}
-	return txn.Run(ctx, units, true)
+	return transfer.OnEveryWorker(ctx, d.run, txn, slices.Concat(statements, changes.Before, changes.After))
 }
 
 // routes returns the routers' foreign partitions, one piece per shard index.

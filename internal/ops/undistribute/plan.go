@@ -1,4 +1,4 @@
-package distribute
+package undistribute
 
 import (
 	"context"
@@ -10,31 +10,21 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
-	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rehearsal"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// UndistributeKind is the kind of job that makes tables local again.
-const UndistributeKind = "undistribution"
-
-// UndistributeRequest asks for distributed and reference tables to become ordinary ones, in one cutover.
-type UndistributeRequest struct {
-	Options
-	Tables []sqltext.Name `json:"tables"`
-}
-
-// UndistributePlan is the plan of an undistribution.
-type UndistributePlan struct {
-	Outlook
+// Plan is the plan of an undistribution.
+type Plan struct {
+	transfer.CapacityReport
 	// Bytes is about what the coordinator must have room for.
 	Bytes int64 `json:"bytes"`
 
@@ -44,20 +34,19 @@ type UndistributePlan struct {
 	groups           map[int32]topology.Group
 }
 
-// PlanUndistribution changes nothing, and waits only a moment for a locked table.
-func (s *Service) PlanUndistribution(ctx context.Context, request UndistributeRequest) (UndistributePlan, error) {
-	p := UndistributePlan{Outlook: Outlook{Verdict: verdict.New()}}
-	l, err := s.survey(ctx)
+// Plan changes nothing, and waits only a moment for a locked table.
+func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
+	p := Plan{CapacityReport: transfer.CapacityReport{Verdict: verdict.New()}}
+	l, err := p.TakeInventory(ctx, s.cluster)
 	if err != nil {
-		p.unreachable = l.unreachable
 		return p, p.Absorb(err)
 	}
-	tables := p.choose(request.Tables, l.tables)
+	tables := p.choose(request.Tables, l.Tables)
 	if len(p.Problems) > 0 {
 		return p, nil
 	}
-	if err := p.inspect(ctx, s.cluster, tables, l.tables); pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
-		p.Problems = append(p.Problems, verdict.Problemf(readiness.CodeLocked, "A table is locked, and cannot be read. Try again in a moment."))
+	if err := p.inspect(ctx, s.cluster, tables, l.Tables); pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
+		p.Problems = append(p.Problems, verdict.Problemf(transfer.CodeLocked, "A table is locked, and cannot be read. Try again in a moment."))
 		return p, nil
 	} else if pgerr.Code(err) != "" && !pgerr.Away(err) {
 		p.Problems = append(p.Problems, verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined: %s.", pgerr.Describe(err)))
@@ -65,30 +54,30 @@ func (s *Service) PlanUndistribution(ctx context.Context, request UndistributeRe
 	} else if err != nil {
 		return p, err
 	}
-	p.warn(l.nodes)
+	p.warn(l.Nodes)
 
 	p.groups = map[int32]topology.Group{}
 	shards := topology.Counts{}
 	home := capacity.Need{Connections: 2, Prepared: 1}
 	for _, m := range p.members.Sharded().Leaves() {
-		p.groups[m.GroupID], home.Locks = l.groups[m.GroupID], home.Locks+4*ddl.RouterRelations(m.Shards)
-		p.Bytes += l.sizes[m.ID]
-		for node, n := range l.groups[m.GroupID].ShardsPerWorker() {
+		p.groups[m.GroupID], home.Locks = l.Groups[m.GroupID], home.Locks+4*ddl.RouterRelations(m.Shards)
+		p.Bytes += l.TableBytes[m.ID]
+		for node, n := range l.Groups[m.GroupID].ShardsPerWorker() {
 			shards[node] += n
 		}
 	}
 	needs := map[topology.NodeID]capacity.Need{}
 	for node, n := range shards {
-		needs[node] = sourceNeed(l.nodes.Get(node), n, request.Verify)
+		needs[node] = transfer.SourceNeed(l.Nodes.Get(node), n, request.Verify)
 		home.Connections++
 	}
 	needs[topology.CoordinatorID] = home
-	p.measure(ctx, s.cluster, l.nodes, needs)
+	p.Measure(ctx, s.cluster, l.Nodes, needs)
 	return p, nil
 }
 
 // choose returns the named tables with all their partitions.
-func (p *UndistributePlan) choose(names []sqltext.Name, all topology.Tables) topology.Tables {
+func (p *Plan) choose(names []sqltext.Name, all topology.Tables) topology.Tables {
 	refuse := func(code, format string, name sqltext.Name) {
 		p.Problems = append(p.Problems, verdict.Problemf(code, format, name).At("table"))
 	}
@@ -115,7 +104,7 @@ func (p *UndistributePlan) choose(names []sqltext.Name, all topology.Tables) top
 }
 
 // inspect refuses the foreign keys and dependents that could not follow the tables.
-func (p *UndistributePlan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topology.Tables) error {
+func (p *Plan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topology.Tables) error {
 	conn, err := c.Coordinator().Connect(ctx, cluster.Session{})
 	if err != nil {
 		return err
@@ -127,18 +116,18 @@ func (p *UndistributePlan) inspect(ctx context.Context, c *cluster.Cluster, tabl
 	if p.members, err = shardset.ReadTemplates(ctx, conn.Q, tables); err != nil {
 		return err
 	}
-	p.referenced = referencesOf(p.members, all)
+	p.referenced = p.members.Referenced(all)
 	survey, err := cutover.TakeSurvey(ctx, conn, p.members)
 	if err != nil {
 		return err
 	}
 	p.routers = survey.Live
-	if err := refuseDependents(survey); err != nil {
+	if err := survey.CheckDependents(); err != nil {
 		p.Problems = append(p.Problems, verdict.Problemf("dependent", "The %s. Drop it first, and create it again afterwards.", err))
 	}
 	keys, err := conn.Q.ListTemplateKeys(ctx)
 	for _, key := range keys {
-		from, to := findTable(all, key.TableID), findTable(all, key.ReferencedID)
+		from, to := all.Get(key.TableID), all.Get(key.ReferencedID)
 		_, fromLeaves := p.members.Find(from.ID)
 		_, toLeaves := p.members.Find(to.ID)
 		if fromLeaves != toLeaves && (toLeaves || !to.Reference()) {
@@ -156,7 +145,7 @@ func (p *UndistributePlan) inspect(ctx context.Context, c *cluster.Cluster, tabl
 	return p.Absorb(p.rehearse(ctx, conn, survey))
 }
 
-func (p *UndistributePlan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover.Survey) error {
+func (p *Plan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover.Survey) error {
 	sharded := p.members.Sharded()
 	if len(sharded) == 0 {
 		return nil
@@ -177,12 +166,7 @@ func (p *UndistributePlan) rehearse(ctx context.Context, conn *cluster.Conn, sur
 	return r.Views(ctx, conn, survey.Views())
 }
 
-func findTable(tables topology.Tables, id int32) topology.Table {
-	m, _ := ddl.FamilyOf(tables.Where(func(t topology.Table) bool { return t.ID == id })).Find(id)
-	return m.Table
-}
-
-func (p *UndistributePlan) warn(nodes cluster.Nodes) {
+func (p *Plan) warn(nodes cluster.Nodes) {
 	for _, m := range p.members.Roots() {
 		if m.HasOld() {
 			p.Hazards = append(p.Hazards, verdict.Hazard{Code: "drops_old_table", Message: fmt.Sprintf("%s, kept from before %s was distributed, is dropped.", m.Old, m.Name)})
@@ -191,29 +175,4 @@ func (p *UndistributePlan) warn(nodes cluster.Nodes) {
 	for _, node := range nodes.Routing() {
 		p.Hazards = append(p.Hazards, verdict.Hazard{Code: "routing", Message: fmt.Sprintf("Clients of routing worker %s can no longer use the tables.", node)})
 	}
-}
-
-// StartUndistribution queues the job.
-func (s *Service) StartUndistribution(ctx context.Context, request UndistributeRequest, origin Origin) (int64, error) {
-	plan, err := s.PlanUndistribution(ctx, request)
-	if err != nil {
-		return 0, err
-	}
-	if err := plan.Permit(origin.Accept); err != nil {
-		return 0, err
-	}
-	submission := jobs.Submission[UndistributeRequest]{
-		Kind: UndistributeKind, Title: "Undistribute " + listNames(request.Tables), By: origin.By, Spec: request, Sole: true,
-		Shared: []string{jobs.RoutingClaim, jobs.CopiesClaim},
-	}
-	for _, m := range plan.members {
-		submission.Exclusive = append(submission.Exclusive, jobs.TableClaim(m.Name))
-	}
-	for _, name := range plan.referenced {
-		submission.Shared = append(submission.Shared, jobs.TableClaim(name))
-	}
-	for _, group := range plan.groups {
-		submission.Shared = append(submission.Shared, placementsClaim(group))
-	}
-	return jobs.Submit(ctx, s.runner, submission)
 }

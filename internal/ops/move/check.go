@@ -1,4 +1,4 @@
-package distribute
+package move
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package distribute
+package undistribute
 
 import (
 	"context"
@@ -10,26 +10,23 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
-	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 func (u *undistribution) finish(ctx context.Context) error {
-	u.mover.Close()
-	fault.At(ctx, fault.BeforeFinish)
-	u.run.Say("Cleaning up.")
 	// The members are forgotten last, since they say what there is to clean.
 	for _, step := range []func(context.Context) error{
-		func(ctx context.Context) error { return u.origins.drop(ctx, u.run, u.marker()) },
-		func(ctx context.Context) error { return u.mover.Remove(ctx, u.request.patient()) },
+		u.pipeline.BeginCleanUp,
+		func(ctx context.Context) error { return u.sources.Drop(ctx, u.run, u.pipeline.Marker) },
 		u.dropRouters, u.completeForeignKeys, u.liftGuards,
-		func(ctx context.Context) error { return fanout.ForgetPieces(ctx, u.run, u.origins.nodes()) },
+		func(ctx context.Context) error { return fanout.ForgetPieces(ctx, u.run, u.sources.Nodes()) },
 		func(ctx context.Context) error { return u.step(ctx, "forget", u.forget) },
 	} {
 		if err := step(ctx); err != nil {
@@ -43,7 +40,7 @@ func (u *undistribution) finish(ctx context.Context) error {
 }
 
 func (u *undistribution) oneByOne(ctx context.Context, statements []string) error {
-	return lockwait.OneByOne(ctx, u.run, u.run.Cluster.Coordinator(), u.request.patient(), statements)
+	return lockwait.OneByOne(ctx, u.run, u.run.Cluster.Coordinator(), u.request.DDLLocks(), statements)
 }
 
 func (u *undistribution) dropRouters(ctx context.Context) error {
@@ -60,7 +57,7 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 		}
 	}
 	for _, m := range u.members.Roots() {
-		err := u.oneByOne(ctx, dropOld(u.all, m.ID))
+		err := u.oneByOne(ctx, ddl.DropOldTable(u.all, m.ID))
 		if pgerr.HasCode(err, pgerrcode.DependentObjectsStillExist) {
 			u.run.Note("%s is kept: %s", m.Old, pgerr.Describe(err))
 		} else if err != nil {
@@ -93,7 +90,7 @@ func (u *undistribution) liftGuards(ctx context.Context) error {
 				return err
 			}
 		}
-		return conn.Q.DeleteMarker(ctx, u.marker())
+		return conn.Q.DeleteMarker(ctx, u.pipeline.Marker)
 	})
 }
 
@@ -102,8 +99,8 @@ func (u *undistribution) forget(ctx context.Context, txn *fanout.Txn) error {
 	if err := txn.Coordinator.Run(ctx, sharded.Down(func(m ddl.Member) []string { return []string{ddl.DropSchemaIfEmpty(u.staged(m.Table).Schema)} })...); err != nil {
 		return err
 	}
-	if err := u.onRouters(ctx, txn, lockwait.Statements(dropRouteSchemas(sharded)...)); err != nil {
+	if err := u.onRouters(ctx, txn, lockwait.Statements(sharded.DropRouteSchemas()...)); err != nil {
 		return err
 	}
-	return forget(ctx, u.run, txn, u.members)
+	return transfer.Forget(ctx, u.run, txn, u.members)
 }

@@ -1,4 +1,4 @@
-package distribute
+package move
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -29,23 +30,20 @@ type movesCheckpoint struct {
 	Done int `json:"done"`
 	// Copied is what those have copied.
 	Copied jobs.CopyProgress `json:"copied"`
-	// Publication is the version of the current move's mover when it had just published.
-	Publication string `json:"publication"`
+	// State is that of the move under way.
+	transfer.State
 }
 
-// openMove runs a single move, whose steps are the job's phases.
+// openMove runs a single move, whose phases are the job's phases.
 func openMove(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	j, work, err := openMoves(ctx, run)
-	for _, step := range moveSteps {
-		work.Phases = append(work.Phases, jobs.Phase{Name: step.name, Run: func(ctx context.Context) error { return j.step(ctx, step) }})
-	}
-	work.Phases = append(work.Phases, jobs.Phase{Name: "finish", Run: j.finishCurrent, Final: true})
+	work.Phases = transfer.JobPhases(j.check, j.runPhase, j.finishCurrent)
 	return work, err
 }
 
 func openRebalance(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	j, work, err := openMoves(ctx, run)
-	work.Phases = append(work.Phases, jobs.Phase{Name: "move", Run: j.moveAll}, jobs.Phase{Name: "finish", Run: j.finishCurrent, Final: true})
+	work.Phases = []jobs.Phase{{Name: "check", Run: j.check}, {Name: "move", Run: j.moveAll}, {Name: "finish", Run: j.finishCurrent, Final: true}}
 	return work, err
 }
 
@@ -56,7 +54,7 @@ func openMoves(ctx context.Context, run *jobs.Run) (*moves, jobs.Work, error) {
 	j.saved, savedErr = jobs.Checkpoint[movesCheckpoint](run)
 	// Whatever an earlier owner left in doubt holds locks on what is read next.
 	_, settleErr := j.committed(ctx)
-	work := jobs.Work{Phases: []jobs.Phase{{Name: "check", Run: j.check}}, Committed: j.committed, Undo: j.undo, Close: j.close}
+	work := jobs.Work{Committed: j.committed, Undo: j.undo, Close: j.close}
 	return j, work, errors.Join(specErr, savedErr, settleErr)
 }
 
@@ -64,9 +62,11 @@ func (j *moves) committed(ctx context.Context) (bool, error) {
 	return fanout.Committed(ctx, j.run, moveCutover(len(j.spec.Moves)-1))
 }
 
+func (j *moves) save(ctx context.Context) error { return jobs.Save(ctx, j.run, j.saved) }
+
 func (j *moves) close() {
 	if j.current != nil {
-		j.current.close()
+		j.current.pipeline.Close()
 		j.current = nil
 	}
 }
@@ -102,16 +102,16 @@ func (j *moves) check(ctx context.Context) error {
 			j.show(t, group)
 		}
 	}
-	var outlook Outlook
-	outlook.measure(ctx, j.run.Cluster, j.run.Nodes, j.spec.needs(j.run.Nodes))
-	if err := outlook.permit(); err != nil {
+	var report transfer.CapacityReport
+	report.Measure(ctx, j.run.Cluster, j.run.Nodes, j.spec.needs(j.run.Nodes))
+	if err := report.Err(); err != nil {
 		return err
 	}
 	if err := checkMoves(ctx, j.run.Cluster, j.run.Nodes, tables, j.spec.Moves); err != nil {
 		return err
 	}
 	j.saved.Checked = true
-	return jobs.Save(ctx, j.run, j.saved)
+	return j.save(ctx)
 }
 
 // show draws a table as it will be, with the shards that stay as done.
@@ -148,15 +148,12 @@ func (j *moves) series() mover.Series {
 	return series
 }
 
-func (j *moves) step(ctx context.Context, step moveStep) error {
+func (j *moves) runPhase(ctx context.Context, phase transfer.Phase) error {
 	m, err := j.open(ctx)
 	if err != nil {
 		return err
 	}
-	if committed, err := m.committed(ctx); err != nil || committed {
-		return err
-	}
-	return m.room.Hold(func(ctx context.Context) error { return step.run(m, ctx) })(ctx)
+	return m.pipeline.RunPhase(ctx, phase)
 }
 
 // moveAll leaves the last move's clean-up to the phase after it, which cannot be canceled.
@@ -165,13 +162,12 @@ func (j *moves) moveAll(ctx context.Context) error {
 		next := j.spec.Moves[j.saved.Done]
 		j.run.Note("Move %d of %d: shard %d of group %d, from %s to %s",
 			j.saved.Done+1, len(j.spec.Moves), next.Shard, next.Group, j.run.Nodes.Get(next.From), j.run.Nodes.Get(next.To))
-		for _, step := range moveSteps {
-			if err := j.run.Yield(ctx); err != nil {
-				return err
-			}
-			if err := j.step(ctx, step); err != nil {
-				return err
-			}
+		m, err := j.open(ctx)
+		if err != nil {
+			return err
+		}
+		if err := m.pipeline.RunAll(ctx); err != nil {
+			return err
 		}
 		if j.saved.Done == len(j.spec.Moves)-1 {
 			break
@@ -210,7 +206,7 @@ func (j *moves) undo(ctx context.Context) error {
 	if err != nil || m == nil {
 		return err
 	}
-	committed, err := m.committed(ctx)
+	committed, err := m.pipeline.Committed(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package distribute
+package shardset
 
 import (
 	"cmp"
@@ -23,26 +23,28 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// origins is shards and copies that a job leaves behind, by worker.
-type origins map[topology.NodeID][]origin
+// Sources holds, by worker, the shards and copies that a cutover takes out of use.
+type Sources map[topology.NodeID][]source
 
-// origin is the shards of some tables with one index, or copies of reference tables.
-type origin struct {
+// source is the shards of some tables with one index, or copies of reference tables.
+type source struct {
 	members ddl.Family
 	index   int
 }
 
-func (o origins) add(node topology.NodeID, members ddl.Family, index int) {
+// Add adds the members' shards with one index, or their copies.
+func (s Sources) Add(node topology.NodeID, members ddl.Family, index int) {
 	if len(members) > 0 {
-		o[node] = append(o[node], origin{members: members, index: index})
+		s[node] = append(s[node], source{members: members, index: index})
 	}
 }
 
-func (o origins) nodes() []topology.NodeID { return slices.Sorted(maps.Keys(o)) }
+// Nodes returns the workers that have any of them.
+func (s Sources) Nodes() []topology.NodeID { return slices.Sorted(maps.Keys(s)) }
 
-func (o origins) units(statements func(ddl.Family, int) []string) []fanout.Unit {
+func (s Sources) units(statements func(ddl.Family, int) []string) []fanout.Unit {
 	var units []fanout.Unit
-	for node, all := range o {
+	for node, all := range s {
 		for _, one := range all {
 			units = append(units, fanout.Plain(node, statements(one.members, one.index)...))
 		}
@@ -50,26 +52,25 @@ func (o origins) units(statements func(ddl.Family, int) []string) []fanout.Unit 
 	return units
 }
 
-// lock stops the clients that go straight to the shards. Those that go through a router have been stopped there.
-func (o origins) lock(ctx context.Context, txn *fanout.Txn) error {
-	return txn.Run(ctx, o.units(ddl.Family.LockShards), true)
+// Lock stops the clients that go straight to the shards. Those that go through a router have been stopped there.
+func (s Sources) Lock(ctx context.Context, txn *fanout.Txn) error {
+	return txn.Run(ctx, s.units(ddl.Family.LockShards), true)
 }
 
-func (o origins) retire(ctx context.Context, txn *fanout.Txn) error {
-	return txn.Run(ctx, o.units(ddl.Family.RetireShards), true)
-}
+// Retirement returns the cutover's work that renames them and makes them read-only.
+func (s Sources) Retirement() []fanout.Unit { return s.units(ddl.Family.RetireShards) }
 
-// drop removes what a cutover has retired. On a worker that has lost the cutover, a
+// Drop removes what a cutover has retired. On a worker that has lost the cutover, a
 // direct client may have written to the shards since, so those are retired again and kept.
-func (o origins) drop(ctx context.Context, run *jobs.Run, marker string) error {
-	lost, err := cutover.LostOn(ctx, run, marker, o.nodes())
+func (s Sources) Drop(ctx context.Context, run *jobs.Run, marker string) error {
+	lost, err := cutover.LostOn(ctx, run, marker, s.Nodes())
 	if err != nil {
 		return err
 	}
-	retired := maps.Clone(o)
+	retired := maps.Clone(s)
 	for _, id := range lost {
 		delete(retired, id)
-		if err := (origins{id: o[id]}).retireAgain(ctx, run, marker); err != nil {
+		if err := (Sources{id: s[id]}).retireAgain(ctx, run, marker); err != nil {
 			return err
 		}
 		run.Note("%s has lost the cutover, so its old shards and copies are kept. No router reads them", run.Nodes.Get(id))
@@ -79,9 +80,9 @@ func (o origins) drop(ctx context.Context, run *jobs.Run, marker string) error {
 	}))
 }
 
-func (o origins) retireAgain(ctx context.Context, run *jobs.Run, marker string) error {
+func (s Sources) retireAgain(ctx context.Context, run *jobs.Run, marker string) error {
 	var pieces []fanout.Piece
-	for i, unit := range o.units(ddl.Family.RetireShards) {
+	for i, unit := range s.Retirement() {
 		pieces = append(pieces, fanout.Piece{Name: fmt.Sprintf("retire %s %d", marker, i), Unit: unit})
 	}
 	err := fanout.Pieces{}.RunOnce(ctx, run, pieces)
@@ -92,13 +93,13 @@ func (o origins) retireAgain(ctx context.Context, run *jobs.Run, marker string) 
 	return err
 }
 
-// allowUndo reports whether a job that stops may drop what it has copied. It may not if a
+// AllowUndo reports whether a job that stops may drop what it has copied. It may not if a
 // shard is gone from where it was copied, since the copy may then be all that is left of its rows.
-func (o origins) allowUndo(ctx context.Context, run *jobs.Run, copied bool) (bool, error) {
+func (s Sources) AllowUndo(ctx context.Context, run *jobs.Run, copied bool) (bool, error) {
 	if !copied {
 		return true, nil
 	}
-	for id, all := range o {
+	for id, all := range s {
 		var shards []sqltext.Name
 		for _, one := range all {
 			for _, m := range one.members.Sharded() {
@@ -121,9 +122,9 @@ func (o origins) allowUndo(ctx context.Context, run *jobs.Run, copied bool) (boo
 	return true, nil
 }
 
-// refuseDrift refuses shards whose columns are not their template's: the rest would be lost with them.
-func (o origins) refuseDrift(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes) error {
-	for id, all := range o {
+// RefuseDrift refuses shards whose columns are not their template's: the rest would be lost with them.
+func (s Sources) RefuseDrift(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes) error {
+	for id, all := range s {
 		var params queries.FindOtherColumnsParams
 		for _, one := range all {
 			for _, m := range one.members.Sharded() {

@@ -1,4 +1,4 @@
-package distribute
+package undistribute
 
 import (
 	"context"
@@ -14,12 +14,11 @@ import (
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 )
 
-func (u *undistribution) cutOver(ctx context.Context) error {
+func (u *undistribution) cutover() cutover.Plan {
 	var swap []string
 	var outwaited bool
 	return cutover.Plan{
-		Step: cutoverStep, Marker: u.marker(), Manual: u.request.Manual, Locks: u.request.Locks,
-		Mover: u.mover, Targets: []topology.NodeID{topology.CoordinatorID}, Others: u.origins.nodes(), Built: u.completion(),
+		Targets: []topology.NodeID{topology.CoordinatorID}, Others: u.sources.Nodes(),
 		// A snapshot older than the copy would read the new table as empty, and COPY TO does not meet the guard.
 		Ready: func(ctx context.Context) (err error) {
 			if !outwaited && len(u.members.Sharded()) > 0 {
@@ -36,14 +35,14 @@ func (u *undistribution) cutOver(ctx context.Context) error {
 			if err := txn.Coordinator.Run(ctx, swap...); err != nil {
 				return err
 			}
-			if err := u.origins.retire(ctx, txn); err != nil {
+			if err := txn.Run(ctx, u.sources.Retirement(), true); err != nil {
 				return err
 			}
 			return u.onRouters(ctx, txn, func(ctx context.Context, conn *cluster.Conn) error {
 				return conn.Run(ctx, u.members.Sharded().Up(func(m ddl.Member) []string { return []string{"DROP TABLE " + m.Name.String()} })...)
 			})
 		},
-	}.Run(ctx, u.run)
+	}
 }
 
 func (u *undistribution) onRouters(ctx context.Context, txn *fanout.Txn, work func(context.Context, *cluster.Conn) error) error {
@@ -62,7 +61,7 @@ func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func
 			return nil, fmt.Errorf("%s: %w", m.Name, mover.ErrAltered)
 		}
 	}
-	if err := refuseDependents(survey); err != nil {
+	if err := survey.CheckDependents(); err != nil {
 		return nil, err
 	}
 	swap, err := survey.PrepareSwap(ctx, conn.Q, u.staged, "Shardhelm has undistributed it, and is about to drop this router")
@@ -71,22 +70,21 @@ func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func
 	}
 	holding()
 	err = u.onRouters(ctx, txn, func(ctx context.Context, conn *cluster.Conn) error {
-		return txn.Attempt.LockAll(ctx, conn, lockAll(names(u.members.Sharded().Roots())))
+		return txn.Attempt.LockAll(ctx, conn, ddl.LockTables(u.members.Sharded().Roots().Names()...))
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := survey.Lock(ctx, txn.Attempt, conn, referencesOf(u.members, u.all)); err != nil {
+	if err := survey.Lock(ctx, txn.Attempt, conn, u.members.Referenced(u.all)); err != nil {
 		return nil, err
 	}
-	if err := u.origins.lock(ctx, txn); err != nil {
+	if err := u.sources.Lock(ctx, txn); err != nil {
 		return nil, err
 	}
-	if err := u.origins.refuseDrift(ctx, u.run.Cluster, u.run.Nodes); err != nil {
+	if err := u.sources.RefuseDrift(ctx, u.run.Cluster, u.run.Nodes); err != nil {
 		return nil, err
 	}
-	return slices.Concat(swap, survey.Live.Down(u.takeOver), u.members.Sharded().AddForeignKeys(u.all, ddl.OwnName)),
-		u.mover.CheckVersion(ctx, u.saved.Publication)
+	return slices.Concat(swap, survey.Live.Down(u.takeOver), u.members.Sharded().AddForeignKeys(u.all, ddl.OwnName)), nil
 }
 
 // takeOver gives a successor that has its name what was held back while rows were written to it.

@@ -2,52 +2,24 @@ package distribute
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
-	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-var errNotEmpty = errors.New("a table is no longer empty")
-
-func (d *distribution) cutOver(ctx context.Context) error {
-	if committed, err := fanout.Committed(ctx, d.run, cutoverStep); err != nil || committed {
-		return err
-	}
-	if d.saved.Empty {
-		if err := d.plan().Run(ctx, d.run); !errors.Is(err, errNotEmpty) {
-			return err
-		}
-		d.run.Note("Rows have arrived meanwhile, so they are copied and streamed after all")
-		d.saved.Empty, d.saved.Late = false, true
-		if err := jobs.Save(ctx, d.run, d.saved); err != nil {
-			return err
-		}
-	}
-	if d.saved.Late {
-		for _, phase := range []func(context.Context) error{d.publish, d.copySnapshot, d.verify} {
-			if err := phase(ctx); err != nil {
-				return err
-			}
-		}
-	}
-	return d.plan().Run(ctx, d.run)
-}
-
-func (d *distribution) plan() cutover.Plan {
+func (d *distribution) cutover() cutover.Plan {
 	var swap []string
 	var swapRouters func(context.Context) error
 	plan := cutover.Plan{
-		Step: cutoverStep, Marker: d.marker(), Manual: d.request.Manual, Locks: d.request.Locks, Targets: d.workers(), Built: d.shards.Built(),
+		Targets: d.workers(),
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
 			if swapRouters, err = d.stageRouters(ctx, txn); err != nil {
 				return err
@@ -69,10 +41,10 @@ func (d *distribution) plan() cutover.Plan {
 		return plan
 	}
 	opener := d.opener()
-	plan.Mover, plan.Waiting = d.mover, opener.Withdraw
+	plan.Waiting = opener.Withdraw
 	plan.Ready = func(ctx context.Context) error {
 		// Where nobody writes, there is nobody to open a link.
-		if !d.request.OpenLinks || d.mover.Changes() == 0 || len(opener.Tables) == 0 {
+		if !d.request.OpenLinks || d.pipeline.Mover.Changes() == 0 || len(opener.Tables) == 0 {
 			return nil
 		}
 		return opener.Open(ctx, d.request.Locks)
@@ -98,10 +70,10 @@ func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()
 	if err := d.stopRouters(ctx, txn); err != nil {
 		return nil, err
 	}
-	if err := survey.Lock(ctx, txn.Attempt, conn, referencesOf(d.members, d.all)); err != nil {
+	if err := survey.Lock(ctx, txn.Attempt, conn, d.members.Referenced(d.all)); err != nil {
 		return nil, err
 	}
-	if err := d.missedNothing(ctx, conn); err != nil {
+	if err := d.checkStillEmpty(ctx, conn); err != nil {
 		return nil, err
 	}
 	return append(swap, survey.Live.Down(func(m ddl.Member) []string {
@@ -134,36 +106,17 @@ func (d *distribution) stillFit(ctx context.Context, q *queries.Queries, survey 
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(partitions, func(oid uint32) bool { return !hasOID(sharded, oid) }) {
+		if slices.ContainsFunc(partitions, func(oid uint32) bool { return !sharded.HasOID(oid) }) {
 			return fmt.Errorf("%s: %w: it has a new partition", m.Name, mover.ErrAltered)
 		}
 	}
-	return refuseDependents(survey)
+	return survey.CheckDependents()
 }
 
-func hasOID(family ddl.Family, oid uint32) bool {
-	return slices.ContainsFunc(family, func(m ddl.Member) bool { return m.Def.OID == oid })
-}
-
-// refuseDependents returns an error if anything but views and the tables' own foreign keys is bound to the tables.
-func refuseDependents(survey *cutover.Survey) error {
-	sharded := survey.Live.Sharded()
-	for i, dependents := range survey.Dependents {
-		name := survey.Live[i].Name
-		if len(dependents.Others) > 0 {
-			return fmt.Errorf("%s %s depends on %s, and cannot be re-pointed", dependents.Others[0].Type, dependents.Others[0].Identity, name)
-		}
-		if j := slices.IndexFunc(dependents.References, func(r catalog.Reference) bool { return !hasOID(sharded, r.TableOID) }); j >= 0 {
-			return fmt.Errorf("another table's foreign key %s points at %s, and cannot be re-pointed", dependents.References[j].Constraint, name)
-		}
-	}
-	return nil
-}
-
-// missedNothing checks, under the lock, that every row has reached the shards or is on its way.
-func (d *distribution) missedNothing(ctx context.Context, conn *cluster.Conn) error {
+// checkStillEmpty looks, under the lock, for rows in tables that have not been copied because they had none.
+func (d *distribution) checkStillEmpty(ctx context.Context, conn *cluster.Conn) error {
 	if !d.saved.Empty {
-		return d.mover.CheckVersion(ctx, d.saved.Publication)
+		return nil
 	}
 	for _, m := range d.members.Roots() {
 		var filled bool
@@ -171,7 +124,7 @@ func (d *distribution) missedNothing(ctx context.Context, conn *cluster.Conn) er
 			return err
 		}
 		if filled {
-			return errNotEmpty
+			return transfer.ErrNotEmpty
 		}
 	}
 	return nil

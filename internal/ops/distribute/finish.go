@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
-	"github.com/shardhelm/shardhelm/internal/fault"
-	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -19,13 +17,10 @@ import (
 
 // finish leaves nothing but the routers, their shards, and the old tables in hidden schemas.
 func (d *distribution) finish(ctx context.Context) error {
-	d.mover.Close()
-	fault.At(ctx, fault.BeforeFinish)
-	d.run.Say("Cleaning up.")
-	policy := d.request.patient()
-	if err := d.mover.Remove(ctx, policy); err != nil {
+	if err := d.pipeline.BeginCleanUp(ctx); err != nil {
 		return err
 	}
+	policy := d.request.DDLLocks()
 	if err := d.opener().Remove(ctx, policy); err != nil {
 		return err
 	}
@@ -41,12 +36,7 @@ func (d *distribution) finish(ctx context.Context) error {
 	if err := d.confirm(ctx); err != nil {
 		return err
 	}
-	if err := d.shards.CompleteForeignKeys(ctx, tables, policy); err != nil {
-		return err
-	}
-	d.shards.MarkDone()
-	cutover.LiftGuards(ctx, d.run, d.workers())
-	return fanout.ForgetPieces(ctx, d.run, d.workers())
+	return d.shards.Finish(ctx, tables, policy, d.workers())
 }
 
 // confirm gives a worker that has lost the cutover its rows again, from the old tables.
@@ -55,9 +45,9 @@ func (d *distribution) confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return d.shards.Confirm(ctx, d.room, tables, shardset.Origin{Source: func(t topology.Table) mover.Place {
-		return mover.Place{Node: topology.CoordinatorID, Name: cmp.Or(findTable(tables, t.ID).Old, t.Name)}
-	}}, d.request.patient())
+	return d.shards.Confirm(ctx, d.pipeline.Connections, tables, shardset.Origin{Source: func(t topology.Table) mover.Place {
+		return mover.Place{Node: topology.CoordinatorID, Name: cmp.Or(tables.Get(t.ID).Old, t.Name)}
+	}}, d.request.DDLLocks())
 }
 
 func (d *distribution) hideOld(ctx context.Context, t topology.Table) error {
@@ -68,7 +58,7 @@ func (d *distribution) hideOld(ctx context.Context, t topology.Table) error {
 	if err != nil {
 		return err
 	}
-	coordinator, policy := d.run.Cluster.Coordinator(), d.request.patient()
+	coordinator, policy := d.run.Cluster.Coordinator(), d.request.DDLLocks()
 	if err := lockwait.OneByOne(ctx, d.run, coordinator, policy, cutover.ReownSequences(old, t.Name)); err != nil {
 		return err
 	}
