@@ -32,16 +32,6 @@ SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS ki
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 WHERE c.oid = @oid::oid;
 
--- name: FindParts :one
--- Which lists of a table's parts may hold anything. Planning a query for one takes longer than all of this.
-SELECT EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.conrelid = @oid::oid AND (k.contype <> 'n' OR NOT k.convalidated OR k.connoinherit
-               OR (SELECT true FROM pg_catalog.pg_description WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)))::boolean AS constraints,
-       EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = @oid::oid)::boolean AS indexes,
-       EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = @oid::oid AND NOT tgisinternal)::boolean AS triggers,
-       EXISTS (SELECT FROM pg_catalog.pg_depend
-               WHERE refclassid = 'pg_class'::regclass AND refobjid = @oid::oid AND refobjsubid > 0 AND classid = 'pg_class'::regclass
-                 AND (SELECT true FROM pg_catalog.pg_sequence WHERE seqrelid = objid))::boolean AS sequences;
-
 -- name: SearchPathOf :one
 SELECT shardhelm.search_path_of('pg_class', @oid::oid)::text[];
 

@@ -166,36 +166,6 @@ func (q *Queries) DescribeView(ctx context.Context, oid uint32) (DescribeViewRow
 	return i, err
 }
 
-const findParts = `-- name: FindParts :one
-SELECT EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.conrelid = $1::oid AND (k.contype <> 'n' OR NOT k.convalidated OR k.connoinherit
-               OR (SELECT true FROM pg_catalog.pg_description WHERE objoid = k.oid AND classoid = 'pg_constraint'::regclass AND objsubid = 0)))::boolean AS constraints,
-       EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = $1::oid)::boolean AS indexes,
-       EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = $1::oid AND NOT tgisinternal)::boolean AS triggers,
-       EXISTS (SELECT FROM pg_catalog.pg_depend
-               WHERE refclassid = 'pg_class'::regclass AND refobjid = $1::oid AND refobjsubid > 0 AND classid = 'pg_class'::regclass
-                 AND (SELECT true FROM pg_catalog.pg_sequence WHERE seqrelid = objid))::boolean AS sequences
-`
-
-type FindPartsRow struct {
-	Constraints bool
-	Indexes     bool
-	Triggers    bool
-	Sequences   bool
-}
-
-// Which lists of a table's parts may hold anything. Planning a query for one takes longer than all of this.
-func (q *Queries) FindParts(ctx context.Context, oid uint32) (FindPartsRow, error) {
-	row := q.db.QueryRow(ctx, findParts, oid)
-	var i FindPartsRow
-	err := row.Scan(
-		&i.Constraints,
-		&i.Indexes,
-		&i.Triggers,
-		&i.Sequences,
-	)
-	return i, err
-}
-
 const findRelation = `-- name: FindRelation :one
 
 SELECT c.oid::oid AS oid, c.relkind::text AS kind

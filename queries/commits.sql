@@ -20,5 +20,3 @@ DELETE FROM shardhelm.commit_records WHERE attempt = $1;
 SELECT gid::text AS gid FROM pg_catalog.pg_prepared_xacts
 WHERE database = current_database() AND starts_with(gid, @prefix::text) ORDER BY prepared;
 
--- name: CountCommittedSteps :one
-SELECT count(*) FROM shardhelm.committed_steps;

@@ -9,17 +9,6 @@ import (
 	"context"
 )
 
-const countCommittedSteps = `-- name: CountCommittedSteps :one
-SELECT count(*) FROM shardhelm.committed_steps
-`
-
-func (q *Queries) CountCommittedSteps(ctx context.Context) (int64, error) {
-	row := q.db.QueryRow(ctx, countCommittedSteps)
-	var count int64
-	err := row.Scan(&count)
-	return count, err
-}
-
 const deleteCommitRecord = `-- name: DeleteCommitRecord :exec
 DELETE FROM shardhelm.commit_records WHERE attempt = $1
 `

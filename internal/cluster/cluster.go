@@ -43,10 +43,10 @@ type Cluster struct {
 
 	coordinator Node
 	pool        *pgxpool.Pool
-	spares      spares
 
-	mu    sync.Mutex
-	pools map[string]*pgxpool.Pool // the workers', by URL
+	mu     sync.Mutex
+	pools  map[string]*pgxpool.Pool // the workers', by URL
+	spares map[spareKey]*sparePool
 }
 
 // Open connects to a coordinator and creates or migrates its metadata.
@@ -63,6 +63,7 @@ func Open(ctx context.Context, coordinatorURL string, maxConnections int) (*Clus
 		coordinator: node,
 		pool:        pool,
 		pools:       map[string]*pgxpool.Pool{},
+		spares:      map[spareKey]*sparePool{},
 	}
 	if err := c.install(ctx); err != nil {
 		pool.Close()
@@ -99,10 +100,12 @@ func (c *Cluster) install(ctx context.Context) error {
 
 // Close closes every pool.
 func (c *Cluster) Close() {
-	c.spares.close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, pool := range c.pools {
+		pool.Close()
+	}
+	for _, pool := range c.spares {
 		pool.Close()
 	}
 	c.pool.Close()
@@ -147,10 +150,12 @@ func Ask[T any](ctx context.Context, c *Cluster, node Node, ask func(*queries.Qu
 	return answer, node.Wrap(err)
 }
 
-// Forget closes the control pool of a worker that has left.
+// Forget closes the connections to a worker that has left.
 func (c *Cluster) Forget(node Node) {
-	c.spares.drop(node.url)
 	c.mu.Lock()
+	if spares, found := c.spares[spareKey{url: node.url}]; found {
+		spares.Reset()
+	}
 	pool := c.pools[node.url]
 	delete(c.pools, node.url)
 	c.mu.Unlock()

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"strings"
@@ -12,7 +13,9 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -33,6 +36,8 @@ type Session struct {
 	AsApplication bool
 	// Replication makes it a logical replication connection.
 	Replication bool
+	// BulkRead makes CopyOut read rows in bulk, ahead of the driver.
+	BulkRead bool
 }
 
 // Conn is a dedicated connection to a node. Cancelling a context cancels the running statement there.
@@ -43,20 +48,61 @@ type Conn struct {
 	Q *queries.Queries
 
 	unsupervise func()
-	canceler    *canceler
-	inlet       *inlet
 	released    bool
-	// home takes the connection back as a spare. It is nil for one that is to be closed.
-	home     *spares
-	sort     sort
-	defaults string
+	// inlet is set for a session with BulkRead.
+	inlet *inlet
+	// pooled is set for a connection from a pool, and pool for as long as it may go back there.
+	pooled *pgxpool.Conn
+	pool   *sparePool
+}
+
+// connState is what stays with a connection from one user to the next.
+type connState struct {
+	canceler *canceler
+	// defaults is what its database's and role's settings were when the session began.
+	defaults *string
+}
+
+const stateKey = "shardhelm"
+
+func (c *Conn) state() *connState {
+	return c.PgConn().CustomData()[stateKey].(*connState) //nolint:forcetypeassert // sessionConfig stores nothing else
+}
+
+func newConn(node Node, raw *pgx.Conn) *Conn {
+	return &Conn{Conn: raw, Node: node, Q: queries.New(prepared{raw}), unsupervise: func() {}}
 }
 
 // Connect opens a dedicated connection.
 func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
-	pool, err := n.poolConfig()
+	config, err := n.sessionConfig(session)
 	if err != nil {
 		return nil, n.Wrap(err)
+	}
+	var in *inlet
+	if session.BulkRead {
+		config.ConnConfig.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+			in = newInlet(r)
+			return pgproto3.NewFrontend(in, w)
+		}
+	}
+	raw, err := pgx.ConnectConfig(ctx, config.ConnConfig)
+	if err != nil {
+		return nil, n.Wrap(err)
+	}
+	conn := newConn(n, raw)
+	conn.inlet = in
+	if err := conn.greet(ctx, config.ConnConfig.RuntimeParams["application_name"]); err != nil {
+		conn.Release(ctx)
+		return nil, n.Wrap(err)
+	}
+	return conn, nil
+}
+
+func (n Node) sessionConfig(session Session) (*pgxpool.Config, error) {
+	pool, err := n.poolConfig()
+	if err != nil {
+		return nil, err
 	}
 	config := pool.ConnConfig
 	if !session.AsApplication {
@@ -74,42 +120,42 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 	}
 	// SQL that is made up on the spot runs once.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	var handler *canceler
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
-		handler = &canceler{conn: conn, node: n.Name}
+		handler := &canceler{conn: conn, node: n.Name}
+		conn.CustomData()[stateKey] = &connState{canceler: handler}
 		return handler
 	}
-	var in *inlet
-	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		in = newInlet(r)
-		return pgproto3.NewFrontend(in, w)
-	}
 	dialSockets(&config.Config, 0)
-	raw, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, n.Wrap(err)
-	}
-	conn := &Conn{Conn: raw, Node: n, Q: queries.New(prepared{raw}), unsupervise: func() {}, canceler: handler, inlet: in}
-	greeting, cancel := context.WithTimeout(ctx, config.ConnectTimeout)
-	defer cancel()
-	if conn.defaults, err = conn.greet(greeting, optionalSettings); err != nil {
-		conn.Release(ctx)
-		return nil, err
-	}
-	return conn, nil
+	return pool, nil
 }
 
-// greet runs a statement, and returns a text that changes with the settings that a new session would get.
-func (c *Conn) greet(ctx context.Context, statement string) (string, error) {
-	results, err := c.RunCounted(ctx, []string{statement, "SELECT pg_catalog.array_agg(s::pg_catalog.text ORDER BY setdatabase, setrole) FROM pg_catalog.pg_db_role_setting s"})
-	if err != nil {
-		return "", c.Node.Wrap(err)
+var errStaleDefaults = errors.New("the settings of the database or the role have changed since the session began")
+
+// greet names the session. It returns an error for a spare one that does not answer at once, or whose settings a new session would not get.
+func (c *Conn) greet(ctx context.Context, name string) error {
+	state, timeout := c.state(), c.Config().ConnectTimeout
+	if state.defaults != nil {
+		timeout = reuseTimeout
 	}
-	return string(results[1].Rows[0][0]), nil
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	results, err := c.RunCounted(ctx, []string{
+		"SELECT pg_catalog.array_agg(s::pg_catalog.text ORDER BY setdatabase, setrole) FROM pg_catalog.pg_db_role_setting s",
+		"SET application_name = " + sqltext.Literal(name), optionalSettings,
+	})
+	if err != nil {
+		return err
+	}
+	defaults := string(results[0].Rows[0][0])
+	if state.defaults != nil && *state.defaults != defaults {
+		return errStaleDefaults
+	}
+	state.defaults = &defaults
+	return nil
 }
 
 // Spoil keeps a connection from being used again, after SQL that may have left state which cannot be reset.
-func (c *Conn) Spoil() { c.home = nil }
+func (c *Conn) Spoil() { c.pool = nil }
 
 // optionalSettings are those that not every version or platform has. The second
 // makes a node stop a long statement once its console has died.
@@ -170,7 +216,7 @@ func (c *Conn) Release(ctx context.Context) {
 	c.released = true
 	c.unsupervise()
 	// A cancel request that is still on its way would hit the connection's next user.
-	reusable := c.home != nil && !c.canceler.used.Load()
+	reusable := c.pool != nil && !c.state().canceler.used.Load()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelGrace)
 	defer cancel()
 	if raw := c.PgConn(); !raw.IsClosed() && !raw.IsBusy() {
@@ -180,11 +226,14 @@ func (c *Conn) Release(ctx context.Context) {
 			statements = append(statements, "ROLLBACK")
 		}
 		if reusable {
-			statements = append(statements, forgetSession...)
+			statements = append(statements, resetSession...)
 		}
-		if c.Run(ctx, statements...) == nil && reusable && c.home.keep(c) {
+		if c.Run(ctx, statements...) == nil && reusable && c.pool.keep(c.pooled) {
 			return
 		}
+	}
+	if c.pooled != nil {
+		c.pooled.Hijack()
 	}
 	_ = c.Close(ctx)
 }

@@ -75,6 +75,10 @@ func (in *inlet) takeRows(least int) error {
 
 // CopyOut runs a COPY TO STDOUT, and writes each of its rows by itself.
 func (c *Conn) CopyOut(ctx context.Context, rows io.Writer, statement string) error {
+	if c.inlet == nil {
+		_, err := c.PgConn().CopyTo(ctx, rows, statement)
+		return err
+	}
 	defer c.socket().gather()()
 	c.inlet.rows = rows
 	defer func() { c.inlet.rows, c.inlet.failure = nil, nil }()

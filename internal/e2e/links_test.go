@@ -49,57 +49,14 @@ func openLinksEarly(c *rig.Cluster) {
 		worker.Want("idle in transaction", "SELECT state "+linkSessions)
 		worker.Want("0", linksHold+"(SELECT polrelid FROM pg_policy)")
 	}
-	c.Workers[0].Want("1", linksHold+"('shardhelm.warming'::regclass)")
 	writer.Exec("COMMIT")
-	c.Coordinator.Want("2", "SELECT shards FROM shardhelm.warm_link_1")
 
 	finish()
 	writer.Want("101", "SELECT count(*) FROM t")
 	c.Tidy()
 }
 
-func TestWritersOpenAndWarmTheirLinksBeforeTheCutover(t *testing.T) {
+func TestWritersOpenTheirLinksBeforeTheCutover(t *testing.T) {
 	t.Parallel()
 	openLinksEarly(rig.New(t, rig.Options{Workers: 2}))
-}
-
-func TestALinkThatCannotWarmIsStillOpened(t *testing.T) {
-	t.Parallel()
-	c := rig.New(t, rig.Options{Workers: 2})
-	finish := onTheBrink(c)
-	// As a console of an earlier release adds a worker.
-	c.Coordinator.Exec("DROP FOREIGN TABLE shardhelm.warm_link_2")
-	hurried, patient := c.App.Session(), c.App.Session()
-	linkOf := func(writer *rig.DB) string {
-		return linkSessions + " AND application_name LIKE '% " + writer.Text("SELECT pg_backend_pid()") + "'"
-	}
-
-	// Set within a statement, the timeout is seen but its clock does not run.
-	hurried.Exec("BEGIN; DO $$ BEGIN SET statement_timeout = '999ms'; UPDATE t SET id = id WHERE id = 500; RESET statement_timeout; END $$")
-	c.Workers[0].Want("1", "SELECT count(*) "+linkOf(hurried))
-	c.Workers[0].Want("0", linksHold+"('shardhelm.warming'::regclass)")
-	hurried.Exec("COMMIT")
-
-	for range c.Workers {
-		patient.Exec("UPDATE t SET id = id WHERE id = 500")
-	}
-	c.Workers[1].Want("1", "SELECT count(*) "+linkOf(patient))
-	finish()
-}
-
-func TestAnUpgradeLetsExistingLinksWarm(t *testing.T) {
-	t.Parallel()
-	c := rig.New(t, rig.Options{Workers: 2})
-	c.StopConsole()
-	// As it was before the migrations that brought warming.
-	c.Coordinator.Exec(`DROP FOREIGN TABLE shardhelm.warm_link_1, shardhelm.warm_link_2; DROP FUNCTION shardhelm.load_routes, shardhelm.order_for_copies;
-		DROP TABLE shardhelm.link_openings, shardhelm.format_1_tables;
-		DELETE FROM shardhelm.coordinator_versions WHERE version_id >= 3`)
-	for _, node := range c.Nodes() {
-		node.Exec(`SET LOCAL search_path = shardhelm; DROP TABLE stream_commits;
-			DROP FUNCTION plan_writes, end_stream, require_pieces, extension_schemas, search_path_of, compares_as_text, free_constraint_name CASCADE;
-			DELETE FROM node_versions WHERE version_id >= 5`)
-	}
-	c.StartConsole()
-	openLinksEarly(c)
 }

@@ -94,3 +94,11 @@ func TestJobsThatTheReleaseLeftWaitingGoOn(t *testing.T) {
 	c.Tidy()
 	c.Get("/drift").Want(http.StatusOK, `"findings":[]`)
 }
+
+func TestLinksThatTheReleaseMadeAreOpenedEarly(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Program: rig.BuildReleased(t)})
+	c.Upgrade()
+	c.Coordinator.Want("0", "SELECT count(*) FROM pg_class WHERE starts_with(relname, 'warm_link')")
+	openLinksEarly(c)
+}

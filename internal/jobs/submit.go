@@ -43,10 +43,14 @@ func Submit[T any](ctx context.Context, r *Runner, s Submission[T]) (id int64, e
 		if err != nil {
 			return err
 		}
-		return q.Together(ctx, queries.Into(&id, (*queries.Queries).InsertJob, queries.InsertJobParams{
+		id, err = q.InsertJob(ctx, queries.InsertJobParams{
 			Kind: s.Kind, Title: s.Title, CreatedBy: s.By, Spec: spec,
 			ExclusiveClaims: append([]string{}, s.Exclusive...), SharedClaims: append([]string{}, s.Shared...),
-		}), func(ctx context.Context, q *queries.Queries) error { return q.AnnounceJobs(ctx) })
+		})
+		if err != nil {
+			return err
+		}
+		return q.AnnounceJobs(ctx)
 	})
 	return id, err
 }

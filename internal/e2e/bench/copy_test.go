@@ -46,7 +46,7 @@ func pipeCopy(t *testing.T, c *rig.Cluster, s shape) trial {
 	if err != nil {
 		t.Fatal(err)
 	}
-	from, err := source.Connect(t.Context(), cluster.Session{})
+	from, err := source.Connect(t.Context(), cluster.Session{BulkRead: true})
 	if err != nil {
 		t.Fatal(err)
 	}

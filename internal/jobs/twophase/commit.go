@@ -129,14 +129,15 @@ func (t Transaction) record(ctx context.Context, attempt string, lanes []lane) e
 	}
 	slices.Sort(record.NodeIds)
 	record.NodeIds = slices.Compact(record.NodeIds)
-	var epoch int64
 	// The row lock makes a new owner wait for the decision, or us for the new owner.
-	err := t.Control.Q.Together(ctx,
-		queries.Into(&epoch, (*queries.Queries).HoldJobEpoch, t.Run.ID), queries.Do((*queries.Queries).InsertCommitRecord, record))
-	if err == nil && epoch != t.Run.Epoch {
+	epoch, err := t.Control.Q.HoldJobEpoch(ctx, t.Run.ID)
+	if err != nil {
+		return t.Control.Node.Wrap(err)
+	}
+	if epoch != t.Run.Epoch {
 		return jobs.ErrDisowned
 	}
-	return t.Control.Node.Wrap(err)
+	return t.Control.Node.Wrap(t.Control.Q.InsertCommitRecord(ctx, record))
 }
 
 func (t Transaction) decide(ctx context.Context) error {

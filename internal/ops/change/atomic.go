@@ -19,9 +19,6 @@ func (j *job) runAtomic(ctx context.Context, index int, r room) error {
 		if err != nil {
 			return err
 		}
-		if err := s.warm(ctx, txn, withIDs(s.tables, st.Tables)); err != nil {
-			return err
-		}
 		work, err := j.onCoordinator(ctx, s, st)
 		if err != nil {
 			return err

@@ -10,7 +10,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -43,29 +42,6 @@ func needs(nodes cluster.Nodes, steps ...step) []capacity.Need {
 		}
 	}
 	return all
-}
-
-// headroom is the room that each node has for all of the cluster's jobs.
-type headroom struct {
-	Connections topology.Counts `json:"connections"`
-	Prepared    topology.Counts `json:"prepared"`
-}
-
-func capacityOf(report capacity.Report) *headroom {
-	return &headroom{Connections: report.Connections, Prepared: report.Prepared}
-}
-
-// checkCapacity refuses a step for which some node has no room. The first can go by a plan of a moment ago.
-func (j *job) checkCapacity(ctx context.Context, st step) (*headroom, error) {
-	if planned := j.planned; planned != nil {
-		j.planned = nil
-		return planned, nil
-	}
-	report := capacity.Measure(ctx, j.run.Cluster, needs(j.nodes, st))
-	if report.Unreachable != nil {
-		return nil, report.Unreachable
-	}
-	return capacityOf(report), verdict.Refuse(report.Problems...)
 }
 
 // sizes holds the bytes of each table's placements, by table and shard index.

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -75,11 +74,6 @@ type spec struct {
 	Locks    lockwait.Policy `json:"locks"`
 	Lanes    int             `json:"lanes"`
 	Accept   []string        `json:"accept"`
-	// Steps and Capacity are as found at PlannedAt, when all jobs together had committed StepsBefore steps.
-	Steps       []step    `json:"steps"`
-	Capacity    *headroom `json:"capacity,omitempty"`
-	PlannedAt   time.Time `json:"planned_at"`
-	StepsBefore int64     `json:"steps_before"`
 }
 
 // Service plans and starts schema changes.
@@ -125,22 +119,12 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	if id, err := s.resumeStopped(ctx, sp, request.By); err != nil || id != 0 {
 		return id, err
 	}
-	if sp.StepsBefore, err = s.cluster.Queries.CountCommittedSteps(ctx); err != nil {
-		return 0, err
-	}
-	began := time.Now()
 	d, err := draw(ctx, s.cluster, parsed)
 	if err != nil {
 		return 0, err
 	}
 	if err := d.Permit(request.Accept); err != nil {
 		return 0, err
-	}
-	if !d.blocked {
-		sp.Steps, sp.PlannedAt = d.steps, time.Now()
-		if time.Since(began) < planLife {
-			sp.Capacity = capacityOf(d.room)
-		}
 	}
 	exclusive, shared := d.claims()
 	if sp.Record {

@@ -39,8 +39,6 @@ type draft struct {
 	split splitWrites
 	steps []step
 	room  capacity.Report
-	// blocked says that another job kept some statement from being rehearsed.
-	blocked bool
 	// nodes and tables are as they were before the script.
 	nodes  cluster.Nodes
 	tables topology.Tables
@@ -149,7 +147,7 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 	e.rehearsed, s.unseen = false, definitions
 	switch {
 	case pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
-		d.blocked, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
+		e.note = "Another job is changing this now, so it is checked when its turn comes."
 		return e, s.conn.Run(ctx, sqltext.SetLockTimeout(time.Millisecond))
 	case sure && !pgerr.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
 		return refusedEffect, d.absorb(verdict.Problemf(CodeRejected, "%s.", err).At(scriptField).Err())

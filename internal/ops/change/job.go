@@ -7,24 +7,20 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/budget"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-const (
-	// longestStep bounds the SQL that a job's progress shows of one step.
-	longestStep = 400
-	// planLife is for how long a job goes by the plan that was drawn as it was submitted.
-	planLife = time.Second
-)
+// longestStep bounds the SQL that a job's progress shows of one step.
+const longestStep = 400
 
 // job is one run of a script.
 type job struct {
@@ -34,8 +30,6 @@ type job struct {
 	// nodes leaves out the workers that are being added.
 	nodes cluster.Nodes
 	saved checkpoint
-	// planned is what the plan has just measured, until a step has used it.
-	planned *headroom
 }
 
 // checkpoint is what a job must know when it goes on after a crash or a failure.
@@ -85,36 +79,20 @@ func (j *job) check(ctx context.Context) error {
 	if err := refuseApplied(ctx, j.run.Cluster.Queries, j.spec); err != nil {
 		return err
 	}
-	var err error
-	if j.saved.Steps, err = j.plan(ctx); err != nil {
+	d, err := draw(ctx, j.run.Cluster, j.script)
+	if err != nil {
 		return err
 	}
+	if err := d.Permit(j.spec.Accept); err != nil {
+		return j.stopped(0, err)
+	}
+	j.saved.Steps = d.steps
 	shown := make([]jobs.StepProgress, len(j.saved.Steps))
 	for i, st := range j.saved.Steps {
 		shown[i].SQL = summary(j.script, st.From, st.To, longestStep)
 	}
 	j.run.Update(func(p *jobs.Progress) { p.Steps, p.Tables = shown, nil })
 	return jobs.Save(ctx, j.run, j.saved)
-}
-
-// plan keeps the plan of a moment ago, and the capacity that it found, if no job has committed anything since.
-func (j *job) plan(ctx context.Context) ([]step, error) {
-	committed, err := j.run.Cluster.Queries.CountCommittedSteps(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if committed == j.spec.StepsBefore && time.Since(j.spec.PlannedAt).Abs() < planLife && j.run.Epoch == 1 {
-		j.planned = j.spec.Capacity
-		return j.spec.Steps, nil
-	}
-	d, err := draw(ctx, j.run.Cluster, j.script)
-	if err != nil {
-		return nil, err
-	}
-	if err := d.Permit(j.spec.Accept); err != nil {
-		return nil, j.stopped(0, err)
-	}
-	return d.steps, nil
 }
 
 func (j *job) apply(ctx context.Context) error {
@@ -158,8 +136,8 @@ type room struct {
 // runStep checks the nodes' capacity and reserves connections, before any lock is taken.
 func (j *job) runStep(ctx context.Context, index int) error {
 	st, c := j.saved.Steps[index], j.run.Cluster
-	free, err := j.checkCapacity(ctx, st)
-	if err != nil {
+	free := capacity.Measure(ctx, c, needs(j.nodes, st))
+	if err := free.Err(); err != nil {
 		return err
 	}
 	// Work on catalogs and empty shards is bound by round trips, which one pipelined lane saves best.

@@ -115,18 +115,11 @@ func workerIDs(nodes cluster.Nodes) []topology.NodeID {
 
 // reload reads the metadata again. A table that is still being distributed is a local table.
 func (s *session) reload(ctx context.Context) error {
-	var tables topology.Tables
-	var files []queries.ListTemplateFilesRow
-	err := s.q.Together(ctx,
-		func(ctx context.Context, q *queries.Queries) (err error) {
-			tables, err = topology.LoadTables(ctx, q)
-			return err
-		},
-		func(ctx context.Context, q *queries.Queries) (err error) {
-			files, err = q.ListTemplateFiles(ctx)
-			return err
-		},
-	)
+	tables, err := topology.LoadTables(ctx, s.q)
+	if err != nil {
+		return err
+	}
+	files, err := s.q.ListTemplateFiles(ctx)
 	s.tables, s.resolved = tables.Where(topology.Table.Active), map[sqltext.Name]relation{}
 	s.templates, s.learned = map[int32]queries.ListTemplateFilesRow{}, nothingLearned()
 	for _, file := range files {

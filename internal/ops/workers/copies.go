@@ -107,7 +107,7 @@ func (s *supply) copyReferences(ctx context.Context) error {
 
 func (s *supply) createCopies(ctx context.Context) error {
 	report := capacity.Measure(ctx, s.run.Cluster, []capacity.Need{{Node: s.run.Cluster.Coordinator(), Prepared: 1, Slots: 2}})
-	if err := cmp.Or(report.Unreachable, verdict.Refuse(report.Problems...)); err != nil {
+	if err := report.Err(); err != nil {
 		return err
 	}
 	if err := s.copies.Create(ctx); err != nil {

@@ -49,8 +49,6 @@ func (w worker) createLink(ctx context.Context) error {
 				" OPTIONS (schema_name 'shardhelm', table_name 'identity')",
 			fmt.Sprintf("CREATE FOREIGN TABLE shardhelm.copy_link_%d (rel text, former text, latter text) SERVER %s "+
 				"OPTIONS (schema_name 'shardhelm', table_name 'copy_changes')", w.node.ID, server),
-			fmt.Sprintf("CREATE FOREIGN TABLE shardhelm.warm_link_%d (shards integer) SERVER %s "+
-				"OPTIONS (schema_name 'shardhelm', table_name 'warming')", w.node.ID, server),
 		)
 	})
 }

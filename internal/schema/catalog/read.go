@@ -31,42 +31,35 @@ func ReadNamed(ctx context.Context, q *queries.Queries, name sqltext.Name) (Tabl
 // Read reads a table's definition. It waits while the table is locked
 // exclusively. A session with an application's settings must call it within Pinned.
 func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
-	t := Table{OID: oid}
-	var has queries.FindPartsRow
-	err := q.Together(ctx,
-		queries.Into(&t.DescribeTableRow, (*queries.Queries).DescribeTable, oid),
-		queries.Into(&t.SearchPath, (*queries.Queries).SearchPathOf, oid),
-		queries.Into(&has, (*queries.Queries).FindParts, oid),
-		list(&t.Columns, (*queries.Queries).ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) }),
-		list(&t.Grants, (*queries.Queries).ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) }),
-	)
+	described, err := q.DescribeTable(ctx, oid)
 	if pgerr.NoRows(err) {
 		return Table{}, fmt.Errorf("the table with OID %d: %w", oid, verdict.ErrNotFound)
 	}
 	if err != nil {
 		return Table{}, err
 	}
-	t.Name = sqltext.Name{Schema: t.Schema, Name: t.DescribeTableRow.Name}
-	err = q.Together(ctx, t.parts(has)...)
+	t := Table{DescribeTableRow: described, OID: oid, Name: sqltext.Name{Schema: described.Schema, Name: described.Name}}
+	if t.SearchPath, err = q.SearchPathOf(ctx, oid); err != nil {
+		return Table{}, err
+	}
+	if t.Columns, err = list(ctx, q.ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) }); err != nil {
+		return Table{}, err
+	}
+	if t.Grants, err = list(ctx, q.ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) }); err != nil {
+		return Table{}, err
+	}
+	if t.Constraints, err = list(ctx, q.ListConstraints, oid, func(r queries.ListConstraintsRow) Constraint { return Constraint(r) }); err != nil {
+		return Table{}, err
+	}
+	if t.Indexes, err = list(ctx, q.ListIndexes, oid, func(r queries.ListIndexesRow) Index { return Index(r) }); err != nil {
+		return Table{}, err
+	}
+	if t.Triggers, err = list(ctx, q.ListTriggers, oid, func(r queries.ListTriggersRow) Trigger { return Trigger(r) }); err != nil {
+		return Table{}, err
+	}
+	t.Sequences, err = list(ctx, q.ListOwnedSequences, oid, func(r queries.ListOwnedSequencesRow) Sequence { return Sequence(r) })
 	t.separateNotNulls()
 	return t, err
-}
-
-// parts returns the calls that read those of its other parts that the table has.
-func (t *Table) parts(has queries.FindPartsRow) (calls []queries.Call) {
-	if has.Constraints {
-		calls = append(calls, list(&t.Constraints, (*queries.Queries).ListConstraints, t.OID, func(r queries.ListConstraintsRow) Constraint { return Constraint(r) }))
-	}
-	if has.Indexes {
-		calls = append(calls, list(&t.Indexes, (*queries.Queries).ListIndexes, t.OID, func(r queries.ListIndexesRow) Index { return Index(r) }))
-	}
-	if has.Triggers {
-		calls = append(calls, list(&t.Triggers, (*queries.Queries).ListTriggers, t.OID, func(r queries.ListTriggersRow) Trigger { return Trigger(r) }))
-	}
-	if has.Sequences {
-		calls = append(calls, list(&t.Sequences, (*queries.Queries).ListOwnedSequences, t.OID, func(r queries.ListOwnedSequencesRow) Sequence { return Sequence(r) }))
-	}
-	return calls
 }
 
 // ReadFamily reads a table and all its partitions, each parent before its partitions.
@@ -90,13 +83,11 @@ func ReadFamily(ctx context.Context, q *queries.Queries, oid uint32) ([]Table, e
 	return family, err
 }
 
-// list returns the call that reads one kind of a table's parts.
-func list[Row, T any](items *[]T, query func(*queries.Queries, context.Context, uint32) ([]Row, error), oid uint32, convert func(Row) T) queries.Call {
-	return func(ctx context.Context, q *queries.Queries) error {
-		rows, err := query(q, ctx, oid)
-		for _, row := range rows {
-			*items = append(*items, convert(row))
-		}
-		return err
+// list reads one kind of a table's parts. It returns nil if there are none, which stored fingerprints rely on.
+func list[Row, T any](ctx context.Context, query func(context.Context, uint32) ([]Row, error), oid uint32, convert func(Row) T) (parts []T, err error) {
+	rows, err := query(ctx, oid)
+	for _, row := range rows {
+		parts = append(parts, convert(row))
 	}
+	return parts, err
 }

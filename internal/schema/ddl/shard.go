@@ -2,7 +2,6 @@ package ddl
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -47,15 +46,6 @@ func DropShard(t topology.Table, index int) []string {
 		return statements
 	}
 	return append(statements, DropSchemaIfEmpty(shard.Schema))
-}
-
-// LoadDefinitions makes a session cache the definitions of some shards. It opens one at a time, as a look at its size would.
-func LoadDefinitions(shards []sqltext.Name) string {
-	names := make([]string, len(shards))
-	for i, shard := range shards {
-		names[i] = sqltext.Literal(shard.String())
-	}
-	return "SELECT count(pg_relation_is_updatable(to_regclass(name), false)) FROM unnest(ARRAY[" + strings.Join(names, ", ") + "]::text[]) AS name"
 }
 
 // Guard makes a shard refuse snapshots that do not see the named marker.

@@ -44,15 +44,14 @@ func TestFilesAsPeopleSaveThemReadAsTheCleanOne(t *testing.T) {
 	const clean = "ALTER TABLE t ADD c text DEFAULT 'é\n𝄞';\nUPDATE t SET n = 1;\n"
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	sameBytes := map[string]string{
-		"mark":                 byteOrderMark + clean,
-		"CRLF":                 crlf,
-		"CR":                   strings.ReplaceAll(clean, "\n", "\r"),
-		"converted twice":      strings.ReplaceAll(clean, "\n", "\r\r\n"),
-		"UTF-16LE":             wide(byteOrderMark+crlf, binary.LittleEndian),
-		"UTF-16BE":             wide(byteOrderMark+clean, binary.BigEndian),
-		"UTF-16LE and no mark": wide(clean, binary.LittleEndian),
-		"Ctrl-Z":               crlf + endOfFile,
-		"joined":               strings.Replace(clean, "UPDATE", byteOrderMark+"UPDATE", 1),
+		"mark":            byteOrderMark + clean,
+		"CRLF":            crlf,
+		"CR":              strings.ReplaceAll(clean, "\n", "\r"),
+		"converted twice": strings.ReplaceAll(clean, "\n", "\r\r\n"),
+		"UTF-16LE":        wide(byteOrderMark+crlf, binary.LittleEndian),
+		"UTF-16BE":        wide(byteOrderMark+clean, binary.BigEndian),
+		"Ctrl-Z":          crlf + endOfFile,
+		"joined":          strings.Replace(clean, "UPDATE", byteOrderMark+"UPDATE", 1),
 	}
 	sameStatements := map[string]string{
 		"no last semicolon": strings.TrimSuffix(clean, ";\n") + " -- done",
@@ -96,7 +95,9 @@ func TestBadFilesAreRefusedWithTheirPlace(t *testing.T) {
 		{"CREATE TABLE t (", codeSyntax, Position{1, 17}},
 		{"SELECT 1;\nSELECT 'caf\xe9'", "encoding", Position{2, 12}},
 		{"SELECT 1;\x00DROP TABLE t", "encoding", Position{1, 10}},
-		{wide("SELECT 1", binary.LittleEndian) + "x", "encoding", Position{1, 9}},
+		{wide(byteOrderMark+"SELECT 1", binary.LittleEndian) + "x", "encoding", Position{1, 9}},
+		{wide(byteOrderMark+"SELECT '", binary.LittleEndian) + "\x00\xd8'\x00", "encoding", Position{1, 9}},
+		{wide("SELECT 1", binary.LittleEndian), "encoding", Position{1, 2}},
 		{"SELECT 1;\n\\i other.sql", "psql_command", Position{2, 1}},
 		{"COPY t (a) FROM stdin;\n1\tit's\n\\.\n", "copy_stdin", Position{1, 1}},
 		{"-- +goose ENVSUB ON\nSELECT '${A}'", "unsupported", Position{1, 1}},

@@ -39,7 +39,8 @@ func (s *stream) checkSlot() string { return s.name + "_check" }
 // takeSnapshot creates a slot and returns its snapshot. The stream's own slot
 // stays; any other is gone when this returns.
 func (s *stream) takeSnapshot(ctx context.Context, slot string) (snapshot, error) {
-	conns, err := s.run.ConnectAll(ctx, jobs.Wanted{Node: s.node, Session: cluster.Session{Replication: true}}, jobs.Wanted{Node: s.node})
+	conns, err := s.run.ConnectAll(ctx,
+		jobs.Wanted{Node: s.node, Session: cluster.Session{Replication: true}}, jobs.Wanted{Node: s.node, Session: cluster.Session{BulkRead: slot == s.name}})
 	if err != nil {
 		return snapshot{}, err
 	}

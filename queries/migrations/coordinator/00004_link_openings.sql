@@ -6,7 +6,7 @@ CREATE TABLE shardhelm.link_openings (
     expires_at   timestamptz NOT NULL
 );
 
--- Opens and warms one more of the session's links, unless another session is at it.
+-- Opens one more of the session's links, unless another session is at it.
 -- Otherwise all sessions would do so for all their links at once, right after the cutover.
 -- +goose StatementBegin
 CREATE OR REPLACE FUNCTION shardhelm.open_links() RETURNS trigger
@@ -24,12 +24,6 @@ BEGIN
             PERFORM set_config('shardhelm.opened_links', opened || '<' || worker || '>', false);
             BEGIN
                 EXECUTE format('SELECT FROM shardhelm.link_%s', worker::integer);
-                -- Warming adds tens of milliseconds to the application's statement, which must not time out for it.
-                IF NOT EXISTS (SELECT FROM unnest('{statement_timeout, transaction_timeout}'::text[]) AS setting
-                               WHERE current_setting(setting, true)::interval BETWEEN '1 ms' AND '999 ms') THEN
-                    EXECUTE format('SELECT shards FROM shardhelm.warm_link_%s', worker::integer);
-                    PERFORM shardhelm.load_routes(worker::integer);
-                END IF;
             EXCEPTION WHEN OTHERS THEN
                 NULL;
             END;

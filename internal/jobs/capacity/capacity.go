@@ -3,6 +3,7 @@
 package capacity
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -47,6 +48,9 @@ type Report struct {
 	Unreachable error
 }
 
+// Err returns the error of a node that did not answer, for which a job waits, or else a refusal for the problems.
+func (r Report) Err() error { return cmp.Or(r.Unreachable, verdict.Refuse(r.Problems...)) }
+
 // Measure compares needs with what the nodes have now.
 func Measure(ctx context.Context, c *cluster.Cluster, needs []Need) Report {
 	return Read(ctx, c, nodesOf(needs)).Compare(ctx, needs)
@@ -73,7 +77,7 @@ func (readings Readings) Compare(ctx context.Context, needs []Need) Report {
 	if !tight || r.Unreachable != nil {
 		return r
 	}
-	readings.cluster.CloseSpares()
+	readings.cluster.CloseSpares(ctx)
 	return Read(ctx, readings.cluster, nodesOf(needs)).compare(ctx, needs)
 }
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 )
 
@@ -61,29 +60,4 @@ func TestSpareConnectionsThatWereEndedAreNoRoom(t *testing.T) {
 	if i < 0 || checks[i].Have < 1 || checks[i].Have > 2 {
 		t.Errorf("with room for two connections, the plan found %+v", checks)
 	}
-}
-
-func TestWarmingLanesHoldsNoShardAndWaitsForNone(t *testing.T) {
-	l := emptyLab(t, rig.Options{Workers: 1})
-	l.prepare(labTables)
-	l.distribute(100, "t")
-	worker, shard := l.shardOf("t", 50)
-	const warmed = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE state = 'idle' AND query LIKE '%pg_relation_is_updatable%')"
-
-	// While a reader holds up the router, the lane has nothing else to do.
-	reader, holder := l.App.Session(), worker.Session()
-	reader.Exec("BEGIN; LOCK ONLY t IN ACCESS SHARE MODE")
-	pid := holder.Int("SELECT pg_backend_pid()")
-	holder.Exec("BEGIN; LOCK " + shard)
-	id := l.start("ALTER TABLE t ADD c int", "lock_timeout", "10m")
-	worker.Until(warmed)
-	worker.Want("0", `SELECT count(*) FROM pg_locks JOIN pg_stat_activity USING (pid)
-		WHERE locktype = 'relation' AND state = 'idle' AND query LIKE '%pg_relation_is_updatable%'`)
-
-	reader.Exec("COMMIT")
-	l.Until(id, "it waits for the shard", blockedBy(pid))
-	holder.Exec("COMMIT")
-	l.Await(id, jobs.Succeeded)
-	l.twin.Exec("ALTER TABLE t ADD c int")
-	l.compare("a change on warmed lanes")
 }
