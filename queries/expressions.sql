@@ -5,7 +5,8 @@
 SELECT c.oid::oid AS oid, part.kind::text AS kind, part.name::text AS name,
        ARRAY(SELECT called FROM regexp_matches(part.tree, ':(?:opno|funcid) \d+|:opnos \(o[ \d]+', 'g') AS found, regexp_split_to_table(found[1], ' ') AS called
              WHERE called ~ '^\d{5,}$' AND called::bigint >= 16384 ORDER BY 1)::text[] AS bindings,
-       shardhelm.compares_as_text(part.tree)::boolean AS compares_as_text
+       shardhelm.compares_as_text(part.tree)::boolean AS compares_as_text,
+       shardhelm.count_text_comparisons(part.tree, '(?:DISTINCTEXPR|NULLIFEXPR)')::integer AS implicit_casts
 FROM pg_catalog.pg_class c, LATERAL (
     SELECT 'constraint' AS kind, k.conname AS name, k.conbin::text AS tree FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid
     UNION ALL

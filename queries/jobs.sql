@@ -43,29 +43,33 @@ WHERE (@before::bigint = 0 OR id < @before::bigint)
   AND (@claim::text = '' OR @claim::text = ANY (exclusive_claims))
 ORDER BY id DESC LIMIT @max_rows;
 
--- name: GetJobEpoch :one
-SELECT epoch FROM shardhelm.jobs WHERE id = $1;
+-- name: GetServerStart :one
+SELECT pg_catalog.pg_postmaster_start_time()::timestamptz;
 
--- name: HoldJobEpoch :one
-SELECT epoch FROM shardhelm.jobs WHERE id = $1 FOR SHARE;
+-- name: OwnsJob :one
+-- An owner is known by its epoch and by the server on which it took the job. A promoted standby may have the same epoch, and lack the job's last commits.
+SELECT EXISTS (SELECT FROM shardhelm.jobs WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz)::boolean;
+
+-- name: HoldOwnedJob :execrows
+SELECT FROM shardhelm.jobs WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz FOR SHARE;
 
 -- name: SaveJobStatus :execrows
-UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5 WHERE id = $1 AND epoch = $2 AND ended_at IS NULL;
+UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5 WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz AND ended_at IS NULL;
 
 -- name: SaveJobCheckpoint :execrows
-UPDATE shardhelm.jobs SET checkpoint = $3 WHERE id = $1 AND epoch = $2;
+UPDATE shardhelm.jobs SET checkpoint = $3 WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz;
 
 -- name: SaveJobEnding :execrows
-UPDATE shardhelm.jobs SET ending = $3, error = $4 WHERE id = $1 AND epoch = $2;
+UPDATE shardhelm.jobs SET ending = $3, error = $4 WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz;
 
 -- name: ReleaseSharedClaim :execrows
-UPDATE shardhelm.jobs SET shared_claims = array_remove(shared_claims, @claim::text) WHERE id = $1 AND epoch = $2;
+UPDATE shardhelm.jobs SET shared_claims = array_remove(shared_claims, @claim::text) WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz;
 
 -- name: WithdrawCutoverRequest :execrows
-UPDATE shardhelm.jobs SET cutover_requested = false WHERE id = $1 AND epoch = $2;
+UPDATE shardhelm.jobs SET cutover_requested = false WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz;
 
 -- name: EndJob :one
-UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5, ended_at = now() WHERE id = $1 AND epoch = $2
+UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5, ended_at = now() WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = @server_start::timestamptz
 RETURNING id, kind, title, created_by, state, phase, ending, error, progress,
           cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at;
 

@@ -31,17 +31,18 @@ func (q *Queries) AnnounceJobs(ctx context.Context) error {
 }
 
 const endJob = `-- name: EndJob :one
-UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5, ended_at = now() WHERE id = $1 AND epoch = $2
+UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5, ended_at = now() WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $6::timestamptz
 RETURNING id, kind, title, created_by, state, phase, ending, error, progress,
           cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
 `
 
 type EndJobParams struct {
-	ID       int64
-	Epoch    int64
-	State    string
-	Phase    string
-	Progress []byte
+	ID          int64
+	Epoch       int64
+	State       string
+	Phase       string
+	Progress    []byte
+	ServerStart time.Time
 }
 
 type EndJobRow struct {
@@ -70,6 +71,7 @@ func (q *Queries) EndJob(ctx context.Context, arg EndJobParams) (EndJobRow, erro
 		arg.State,
 		arg.Phase,
 		arg.Progress,
+		arg.ServerStart,
 	)
 	var i EndJobRow
 	err := row.Scan(
@@ -172,26 +174,33 @@ func (q *Queries) GetJob(ctx context.Context, id int64) (GetJobRow, error) {
 	return i, err
 }
 
-const getJobEpoch = `-- name: GetJobEpoch :one
-SELECT epoch FROM shardhelm.jobs WHERE id = $1
+const getServerStart = `-- name: GetServerStart :one
+SELECT pg_catalog.pg_postmaster_start_time()::timestamptz
 `
 
-func (q *Queries) GetJobEpoch(ctx context.Context, id int64) (int64, error) {
-	row := q.db.QueryRow(ctx, getJobEpoch, id)
-	var epoch int64
-	err := row.Scan(&epoch)
-	return epoch, err
+func (q *Queries) GetServerStart(ctx context.Context) (time.Time, error) {
+	row := q.db.QueryRow(ctx, getServerStart)
+	var column_1 time.Time
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
-const holdJobEpoch = `-- name: HoldJobEpoch :one
-SELECT epoch FROM shardhelm.jobs WHERE id = $1 FOR SHARE
+const holdOwnedJob = `-- name: HoldOwnedJob :execrows
+SELECT FROM shardhelm.jobs WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $3::timestamptz FOR SHARE
 `
 
-func (q *Queries) HoldJobEpoch(ctx context.Context, id int64) (int64, error) {
-	row := q.db.QueryRow(ctx, holdJobEpoch, id)
-	var epoch int64
-	err := row.Scan(&epoch)
-	return epoch, err
+type HoldOwnedJobParams struct {
+	ID          int64
+	Epoch       int64
+	ServerStart time.Time
+}
+
+func (q *Queries) HoldOwnedJob(ctx context.Context, arg HoldOwnedJobParams) (int64, error) {
+	result, err := q.db.Exec(ctx, holdOwnedJob, arg.ID, arg.Epoch, arg.ServerStart)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }
 
 const insertJob = `-- name: InsertJob :one
@@ -380,6 +389,24 @@ func (q *Queries) ListOpenJobs(ctx context.Context) ([]ListOpenJobsRow, error) {
 	return items, nil
 }
 
+const ownsJob = `-- name: OwnsJob :one
+SELECT EXISTS (SELECT FROM shardhelm.jobs WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $3::timestamptz)::boolean
+`
+
+type OwnsJobParams struct {
+	ID          int64
+	Epoch       int64
+	ServerStart time.Time
+}
+
+// An owner is known by its epoch and by the server on which it took the job. A promoted standby may have the same epoch, and lack the job's last commits.
+func (q *Queries) OwnsJob(ctx context.Context, arg OwnsJobParams) (bool, error) {
+	row := q.db.QueryRow(ctx, ownsJob, arg.ID, arg.Epoch, arg.ServerStart)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const recordRequest = `-- name: RecordRequest :exec
 UPDATE shardhelm.jobs
 SET requests = requests || jsonb_build_object('action', $2::text, 'by', $3::text, 'at', now())
@@ -398,17 +425,23 @@ func (q *Queries) RecordRequest(ctx context.Context, arg RecordRequestParams) er
 }
 
 const releaseSharedClaim = `-- name: ReleaseSharedClaim :execrows
-UPDATE shardhelm.jobs SET shared_claims = array_remove(shared_claims, $3::text) WHERE id = $1 AND epoch = $2
+UPDATE shardhelm.jobs SET shared_claims = array_remove(shared_claims, $3::text) WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $4::timestamptz
 `
 
 type ReleaseSharedClaimParams struct {
-	ID    int64
-	Epoch int64
-	Claim string
+	ID          int64
+	Epoch       int64
+	Claim       string
+	ServerStart time.Time
 }
 
 func (q *Queries) ReleaseSharedClaim(ctx context.Context, arg ReleaseSharedClaimParams) (int64, error) {
-	result, err := q.db.Exec(ctx, releaseSharedClaim, arg.ID, arg.Epoch, arg.Claim)
+	result, err := q.db.Exec(ctx, releaseSharedClaim,
+		arg.ID,
+		arg.Epoch,
+		arg.Claim,
+		arg.ServerStart,
+	)
 	if err != nil {
 		return 0, err
 	}
@@ -468,17 +501,23 @@ func (q *Queries) RequeueJob(ctx context.Context, id int64) error {
 }
 
 const saveJobCheckpoint = `-- name: SaveJobCheckpoint :execrows
-UPDATE shardhelm.jobs SET checkpoint = $3 WHERE id = $1 AND epoch = $2
+UPDATE shardhelm.jobs SET checkpoint = $3 WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $4::timestamptz
 `
 
 type SaveJobCheckpointParams struct {
-	ID         int64
-	Epoch      int64
-	Checkpoint []byte
+	ID          int64
+	Epoch       int64
+	Checkpoint  []byte
+	ServerStart time.Time
 }
 
 func (q *Queries) SaveJobCheckpoint(ctx context.Context, arg SaveJobCheckpointParams) (int64, error) {
-	result, err := q.db.Exec(ctx, saveJobCheckpoint, arg.ID, arg.Epoch, arg.Checkpoint)
+	result, err := q.db.Exec(ctx, saveJobCheckpoint,
+		arg.ID,
+		arg.Epoch,
+		arg.Checkpoint,
+		arg.ServerStart,
+	)
 	if err != nil {
 		return 0, err
 	}
@@ -486,14 +525,15 @@ func (q *Queries) SaveJobCheckpoint(ctx context.Context, arg SaveJobCheckpointPa
 }
 
 const saveJobEnding = `-- name: SaveJobEnding :execrows
-UPDATE shardhelm.jobs SET ending = $3, error = $4 WHERE id = $1 AND epoch = $2
+UPDATE shardhelm.jobs SET ending = $3, error = $4 WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $5::timestamptz
 `
 
 type SaveJobEndingParams struct {
-	ID     int64
-	Epoch  int64
-	Ending string
-	Error  string
+	ID          int64
+	Epoch       int64
+	Ending      string
+	Error       string
+	ServerStart time.Time
 }
 
 func (q *Queries) SaveJobEnding(ctx context.Context, arg SaveJobEndingParams) (int64, error) {
@@ -502,6 +542,7 @@ func (q *Queries) SaveJobEnding(ctx context.Context, arg SaveJobEndingParams) (i
 		arg.Epoch,
 		arg.Ending,
 		arg.Error,
+		arg.ServerStart,
 	)
 	if err != nil {
 		return 0, err
@@ -510,15 +551,16 @@ func (q *Queries) SaveJobEnding(ctx context.Context, arg SaveJobEndingParams) (i
 }
 
 const saveJobStatus = `-- name: SaveJobStatus :execrows
-UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5 WHERE id = $1 AND epoch = $2 AND ended_at IS NULL
+UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5 WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $6::timestamptz AND ended_at IS NULL
 `
 
 type SaveJobStatusParams struct {
-	ID       int64
-	Epoch    int64
-	State    string
-	Phase    string
-	Progress []byte
+	ID          int64
+	Epoch       int64
+	State       string
+	Phase       string
+	Progress    []byte
+	ServerStart time.Time
 }
 
 func (q *Queries) SaveJobStatus(ctx context.Context, arg SaveJobStatusParams) (int64, error) {
@@ -528,6 +570,7 @@ func (q *Queries) SaveJobStatus(ctx context.Context, arg SaveJobStatusParams) (i
 		arg.State,
 		arg.Phase,
 		arg.Progress,
+		arg.ServerStart,
 	)
 	if err != nil {
 		return 0, err
@@ -575,16 +618,17 @@ func (q *Queries) TakeJob(ctx context.Context, id int64) (ShardhelmJob, error) {
 }
 
 const withdrawCutoverRequest = `-- name: WithdrawCutoverRequest :execrows
-UPDATE shardhelm.jobs SET cutover_requested = false WHERE id = $1 AND epoch = $2
+UPDATE shardhelm.jobs SET cutover_requested = false WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $3::timestamptz
 `
 
 type WithdrawCutoverRequestParams struct {
-	ID    int64
-	Epoch int64
+	ID          int64
+	Epoch       int64
+	ServerStart time.Time
 }
 
 func (q *Queries) WithdrawCutoverRequest(ctx context.Context, arg WithdrawCutoverRequestParams) (int64, error) {
-	result, err := q.db.Exec(ctx, withdrawCutoverRequest, arg.ID, arg.Epoch)
+	result, err := q.db.Exec(ctx, withdrawCutoverRequest, arg.ID, arg.Epoch, arg.ServerStart)
 	if err != nil {
 		return 0, err
 	}

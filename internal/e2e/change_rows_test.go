@@ -29,6 +29,8 @@ func TestReadsThatARouterGetsWrongAreRefused(t *testing.T) {
 		{block("CREATE VIEW x AS " + sampled), script.QuirkTableSample},
 		{block("CREATE TABLE x AS " + sampled), script.QuirkTableSample, "DO block"},
 		{"SELECT sample()", script.QuirkTableSample, "function sample"},
+		{"CREATE VIEW x AS SELECT sample()", script.QuirkTableSample, "function sample"},
+		{"CREATE RULE x AS ON INSERT TO local DO ALSO DELETE FROM u WHERE id IN (SELECT id FROM t TABLESAMPLE bernoulli(0))", script.QuirkTableSample},
 		{"CREATE VIEW x AS SELECT * FROM ONLY t", script.QuirkOnly},
 		{"CREATE TABLE x AS SELECT * FROM ONLY t", script.QuirkOnly},
 		{block("SELECT count(*) INTO r FROM ONLY t"), script.QuirkOnly},
@@ -51,6 +53,7 @@ func TestReadsThatARouterGetsWrongAreRefused(t *testing.T) {
 		block("FOR r IN SELECT * FROM t LOOP UPDATE t SET n = n + 1 WHERE (k, id) = (r.k, r.id); END LOOP; INSERT INTO t VALUES (1, 5000)"),
 		block("FOR r IN SELECT * FROM t WHERE id > 60 LOOP INSERT INTO u VALUES (r.k, r.id); END LOOP"),
 		block("FOR r IN SELECT * FROM t ORDER BY id LOOP "+copies+"; END LOOP"),
+		block("FOR r IN SELECT * FROM t WHERE id = 7 LIMIT 1 LOOP INSERT INTO t VALUES (r.k, 9999); END LOOP"),
 		"UPDATE t SET n = 0 WHERE id IN (SELECT id FROM u ORDER BY id LIMIT 3 FOR UPDATE)",
 	)
 }

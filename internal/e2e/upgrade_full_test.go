@@ -102,3 +102,20 @@ func TestLinksThatTheReleaseMadeAreOpenedEarly(t *testing.T) {
 	c.Coordinator.Want("0", "SELECT count(*) FROM pg_class WHERE starts_with(relname, 'warm_link')")
 	openLinksEarly(c)
 }
+
+func TestARepairTakesOutNoCastThatSomeoneWrote(t *testing.T) {
+	t.Parallel()
+	l := emptyLab(t, rig.Options{Program: rig.BuildReleased(t)})
+	installExtensions(l, "extensions")
+	const trigger = `CREATE OR REPLACE TRIGGER renamed BEFORE UPDATE ON t FOR EACH ROW
+		WHEN (OLD.e IS DISTINCT FROM NEW.e OR OLD.nick::text IS DISTINCT FROM NEW.nick::text) EXECUTE FUNCTION count_firing();`
+	l.prepare(`CREATE TABLE t (k int, e citext, nick citext, fired int NOT NULL DEFAULT 0); INSERT INTO t VALUES (1, 'Ann', 'ann');
+		CREATE FUNCTION count_firing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.fired := OLD.fired + 1; RETURN NEW; END';` + trigger)
+	l.Succeed("/distributions", rig.Form("table", "t", "key", "k", "shards", "2", "verify", "off", "accept", "all"))
+	l.Upgrade()
+
+	l.Post("/drift/repairs", rig.Form("table", "t")).Want(http.StatusUnprocessableEntity, "casts to text that may be meant")
+	l.Change(trigger)
+	l.Get("/drift").Want(http.StatusOK, `"findings":[]`)
+	wantTwinOutcomes(t, "defined again", l.Owner, l.twin, []string{"UPDATE t SET nick = 'ANN' RETURNING fired", "UPDATE t SET e = 'ANN' RETURNING fired"})
+}

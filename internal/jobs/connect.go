@@ -64,8 +64,8 @@ func (r *Run) dial(ctx context.Context, w Wanted) (*cluster.Conn, error) {
 }
 
 func (r *Run) checkEpoch(ctx context.Context) error {
-	epoch, err := r.Cluster.Queries.GetJobEpoch(ctx, r.ID)
-	if err == nil && epoch != r.Epoch {
+	owned, err := r.Cluster.Queries.OwnsJob(ctx, queries.OwnsJobParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart})
+	if err == nil && !owned {
 		return r.lose()
 	}
 	return r.Cluster.Coordinator().Wrap(err)

@@ -148,7 +148,7 @@ func (r *Run) undo(ctx context.Context, work Work, stopped *ending) (undone bool
 		}
 	}
 	err = r.checked(r.Cluster.Queries.SaveJobEnding(ctx, queries.SaveJobEndingParams{
-		ID: r.ID, Epoch: r.Epoch, Ending: string(stopped.state), Error: strings.ToValidUTF8(stopped.message, "?"),
+		ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, Ending: string(stopped.state), Error: strings.ToValidUTF8(stopped.message, "?"),
 	}))
 	if err != nil || work.Undo == nil {
 		return true, err
@@ -208,7 +208,7 @@ func (r *Run) end(state State, message string) {
 		if err != nil {
 			return err
 		}
-		row, err := r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, State: string(state), Phase: phase, Progress: encoded})
+		row, err := r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, State: string(state), Phase: phase, Progress: encoded})
 		switch {
 		case pgerr.NoRows(err):
 			return r.lose()

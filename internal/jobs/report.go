@@ -94,7 +94,7 @@ func (r *Run) saveStatus(ctx context.Context) error {
 	}
 	defer r.runner.Changes.Raise()
 	return r.checked(r.Cluster.Queries.SaveJobStatus(ctx, queries.SaveJobStatusParams{
-		ID: r.ID, Epoch: r.Epoch, State: string(state), Phase: phase, Progress: encoded,
+		ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, State: string(state), Phase: phase, Progress: encoded,
 	}))
 }
 

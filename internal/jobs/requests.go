@@ -77,5 +77,5 @@ func (r *Run) AwaitCutover(ctx context.Context) error {
 
 // WithdrawCutover makes AwaitCutover wait for a new request.
 func (r *Run) WithdrawCutover(ctx context.Context) error {
-	return r.checked(r.Cluster.Queries.WithdrawCutoverRequest(ctx, queries.WithdrawCutoverRequestParams{ID: r.ID, Epoch: r.Epoch}))
+	return r.checked(r.Cluster.Queries.WithdrawCutoverRequest(ctx, queries.WithdrawCutoverRequestParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart}))
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/budget"
@@ -24,7 +25,9 @@ var (
 // Run is one owner's hold on one job.
 type Run struct {
 	ID, Epoch int64
-	Cluster   *cluster.Cluster
+	// ServerStart is when the coordinator that this owner took the job on was started. No other server accepts its writes.
+	ServerStart time.Time
+	Cluster     *cluster.Cluster
 	// Nodes is every node as of when the job was opened, workers being added included.
 	Nodes cluster.Nodes
 	Log   *slog.Logger
@@ -79,7 +82,7 @@ func Save[T any](ctx context.Context, r *Run, checkpoint T) error {
 	}
 	// Once sent, the write is seen through: memory and metadata must not part ways.
 	err = r.checked(r.Cluster.Queries.SaveJobCheckpoint(context.WithoutCancel(ctx),
-		queries.SaveJobCheckpointParams{ID: r.ID, Epoch: r.Epoch, Checkpoint: encoded}))
+		queries.SaveJobCheckpointParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, Checkpoint: encoded}))
 	if err != nil {
 		return err
 	}
@@ -121,7 +124,7 @@ func (r *Run) Prefix() string { return fmt.Sprintf("%s%d:", r.Cluster.JobPrefix(
 
 // ReleaseClaim gives up a shared claim before the job ends.
 func (r *Run) ReleaseClaim(ctx context.Context, claim string) error {
-	err := r.checked(r.Cluster.Queries.ReleaseSharedClaim(ctx, queries.ReleaseSharedClaimParams{ID: r.ID, Epoch: r.Epoch, Claim: claim}))
+	err := r.checked(r.Cluster.Queries.ReleaseSharedClaim(ctx, queries.ReleaseSharedClaimParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, Claim: claim}))
 	if err != nil {
 		return err
 	}

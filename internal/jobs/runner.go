@@ -65,9 +65,10 @@ func (r *Runner) Run(ctx context.Context) {
 // owner is one session on the coordinator, which holds the lock of each job that this console runs.
 type owner struct {
 	*Runner
-	conn    *cluster.Conn
-	running sync.WaitGroup
-	locked  map[int64]bool
+	conn        *cluster.Conn
+	running     sync.WaitGroup
+	locked      map[int64]bool
+	serverStart time.Time
 }
 
 func (r *Runner) own(ctx context.Context) error {
@@ -82,6 +83,9 @@ func (r *Runner) own(ctx context.Context) error {
 	defer disown(ErrDisowned)
 
 	if err := conn.Run(ctx, "SET idle_session_timeout = '"+ownerIdleLimit+"'", "LISTEN shardhelm_jobs"); err != nil {
+		return err
+	}
+	if o.serverStart, err = conn.Q.GetServerStart(ctx); err != nil {
 		return err
 	}
 	for {
@@ -179,7 +183,7 @@ func (o *owner) unlock(ctx context.Context, id int64) error {
 
 func (o *owner) start(ctx context.Context, row queries.ShardhelmJob) {
 	run := &Run{
-		ID: row.ID, Epoch: row.Epoch, Cluster: o.cluster, Log: o.log.With("job", row.ID, "kind", row.Kind),
+		ID: row.ID, Epoch: row.Epoch, ServerStart: o.serverStart, Cluster: o.cluster, Log: o.log.With("job", row.ID, "kind", row.Kind),
 		runner: o.Runner, spec: row.Spec, checkpoint: row.Checkpoint, phase: row.Phase,
 	}
 	run.owned, run.disown = context.WithCancelCause(ctx)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/shardhelm/shardhelm/internal/fault"
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
@@ -55,6 +55,8 @@ type Pipeline struct {
 	Prepare func(context.Context) error
 	// Cutover returns the nodes that take part in the cutover, and how to lock and switch. The pipeline fills in the rest.
 	Cutover func() cutover.Plan
+	// Reroute repeats the cutover's work on a routing worker that has lost it. It is nil if the cutover switches no routers.
+	Reroute func(context.Context, *cluster.Conn) error
 
 	// Mover and targets are nil until Use has been called.
 	Mover   *mover.Mover
@@ -204,16 +206,8 @@ func (p *Pipeline) cutOver(ctx context.Context) error {
 func (p *Pipeline) cutoverPlan() cutover.Plan {
 	plan := p.Cutover()
 	plan.Step, plan.Marker, plan.Manual, plan.Locks, plan.Built = p.Step, p.Marker, p.Manual, p.Locks, p.targets.Built()
-	if !p.State.Empty {
+	if plan.Routers = p.routers(); !p.State.Empty {
 		plan.Mover, plan.Publication = p.Mover, p.State.Publication
 	}
 	return plan
-}
-
-// BeginCleanUp is the first thing to do after the cutover. It removes the slots and the publications.
-func (p *Pipeline) BeginCleanUp(ctx context.Context) error {
-	p.Mover.Close()
-	fault.At(ctx, fault.BeforeFinish)
-	p.Run.Say("Cleaning up.")
-	return p.Mover.Remove(ctx, p.DDLLocks())
 }

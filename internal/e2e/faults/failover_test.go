@@ -43,12 +43,14 @@ var transfers = []transfer{
 	}},
 }
 
-func eachTransfer(t *testing.T, test func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node)) {
+type transferTest func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node)
+
+func eachTransfer(t *testing.T, options rig.Options, test transferTest) {
 	t.Helper()
 	for _, kind := range transfers {
 		t.Run(kind.name, func(t *testing.T) {
 			t.Parallel()
-			c := rig.New(t, rig.Options{})
+			c := rig.New(t, options)
 			c.CreateTwinned(rows, "t")
 			job := kind.start(c)
 			c.Await(job, jobs.Waiting)
@@ -82,7 +84,7 @@ func wantFailure(t *testing.T, c *rig.Cluster, job int64, texts ...string) {
 
 func TestATargetThatHasLostChangesFailsTheJob(t *testing.T) {
 	t.Parallel()
-	eachTransfer(t, func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node) {
+	eachTransfer(t, rig.Options{}, func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node) {
 		standby := target.NewStandby()
 		c.Coordinator.As(rig.OwnerRole).Session().Exec(writeMore)
 		awaitSlot(source)
@@ -96,7 +98,7 @@ func TestATargetThatHasLostChangesFailsTheJob(t *testing.T) {
 
 func TestASourceThatHasLostChangesFailsTheJob(t *testing.T) {
 	t.Parallel()
-	eachTransfer(t, func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node) {
+	eachTransfer(t, rig.Options{}, func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node) {
 		c.Ask(job, jobs.Pause)
 		source.Until("SELECT NOT active FROM pg_replication_slots")
 		standby := source.NewStandby().WithSlots()
@@ -119,7 +121,7 @@ func TestASourceThatHasLostChangesFailsTheJob(t *testing.T) {
 
 func TestATargetThatLosesItsCutoverIsFilledAgain(t *testing.T) {
 	t.Parallel()
-	eachTransfer(t, func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node) {
+	eachTransfer(t, rig.Options{}, func(t *testing.T, c *rig.Cluster, job int64, source, target *rig.Node) {
 		// The coordinator cannot lack a cutover that it has decided. There, the source loses it instead.
 		victim := target
 		if target == c.Coordinator {
@@ -144,7 +146,7 @@ func TestATargetThatLosesItsCutoverIsFilledAgain(t *testing.T) {
 
 func TestACoordinatorThatLosesACutoverDropsNothing(t *testing.T) {
 	t.Parallel()
-	eachTransfer(t, func(t *testing.T, c *rig.Cluster, job int64, _, target *rig.Node) {
+	eachTransfer(t, rig.Options{}, func(t *testing.T, c *rig.Cluster, job int64, _, target *rig.Node) {
 		standby := c.Coordinator.NewStandby()
 		trap := c.Trap(fault.BeforeFinish)
 		c.Ask(job, jobs.CutOver)
@@ -156,6 +158,59 @@ func TestACoordinatorThatLosesACutoverDropsNothing(t *testing.T) {
 		wantFailure(t, c, job, "")
 		target.Want(before, copies)
 	})
+}
+
+// The console's session on the old coordinator stays open, so the job's owner does not know that it has been replaced.
+func TestACoordinatorThatVanishesWithItsCutoverDropsNothing(t *testing.T) {
+	t.Parallel()
+	eachTransfer(t, rig.Options{Proxied: true}, func(t *testing.T, c *rig.Cluster, job int64, source, _ *rig.Node) {
+		standby := c.Coordinator.NewStandby()
+		trap := c.Trap(fault.BeforeFinish)
+		c.Ask(job, jobs.CutOver)
+		trap.Wait()
+		const tables = "SELECT oid FROM pg_class WHERE relname ~ '^t($|_shardhelm_old)' AND relkind = 'r' ORDER BY 1"
+		worker := c.Nodes()[max(slices.Index(c.Nodes(), source), 1)]
+		before := worker.Text(tables)
+		c.Coordinator.Proxy.Hang()
+		standby.Promote()
+		trap.Release()
+		c.Coordinator.Until("SELECT epoch > 1 OR ended_at IS NOT NULL FROM shardhelm.jobs WHERE id = $1", job)
+		askAgain(t, c, job)
+		wantFailure(t, c, job, "")
+		worker.Want(before, tables)
+		c.Coordinator.Want("t", "SELECT to_regclass('t') IS NOT NULL")
+	})
+}
+
+func TestARoutingWorkerThatLosesACutoverIsSwitchedAgain(t *testing.T) {
+	t.Parallel()
+	for _, kind := range transfers {
+		for _, router := range []int{0, 2} {
+			t.Run(fmt.Sprintf("%s, worker-%d", kind.name, router+1), func(t *testing.T) {
+				t.Parallel()
+				c := rig.New(t, rig.Options{Workers: 3})
+				c.CreateTwinned(rows, "t")
+				worker := c.Workers[router]
+				c.Route(worker)
+				job := kind.start(c)
+				c.Await(job, jobs.Waiting)
+				standby := worker.NewStandby()
+				trap := c.Trap(fault.BeforeFinish)
+				c.Ask(job, jobs.CutOver)
+				trap.Wait()
+				standby.Promote()
+				trap.Release()
+				c.Await(job, jobs.Succeeded)
+				if kind.name == "undistribution" {
+					worker.Want("t", "SELECT to_regclass('t') IS NULL")
+				} else {
+					worker.As(rig.AppRole).Want("1000", "SELECT count(*) FROM t")
+				}
+				c.Get("/drift").Want(http.StatusOK, `"findings":[]`)
+				c.Tidy()
+			})
+		}
+	}
 }
 
 func TestANewWorkerIsHeldToTheSameChecks(t *testing.T) {
@@ -201,7 +256,7 @@ func TestANewWorkerIsHeldToTheSameChecks(t *testing.T) {
 
 func TestTheStreamIsNeverASynchronousStandby(t *testing.T) {
 	t.Parallel()
-	eachTransfer(t, func(t *testing.T, c *rig.Cluster, job int64, source, _ *rig.Node) {
+	eachTransfer(t, rig.Options{}, func(t *testing.T, c *rig.Cluster, job int64, source, _ *rig.Node) {
 		setStandbys := func(names string) {
 			source.Exec("ALTER SYSTEM SET synchronous_standby_names = " + names)
 			source.Exec("SELECT pg_reload_conf()")

@@ -130,11 +130,11 @@ func (t Transaction) record(ctx context.Context, attempt string, lanes []lane) e
 	slices.Sort(record.NodeIds)
 	record.NodeIds = slices.Compact(record.NodeIds)
 	// The row lock makes a new owner wait for the decision, or us for the new owner.
-	epoch, err := t.Control.Q.HoldJobEpoch(ctx, t.Run.ID)
+	held, err := t.Control.Q.HoldOwnedJob(ctx, queries.HoldOwnedJobParams{ID: t.Run.ID, Epoch: t.Run.Epoch, ServerStart: t.Run.ServerStart})
 	if err != nil {
 		return t.Control.Node.Wrap(err)
 	}
-	if epoch != t.Run.Epoch {
+	if held == 0 {
 		return jobs.ErrDisowned
 	}
 	return t.Control.Node.Wrap(t.Control.Q.InsertCommitRecord(ctx, record))

@@ -60,7 +60,7 @@ func (op *operation) followCursors(ctx context.Context, open cursors, cmd script
 // streamed returns the relations of which a query may begin to read a shard after it has given a row.
 func (op *operation) streamed(ctx context.Context) ([]sqltext.Name, error) {
 	sources := op.Sources()
-	if op.SelectsFromNothing() {
+	if op.SelectsOneRow() {
 		return nil, nil
 	}
 	if len(sources) != 1 {

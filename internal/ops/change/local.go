@@ -17,6 +17,11 @@ func (op *operation) define(ctx context.Context) error {
 	if err := op.screenLocal(ctx, op.Statement); err != nil {
 		return err
 	}
+	if cmd, ok := op.Command.(script.Definition); ok && cmd.View.Name != "" {
+		if _, err := op.screenCalls(ctx, op.Functions, screened{}); err != nil {
+			return err
+		}
+	}
 	if err := op.remember(ctx); err != nil {
 		return err
 	}
@@ -85,7 +90,12 @@ func (op *operation) runLocal(ctx context.Context, opaque bool) error {
 func (op *operation) screenLocal(ctx context.Context, st script.Statement) error {
 	suspects := st.References
 	switch cmd := st.Command.(type) {
-	case script.Hook, script.Policy:
+	case script.Hook:
+		if err := op.screenQuirks(ctx, st, misreads(false)); err != nil {
+			return err
+		}
+		suspects = st.Targets
+	case script.Policy:
 		suspects = st.Targets
 	case script.Publish:
 		published, err := op.published(ctx, cmd)

@@ -36,7 +36,13 @@ func (d *distribution) finish(ctx context.Context) error {
 	if err := d.confirm(ctx); err != nil {
 		return err
 	}
-	return d.shards.Finish(ctx, tables, policy, d.workers())
+	if err := d.pipeline.ConfirmRouters(ctx); err != nil {
+		return err
+	}
+	if err := d.shards.Finish(ctx, tables, policy); err != nil {
+		return err
+	}
+	return d.pipeline.EndCleanUp(ctx)
 }
 
 // confirm gives a worker that has lost the cutover its rows again, from the old tables.

@@ -47,7 +47,7 @@ func openDistribution(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	d.pipeline = &transfer.Pipeline{
 		Options: d.request.Options, Run: run, Step: transfer.CutoverStep, Marker: transfer.Marker(run),
 		State: &d.saved.State, Save: d.save, Connections: &shardset.Room{Run: run, Nodes: d.workers},
-		Prepare: d.prepare, Cutover: d.cutover,
+		Prepare: d.prepare, Cutover: d.cutover, Reroute: d.reroute,
 	}
 	_, settleErr := d.pipeline.Committed(ctx)
 	if err := errors.Join(specErr, savedErr, settleErr); err != nil {

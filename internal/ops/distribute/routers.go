@@ -69,6 +69,22 @@ func (d *distribution) stageRouters(ctx context.Context, txn *fanout.Txn) (func(
 	})
 }
 
+// reroute does on one routing worker what stageRouters and the cutover did.
+func (d *distribution) reroute(ctx context.Context, conn *cluster.Conn) error {
+	update, err := routing.NewUpdate(ctx, d.run.Cluster.Queries, d.members.Tables(), d.members.Tables())
+	if err != nil {
+		return err
+	}
+	swap, err := update.Stage(ctx, conn, d.staged)
+	if err != nil {
+		return err
+	}
+	if err := update.OpenCopies(ctx, conn); err != nil {
+		return err
+	}
+	return conn.Run(ctx, swap...)
+}
+
 // stopRouters comes before any lock on the coordinator: their clients hold locks there, so the other order starves.
 func (d *distribution) stopRouters(ctx context.Context, txn *fanout.Txn) error {
 	return txn.OnRouters(ctx, d.routers(), false, func(ctx context.Context, conn *cluster.Conn) error {

@@ -60,34 +60,35 @@ func (s *subject) correctTemplate(ctx context.Context, q *queries.Queries, posit
 	if err != nil {
 		return err
 	}
-	wrong := func(kind, name string) bool {
+	wrong := func(kind, name string) catalog.Expression {
 		if m.Reference() && expressions[catalog.Part{Relation: m.Router, Kind: kind, Name: name}].ComparesAsText {
 			s.misread.original[catalog.Part{Relation: uint32(m.ID), Kind: kind, Name: name}] = true
-			return false
+			return catalog.Expression{}
 		}
-		return expressions[catalog.Part{Relation: m.Def.OID, Kind: kind, Name: name}].ComparesAsText
+		return expressions[catalog.Part{Relation: m.Def.OID, Kind: kind, Name: name}]
 	}
 	m.Def.SearchPath = append(m.Def.SearchPath, schemas...)
 	c := &comparison{site: site{subject: s, role: asTemplate}, member: *m, position: position, name: ddl.Template(m.Table)}
 	comments := c.at(addForeignKeys, ddl.DressParts(c.name, m.Def)...)
 	for i, have := range m.Def.Constraints {
-		index := slices.IndexFunc(m.Def.Indexes, func(index catalog.Index) bool { return index.OID == have.IndexOID })
-		if wrong(catalog.ConstraintPart, have.Name) || index >= 0 && wrong(catalog.IndexPart, m.Def.Indexes[index].Name) {
-			want := &m.Def.Constraints[i]
-			want.Definition = withoutTextCasts(have.Definition)
+		e := wrong(catalog.ConstraintPart, have.Name)
+		if index := slices.IndexFunc(m.Def.Indexes, func(index catalog.Index) bool { return index.OID == have.IndexOID }); index >= 0 {
+			e = wrong(catalog.IndexPart, m.Def.Indexes[index].Name)
+		}
+		if want := &m.Def.Constraints[i]; c.correct(label(have), &want.Definition, e) {
 			c.add(misreadPart(label(have), want.Definition, have.Definition, c.dropConstraint(have), c.addConstraint(*want), comments))
 		}
 	}
 	for i, have := range m.Def.Indexes {
-		if _, owned := m.Def.ConstraintOf(have); !owned && wrong(catalog.IndexPart, have.Name) {
-			want := &m.Def.Indexes[i]
-			want.Body = withoutTextCasts(have.Body)
-			c.add(misreadPart("Index "+sqltext.Ident(have.Name), want.Body, have.Body, c.dropIndex(have), c.addIndex(*want), comments))
+		_, owned := m.Def.ConstraintOf(have)
+		if want, subject := &m.Def.Indexes[i], "Index "+sqltext.Ident(have.Name); !owned && c.correct(subject, &want.Body, wrong(catalog.IndexPart, have.Name)) {
+			c.add(misreadPart(subject, want.Body, have.Body, c.dropIndex(have), c.addIndex(*want), comments))
 		}
 	}
 	for _, have := range m.Def.Columns {
-		if have.IsGenerated() && m.ParentID == 0 && wrong(catalog.ColumnPart, have.Name) {
-			c.add(wrongColumn(m.Name, have))
+		if want := have; have.IsGenerated() && m.ParentID == 0 &&
+			c.correct("Generated column "+sqltext.Ident(have.Name), &want.Expression, wrong(catalog.ColumnPart, have.Name)) {
+			c.add(wrongColumn(m.Name, want, have))
 		}
 	}
 	s.misread.differences = append(s.misread.differences, c.found...)
@@ -95,9 +96,8 @@ func (s *subject) correctTemplate(ctx context.Context, q *queries.Queries, posit
 }
 
 // wrongColumn is left to the operator, since a column that is added again changes its place, and takes its indexes and views with it.
-func wrongColumn(table sqltext.Name, have catalog.Column) difference {
-	want, column := have, sqltext.Ident(have.Name)
-	want.Expression = withoutTextCasts(have.Expression)
+func wrongColumn(table sqltext.Name, want, have catalog.Column) difference {
+	column := sqltext.Ident(have.Name)
 	d := misreadPart("Generated column "+column, want.Expression, have.Expression)
 	d.obstacle = fmt.Sprintf("Column %s of %s may hold wrong values. Drop it and add it again as a schema change, with its indexes and views.", column, table)
 	d.advice = fmt.Sprintf("ALTER TABLE %s DROP COLUMN %s, ADD COLUMN %s;", table, column, describe(want))
@@ -124,24 +124,38 @@ func (s *subject) correctRouter(ctx context.Context, q *queries.Queries, positio
 	expressions, err := catalog.ReadExpressions(ctx, q, oids...)
 	c := &comparison{member: m, position: position}
 	for _, have := range router.Triggers {
-		if expressions[catalog.Part{Relation: router.OID, Kind: catalog.TriggerPart, Name: have.Name}].ComparesAsText {
-			want, name := have, sqltext.Ident(have.Name)
-			want.Definition = withoutTextCasts(have.Definition)
+		want, name := have, sqltext.Ident(have.Name)
+		if c.correct("The condition of trigger "+name, &want.Definition, expressions[catalog.Part{Relation: router.OID, Kind: catalog.TriggerPart, Name: have.Name}]) {
 			create := ddl.Triggers(m.Name, catalog.Table{Triggers: []catalog.Trigger{want}, SearchPath: slices.Concat(router.SearchPath, schemas)})
 			c.add(misreadPart("The condition of trigger "+name, want.Definition, have.Definition,
 				c.at(addParts, slices.Insert(create, 0, "DROP TRIGGER "+name+" ON "+m.Name.String())...)))
 		}
 	}
 	for _, have := range dependents.Views {
-		if expressions[catalog.Part{Relation: have.OID, Kind: catalog.QueryPart}].ComparesAsText {
-			want := have
-			want.Query, want.SearchPath = withoutTextCasts(have.Query), slices.Concat(have.SearchPath, schemas)
+		if want := have; c.correct("View "+have.Name.String(), &want.Query, expressions[catalog.Part{Relation: have.OID, Kind: catalog.QueryPart}]) {
+			want.SearchPath = slices.Concat(have.SearchPath, schemas)
 			// A query locks a view before the tables that it reads, and so does the repair.
 			c.add(misreadPart("View "+have.Name.String(), "", "", c.at(dropForeignKeys, ddl.ReplaceView(want))))
 		}
 	}
 	s.misread.differences = append(s.misread.differences, c.found...)
 	return err
+}
+
+// correct reports whether a definition compares values as text by mistake and can be put right, and then takes
+// the mistaken casts out of it. Where it also has casts that someone wrote, the two print alike, so it adds an obstacle instead.
+func (c *comparison) correct(subject string, sql *string, e catalog.Expression) bool {
+	if !e.ComparesAsText || e.ImplicitCasts == 0 {
+		return e.ComparesAsText
+	}
+	if printed := len(distinctAsText.FindAllString(*sql, -1)) + len(nullifAsText.FindAllString(*sql, -1)); printed > e.ImplicitCasts {
+		d := misreadPart(subject, "", *sql)
+		d.obstacle = fmt.Sprintf("%s of %s also has casts to text that may be meant. Define it again from its original SQL, as a schema change.", subject, c.member.Name)
+		c.add(d)
+		return false
+	}
+	*sql = withoutTextCasts(*sql)
+	return true
 }
 
 func misreadPart(subject, want, have string, fixes ...fix) difference {

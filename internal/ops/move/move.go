@@ -52,7 +52,7 @@ func newMove(ctx context.Context, j *moves) (*move, error) {
 	m.pipeline = &transfer.Pipeline{
 		Options: j.spec.Options, Run: m.run, Step: moveCutover(m.number), Marker: fmt.Sprintf("%s_%d", transfer.Marker(m.run), m.number),
 		State: &j.saved.State, Save: j.save, Connections: &shardset.Room{Run: m.run, Nodes: m.workers},
-		Prepare: m.prepare, Cutover: m.cutover,
+		Prepare: m.prepare, Cutover: m.cutover, Reroute: m.reroute,
 	}
 	m.shards = shardset.New(m.run, m.pipeline.Marker, m.members, group, nil).Only(m.Shard)
 	m.pipeline.Use(m.number, m.shards, m.shards.Flows(func(t topology.Table) mover.Place {
@@ -112,6 +112,14 @@ func (m *move) cutover() cutover.Plan {
 	}
 }
 
+func (m *move) reroute(ctx context.Context, conn *cluster.Conn) error {
+	work, err := cutover.PrepareReroute(ctx, conn, m.members, m.Shard, m.To)
+	if err != nil {
+		return err
+	}
+	return conn.Run(ctx, slices.Concat(work.Locks, work.Switch)...)
+}
+
 // lock takes locks in the order in which a query does: routers, then shards.
 func (m *move) lock(ctx context.Context, txn *fanout.Txn, onRouters *fanout.PerNode, onCoordinator []string) error {
 	err := txn.OnRouters(ctx, m.run.Nodes.Routing().IDs(), false, func(ctx context.Context, conn *cluster.Conn) error {
@@ -133,6 +141,9 @@ func (m *move) finish(ctx context.Context) error {
 	if err := m.pipeline.BeginCleanUp(ctx); err != nil {
 		return err
 	}
+	if err := m.pipeline.ConfirmRouters(ctx); err != nil {
+		return err
+	}
 	retired := shardset.Origin{Stream: m.number, Source: func(t topology.Table) mover.Place {
 		return mover.Place{Node: m.From, Name: ddl.RetiredShard(t, m.Shard)}
 	}}
@@ -144,7 +155,10 @@ func (m *move) finish(ctx context.Context) error {
 	} else if err := m.sources.Drop(ctx, m.run, m.pipeline.Marker); err != nil {
 		return err
 	}
-	return m.shards.Finish(ctx, m.all, m.job.spec.DDLLocks(), m.workers())
+	if err := m.shards.Finish(ctx, m.all, m.job.spec.DDLLocks()); err != nil {
+		return err
+	}
+	return m.pipeline.EndCleanUp(ctx)
 }
 
 func (m *move) undo(ctx context.Context) error {

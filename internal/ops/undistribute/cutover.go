@@ -38,11 +38,14 @@ func (u *undistribution) cutover() cutover.Plan {
 			if err := txn.Run(ctx, u.sources.Retirement(), true); err != nil {
 				return err
 			}
-			return u.onRouters(ctx, txn, func(ctx context.Context, conn *cluster.Conn) error {
-				return conn.Run(ctx, u.members.Sharded().Up(func(m ddl.Member) []string { return []string{"DROP TABLE " + m.Name.String()} })...)
-			})
+			return u.onRouters(ctx, txn, u.reroute)
 		},
 	}
+}
+
+// reroute drops a routing worker's routers.
+func (u *undistribution) reroute(ctx context.Context, conn *cluster.Conn) error {
+	return conn.Run(ctx, u.members.Sharded().Up(func(m ddl.Member) []string { return []string{"DROP TABLE " + m.Name.String()} })...)
 }
 
 func (u *undistribution) onRouters(ctx context.Context, txn *fanout.Txn, work func(context.Context, *cluster.Conn) error) error {

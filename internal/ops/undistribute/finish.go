@@ -23,10 +23,9 @@ import (
 func (u *undistribution) finish(ctx context.Context) error {
 	// The members are forgotten last, since they say what there is to clean.
 	for _, step := range []func(context.Context) error{
-		u.pipeline.BeginCleanUp,
+		u.pipeline.BeginCleanUp, u.pipeline.ConfirmRouters,
 		func(ctx context.Context) error { return u.sources.Drop(ctx, u.run, u.pipeline.Marker) },
-		u.dropRouters, u.completeForeignKeys, u.liftGuards,
-		func(ctx context.Context) error { return fanout.ForgetPieces(ctx, u.run, u.sources.Nodes()) },
+		u.dropRouters, u.completeForeignKeys, u.liftGuards, u.pipeline.EndCleanUp,
 		func(ctx context.Context) error { return u.step(ctx, "forget", u.forget) },
 	} {
 		if err := step(ctx); err != nil {

@@ -50,7 +50,7 @@ func (s *Service) openUndistribution(ctx context.Context, run *jobs.Run) (jobs.W
 	u.pipeline = &transfer.Pipeline{
 		Options: u.request.Options, Run: run, Step: transfer.CutoverStep, Marker: transfer.Marker(run), State: &u.saved.State, Save: u.save,
 		Connections: &shardset.Room{Run: run, Nodes: func() []topology.NodeID { return u.sources.Nodes() }},
-		Prepare:     u.prepare, Cutover: u.cutover,
+		Prepare:     u.prepare, Cutover: u.cutover, Reroute: u.reroute,
 	}
 	_, settleErr := u.pipeline.Committed(ctx)
 	if err := errors.Join(specErr, savedErr, settleErr); err != nil {

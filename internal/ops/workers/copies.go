@@ -151,7 +151,10 @@ func (s *supply) finish(ctx context.Context) error {
 		if err := s.copies.Confirm(ctx, s.pipeline.Connections, nil, shardset.Origin{Source: shardset.OnCoordinator}, lockwait.Default); err != nil {
 			return err
 		}
-		if err := s.copies.Finish(ctx, nil, lockwait.Default, s.ids()); err != nil {
+		if err := s.copies.Finish(ctx, nil, lockwait.Default); err != nil {
+			return err
+		}
+		if err := s.pipeline.EndCleanUp(ctx); err != nil {
 			return err
 		}
 	}

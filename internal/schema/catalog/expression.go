@@ -35,6 +35,8 @@ type Expression struct {
 	Bindings []string
 	// ComparesAsText says that it compares values as text, although their type has an = of its own.
 	ComparesAsText bool
+	// ImplicitCasts counts those of these comparisons that are printed with casts to text which nobody wrote: IS DISTINCT FROM and NULLIF.
+	ImplicitCasts int
 }
 
 // ReadExpressions reads the parts of some tables and views that hold an expression. It takes no lock.
@@ -42,7 +44,9 @@ func ReadExpressions(ctx context.Context, q *queries.Queries, oids ...uint32) (m
 	rows, err := q.ListExpressions(ctx, oids)
 	expressions := make(map[Part]Expression, len(rows))
 	for _, row := range rows {
-		expressions[Part{Relation: row.OID, Kind: row.Kind, Name: row.Name}] = Expression{Bindings: row.Bindings, ComparesAsText: row.ComparesAsText}
+		expressions[Part{Relation: row.OID, Kind: row.Kind, Name: row.Name}] = Expression{
+			Bindings: row.Bindings, ComparesAsText: row.ComparesAsText, ImplicitCasts: int(row.ImplicitCasts),
+		}
 	}
 	return expressions, err
 }

@@ -87,10 +87,11 @@ func (st Statement) selection() *pg.SelectStmt {
 	return cmp.Or(node.GetDeclareCursorStmt().GetQuery(), node.GetCreateTableAsStmt().GetQuery(), node.GetInsertStmt().GetSelectStmt(), node).GetSelectStmt()
 }
 
-// SelectsFromNothing reports whether the statement's rows come from a SELECT without FROM.
-func (st Statement) SelectsFromNothing() bool {
+// SelectsOneRow reports whether the statement's rows come from a SELECT without FROM, or with LIMIT 1.
+func (st Statement) SelectsOneRow() bool {
 	query := st.selection()
-	return query != nil && len(query.GetFromClause()) == 0 && query.GetLarg() == nil
+	limited := query.GetLimitCount().GetAConst().GetIval().GetIval() == 1 && query.GetLimitOption() != pg.LimitOption_LIMIT_OPTION_WITH_TIES
+	return limited || query != nil && len(query.GetFromClause()) == 0 && query.GetLarg() == nil
 }
 
 // ReadsAtOnce reports whether a query of one table that is hashed by a key has begun to read every shard that

@@ -51,3 +51,15 @@ func LostOn(ctx context.Context, run *jobs.Run, marker string, workers []topolog
 func Arm(run *jobs.Run, marker string) []string {
 	return []string{fanout.RecordPiece(run, recordName(marker)), "INSERT INTO shardhelm.markers VALUES (" + sqltext.Literal(marker) + ")"}
 }
+
+const routersSuffix = " routers"
+
+// RecordOnRouters returns the statement with which a routing worker records that its routers were switched.
+func RecordOnRouters(run *jobs.Run, marker string) string {
+	return fanout.RecordPiece(run, recordName(marker+routersSuffix))
+}
+
+// LostOnRouters is LostOn for the switch of routing workers' routers.
+func LostOnRouters(ctx context.Context, run *jobs.Run, marker string, workers []topology.NodeID) ([]topology.NodeID, error) {
+	return LostOn(ctx, run, marker+routersSuffix, workers)
+}

@@ -41,6 +41,8 @@ type Plan struct {
 	Publication string
 	// Targets are the nodes with guarded tables; Others the rest that take part.
 	Targets, Others []topology.NodeID
+	// Routers are the routing workers whose routers it switches.
+	Routers []topology.NodeID
 	// Built is the work that has prepared the targets. They must still have it under the lock.
 	Built []fanout.Piece
 	// Ready, if set, runs before each attempt, while no lock is held.
@@ -191,6 +193,14 @@ func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
 			units = append(units, fanout.Plain(id, Arm(run, p.Marker)...))
 		} else {
 			units = append(units, fanout.Plain(id, fanout.RecordPiece(run, recordName(p.Marker))))
+		}
+	}
+	if len(p.Routers) > 0 {
+		// Routers commit in a transaction of their own, which a failover can lose by itself.
+		record := RecordOnRouters(run, p.Marker)
+		units = append(units, fanout.Plain(topology.CoordinatorID, record))
+		if err := txn.OnRouters(ctx, p.Routers, false, lockwait.Statements(record)); err != nil {
+			return err
 		}
 	}
 	var remote []fanout.Unit

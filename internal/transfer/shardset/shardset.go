@@ -141,14 +141,14 @@ func (s *Set) ForeignKeys(all topology.Tables) []fanout.Unit {
 	return s.units(func(sl slice) []string { return sl.members.AddForeignKeys(all, ddl.ShardAt(sl.index)) })
 }
 
-// Finish does what is left once the shards are in use, and removes the job's records from the coordinator and the given workers.
-func (s *Set) Finish(ctx context.Context, all topology.Tables, policy lockwait.Policy, workers []topology.NodeID) error {
+// Finish does what is left once the shards are in use: it validates their foreign keys and lifts their guards.
+func (s *Set) Finish(ctx context.Context, all topology.Tables, policy lockwait.Policy) error {
 	if err := s.completeForeignKeys(ctx, all, policy); err != nil {
 		return err
 	}
 	s.markDone()
 	cutover.LiftGuards(ctx, s.run, s.workers())
-	return fanout.ForgetPieces(ctx, s.run, workers)
+	return nil
 }
 
 // completeForeignKeys validates the keys that the cutover has added as NOT VALID.

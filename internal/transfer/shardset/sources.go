@@ -73,7 +73,7 @@ func (s Sources) Drop(ctx context.Context, run *jobs.Run, marker string) error {
 		if err := (Sources{id: s[id]}).retireAgain(ctx, run, marker); err != nil {
 			return err
 		}
-		run.Note("%s has lost the cutover, so its old shards and copies are kept. No router reads them", run.Nodes.Get(id))
+		run.Note("%s has lost the cutover, so its old shards and copies are kept. What its own clients wrote there since the failover is not in the new tables", run.Nodes.Get(id))
 	}
 	return fanout.Pieces{}.Run(ctx, run, retired.units(func(members ddl.Family, index int) []string {
 		return append([]string{sqltext.TakeTurn(ddl.GroupTurn(members[0].GroupID))}, members.DropRetiredShards(index)...)

@@ -60,23 +60,28 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
--- Whether an expression compares two columns or constants as text, although their type has an = of its own.
+-- Counts the nodes of a kind in which an expression compares two columns or constants as text, although their type has an = of its own.
 -- PostgreSQL builds that from IS DISTINCT FROM and its kin when the search path lacks the operator's schema.
 -- +goose StatementBegin
-CREATE FUNCTION shardhelm.compares_as_text(tree text) RETURNS boolean
+CREATE FUNCTION shardhelm.count_text_comparisons(tree text, node text) RETURNS integer
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A value of a type that is not built in, with an implicit cast to text.
     operand constant text := '\{RELABELTYPE :arg \{(?:[^{}]*\{[^{}]*\})?[^{}]*:(?:vartype|consttype|typeId|resulttype) (\d{5,}) [^{}]*\}'
                              ' :resulttype 25 [^{}]*:relabelformat 2 [^{}]*\}';
 BEGIN
-    RETURN coalesce(strpos(tree, ':opno 98 ') > 0 AND tree ~ 'type \d{5}' AND EXISTS (
-        SELECT FROM regexp_matches(tree, ':opno 98 [^{}]*\(' || operand || ' ' || operand || '\)', 'g') AS types
-        JOIN pg_type l ON l.oid = types[1]::oid JOIN pg_type r ON r.oid = types[2]::oid
-        JOIN pg_operator o ON o.oprname = '=' AND o.oprleft IN (l.oid, l.typbasetype) AND o.oprright IN (r.oid, r.typbasetype)
-        WHERE o.oprnamespace <> 'pg_catalog'::regnamespace), false);
+    IF (strpos(tree, ':opno 98 ') > 0 AND tree ~ 'type \d{5}') IS NOT TRUE THEN
+        RETURN 0;
+    END IF;
+    RETURN (SELECT count(*) FROM regexp_matches(tree, node || ' :opno 98 [^{}]*\(' || operand || ' ' || operand || '\)', 'g') AS types
+        WHERE EXISTS (SELECT FROM pg_type l, pg_type r, pg_operator o
+            WHERE l.oid = types[1]::oid AND r.oid = types[2]::oid AND o.oprname = '=' AND o.oprnamespace <> 'pg_catalog'::regnamespace
+              AND o.oprleft IN (l.oid, l.typbasetype) AND o.oprright IN (r.oid, r.typbasetype)));
 END $$;
 -- +goose StatementEnd
+
+CREATE FUNCTION shardhelm.compares_as_text(tree text) RETURNS boolean
+LANGUAGE sql STABLE RETURN shardhelm.count_text_comparisons(tree, '') > 0;
 
 -- Frees a name that PostgreSQL 18 has given to a shard's NOT NULL constraint, of which an older coordinator knows nothing.
 -- +goose StatementBegin

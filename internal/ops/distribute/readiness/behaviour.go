@@ -72,13 +72,12 @@ func (s *survey) checkObjectIdentifiers(ctx context.Context) error {
 		}
 		for _, c := range columns {
 			column := sqltext.Ident(c.Name)
-			// The other types are mostly used for what PostgreSQL has built in, such as regconfig for a language.
-			foreign := c.Type == "regclass"
-			if !foreign && !c.Nested {
-				foreign, err = s.exists(ctx, fmt.Sprintf("SELECT FROM %s WHERE %s::oid >= %d", m.Name, column, firstUserOID))
-			} else if !foreign {
-				foreign, err = s.exists(ctx, fmt.Sprintf("SELECT FROM %s WHERE strpos(%s::text, '.') > 0", m.Name, column))
+			// Many such columns name only what PostgreSQL has built in, as regconfig does for a language.
+			probe := fmt.Sprintf("SELECT FROM %s WHERE %s::oid >= %d", m.Name, column, firstUserOID)
+			if c.Nested {
+				probe = fmt.Sprintf("SELECT FROM %s WHERE strpos(%s::text, '.') > 0", m.Name, column)
 			}
+			foreign, err := s.exists(ctx, probe)
 			if err != nil {
 				return err
 			}

@@ -70,7 +70,7 @@ func (s *survey) sample(ctx context.Context, m *member, expressions []string) (s
 		method = "SYSTEM"
 	}
 	share := min(1, sampleRows/float64(max(1, rows)))
-	result, _ := s.conn.Query(ctx, fmt.Sprintf("SELECT ARRAY[%s]::bigint[] FROM %s TABLESAMPLE %s (%g) REPEATABLE (1) LIMIT %d", // result carries the error
+	result, _ := s.conn.Query(ctx, fmt.Sprintf("SELECT "+ownQuery+" ARRAY[%s]::bigint[] FROM %s TABLESAMPLE %s (%g) REPEATABLE (1) LIMIT %d", // result carries the error
 		strings.Join(expressions, ", "), m.Name, method, 100*share, 3*sampleRows))
 	read, err := pgx.CollectRows(result, pgx.RowTo[[]*int64])
 	if unreadable(ctx, err) {

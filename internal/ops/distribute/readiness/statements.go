@@ -39,7 +39,9 @@ const (
 	statementsTail = ` WHERE dbid = (SELECT oid FROM pg_database WHERE datname = current_database())
 		AND (queryid IS NULL OR query ~* '\m(insert|update|delete|merge|copy|share|only|tablesample|ctid|[xc]m(in|ax))\M'
 			AND EXISTS (SELECT FROM unnest($1::text[]) AS name WHERE strpos(lower(query), lower(name)) > 0))
-		AND query IS NOT NULL GROUP BY query ORDER BY 2 DESC, 1 LIMIT $2`
+		AND strpos(query, '` + ownQuery + `') = 0 GROUP BY query ORDER BY 2 DESC, 1 LIMIT $2`
+	// ownQuery marks the report's own queries on the tables, which are not the application's.
+	ownQuery = "/* shardhelm */"
 	// hiddenQuery stands in for another role's statement.
 	hiddenQuery = "<insufficient privilege>"
 )

@@ -183,7 +183,7 @@ func (s *survey) memberOf(name sqltext.Name) *member {
 
 // exists reports whether a query finds a row. One that may not, or cannot in time, is taken to have found one.
 func (s *survey) exists(ctx context.Context, query string) (found bool, err error) {
-	err = s.conn.QueryRow(ctx, "SELECT EXISTS ("+query+")").Scan(&found)
+	err = s.conn.QueryRow(ctx, "SELECT "+ownQuery+" EXISTS ("+query+")").Scan(&found)
 	if unreadable(ctx, err) {
 		return true, nil
 	}
