@@ -34,7 +34,7 @@ type Console struct {
 	Load *demo.Load
 
 	// The kinds of job.
-	Enroll       *workers.Service
+	Workers      *workers.Service
 	Distribute   *distribute.Service
 	Move         *move.Service
 	Undistribute *undistribute.Service

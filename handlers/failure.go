@@ -56,9 +56,9 @@ func failureOf(err error) failure {
 		f.status = http.StatusNotFound
 	case errors.Is(err, verdict.ErrTooLarge):
 		f.status = http.StatusRequestEntityTooLarge
-	case pgerr.Away(err):
+	case pgerr.IsUnreachable(err):
 		f.status = http.StatusServiceUnavailable
-	case pgerr.BadValue(err):
+	case pgerr.IsBadValue(err):
 		f.status, f.Problems = http.StatusUnprocessableEntity, []verdict.Problem{verdict.Problemf("bad_field", "%s.", f.Message)}
 	}
 	return f

@@ -84,7 +84,7 @@ func (c *Console) AskJob(w http.ResponseWriter, r *http.Request) error {
 	if !slices.Contains([]jobs.Action{jobs.Cancel, jobs.Pause, jobs.Resume, jobs.CutOver, jobs.Abandon}, action) {
 		return fmt.Errorf("action %q: %w", action, verdict.ErrNotFound)
 	}
-	if err := c.Runner.Ask(r.Context(), id, action, actor(r)); err != nil {
+	if err := c.Runner.Request(r.Context(), id, action, actor(r)); err != nil {
 		return err
 	}
 	job, err := c.Runner.Get(r.Context(), id)

@@ -43,9 +43,9 @@ func (c *Console) AddNode(w http.ResponseWriter, r *http.Request) error {
 	if err := f.err(); err != nil {
 		return c.nodeRefused(w, r, err, f)
 	}
-	id, err := c.Enroll.Start(r.Context(), request)
+	id, err := c.Workers.Start(r.Context(), request)
 	if err == nil {
-		err = c.Enroll.Finish(r.Context(), id)
+		err = c.Workers.Finish(r.Context(), id)
 	}
 	if err != nil {
 		return c.nodeRefused(w, r, err, f)
@@ -56,9 +56,9 @@ func (c *Console) AddNode(w http.ResponseWriter, r *http.Request) error {
 // RemoveNode answers when the worker is gone.
 func (c *Console) RemoveNode(w http.ResponseWriter, r *http.Request) error {
 	name := pathValue(r, "name")
-	id, err := c.Enroll.Remove(r.Context(), name, actor(r))
+	id, err := c.Workers.Remove(r.Context(), name, actor(r))
 	if err == nil {
-		err = c.Enroll.Finish(r.Context(), id)
+		err = c.Workers.Finish(r.Context(), id)
 	}
 	if err != nil {
 		return c.nodeRefused(w, r, err, &form{})
@@ -76,9 +76,9 @@ func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request) error {
 	if err := f.err(); err != nil {
 		return err
 	}
-	id, err := c.Enroll.SetRouting(r.Context(), name, on, actor(r))
+	id, err := c.Workers.SetRouting(r.Context(), name, on, actor(r))
 	if err == nil {
-		err = c.Enroll.Finish(r.Context(), id)
+		err = c.Workers.Finish(r.Context(), id)
 	}
 	if err != nil {
 		return c.nodeRefused(w, r, err, &form{})

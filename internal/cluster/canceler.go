@@ -41,7 +41,7 @@ func (c *canceler) HandleCancel(cancelled context.Context) {
 			request, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 			_ = c.conn.CancelRequest(request)
 			cancel()
-			_ = Pause(ctx, 50*time.Millisecond)
+			_ = Sleep(ctx, 50*time.Millisecond)
 		}
 	}()
 }
@@ -52,8 +52,8 @@ func (c *canceler) HandleUnwatchAfterCancel() {
 	_ = c.conn.Conn().SetDeadline(time.Time{})
 }
 
-// Pause waits for the given time, or returns why the context ended.
-func Pause(ctx context.Context, d time.Duration) error {
+// Sleep waits for the given time, or returns why the context ended.
+func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -95,7 +95,7 @@ func (c *Cluster) install(ctx context.Context) error {
 		return err
 	}
 	c.ID = claimed.ClusterID
-	return c.installRouterFence(ctx)
+	return c.installDDLTriggers(ctx)
 }
 
 // Close closes every pool.
@@ -119,10 +119,10 @@ func (c *Cluster) Transact(ctx context.Context, work func(pgx.Tx) error) error {
 	return pgx.BeginFunc(ctx, c.pool, work)
 }
 
-// Control returns a node's small pool for short queries: watching lock waits,
+// ControlPool returns a node's small pool for short queries: watching lock waits,
 // sampling and recovery. It keeps a connection open, since a node whose lock
 // table is full accepts no new one.
-func (c *Cluster) Control(ctx context.Context, node Node) (*pgxpool.Pool, error) {
+func (c *Cluster) ControlPool(ctx context.Context, node Node) (*pgxpool.Pool, error) {
 	if node.ID == topology.CoordinatorID {
 		return c.pool, nil
 	}
@@ -139,9 +139,9 @@ func (c *Cluster) Control(ctx context.Context, node Node) (*pgxpool.Pool, error)
 	return pool, nil
 }
 
-// Ask runs short queries on a node's control pool.
-func Ask[T any](ctx context.Context, c *Cluster, node Node, ask func(*queries.Queries) (T, error)) (T, error) {
-	pool, err := c.Control(ctx, node)
+// Query runs short queries on a node's control pool.
+func Query[T any](ctx context.Context, c *Cluster, node Node, ask func(*queries.Queries) (T, error)) (T, error) {
+	pool, err := c.ControlPool(ctx, node)
 	if err != nil {
 		var none T
 		return none, err
@@ -150,8 +150,8 @@ func Ask[T any](ctx context.Context, c *Cluster, node Node, ask func(*queries.Qu
 	return answer, node.Wrap(err)
 }
 
-// Forget closes the connections to a worker that has left.
-func (c *Cluster) Forget(node Node) {
+// Disconnect closes the connections to a worker that has left.
+func (c *Cluster) Disconnect(node Node) {
 	c.mu.Lock()
 	if spares, found := c.spares[spareKey{url: node.url}]; found {
 		spares.Reset()
@@ -183,7 +183,7 @@ func ReadIdentity(ctx context.Context, db queries.DBTX) (identity Identity, foun
 		return Identity{}, false, err
 	}
 	row, err := q.GetIdentity(ctx)
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return Identity{}, false, nil
 	}
 	return Identity{Cluster: row.ClusterID, Node: topology.NodeID(row.NodeID)}, err == nil, err

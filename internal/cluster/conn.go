@@ -139,7 +139,7 @@ func (c *Conn) greet(ctx context.Context, name string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	results, err := c.RunCounted(ctx, []string{
+	results, err := c.RunWithResults(ctx, []string{
 		"SELECT pg_catalog.array_agg(s::pg_catalog.text ORDER BY setdatabase, setrole) FROM pg_catalog.pg_db_role_setting s",
 		"SET application_name = " + sqltext.Literal(name), optionalSettings,
 	})
@@ -154,8 +154,8 @@ func (c *Conn) greet(ctx context.Context, name string) error {
 	return nil
 }
 
-// Spoil keeps a connection from being used again, after SQL that may have left state which cannot be reset.
-func (c *Conn) Spoil() { c.pool = nil }
+// MarkNotReusable keeps a connection from being used again, after SQL that may have left state which cannot be reset.
+func (c *Conn) MarkNotReusable() { c.pool = nil }
 
 // optionalSettings are those that not every version or platform has. The second
 // makes a node stop a long statement once its console has died.
@@ -165,13 +165,13 @@ const optionalSettings = `SELECT
 
 // Run sends statements in one round trip. Outside a transaction they commit together.
 func (c *Conn) Run(ctx context.Context, statements ...string) error {
-	_, err := c.RunCounted(ctx, statements)
+	_, err := c.RunWithResults(ctx, statements)
 	return c.Node.Wrap(err)
 }
 
-// RunCounted is Run for a caller that must know which statement failed. It
+// RunWithResults is Run for a caller that must know which statement failed. It
 // returns the results of those before it, and the bare error.
-func (c *Conn) RunCounted(ctx context.Context, statements []string) ([]*pgconn.Result, error) {
+func (c *Conn) RunWithResults(ctx context.Context, statements []string) ([]*pgconn.Result, error) {
 	if len(statements) == 0 {
 		return nil, nil
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 )
 
-// installRouterFence creates the event triggers that stop DDL sent straight to
+// installDDLTriggers creates the event triggers that stop DDL sent straight to
 // a router. Few roles may; without them, such DDL shows up as drift.
-func (c *Cluster) installRouterFence(ctx context.Context) error {
+func (c *Cluster) installDDLTriggers(ctx context.Context) error {
 	_, err := c.pool.Exec(ctx, `DO $$ BEGIN
 		IF NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = 'shardhelm_fence') THEN
 			CREATE EVENT TRIGGER shardhelm_fence ON ddl_command_end EXECUTE FUNCTION shardhelm.fence();

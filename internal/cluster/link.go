@@ -99,7 +99,7 @@ func (c *Cluster) Readdress(ctx context.Context, node Node, url string) error {
 	if node.url == url {
 		return nil
 	}
-	c.Forget(node)
+	c.Disconnect(node)
 	node.url = url
 	options, err := node.LinkOptions()
 	if err != nil {

@@ -6,13 +6,13 @@ import (
 	"time"
 )
 
-// Patrol visits every node in use at each interval until ctx ends. A node that
+// VisitNodesEvery visits every node in use at each interval until ctx ends. A node that
 // is slow delays only its own next visit.
-func (c *Cluster) Patrol(ctx context.Context, interval time.Duration, visit func(Node)) {
+func (c *Cluster) VisitNodesEvery(ctx context.Context, interval time.Duration, visit func(Node)) {
 	var visits sync.WaitGroup
 	defer visits.Wait()
 	var busy sync.Map
-	for nodes := (Nodes{c.coordinator}); ctx.Err() == nil; _ = Pause(ctx, interval) {
+	for nodes := (Nodes{c.coordinator}); ctx.Err() == nil; _ = Sleep(ctx, interval) {
 		listing, cancel := context.WithTimeout(ctx, connectTimeout)
 		// While the coordinator is away, the last list is the best there is.
 		if listed, err := c.Nodes(listing); err == nil {

@@ -62,7 +62,7 @@ func (c *Cluster) Connect(ctx context.Context, node Node, session Session) (*Con
 		if err = conn.greet(ctx, cmp.Or(session.Name, spareName)); err == nil {
 			return conn, nil
 		}
-		conn.Spoil()
+		conn.MarkNotReusable()
 		if conn.Release(ctx); reused {
 			err = nil
 		}

@@ -104,14 +104,14 @@ func (c *Conn) socket() *socket {
 	return raw.(*socket) //nolint:forcetypeassert // Connect dials nothing else
 }
 
-// Supervise closes a connection that waits for a session which is itself waiting
+// CloseIfStalled closes a connection that waits for a session which is itself waiting
 // for us, or is gone, or whose node does not answer. A statement may take as long as it likes.
-func (c *Cluster) Supervise(ctx context.Context, conn *Conn) {
+func (c *Cluster) CloseIfStalled(ctx context.Context, conn *Conn) {
 	s, pid := conn.socket(), int32(conn.PgConn().PID())
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var looking sync.WaitGroup
 	looking.Go(func() {
-		for fruitless := 0; Pause(ctx, lookInterval) == nil; {
+		for fruitless := 0; Sleep(ctx, lookInterval) == nil; {
 			if !s.stalled() || c.working(ctx, conn.Node, pid) || !s.stalled() {
 				fruitless = 0
 			} else if fruitless++; fruitless == fruitlessLooks {
@@ -130,6 +130,6 @@ func (c *Cluster) Supervise(ctx context.Context, conn *Conn) {
 func (c *Cluster) working(ctx context.Context, node Node, pid int32) bool {
 	ctx, cancel := context.WithTimeout(ctx, suspectAfter)
 	defer cancel()
-	working, err := Ask(ctx, c, node, func(q *queries.Queries) (bool, error) { return q.SessionIsWorking(ctx, pid) })
+	working, err := Query(ctx, c, node, func(q *queries.Queries) (bool, error) { return q.SessionIsWorking(ctx, pid) })
 	return working || pgerr.Code(err) != ""
 }

@@ -54,7 +54,7 @@ func loadSample(t *testing.T, c *rig.Cluster) (await func(commits int64), stop f
 	var committed atomic.Int64
 	for client := range clients {
 		running.Go(func() {
-			for n := 0; cluster.Pause(ctx, 20*time.Millisecond) == nil; {
+			for n := 0; cluster.Sleep(ctx, 20*time.Millisecond) == nil; {
 				write := fmt.Sprintf(sampleWrites[n%len(sampleWrites)], 1+client+clients*rand.N(tenants/clients), firstID+clients*n+client)
 				switch err := c.App.Try(write + "; SET LOCAL search_path = twin; " + write); {
 				case err == nil:

@@ -27,7 +27,7 @@ func (r *Run) giveUpOnAbsent(ctx context.Context) {
 		if r.Abandoned(node.ID) {
 			continue
 		}
-		_, err := cluster.Ask(ctx, r.Cluster, node, func(q *queries.Queries) (bool, error) { return q.HasIdentityTable(ctx) })
+		_, err := cluster.Query(ctx, r.Cluster, node, func(q *queries.Queries) (bool, error) { return q.HasIdentityTable(ctx) })
 		if err != nil && ctx.Err() == nil {
 			r.Note("At the operator's request, whatever the job has made on %s stays there", node)
 			r.mu.Lock()

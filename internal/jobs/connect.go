@@ -11,15 +11,15 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Wanted is a connection to be opened.
-type Wanted struct {
+// ConnRequest is a connection to be opened.
+type ConnRequest struct {
 	Node    cluster.Node
 	Session cluster.Session
 }
 
 // Connect is ConnectAll for one connection.
 func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Session) (*cluster.Conn, error) {
-	conns, err := r.ConnectAll(ctx, Wanted{Node: node, Session: session})
+	conns, err := r.ConnectAll(ctx, ConnRequest{Node: node, Session: session})
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Se
 // It ends the sessions of earlier owners on the nodes, and checks the epoch only
 // after connecting. So a stale owner's session either exists when its successor
 // ends them all, or fails this check.
-func (r *Run) ConnectAll(ctx context.Context, wanted ...Wanted) ([]*cluster.Conn, error) {
+func (r *Run) ConnectAll(ctx context.Context, wanted ...ConnRequest) ([]*cluster.Conn, error) {
 	conns := make([]*cluster.Conn, len(wanted))
 	var connecting errgroup.Group
 	for i, w := range wanted {
@@ -51,14 +51,14 @@ func (r *Run) ConnectAll(ctx context.Context, wanted ...Wanted) ([]*cluster.Conn
 	return conns, nil
 }
 
-func (r *Run) dial(ctx context.Context, w Wanted) (*cluster.Conn, error) {
-	if err := r.Fence(ctx, w.Node); err != nil {
+func (r *Run) dial(ctx context.Context, w ConnRequest) (*cluster.Conn, error) {
+	if err := r.EndFormerSessions(ctx, w.Node); err != nil {
 		return nil, err
 	}
 	w.Session.Name = fmt.Sprintf("%s%d", r.Prefix(), r.generation())
 	conn, err := r.Cluster.Connect(ctx, w.Node, w.Session)
 	if err == nil {
-		r.Cluster.Supervise(ctx, conn)
+		r.Cluster.CloseIfStalled(ctx, conn)
 	}
 	return conn, err
 }
@@ -99,19 +99,19 @@ func (r *Run) generation() int64 {
 	return r.Epoch*perEpoch + r.openings
 }
 
-// Fence ends the job's earlier sessions on a node: those of earlier owners, and
+// EndFormerSessions ends the job's earlier sessions on a node: those of earlier owners, and
 // those that this one has lost, which may still have statements on their way.
-func (r *Run) Fence(ctx context.Context, node cluster.Node) error {
-	if _, done := r.fenced.Load(node.ID); done || r.Epoch == 1 && r.openings == 1 {
+func (r *Run) EndFormerSessions(ctx context.Context, node cluster.Node) error {
+	if _, done := r.formerSessionsEnded.Load(node.ID); done || r.Epoch == 1 && r.openings == 1 {
 		return nil
 	}
-	pool, err := r.Cluster.Control(ctx, node)
+	pool, err := r.Cluster.ControlPool(ctx, node)
 	if err != nil {
 		return err
 	}
 	if err := queries.New(pool).EndFormerSessions(ctx, queries.EndFormerSessionsParams{Prefix: r.Prefix(), Generation: r.generation()}); err != nil {
 		return node.Wrap(err)
 	}
-	r.fenced.Store(node.ID, true)
+	r.formerSessionsEnded.Store(node.ID, true)
 	return nil
 }

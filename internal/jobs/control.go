@@ -52,8 +52,8 @@ func (r *Runner) Actions(job Job) []Action {
 	return []Action{Cancel}
 }
 
-// Ask records an operator's request; the job's owner acts on it.
-func (r *Runner) Ask(ctx context.Context, id int64, action Action, by string) error {
+// Request records an operator's request; the job's owner acts on it.
+func (r *Runner) Request(ctx context.Context, id int64, action Action, by string) error {
 	job, err := r.Get(ctx, id)
 	if err != nil {
 		return err

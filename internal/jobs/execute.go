@@ -59,15 +59,15 @@ func (r *Run) persist(work func(context.Context) error) {
 			r.Note("Waiting to try again: %s", reason)
 			noted = reason
 		}
-		r.Say("Waiting to try again: %s", reason)
-		_ = cluster.Pause(r.owned, retryPause)
+		r.SetActivity("Waiting to try again: %s", reason)
+		_ = cluster.Sleep(r.owned, retryPause)
 	}
 }
 
 // advance opens the job's work and runs it forward, or undoes it. An error means "try again".
 func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, error) {
 	r.openings++
-	r.fenced.Clear()
+	r.formerSessionsEnded.Clear()
 	var err error
 	if r.Nodes, err = r.Cluster.AllNodes(ctx); err != nil {
 		return "", err
@@ -112,7 +112,7 @@ func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, e
 // forward runs the phases before the point of no return, and says how the job must end if one stops it.
 func (r *Run) forward(phases []Phase, firstFinal int) (ending, error) {
 	for _, phase := range phases[min(r.phaseIndex(phases), firstFinal):firstFinal] {
-		err := r.Yield(r.wanted)
+		err := r.WaitWhilePaused(r.wanted)
 		if err == nil {
 			err = r.runPhase(r.wanted, phase)
 		}
@@ -125,7 +125,7 @@ func (r *Run) forward(phases []Phase, firstFinal int) (ending, error) {
 			return ending{state: Canceled}, nil
 		case r.wanted.Err() != nil:
 			return ending{state: Failed, message: pgerr.Describe(context.Cause(r.wanted))}, nil //nolint:nilerr // the ending carries the error
-		case pgerr.Away(err) && !permanent:
+		case pgerr.IsUnreachable(err) && !permanent:
 			return ending{}, err
 		default:
 			return ending{state: Failed, message: pgerr.Describe(err)}, nil
@@ -210,7 +210,7 @@ func (r *Run) end(state State, message string) {
 		}
 		row, err := r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, State: string(state), Phase: phase, Progress: encoded})
 		switch {
-		case pgerr.NoRows(err):
+		case pgerr.IsNoRows(err):
 			return r.lose()
 		case err == nil:
 			r.ended.Store((*queries.GetJobRow)(&row))

@@ -14,7 +14,7 @@ import (
 // Get returns a job, whichever console owns it.
 func (r *Runner) Get(ctx context.Context, id int64) (Job, error) {
 	row, err := r.cluster.Queries.GetJob(ctx, id)
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return Job{}, fmt.Errorf("job %d: %w", id, verdict.ErrNotFound)
 	}
 	if err != nil {
@@ -91,7 +91,7 @@ func (r *Runner) Await(ctx context.Context, id int64, timeout time.Duration) (Jo
 			if err != nil || job.State.Ended() || job.State == Waiting {
 				return job, err
 			}
-			if err := cluster.Pause(ctx, 2*time.Millisecond); err != nil {
+			if err := cluster.Sleep(ctx, 2*time.Millisecond); err != nil {
 				return Job{}, err
 			}
 		}

@@ -25,8 +25,8 @@ func (r *Run) Update(change func(*Progress)) {
 	r.runner.Changes.Raise()
 }
 
-// Say sets the sentence on what the job is doing.
-func (r *Run) Say(format string, args ...any) {
+// SetActivity sets the sentence on what the job is doing.
+func (r *Run) SetActivity(format string, args ...any) {
 	r.Update(func(p *Progress) { p.Activity = fmt.Sprintf(format, args...) })
 }
 
@@ -48,8 +48,8 @@ func (r *Run) Mark(state CellState, cells ...Cell) {
 	r.Update(func(p *Progress) { p.Set(state, cells...) })
 }
 
-// Track shows a table's placements, unless they are shown already, and returns the table's number for a Cell.
-func (r *Run) Track(table string, placements []topology.NodeID) (index int) {
+// ShowTable shows a table's placements, unless they are shown already, and returns the table's number for a Cell.
+func (r *Run) ShowTable(table string, placements []topology.NodeID) (index int) {
 	r.Update(func(p *Progress) {
 		index = slices.IndexFunc(p.Tables, func(t TableProgress) bool { return t.Name == table })
 		if index >= 0 && len(p.Tables[index].States) == len(placements) {

@@ -30,8 +30,8 @@ func (r *Run) Paused() (bool, <-chan struct{}) {
 	return r.pause && !r.final, next
 }
 
-// Yield returns once the job is not paused. Call it only while holding no lock of the application's.
-func (r *Run) Yield(ctx context.Context) error {
+// WaitWhilePaused returns once the job is not paused. Call it only while holding no lock of the application's.
+func (r *Run) WaitWhilePaused(ctx context.Context) error {
 	for {
 		paused, next := r.Paused()
 		if !paused {

@@ -35,11 +35,11 @@ type Run struct {
 	runner *Runner
 	spec   []byte
 	// owned ends with this console's ownership; wanted also when the operator cancels.
-	owned, wanted  context.Context
-	disown, cancel context.CancelCauseFunc
-	attempts       atomic.Int64
-	openings       int64    // how often this owner has opened the job's work
-	fenced         sync.Map // nodes on which the sessions of earlier openings have been ended
+	owned, wanted       context.Context
+	disown, cancel      context.CancelCauseFunc
+	attempts            atomic.Int64
+	openings            int64    // how often this owner has opened the job's work
+	formerSessionsEnded sync.Map // nodes on which the sessions of earlier openings have been ended
 	// ended is the job's row as this owner has left it.
 	ended atomic.Pointer[queries.GetJobRow]
 
@@ -134,6 +134,6 @@ func (r *Run) ReleaseClaim(ctx context.Context, claim string) error {
 // Reserve takes from a budget, and says so if it has to wait.
 func (r *Run) Reserve(ctx context.Context, budget *budget.Budget, demands map[topology.NodeID]budget.Demand) (topology.Counts, func(), error) {
 	return budget.Reserve(ctx, demands, func() {
-		r.Say("Waiting for other jobs to free connections or prepared transactions.")
+		r.SetActivity("Waiting for other jobs to free connections or prepared transactions.")
 	})
 }

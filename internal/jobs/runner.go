@@ -57,7 +57,7 @@ func (r *Runner) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		if err := r.own(ctx); ctx.Err() == nil {
 			r.log.Warn("lost the coordinator; jobs resume when it is back", "error", pgerr.Describe(err))
-			_ = cluster.Pause(ctx, retryPause)
+			_ = cluster.Sleep(ctx, retryPause)
 		}
 	}
 }
@@ -154,7 +154,7 @@ func (o *owner) take(ctx context.Context, job queries.ListOpenJobsRow) (row quer
 		return row, false, err
 	}
 	o.locked[job.ID] = true
-	if err := o.conn.Run(ctx, "BEGIN", sqltext.TakeTurn(queueLock)); err != nil {
+	if err := o.conn.Run(ctx, "BEGIN", sqltext.AdvisoryLock(queueLock)); err != nil {
 		return row, false, err
 	}
 	var ahead []queries.ListJobsAheadRow
@@ -165,7 +165,7 @@ func (o *owner) take(ctx context.Context, job queries.ListOpenJobsRow) (row quer
 		}
 	}
 	if len(ahead) == 0 {
-		if row, err = o.conn.Q.TakeJob(ctx, job.ID); err != nil && !pgerr.NoRows(err) {
+		if row, err = o.conn.Q.TakeJob(ctx, job.ID); err != nil && !pgerr.IsNoRows(err) {
 			return row, false, err
 		}
 		taken = err == nil

@@ -30,7 +30,7 @@ func Submit[T any](ctx context.Context, r *Runner, s Submission[T]) (id int64, e
 			return err
 		}
 		if s.Sole {
-			if err := RefuseRivals(ctx, q, s.Kind, s.Exclusive); err != nil {
+			if err := RefuseConflicting(ctx, q, s.Kind, s.Exclusive); err != nil {
 				return err
 			}
 		}
@@ -55,8 +55,8 @@ func Submit[T any](ctx context.Context, r *Runner, s Submission[T]) (id int64, e
 	return id, err
 }
 
-// RefuseRivals returns a refusal if an unfinished job of the kind has one of the claims.
-func RefuseRivals(ctx context.Context, q *queries.Queries, kind string, claims []string) error {
+// RefuseConflicting returns a refusal if an unfinished job of the kind has one of the claims.
+func RefuseConflicting(ctx context.Context, q *queries.Queries, kind string, claims []string) error {
 	rivals, err := q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: kind, Claims: claims})
 	if err != nil || len(rivals) == 0 {
 		return err

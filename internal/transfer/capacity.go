@@ -69,7 +69,7 @@ func Recheck(ctx context.Context, run *jobs.Run, policy lockwait.Policy, look fu
 	return lockwait.Retry(ctx, run, policy, func(ctx context.Context, _ lockwait.Attempt) error {
 		problems, err := look(ctx)
 		if i := slices.IndexFunc(problems, func(p verdict.Problem) bool { return p.Code == CodeLocked }); i >= 0 && err == nil {
-			return &lockwait.AgainError{Reason: problems[i].Message}
+			return &lockwait.RetryError{Reason: problems[i].Message}
 		}
 		return cmp.Or(err, verdict.Refuse(problems...))
 	})

@@ -17,7 +17,7 @@ import (
 func (p *Pipeline) BeginCleanUp(ctx context.Context) error {
 	p.Mover.Close()
 	fault.At(ctx, fault.BeforeFinish)
-	p.Run.Say("Cleaning up.")
+	p.Run.SetActivity("Cleaning up.")
 	return p.Mover.Remove(ctx, p.DDLLocks())
 }
 
@@ -37,13 +37,13 @@ func (p *Pipeline) ConfirmRouters(ctx context.Context) error {
 	for _, id := range lost {
 		node := p.Run.Nodes.Get(id)
 		p.Run.Note("%s has lost the cutover, so its routers are switched again", node)
-		err := lockwait.Locked(ctx, p.Run, node, p.DDLLocks(), func(ctx context.Context, conn *cluster.Conn) error {
+		err := lockwait.InTransaction(ctx, p.Run, node, p.DDLLocks(), func(ctx context.Context, conn *cluster.Conn) error {
 			if err := p.Reroute(ctx, conn); err != nil {
 				return err
 			}
 			return conn.Run(ctx, cutover.RecordOnRouters(p.Run, p.Marker))
 		})
-		if pgerr.Code(err) != "" && !lockwait.Passing(err) && ctx.Err() == nil {
+		if pgerr.Code(err) != "" && !lockwait.IsRetryable(err) && ctx.Err() == nil {
 			p.Run.Note("That failed, so repair them on the Drift page: %s", pgerr.Describe(err))
 		} else if err != nil {
 			return err

@@ -45,7 +45,7 @@ func (r *CapacityReport) TakeInventory(ctx context.Context, c *cluster.Cluster) 
 	}
 	inv.TableBytes, inv.Groups = map[int32]int64{}, map[int32]topology.Group{}
 	for _, node := range inv.Nodes.Workers() {
-		rows, err := cluster.Ask(ctx, c, node, func(q *queries.Queries) ([]queries.MeasureShardsRow, error) {
+		rows, err := cluster.Query(ctx, c, node, func(q *queries.Queries) ([]queries.MeasureShardsRow, error) {
 			return q.MeasureShards(ctx, queries.MeasureShardsParams{Prefix: "shardhelm_shard_", Names: []string{}})
 		})
 		if err != nil {

@@ -18,8 +18,8 @@ const SchemasLock = "hidden schemas"
 // Forget removes tables that have no router or shard left from the metadata, with all that only they needed.
 func Forget(ctx context.Context, run *jobs.Run, txn *fanout.Txn, members ddl.Family) error {
 	conn := txn.Coordinator
-	statements := slices.Concat([]string{sqltext.TakeTurn(SchemasLock)}, members.Drop(ddl.Template), members.DropRouteSchemas())
-	if err := conn.Run(ctx, append(statements, sqltext.TakeTurn(sharedobj.Turn))...); err != nil {
+	statements := slices.Concat([]string{sqltext.AdvisoryLock(SchemasLock)}, members.Drop(ddl.Template), members.DropRouteSchemas())
+	if err := conn.Run(ctx, append(statements, sqltext.AdvisoryLock(sharedobj.LockName))...); err != nil {
 		return err
 	}
 	for _, m := range members {
@@ -53,7 +53,7 @@ func OnEveryWorker(ctx context.Context, run *jobs.Run, txn *fanout.Txn, statemen
 	}
 	var units []fanout.Unit
 	for _, node := range nodes.Workers() {
-		units = append(units, fanout.Plain(node.ID, statements...))
+		units = append(units, fanout.UnitOn(node.ID, statements...))
 	}
 	return txn.Run(ctx, units, true)
 }

@@ -34,7 +34,7 @@ type Targets interface {
 	// CheckUnused returns an error unless the tables may be emptied, as each copy first does.
 	CheckUnused(context.Context) error
 	// Complete gives the filled tables their checks and indexes.
-	Complete(context.Context, *shardset.Room) error
+	Complete(context.Context, *shardset.Reservation) error
 	// Built returns the work that has made the tables. Their nodes must still have it at the cutover.
 	Built() []fanout.Piece
 }
@@ -49,7 +49,7 @@ type Pipeline struct {
 	State *State
 	Save  func(context.Context) error
 	// Connections is reserved before the first phase that runs, and held until Close.
-	Connections *shardset.Room
+	Connections *shardset.Reservation
 
 	// Prepare creates the empty targets. It must have called Use by the time that it returns.
 	Prepare func(context.Context) error
@@ -127,7 +127,7 @@ func (p *Pipeline) RunPhase(ctx context.Context, phase Phase) error {
 // RunAll runs every phase, for a job in which the transfer is only a part of one phase.
 func (p *Pipeline) RunAll(ctx context.Context) error {
 	for _, phase := range Phases {
-		if err := p.Run.Yield(ctx); err != nil {
+		if err := p.Run.WaitWhilePaused(ctx); err != nil {
 			return err
 		}
 		if err := p.RunPhase(ctx, phase); err != nil {

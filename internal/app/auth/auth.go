@@ -80,7 +80,7 @@ func (s *Service) issue(ctx context.Context, q *queries.Queries, g grant) (secre
 
 func (s *Service) find(ctx context.Context, k kind, secret string) (User, error) {
 	row, err := s.cluster.Queries.FindSecret(ctx, queries.FindSecretParams{Hash: s.hashSecret(secret), Kind: string(k)})
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return User{}, ErrUnknown
 	}
 	if err != nil {

@@ -107,7 +107,7 @@ func storedPassword(ctx context.Context, q *queries.Queries, name string) (strin
 		return "", nil
 	}
 	stored, err := q.LockPassword(ctx, name)
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return "", nil
 	}
 	return stored, err

@@ -24,6 +24,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
+	"github.com/shardhelm/shardhelm/internal/ops/move"
+	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/web"
 )
@@ -98,8 +100,10 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	}
 
 	// The kinds of job.
-	h.Enroll = workers.New(c, runner)
+	h.Workers = workers.New(c, runner)
 	h.Distribute = distribute.New(c, runner)
+	h.Move = move.New(c, runner)
+	h.Undistribute = undistribute.New(c, runner)
 	h.Changes = change.New(c, runner)
 	h.Drift = drift.New(c, runner, samples.IsDown)
 

@@ -75,9 +75,9 @@ func (c *console) addWorkers(ctx context.Context, requests []workers.Request) er
 			continue
 		}
 		worker.By = "the console" // which no account can be named
-		id, err := c.Enroll.Start(ctx, worker)
+		id, err := c.Workers.Start(ctx, worker)
 		if err == nil {
-			err = c.Enroll.Finish(ctx, id)
+			err = c.Workers.Finish(ctx, id)
 		}
 		if err != nil {
 			return fmt.Errorf("add %s: %w", worker.Name, err)

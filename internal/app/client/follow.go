@@ -32,7 +32,7 @@ func (c *Client) Follow(ctx context.Context, id int64, show func(jobs.Job)) (job
 		if failure, ok := errors.AsType[*Error](err); ok && failure.Status < http.StatusInternalServerError {
 			return job, err
 		}
-		if time.Since(answered) > absenceLimit || cluster.Pause(ctx, pollInterval) != nil {
+		if time.Since(answered) > absenceLimit || cluster.Sleep(ctx, pollInterval) != nil {
 			return job, err
 		}
 	}

@@ -82,7 +82,7 @@ func (l *Load) Run(ctx context.Context) {
 			for l.awaitOn(ctx) {
 				// Clients share no tenant, so that no two update one row at once.
 				l.write(ctx, 1+client+loadClients*rand.N(sampleTenants/loadClients))
-				_ = cluster.Pause(ctx, loadPause)
+				_ = cluster.Sleep(ctx, loadPause)
 			}
 		})
 	}

@@ -78,17 +78,17 @@ func Code(err error) string {
 // HasCode reports whether an error has one of the SQLSTATEs.
 func HasCode(err error, codes ...string) bool { return slices.Contains(codes, Code(err)) }
 
-// BadValue reports whether PostgreSQL has rejected a value that it was sent, such as text that its encoding cannot hold.
-func BadValue(err error) bool {
+// IsBadValue reports whether PostgreSQL has rejected a value that it was sent, such as text that its encoding cannot hold.
+func IsBadValue(err error) bool {
 	return pgerrcode.IsDataException(Code(err)) || pgerrcode.IsProgramLimitExceeded(Code(err))
 }
 
-// NoRows reports whether a query for one row found none.
-func NoRows(err error) bool { return errors.Is(err, pgx.ErrNoRows) }
+// IsNoRows reports whether a query for one row found none.
+func IsNoRows(err error) bool { return errors.Is(err, pgx.ErrNoRows) }
 
-// Away reports whether an error means that a node could not be reached or
+// IsUnreachable reports whether an error means that a node could not be reached or
 // dropped the connection, so that the same work may succeed later.
-func Away(err error) bool {
+func IsUnreachable(err error) bool {
 	if code := Code(err); code != "" {
 		return pgerrcode.IsConnectionException(code) && code != pgerrcode.ProtocolViolation ||
 			HasCode(err, pgerrcode.AdminShutdown, pgerrcode.CrashShutdown, pgerrcode.CannotConnectNow,

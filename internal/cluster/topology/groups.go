@@ -17,8 +17,8 @@ type Group struct {
 	Placements []NodeID
 }
 
-// Spread deals shards to workers in turn.
-func Spread(shards int, workers []NodeID) []NodeID {
+// RoundRobin deals shards to workers in turn.
+func RoundRobin(shards int, workers []NodeID) []NodeID {
 	placements := make([]NodeID, shards)
 	for i := range placements {
 		placements[i] = workers[i%len(workers)]
@@ -66,7 +66,7 @@ func CreateGroup(ctx context.Context, q *queries.Queries, group Group, isDefault
 // FindDefaultGroup returns the default group for a key type and shard count, if there is one.
 func FindDefaultGroup(ctx context.Context, q *queries.Queries, keyType shardkey.Type, shards int) (id int32, found bool, err error) {
 	id, err = q.FindDefaultGroup(ctx, queries.FindDefaultGroupParams{KeyType: string(keyType), ShardCount: int32(shards)})
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return 0, false, nil
 	}
 	return id, err == nil, err
@@ -86,7 +86,7 @@ func JoinDefaultGroup(ctx context.Context, q *queries.Queries, group Group) (int
 	}
 	if found {
 		// Its last table may be leaving right now, and the group with it.
-		if _, err := q.HoldGroup(ctx, id); !pgerr.NoRows(err) {
+		if _, err := q.HoldGroup(ctx, id); !pgerr.IsNoRows(err) {
 			return id, err
 		}
 	}

@@ -52,7 +52,7 @@ func (r *reading) wait(ctx context.Context) (Headroom, error) {
 func measureNode(ctx context.Context, c *cluster.Cluster, node cluster.Node) (Headroom, error) {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
-	row, err := cluster.Ask(ctx, c, node, func(q *queries.Queries) (queries.MeasureHeadroomRow, error) {
+	row, err := cluster.Query(ctx, c, node, func(q *queries.Queries) (queries.MeasureHeadroomRow, error) {
 		return q.MeasureHeadroom(ctx, c.JobPrefix())
 	})
 	return Headroom(row), err

@@ -50,7 +50,7 @@ func Atomically(ctx context.Context, run *jobs.Run, step Step, body func(context
 // Committed reports whether a step of the job has committed.
 func Committed(ctx context.Context, run *jobs.Run, step string) (bool, error) {
 	if run.Epoch > 1 {
-		return twophase.Settle(run, step)
+		return twophase.AwaitOutcome(run, step)
 	}
 	// The job's only owner so far has left nothing in doubt.
 	committed, err := run.Cluster.Queries.StepCommitted(ctx, queries.StepCommittedParams{JobID: run.ID, Step: step})
@@ -59,7 +59,7 @@ func Committed(ctx context.Context, run *jobs.Run, step string) (bool, error) {
 
 func tryStep(ctx context.Context, run *jobs.Run, step Step, attempt lockwait.Attempt, body func(context.Context, *Txn) error) error {
 	if step.Before != nil {
-		if err := attempt.OffTheClock(ctx, step.Before); err != nil {
+		if err := attempt.RunUntimed(ctx, step.Before); err != nil {
 			return err
 		}
 	}
@@ -78,7 +78,7 @@ func tryStep(ctx context.Context, run *jobs.Run, step Step, attempt lockwait.Att
 	}
 	t.close(ctx)
 	if t.sent && !confirmed {
-		committed, settleErr := twophase.Settle(run, step.Name)
+		committed, settleErr := twophase.AwaitOutcome(run, step.Name)
 		if settleErr != nil || committed {
 			return settleErr
 		}

@@ -16,8 +16,8 @@ import (
 type Pieces struct {
 	// Lanes is the number of connections per node. A node left out gets one.
 	Lanes topology.Counts
-	// Turn, if set, is a name under which batches on one node wait for each other, other jobs' too.
-	Turn string
+	// AdvisoryLock, if set, is a name under which batches on one node wait for each other, other jobs' too.
+	AdvisoryLock string
 	// Done is the state of a batch's placements once it has committed.
 	Done jobs.CellState
 	// Pausable work stops between batches while the job is paused.
@@ -38,12 +38,12 @@ func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
 		q := byNode[conn.Node.ID]
 		for batch := q.next(); len(batch) > 0; batch = q.next() {
 			if p.Pausable {
-				if err := run.Yield(ctx); err != nil {
+				if err := run.WaitWhilePaused(ctx); err != nil {
 					return err
 				}
 			}
-			if p.Turn != "" {
-				batch = append([]Statement{{SQL: sqltext.TakeTurn(p.Turn)}}, batch...)
+			if p.AdvisoryLock != "" {
+				batch = append([]Statement{{SQL: sqltext.AdvisoryLock(p.AdvisoryLock)}}, batch...)
 			}
 			if err := send(ctx, run, watch, conn, batch); err != nil {
 				return err

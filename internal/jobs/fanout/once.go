@@ -21,7 +21,7 @@ type Piece struct {
 
 // RunOnce is Run for work that is not safe to repeat: it leaves out the pieces that have committed.
 func (p Pieces) RunOnce(ctx context.Context, run *jobs.Run, pieces []Piece) error {
-	_, missing, err := SortPieces(ctx, run, pieces)
+	_, missing, err := CheckPieces(ctx, run, pieces)
 	if err != nil {
 		return err
 	}
@@ -46,13 +46,13 @@ func RequirePieces(run *jobs.Run, pieces []Piece) []Unit {
 	}
 	var units []Unit
 	for node, list := range names {
-		units = append(units, Plain(node, fmt.Sprintf("SELECT shardhelm.require_pieces(%d, ARRAY[%s])", run.ID, strings.Join(list, ", "))))
+		units = append(units, UnitOn(node, fmt.Sprintf("SELECT shardhelm.require_pieces(%d, ARRAY[%s])", run.ID, strings.Join(list, ", "))))
 	}
 	return units
 }
 
-// SortPieces tells the pieces that have committed from those that have not.
-func SortPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, missing []Piece, err error) {
+// CheckPieces tells the pieces that have committed from those that have not.
+func CheckPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, missing []Piece, err error) {
 	var nodes []topology.NodeID
 	for _, piece := range pieces {
 		if !slices.Contains(nodes, piece.Node) {
@@ -90,8 +90,8 @@ func ForgetPieces(ctx context.Context, run *jobs.Run, workers []topology.NodeID)
 	return run.OnEach(ctx, workers, forget)
 }
 
-// Placed returns a unit whose statements all concern one placement.
-func Placed(node topology.NodeID, table string, cell jobs.Cell, statements []string) Unit {
+// PlacementUnit returns a unit whose statements all concern one placement.
+func PlacementUnit(node topology.NodeID, table string, cell jobs.Cell, statements []string) Unit {
 	unit := Unit{Node: node}
 	for _, sql := range statements {
 		unit.Statements = append(unit.Statements, Statement{SQL: sql, Table: table, Cell: cell})

@@ -50,13 +50,13 @@ func newLane(conn *cluster.Conn) *lane { return &lane{Conn: conn, rest: func() {
 
 func (t *Txn) open(ctx context.Context, session cluster.Session, lanes topology.Counts) error {
 	coordinator := t.run.Cluster.Coordinator()
-	wanted := []jobs.Wanted{{Node: coordinator, Session: session}}
+	wanted := []jobs.ConnRequest{{Node: coordinator, Session: session}}
 	if len(lanes) > 0 {
-		wanted = append(wanted, jobs.Wanted{Node: coordinator})
+		wanted = append(wanted, jobs.ConnRequest{Node: coordinator})
 	}
 	for node, n := range lanes {
 		if node != topology.CoordinatorID {
-			wanted = append(wanted, slices.Repeat([]jobs.Wanted{{Node: t.run.Nodes.Get(node)}}, n)...)
+			wanted = append(wanted, slices.Repeat([]jobs.ConnRequest{{Node: t.run.Nodes.Get(node)}}, n)...)
 		}
 	}
 	conns, err := t.run.ConnectAll(ctx, wanted...)
@@ -73,7 +73,7 @@ func (t *Txn) open(ctx context.Context, session cluster.Session, lanes topology.
 		}
 	}
 	t.Attempt.Add(t.Coordinator)
-	return t.Coordinator.Run(ctx, "BEGIN", sqltext.SetLockTimeout(t.Attempt.Budget()), sqltext.TakeTurn(twophase.StepLock(t.run)))
+	return t.Coordinator.Run(ctx, "BEGIN", sqltext.SetLockTimeout(t.Attempt.Budget()), sqltext.AdvisoryLock(twophase.StepLock(t.run)))
 }
 
 // LockContested takes the locks that earlier attempts did not get. Call it before taking any other.
@@ -135,7 +135,7 @@ func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 
 func (t *Txn) drain(ctx context.Context, l *lane, q *queue) error {
 	for batch := q.next(); len(batch) > 0; batch = q.next() {
-		batch = append(Plain(l.Node.ID, t.begin(l)...).Statements, batch...)
+		batch = append(UnitOn(l.Node.ID, t.begin(l)...).Statements, batch...)
 		if err := send(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
 			return err
 		}
@@ -163,8 +163,8 @@ func (t *Txn) allLanes() []*lane {
 	return all
 }
 
-// Ask uses the first lane on a worker, in its transaction. Run must have given it work before.
-func (t *Txn) Ask(ctx context.Context, node topology.NodeID, ask func(*cluster.Conn) error) error {
+// OnFirstLane uses the first lane on a worker, in its transaction. Run must have given it work before.
+func (t *Txn) OnFirstLane(ctx context.Context, node topology.NodeID, ask func(*cluster.Conn) error) error {
 	l := t.lanes[node][0]
 	l.rest()
 	defer func() { l.rest = l.KeepAlive(ctx) }()

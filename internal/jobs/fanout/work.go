@@ -38,8 +38,8 @@ type Unit struct {
 	Bytes int64
 }
 
-// Plain returns a unit of statements that concern no placement.
-func Plain(node topology.NodeID, statements ...string) Unit {
+// UnitOn returns a unit of statements that concern no placement.
+func UnitOn(node topology.NodeID, statements ...string) Unit {
 	unit := Unit{Node: node}
 	for _, sql := range statements {
 		unit.Statements = append(unit.Statements, Statement{SQL: sql})
@@ -107,8 +107,8 @@ func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *clust
 	for i, s := range batch {
 		statements[i] = s.SQL
 	}
-	results, err := conn.RunCounted(ctx, statements)
-	if err == nil || ctx.Err() != nil || pgerr.Away(err) || len(results) >= len(batch) || batch[len(results)].Table == "" {
+	results, err := conn.RunWithResults(ctx, statements)
+	if err == nil || ctx.Err() != nil || pgerr.IsUnreachable(err) || len(results) >= len(batch) || batch[len(results)].Table == "" {
 		return conn.Node.Wrap(err)
 	}
 	failed := batch[len(results)]

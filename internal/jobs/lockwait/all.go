@@ -28,7 +28,7 @@ func (w *Watch) LockAll(ctx context.Context, conn *cluster.Conn, statements []st
 	for patience := firstPatience; ; patience += patience / 2 {
 		left := max(time.Until(deadline), time.Millisecond)
 		head := []string{"SAVEPOINT locks", sqltext.SetLockTimeout(left), statements[0], sqltext.SetLockTimeout(min(patience, left))}
-		results, err := conn.RunCounted(ctx, slices.Concat(head, statements[1:], []string{"RELEASE locks", sqltext.SetLockTimeout(w.budget)}))
+		results, err := conn.RunWithResults(ctx, slices.Concat(head, statements[1:], []string{"RELEASE locks", sqltext.SetLockTimeout(w.budget)}))
 		failed := len(results) - len(head) + 1
 		if !pgerr.HasCode(err, pgerrcode.LockNotAvailable) || failed < 1 || time.Now().After(deadline) {
 			return conn.Node.Wrap(err)

@@ -44,8 +44,8 @@ type Attempt struct {
 	deadline *time.Time
 }
 
-// OffTheClock runs work that holds no lock, and whose time does not count against the policy's RetryFor.
-func (a Attempt) OffTheClock(ctx context.Context, work func(context.Context) error) error {
+// RunUntimed runs work that holds no lock, and whose time does not count against the policy's RetryFor.
+func (a Attempt) RunUntimed(ctx context.Context, work func(context.Context) error) error {
 	began := time.Now()
 	err := work(ctx)
 	*a.deadline = a.deadline.Add(time.Since(began))
@@ -66,10 +66,10 @@ func (e *GaveUpError) Error() string {
 // Reason says why the last attempt failed.
 func (e *GaveUpError) Reason() string { return reason(e.Last, e.Blockers) }
 
-// AgainError asks for another attempt, for a reason other than a lock.
-type AgainError struct{ Reason string }
+// RetryError asks for another attempt, for a reason other than a lock.
+type RetryError struct{ Reason string }
 
-func (e *AgainError) Error() string { return e.Reason }
+func (e *RetryError) Error() string { return e.Reason }
 
 // Retry runs try until it succeeds, fails for good, or the policy's time is up.
 // A try that fails must have let go of everything.
@@ -83,7 +83,7 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 			err = context.Cause(watched)
 		}
 		watch.Stop()
-		if err == nil || ctx.Err() != nil || !Passing(err) || run.CleaningUp() && pgerr.Away(err) {
+		if err == nil || ctx.Err() != nil || !IsRetryable(err) || run.CleaningUp() && pgerr.IsUnreachable(err) {
 			run.Update(func(p *jobs.Progress) { p.Attempt, p.Waits = 0, nil })
 			return err
 		}
@@ -97,20 +97,20 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 			return &GaveUpError{Attempts: number, Blockers: blockers, Last: err}
 		}
 		run.Note("Attempt %d let go: %s", number, reason(err, blockers))
-		run.Say("Attempt %d let go of everything, and another follows: %s.", number, reason(err, blockers))
+		run.SetActivity("Attempt %d let go of everything, and another follows: %s.", number, reason(err, blockers))
 		if lock := watch.contested; lock.Mode != NoLock {
 			first = append([]Lock{lock}, slices.DeleteFunc(first, func(l Lock) bool { return l.Table == lock.Table })...)
 		}
 		outwaitVacuums(ctx, run, blockers)
-		if err := cluster.Pause(ctx, min(backoff/2+rand.N(backoff), time.Until(deadline))); err != nil {
+		if err := cluster.Sleep(ctx, min(backoff/2+rand.N(backoff), time.Until(deadline))); err != nil {
 			return err
 		}
 		backoff = min(2*backoff, lastBackoff)
 	}
 }
 
-// Locked runs a transaction on one node under the policy.
-func Locked(ctx context.Context, run *jobs.Run, node cluster.Node, policy Policy, work func(context.Context, *cluster.Conn) error) error {
+// InTransaction runs a transaction on one node under the policy.
+func InTransaction(ctx context.Context, run *jobs.Run, node cluster.Node, policy Policy, work func(context.Context, *cluster.Conn) error) error {
 	return Retry(ctx, run, policy, func(ctx context.Context, attempt Attempt) error {
 		return run.On(ctx, node, func(conn *cluster.Conn) error {
 			attempt.Add(conn)
@@ -148,13 +148,13 @@ func Statements(statements ...string) func(context.Context, *cluster.Conn) error
 	return func(ctx context.Context, conn *cluster.Conn) error { return conn.Run(ctx, statements...) }
 }
 
-// Passing reports whether another attempt could do better.
-func Passing(err error) bool {
+// IsRetryable reports whether another attempt could do better.
+func IsRetryable(err error) bool {
 	if _, permanent := errors.AsType[*jobs.PermanentError](err); permanent {
 		return false
 	}
-	_, again := errors.AsType[*AgainError](err)
-	return again || isLockError(err) || pgerr.Away(err) || pgerr.HasCode(err, pgerrcode.SerializationFailure)
+	_, again := errors.AsType[*RetryError](err)
+	return again || isLockError(err) || pgerr.IsUnreachable(err) || pgerr.HasCode(err, pgerrcode.SerializationFailure)
 }
 
 func isLockError(err error) bool {
@@ -165,11 +165,11 @@ func reason(err error, blockers []jobs.Wait) string {
 	if !isLockError(err) || len(blockers) == 0 {
 		return pgerr.Describe(err)
 	}
-	return "lock timeout, blocked by " + Describe(blockers)
+	return "lock timeout, blocked by " + DescribeBlockers(blockers)
 }
 
-// Describe names the first few blockers.
-func Describe(blockers []jobs.Wait) string {
+// DescribeBlockers names the first few blockers.
+func DescribeBlockers(blockers []jobs.Wait) string {
 	var names []string
 	for _, b := range blockers[:min(len(blockers), 3)] {
 		name := fmt.Sprintf("process %d (role %s) on %s", b.PID, b.Role, b.Node)

@@ -12,7 +12,7 @@ func TestDescribeNamesEachKindOfBlocker(t *testing.T) {
 		"process 7 (autovacuum) on w1, which holds public.t": {Node: "w1", PID: 7, Relation: "public.t"},
 		"a prepared transaction on w1, which holds public.t": {Node: "w1", Relation: "public.t"},
 	} {
-		if got := Describe([]jobs.Wait{blocker, blocker}); got != want {
+		if got := DescribeBlockers([]jobs.Wait{blocker, blocker}); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

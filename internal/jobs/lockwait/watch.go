@@ -140,14 +140,14 @@ func (w *Watch) poll(node cluster.Node) {
 	if w.budget > 0 {
 		interval = min(max(w.budget/20, fastestPoll), slowestPoll)
 	}
-	for answered := time.Now(); cluster.Pause(w.ctx, interval) == nil; {
+	for answered := time.Now(); cluster.Sleep(w.ctx, interval) == nil; {
 		limit := w.silenceLimit(node)
 		rows, err := w.sample(node, limit)
 		switch {
 		case err == nil:
 			w.record(node, rows, time.Since(answered))
 			answered = time.Now()
-		case time.Since(answered) >= limit && pgerr.Away(err):
+		case time.Since(answered) >= limit && pgerr.IsUnreachable(err):
 			w.end(node.Wrap(pgerr.ErrUnresponsive))
 		}
 	}
@@ -170,7 +170,7 @@ func (w *Watch) sample(node cluster.Node, limit time.Duration) ([]queries.ListWa
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), limit)
 	defer cancel()
 	defer context.AfterFunc(w.ctx, func() { time.AfterFunc(slowestPoll, cancel) })()
-	return cluster.Ask(ctx, w.run.Cluster, node, func(q *queries.Queries) ([]queries.ListWaitsRow, error) {
+	return cluster.Query(ctx, w.run.Cluster, node, func(q *queries.Queries) ([]queries.ListWaitsRow, error) {
 		if len(params.LinkNames) == 0 {
 			if waiting, err := q.AnyWaits(ctx, params.Pids); err != nil || !waiting {
 				return nil, err

@@ -58,7 +58,7 @@ func (t Transaction) Commit(ctx context.Context) (confirmed bool, err error) {
 	}
 
 	// While this lock is held, recovery leaves the attempt alone.
-	if err := t.Control.Run(ctx, "BEGIN", sqltext.TakeTurn(attempt)); err != nil {
+	if err := t.Control.Run(ctx, "BEGIN", sqltext.AdvisoryLock(attempt)); err != nil {
 		return false, err
 	}
 	fault.At(ctx, fault.BeforePrepare)
@@ -107,7 +107,7 @@ func prepare(ctx context.Context, lanes []lane) error {
 			tag, err := l.conn.Exec(ctx, "PREPARE TRANSACTION "+sqltext.Literal(l.gid))
 			if pgerr.HasCode(err, pgerrcode.OutOfMemory) {
 				// Others took the last prepared transactions after the capacity check.
-				return &lockwait.AgainError{Reason: l.conn.Node.Wrap(err).Error()}
+				return &lockwait.RetryError{Reason: l.conn.Node.Wrap(err).Error()}
 			}
 			// Preparing a failed transaction is no error; it only answers ROLLBACK.
 			if err == nil && tag.String() != "PREPARE TRANSACTION" {

@@ -112,7 +112,7 @@ func (r Report) unconfirmed(record queries.ShardhelmCommitRecord) []topology.Nod
 func recoverNode(ctx context.Context, c *cluster.Cluster, node cluster.Node, prefix string) ([]InDoubt, error) {
 	ctx, cancel := context.WithTimeout(ctx, nodeTimeout)
 	defer cancel()
-	pool, err := c.Control(ctx, node)
+	pool, err := c.ControlPool(ctx, node)
 	if err != nil {
 		return nil, err
 	}

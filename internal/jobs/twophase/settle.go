@@ -15,18 +15,18 @@ import (
 
 const settlePause = 200 * time.Millisecond
 
-// Settle returns whether a step of the job has committed, after waiting until
+// AwaitOutcome returns whether a step of the job has committed, after waiting until
 // none of the job's attempts is in doubt and every node has confirmed. The
 // operator's cancel does not end the wait.
-func Settle(run *jobs.Run, step string) (committed bool, err error) {
+func AwaitOutcome(run *jobs.Run, step string) (committed bool, err error) {
 	ctx := run.Owned()
 	for {
 		if committed, settled, err := trySettle(ctx, run, step); settled {
 			return committed, err
 		} else if err != nil {
-			run.Say("Waiting to learn whether the commit went through: %s", pgerr.Describe(err))
+			run.SetActivity("Waiting to learn whether the commit went through: %s", pgerr.Describe(err))
 		}
-		if err := cluster.Pause(ctx, settlePause); err != nil {
+		if err := cluster.Sleep(ctx, settlePause); err != nil {
 			return false, err
 		}
 	}
@@ -34,7 +34,7 @@ func Settle(run *jobs.Run, step string) (committed bool, err error) {
 
 func trySettle(ctx context.Context, run *jobs.Run, step string) (committed, settled bool, err error) {
 	// An earlier owner's sessions are ended first, so that none of them commits later.
-	if err := run.Fence(ctx, run.Cluster.Coordinator()); err != nil {
+	if err := run.EndFormerSessions(ctx, run.Cluster.Coordinator()); err != nil {
 		return false, false, err
 	}
 	report, err := recoverPrefix(ctx, run.Cluster, run.Prefix())
@@ -68,5 +68,5 @@ func sayPending(run *jobs.Run, pending []topology.NodeID) {
 	if len(pending) > 1 {
 		noun = "workers"
 	}
-	run.Say("The step is committed, %d %s pending: %s.", len(pending), noun, strings.Join(names, ", "))
+	run.SetActivity("The step is committed, %d %s pending: %s.", len(pending), noun, strings.Join(names, ", "))
 }

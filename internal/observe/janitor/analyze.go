@@ -29,7 +29,7 @@ var errYielded = errors.New("gave way to a job or a session")
 func (j *Janitor) keepAnalyzing(ctx context.Context) {
 	var seen queries.CountJobsRow
 	var due time.Time
-	for cluster.Pause(ctx, choreInterval) == nil {
+	for cluster.Sleep(ctx, choreInterval) == nil {
 		now, err := j.cluster.Queries.CountJobs(ctx)
 		if err != nil || now == seen && time.Now().Before(due) {
 			continue
@@ -88,7 +88,7 @@ func (j *Janitor) unanalyzedOn(ctx context.Context, workers cluster.Nodes) (map[
 	unanalyzed := map[sqltext.Name]cluster.Nodes{}
 	var failures error
 	for _, worker := range workers {
-		rows, err := cluster.Ask(ctx, j.cluster, worker, func(q *queries.Queries) ([]queries.ListUnanalyzedRoutersRow, error) {
+		rows, err := cluster.Query(ctx, j.cluster, worker, func(q *queries.Queries) ([]queries.ListUnanalyzedRoutersRow, error) {
 			return q.ListUnanalyzedRouters(ctx)
 		})
 		failures = errors.Join(failures, err)
@@ -135,8 +135,8 @@ func (j *Janitor) analyze(ctx context.Context, table topology.Table, node cluste
 	analyzing, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	watching.Go(func() {
-		for cluster.Pause(analyzing, yieldInterval) == nil {
-			inTheWay, err := cluster.Ask(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.HoldsUpAnyone(ctx, pid) })
+		for cluster.Sleep(analyzing, yieldInterval) == nil {
+			inTheWay, err := cluster.Query(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.HoldsUpAnyone(ctx, pid) })
 			if err != nil || inTheWay {
 				stop(cmp.Or(err, errYielded))
 			}

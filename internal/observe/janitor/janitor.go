@@ -49,13 +49,13 @@ func (j *Janitor) Run(ctx context.Context) {
 	chores.Go(func() {
 		for ctx.Err() == nil {
 			j.report(ctx, "settle in-doubt transactions", j.settle(ctx))
-			_ = cluster.Pause(ctx, choreInterval)
+			_ = cluster.Sleep(ctx, choreInterval)
 		}
 	})
 	if j.analyzeEvery > 0 {
 		chores.Go(func() { j.keepAnalyzing(ctx) })
 	}
-	j.cluster.Patrol(ctx, choreInterval, func(node cluster.Node) {
+	j.cluster.VisitNodesEvery(ctx, choreInterval, func(node cluster.Node) {
 		if node.ID != topology.CoordinatorID {
 			j.report(ctx, "tend "+node.Name, j.tend(ctx, node))
 		}

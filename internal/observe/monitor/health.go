@@ -34,7 +34,7 @@ func (m *Monitor) sampleHealth(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	began := time.Now()
-	h, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) (Health, error) { return m.readHealth(ctx, q) })
+	h, err := cluster.Query(ctx, m.cluster, node, func(q *queries.Queries) (Health, error) { return m.readHealth(ctx, q) })
 	if err != nil && ctx.Err() != nil {
 		err = node.Wrap(pgerr.ErrUnresponsive)
 	}

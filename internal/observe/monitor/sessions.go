@@ -13,7 +13,7 @@ import (
 func (m *Monitor) sampleSessions(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	rows, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) ([]queries.SampleSessionsRow, error) {
+	rows, err := cluster.Query(ctx, m.cluster, node, func(q *queries.Queries) ([]queries.SampleSessionsRow, error) {
 		return q.SampleSessions(ctx)
 	})
 	m.mu.Lock()

@@ -54,7 +54,7 @@ func (m *Monitor) sampleSizes(ctx context.Context, node cluster.Node) {
 	if last := m.Sizes(node.ID); ended(last.Jobs) == ended(now) && time.Since(last.At) < sizesInterval {
 		return
 	}
-	sample, err := cluster.Ask(ctx, m.cluster, node, func(q *queries.Queries) (Sizes, error) { return readSizes(ctx, q) })
+	sample, err := cluster.Query(ctx, m.cluster, node, func(q *queries.Queries) (Sizes, error) { return readSizes(ctx, q) })
 	if err != nil {
 		return
 	}

@@ -16,13 +16,13 @@ const (
 
 // History is a page of the jobs that have ended, newest first.
 type History struct {
-	Deeds []Deed `json:"history"`
+	Entries []HistoryEntry `json:"history"`
 	// Before, if not 0, asks for the next page.
 	Before int64 `json:"before,omitempty"`
 }
 
-// Deed is who did what, and when.
-type Deed struct {
+// HistoryEntry is who did what, and when.
+type HistoryEntry struct {
 	Job   int64      `json:"job"`
 	Title string     `json:"title"`
 	By    string     `json:"by"`
@@ -41,16 +41,16 @@ func (s *Reader) History(ctx context.Context, search string, before int64) (Hist
 	rows, err := s.cluster.Queries.ListHistory(ctx, queries.ListHistoryParams{
 		Search: search, Before: before, MaxRows: deedsPerPage + 1, MaxSQL: longestSQL,
 	})
-	history := History{Deeds: []Deed{}}
+	history := History{Entries: []HistoryEntry{}}
 	if len(rows) > deedsPerPage {
 		rows, history.Before = rows[:deedsPerPage], rows[deedsPerPage-1].ID
 	}
 	for _, row := range rows {
-		deed := Deed{Job: row.ID, Title: row.Title, By: row.CreatedBy, At: row.CreatedAt, State: jobs.State(row.State), Error: row.Error, SQL: row.SQL, Cut: row.Cut}
+		deed := HistoryEntry{Job: row.ID, Title: row.Title, By: row.CreatedBy, At: row.CreatedAt, State: jobs.State(row.State), Error: row.Error, SQL: row.SQL, Cut: row.Cut}
 		if err := json.Unmarshal(row.Requests, &deed.Requests); err != nil {
 			return history, err
 		}
-		history.Deeds = append(history.Deeds, deed)
+		history.Entries = append(history.Entries, deed)
 	}
 	return history, err
 }

@@ -23,7 +23,7 @@ func (s *Reader) Locate(ctx context.Context, table TableDetail, key string) (*Lo
 	if table.State != Distributed {
 		return nil, verdict.Problemf("not_distributed", "%s is %s, so no shard holds its keys.", table.Name, table.State).Err()
 	}
-	pool, err := s.cluster.Control(ctx, s.cluster.Coordinator())
+	pool, err := s.cluster.ControlPool(ctx, s.cluster.Coordinator())
 	if err != nil {
 		return nil, err
 	}

@@ -108,7 +108,7 @@ func (s *Reader) Send(ctx context.Context, signal Signal, to Process) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, monitor.Timeout)
 	defer cancel()
-	sent, err := cluster.Ask(ctx, s.cluster, nodes[i], func(q *queries.Queries) (bool, error) {
+	sent, err := cluster.Query(ctx, s.cluster, nodes[i], func(q *queries.Queries) (bool, error) {
 		return q.SignalSession(ctx, queries.SignalSessionParams{PID: to.PID, Terminate: signal == Terminate})
 	})
 	switch {
@@ -117,7 +117,7 @@ func (s *Reader) Send(ctx context.Context, signal Signal, to Process) error {
 			"The console's role may not %s process %d on %s. It needs pg_signal_backend, and a superuser's session needs a superuser.", signal, to.PID, to.Node)
 		problem.Fix, problem.ByAdmin = "GRANT pg_signal_backend TO "+sqltext.Ident(nodes[i].Role())+";", true
 		return problem.Err()
-	case pgerr.NoRows(err), err == nil && !sent:
+	case pgerr.IsNoRows(err), err == nil && !sent:
 		return fmt.Errorf("process %d on %s: %w", to.PID, to.Node, verdict.ErrNotFound)
 	}
 	return err

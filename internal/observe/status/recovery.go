@@ -121,7 +121,7 @@ func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.Sa
 	}
 	job, err := s.cluster.Queries.GetJob(ctx, leftover.Job)
 	switch {
-	case err != nil && !pgerr.NoRows(err):
+	case err != nil && !pgerr.IsNoRows(err):
 		return leftover, err
 	case err == nil && (!jobs.State(job.State).Ended() || job.EndedAt.After(sampledAt)):
 		leftover.Outlook = "Its job uses it, and removes it when it ends or is canceled."

@@ -127,7 +127,7 @@ func (v *inventory) group(ctx context.Context, id int32) (group topology.Group, 
 		return group, nil
 	}
 	// A canceled distribution may have taken its group along just now.
-	if group, err = topology.LoadGroup(ctx, v.cluster.Queries, id); err != nil && !pgerr.NoRows(err) {
+	if group, err = topology.LoadGroup(ctx, v.cluster.Queries, id); err != nil && !pgerr.IsNoRows(err) {
 		return group, err
 	}
 	v.groups[id] = group
@@ -200,7 +200,7 @@ func (v *inventory) relate(detail *TableDetail, table topology.Table) {
 
 func (s *Reader) columns(ctx context.Context, name sqltext.Name) ([]Column, error) {
 	found, err := s.cluster.Queries.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
-	if pgerr.NoRows(err) || err == nil && (found.Kind != "r" && found.Kind != "p" || ddl.Hidden(name.Schema)) {
+	if pgerr.IsNoRows(err) || err == nil && (found.Kind != "r" && found.Kind != "p" || ddl.IsHiddenSchema(name.Schema)) {
 		return nil, fmt.Errorf("table %s: %w", name, verdict.ErrNotFound)
 	}
 	if err != nil {

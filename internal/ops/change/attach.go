@@ -77,14 +77,14 @@ func (op *operation) peek(ctx context.Context, local relation) (c candidate, see
 	if err == nil {
 		c, err = op.readCandidate(ctx, local)
 	}
-	if err != nil && (pgerr.Code(err) == "" || pgerr.Away(err)) {
+	if err != nil && (pgerr.Code(err) == "" || pgerr.IsUnreachable(err)) {
 		return c, false, err
 	}
 	return c, err == nil, op.exec(ctx, "ROLLBACK TO peek", "RELEASE peek")
 }
 
 func (op *operation) readCandidate(ctx context.Context, local relation) (candidate, error) {
-	return catalog.Pinned(ctx, op.q, func() (c candidate, err error) {
+	return catalog.WithStandardSettings(ctx, op.q, func() (c candidate, err error) {
 		if c.Table, err = catalog.Read(ctx, op.q, local.oid); err != nil || c.Kind != catalog.Ordinary {
 			return c, err
 		}
@@ -125,7 +125,7 @@ func (op *operation) replaceLocal(ctx context.Context, parent topology.Table, na
 		return err
 	}
 	template := ddl.Template(table)
-	if err := op.exec(ctx, slices.Concat(ddl.CreateTable(template, def), ddl.Complete(template, def), ddl.DressParts(template, def))...); err != nil {
+	if err := op.exec(ctx, slices.Concat(ddl.CreateTable(template, def), ddl.AddConstraintsAndIndexes(template, def), ddl.CommentsAndTablespaces(template, def))...); err != nil {
 		return err
 	}
 	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(table))); err != nil {

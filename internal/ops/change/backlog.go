@@ -137,7 +137,7 @@ func unitsInOrder(tasks []task, shown tracked, sizes sizes) iter.Seq[fanout.Unit
 			for index, node := range t.nodes {
 				unit := fanout.Unit{Node: node}
 				if current[node] != t.settings {
-					unit, current[node] = fanout.Plain(node, t.settings.statements(true)...), t.settings
+					unit, current[node] = fanout.UnitOn(node, t.settings.statements(true)...), t.settings
 				}
 				unit.Statements, unit.Bytes = append(unit.Statements, shown.statements(t, index)...), sizes[t.table.ID][index]
 				if !yield(unit) {
@@ -164,7 +164,7 @@ func unitsByShard(tasks []task, shown tracked, sizes sizes) iter.Seq[fanout.Unit
 				var counted []int32
 				for _, t := range byGroup[group] {
 					if current != t.settings {
-						unit.Statements, current = append(unit.Statements, fanout.Plain(node, t.settings.statements(true)...).Statements...), t.settings
+						unit.Statements, current = append(unit.Statements, fanout.UnitOn(node, t.settings.statements(true)...).Statements...), t.settings
 					}
 					unit.Statements = append(unit.Statements, shown.statements(t, index)...)
 					if !slices.Contains(counted, t.table.ID) {
@@ -188,7 +188,7 @@ func (j *job) track(tasks []task) tracked {
 	for _, t := range tasks {
 		if _, known := shown[t.target]; !known && t.table.ID != 0 {
 			name := t.table.Name.String()
-			shown[t.target] = fanout.Statement{Table: name, Cell: jobs.Cell{Table: j.run.Track(name, t.nodes)}}
+			shown[t.target] = fanout.Statement{Table: name, Cell: jobs.Cell{Table: j.run.ShowTable(name, t.nodes)}}
 		}
 	}
 	return shown

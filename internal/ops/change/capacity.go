@@ -98,7 +98,7 @@ func measureOn(ctx context.Context, c *cluster.Cluster, node cluster.Node, t top
 	if t.Reference() {
 		params.Prefix = t.Name.Schema
 	}
-	rows, err := cluster.Ask(ctx, c, node, func(q *queries.Queries) ([]queries.MeasureShardsRow, error) { return q.MeasureShards(ctx, params) })
+	rows, err := cluster.Query(ctx, c, node, func(q *queries.Queries) ([]queries.MeasureShardsRow, error) { return q.MeasureShards(ctx, params) })
 	return slices.DeleteFunc(rows, func(row queries.MeasureShardsRow) bool {
 		_, index, _, _ := ddl.ParseShardSchema(row.Schema)
 		return row.Schema != ddl.Shard(t, index).Schema

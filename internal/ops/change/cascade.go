@@ -23,7 +23,7 @@ func (s *session) screenCascades(ctx context.Context, table topology.Table, even
 	defs, err := s.read(ctx, s.tree(table))
 	for _, def := range defs {
 		for _, c := range def.ForeignKeys() {
-			if c.Causes()&events != 0 {
+			if c.TriggerEvents()&events != 0 {
 				return skipsTriggers(def.table, c)
 			}
 		}

@@ -99,7 +99,7 @@ func (s *Service) Plan(ctx context.Context, request Request) (Outline, error) {
 		err = plan.Absorb(err)
 		return plan, err
 	}
-	d, err := draw(ctx, s.cluster, parsed)
+	d, err := buildPlan(ctx, s.cluster, parsed)
 	if err != nil {
 		return Outline{}, err
 	}
@@ -119,7 +119,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	if id, err := s.resumeStopped(ctx, sp, request.By); err != nil || id != 0 {
 		return id, err
 	}
-	d, err := draw(ctx, s.cluster, parsed)
+	d, err := buildPlan(ctx, s.cluster, parsed)
 	if err != nil {
 		return 0, err
 	}

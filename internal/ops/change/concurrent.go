@@ -156,7 +156,7 @@ func (j *job) maintainPlacements(ctx context.Context, e effect, r room) error {
 
 func (j *job) chores(t task, sizes sizes) []chore {
 	name := t.table.Name.String()
-	shown := j.run.Track(name, t.nodes)
+	shown := j.run.ShowTable(name, t.nodes)
 	chores := make([]chore, len(t.nodes))
 	for index, node := range t.nodes {
 		chores[index] = chore{node, t.sql(index), name, jobs.Cell{Table: shown, Shard: index}, sizes[t.table.ID][index]}
@@ -228,7 +228,7 @@ func (j *job) runChore(ctx context.Context, watch *lockwait.Watch, conn *cluster
 		} else {
 			err = conn.Run(ctx, sql)
 		}
-		if err != nil && c.table != "" && ctx.Err() == nil && !pgerr.Away(err) {
+		if err != nil && c.table != "" && ctx.Err() == nil && !pgerr.IsUnreachable(err) {
 			return j.run.Fail(c.cell, conn.Node.WrapShard(c.table, c.cell.Shard, err))
 		}
 		if err != nil {
@@ -245,7 +245,7 @@ func (j *job) retrying(ctx context.Context, conn *cluster.Conn, sql string) erro
 	err := lockwait.Retry(ctx, j.run, j.spec.Locks, func(ctx context.Context, attempt lockwait.Attempt) error {
 		attempt.Add(conn)
 		err := conn.Run(ctx, sql)
-		if pgerr.Away(err) {
+		if pgerr.IsUnreachable(err) {
 			lost, err = err, nil
 		}
 		return err

@@ -8,6 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -98,15 +99,12 @@ func (op *operation) checkAdditions(ctx context.Context, added additions, first 
 		}
 	}
 	for _, c := range added.foreignKeys {
-		if err := op.checkForeignKey(added.to, c); err != nil {
-			return err
-		}
 		events, err := op.triggerEvents(ctx, added.to)
 		if err != nil {
 			return err
 		}
-		if c.Causes()&events != 0 {
-			return skipsTriggers(added.to, c)
+		if err := op.checkForeignKey(added.to, c, events); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -115,7 +113,7 @@ func (op *operation) checkAdditions(ctx context.Context, added additions, first 
 func (n newIndex) check(first string) error {
 	table, key := n.def.table, sqltext.Ident(n.def.table.Key)
 	c, owned := n.def.ConstraintOf(n.index)
-	if table.Reference() || owned && c.Separates(table.Key) || !owned && (!n.index.IsUnique || slices.Contains(n.index.Columns, table.Key)) {
+	if table.Reference() || !rules.LacksKey(n.def.Table, n.index, table.Key) {
 		return nil
 	}
 	widened := "(" + key + ", "
@@ -137,25 +135,28 @@ func (n newIndex) check(first string) error {
 	).WithFix(first + lines(fix)).Err()
 }
 
-func (op *operation) checkForeignKey(from topology.Table, c catalog.Constraint) error {
+func (op *operation) checkForeignKey(from topology.Table, c catalog.Constraint, triggers catalog.Event) error {
 	to, _ := op.tableOf(c.Referenced())
 	refuse := func(reason string) error {
 		return refusef("foreign_key", "no worker could enforce %s, from %s to %s: %s", sqltext.Ident(c.Name), from.Name, to.Name, reason)
 	}
-	switch {
-	case c.Clears(from.Key):
+	fk := rules.ForeignKey{
+		Constraint: c, FromKey: from.Key, ToKey: to.Key, ToReference: to.Reference(), Colocated: from.GroupID == to.GroupID, Triggers: triggers,
+	}
+	switch found := fk.Violations(); {
+	case found.Has(rules.ClearsKey):
 		return refuse("its action would change the key. List the other columns after ON DELETE SET NULL.")
-	case c.MovesRows(from.Key, to.Reference()) && !c.Inherited:
+	case found.Has(rules.CascadesKey) && !c.Inherited:
 		return refusef("foreign_key_action", "the action of foreign key %s would change key %s of %s, and leave rows on the wrong shard. "+
 			"Leave out ON UPDATE CASCADE.", sqltext.Ident(c.Name), sqltext.Ident(from.Key), from.Name)
-	case to.Reference() && c.Deferred():
+	case found.Has(rules.Deferred):
 		return refuse("checked at commit, a delete that one worker refuses would stay on the others. Leave out INITIALLY DEFERRED.")
-	case to.Reference():
-		return nil
-	case from.GroupID != to.GroupID:
+	case found.Has(rules.NotColocated):
 		return refuse("the two tables are not colocated.")
-	case !c.Pairs(from.Key, to.Key):
+	case found.Has(rules.KeysUnmatched):
 		return refuse("it must match key " + sqltext.Ident(from.Key) + " with key " + sqltext.Ident(to.Key) + ".")
+	case found.Has(rules.SkipsTriggers):
+		return skipsTriggers(from, c)
 	}
 	return nil
 }
@@ -164,7 +165,7 @@ func (op *operation) checkForeignKey(from topology.Table, c catalog.Constraint) 
 func (a *alteration) checkDeferrals() error {
 	for _, c := range a.after[0].ForeignKeys() {
 		if former, existed := a.before[0].constraint(c.Name); existed && c.Deferred() && !former.Deferred() {
-			if err := a.checkForeignKey(a.table, c); err != nil {
+			if err := a.checkForeignKey(a.table, c, 0); err != nil {
 				return err
 			}
 		}

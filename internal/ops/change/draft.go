@@ -46,8 +46,8 @@ type draft struct {
 
 var refusedEffect = effect{place: Nowhere, note: "This statement is refused."}
 
-// draw rehearses a script and checks that the nodes have room for it.
-func draw(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft, error) {
+// buildPlan rehearses a script and checks that the nodes have room for it.
+func buildPlan(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft, error) {
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, err
@@ -130,7 +130,7 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 // rehearsal has done all that the script does before it.
 func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effect, error) {
 	e, err := s.apply(ctx, st)
-	if pgerr.Code(err) == "" || pgerr.Away(err) {
+	if pgerr.Code(err) == "" || pgerr.IsUnreachable(err) {
 		if err != nil {
 			s.unseen, e = definitions, refusedEffect
 		}

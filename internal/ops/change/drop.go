@@ -101,7 +101,7 @@ func (op *operation) dropSchemas(ctx context.Context, cmd script.DropSchemas) er
 		}
 	}
 	switch {
-	case slices.ContainsFunc(cmd.Names, ddl.Hidden):
+	case slices.ContainsFunc(cmd.Names, ddl.IsHiddenSchema):
 		return refusef("hidden_schema", "a script cannot drop Shardhelm's own schemas.")
 	case len(inside) > 0:
 		return verdict.Problemf("router_alone", "this would drop %s without the shards. Drop the tables first.", list(inside)).

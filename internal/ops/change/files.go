@@ -42,7 +42,7 @@ func refuseApplied(ctx context.Context, q *queries.Queries, sp spec) error {
 	}
 	applied, err := q.GetAppliedFile(ctx, sp.Name)
 	switch {
-	case pgerr.NoRows(err):
+	case pgerr.IsNoRows(err):
 		return nil
 	case err != nil:
 		return err
@@ -59,11 +59,11 @@ func (s *Service) resumeStopped(ctx context.Context, sp spec, by string) (int64,
 		return 0, nil
 	}
 	id, err := s.cluster.Queries.FindStoppedFile(ctx, queries.FindStoppedFileParams{Claim: fileClaim(sp.Name), Checksum: sp.Checksum})
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return 0, nil
 	}
 	if err != nil {
 		return 0, err
 	}
-	return id, s.runner.Ask(ctx, id, jobs.Resume, by)
+	return id, s.runner.Request(ctx, id, jobs.Resume, by)
 }

@@ -79,7 +79,7 @@ func (j *job) check(ctx context.Context) error {
 	if err := refuseApplied(ctx, j.run.Cluster.Queries, j.spec); err != nil {
 		return err
 	}
-	d, err := draw(ctx, j.run.Cluster, j.script)
+	d, err := buildPlan(ctx, j.run.Cluster, j.script)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (j *job) apply(ctx context.Context) error {
 	for i := range j.saved.Steps {
 		committed, err := fanout.Committed(ctx, j.run, stepName(i))
 		if err == nil && !committed {
-			j.run.Say("Running step %d of %d.", i+1, len(j.saved.Steps))
+			j.run.SetActivity("Running step %d of %d.", i+1, len(j.saved.Steps))
 			err = j.runStep(ctx, i)
 		}
 		if err != nil {
@@ -196,7 +196,7 @@ type stoppedError struct {
 }
 
 func (j *job) stopped(committed int, err error) error {
-	if pgerr.Away(err) {
+	if pgerr.IsUnreachable(err) {
 		return err // the job waits, and goes on
 	}
 	return &stoppedError{err: err, committed: committed}

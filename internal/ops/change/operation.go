@@ -125,7 +125,7 @@ func (op *operation) resolveNames(ctx context.Context) error {
 		}
 		op.names[name] = r
 		changed := slices.Contains(op.Targets, name)
-		if query, ok := op.Command.(script.Query); ddl.Hidden(r.name.Schema) && (changed || ok && slices.Contains(query.Written, name)) {
+		if query, ok := op.Command.(script.Query); ddl.IsHiddenSchema(r.name.Schema) && (changed || ok && slices.Contains(query.Written, name)) {
 			return refusef("hidden_schema", "%s is in one of Shardhelm's own schemas, which a script cannot change.", r.name)
 		}
 		if r.name.Schema == "pg_temp" {

@@ -72,7 +72,7 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 	// Standing alone until it is attached, a shard needs a hash check of its own.
 	op.onShards(table, func(index int) []string {
 		return slices.Concat(ddl.CreateShard(table, def.Table, index, op.cluster.LinkRole(placements[index])),
-			[]string{ddl.AddHashCheck(table, index)}, ddl.Complete(ddl.Shard(table, index), def.Table))
+			[]string{ddl.AddHashCheck(table, index)}, ddl.AddConstraintsAndIndexes(ddl.Shard(table, index), def.Table))
 	})
 	op.addForeignKeys(table, added.foreignKeys)
 	op.attachShards(parent, def)
@@ -87,7 +87,7 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 	if err := op.activate(ctx, table, table.Name); err != nil {
 		return err
 	}
-	if err := op.exec(ctx, ddl.EntrustRoutes(table.Name)); err != nil {
+	if err := op.exec(ctx, ddl.SyncRouteOwners(table.Name)); err != nil {
 		return err
 	}
 	return op.attachRouter(ctx, parent, def)
@@ -95,7 +95,7 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 
 // enlist adds a partition to the metadata. Until it has a router, its template stands in.
 func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (definition, error) {
-	def, err := catalog.Pinned(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, ddl.Template(table)) })
+	def, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, ddl.Template(table)) })
 	if err != nil {
 		return definition{}, err
 	}
@@ -140,7 +140,7 @@ func (op *operation) createRouter(ctx context.Context, def definition, replaced 
 	if err := op.exec(ctx, ddl.Alter(name, false, "OWNER TO "+sqltext.Ident(replaced.Owner))...); err != nil {
 		return err
 	}
-	router, err := catalog.Pinned(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, name) })
+	router, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, name) })
 	if err != nil {
 		return err
 	}

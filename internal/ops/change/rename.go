@@ -96,7 +96,7 @@ func (op *operation) record(ctx context.Context, tables ...topology.Table) error
 
 // named returns a table under another name, whose schema then has a number and a place for templates.
 func (op *operation) named(ctx context.Context, t topology.Table, name sqltext.Name) (topology.Table, error) {
-	if ddl.Hidden(name.Schema) {
+	if ddl.IsHiddenSchema(name.Schema) {
 		return t, refusef("hidden_schema", "%s is one of Shardhelm's own schemas.", name.Schema)
 	}
 	id, err := op.q.NumberSchema(ctx, name.Schema)
@@ -134,7 +134,7 @@ func (op *operation) setSchema(ctx context.Context, cmd script.SetSchema) error 
 		return err
 	}
 	if from.Reference() {
-		copies, err := catalog.Pinned(ctx, op.q, func() ([]string, error) { return op.shared.ShareSchema(ctx, cmd.Schema) })
+		copies, err := catalog.WithStandardSettings(ctx, op.q, func() ([]string, error) { return op.shared.ShareSchema(ctx, cmd.Schema) })
 		if err != nil {
 			return err
 		}
@@ -154,7 +154,7 @@ func (op *operation) setSchema(ctx context.Context, cmd script.SetSchema) error 
 
 // renameSchema changes no shard, since their schemas are named from numbers.
 func (op *operation) renameSchema(ctx context.Context, cmd script.RenameSchema) error {
-	if ddl.Hidden(cmd.From) || ddl.Hidden(cmd.To) {
+	if ddl.IsHiddenSchema(cmd.From) || ddl.IsHiddenSchema(cmd.To) {
 		return refusef("hidden_schema", "names that start with shardhelm are kept for Shardhelm's own schemas.")
 	}
 	// Those still on their way count too.

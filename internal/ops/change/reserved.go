@@ -25,7 +25,7 @@ func (op *operation) checkReserved(ctx context.Context, table topology.Table, co
 	ctx, cancel := context.WithTimeout(ctx, keywordTimeout)
 	defer cancel()
 	for _, worker := range op.nodes.Workers() {
-		problems, err := cluster.Ask(ctx, op.cluster, worker, func(q *queries.Queries) ([]verdict.Problem, error) {
+		problems, err := cluster.Query(ctx, op.cluster, worker, func(q *queries.Queries) ([]verdict.Problem, error) {
 			return rules.CheckReservedColumns(ctx, op.q, q, worker.Name, table.Name, columns)
 		})
 		if err != nil {

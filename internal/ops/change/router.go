@@ -104,6 +104,6 @@ func (op *operation) changeBareRouters(ctx context.Context, before, after family
 		drop = append(drop, ddl.DropRoutes(def.table)...)
 		routes = append(routes, ddl.CreateRoutes(def.table.Name, def.table, op.placements(def.table))...)
 	}
-	routes = append(routes, ddl.EntrustRoutes(after[0].table.Name))
+	routes = append(routes, ddl.SyncRouteOwners(after[0].table.Name))
 	return op.onRouters(ctx, slices.Concat(kept, drop, statements, routes, add)...)
 }

@@ -93,7 +93,7 @@ func (r routers) locks() []string {
 // functions returns the work that brings workers what new triggers call.
 func (r routers) functions(ctx context.Context, update *routing.Update) ([]fanout.Unit, error) {
 	s := r.session
-	changes, err := catalog.Pinned(ctx, s.q, func() (sharedobj.Changes, error) {
+	changes, err := catalog.WithStandardSettings(ctx, s.q, func() (sharedobj.Changes, error) {
 		templates, err := update.Templates(ctx, s.q)
 		if err != nil {
 			return sharedobj.Changes{}, err
@@ -105,7 +105,7 @@ func (r routers) functions(ctx context.Context, update *routing.Update) ([]fanou
 	}
 	units := make([]fanout.Unit, len(s.workers))
 	for i, id := range s.workers {
-		units[i] = fanout.Plain(id, slices.Concat(changes.Before, changes.After)...)
+		units[i] = fanout.UnitOn(id, slices.Concat(changes.Before, changes.After)...)
 	}
 	return units, nil
 }

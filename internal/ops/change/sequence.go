@@ -53,7 +53,7 @@ func (a *alteration) adoptSequences(ctx context.Context) error {
 		a.unseen = definitions
 		return nil
 	}
-	router, err := catalog.Pinned(ctx, a.q, func() (catalog.Table, error) { return catalog.Read(ctx, a.q, a.table.Router) })
+	router, err := catalog.WithStandardSettings(ctx, a.q, func() (catalog.Table, error) { return catalog.Read(ctx, a.q, a.table.Router) })
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (a *alteration) adoptSequences(ctx context.Context) error {
 func (f fill) settle(ctx context.Context, txn *fanout.Txn, workers []topology.NodeID) error {
 	for _, worker := range workers {
 		var used []int64
-		err := txn.Ask(ctx, worker, func(conn *cluster.Conn) (err error) {
+		err := txn.OnFirstLane(ctx, worker, func(conn *cluster.Conn) (err error) {
 			if used, err = conn.Q.LastSequenceValue(ctx, f.scratch.String()); err != nil {
 				return err
 			}

@@ -101,7 +101,7 @@ func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, no
 		s.routers[t.Router] = true
 	}
 	var err error
-	s.shared, err = catalog.Pinned(ctx, s.q, func() (*sharedobj.Tracker, error) { return sharedobj.Track(ctx, s.q) })
+	s.shared, err = catalog.WithStandardSettings(ctx, s.q, func() (*sharedobj.Tracker, error) { return sharedobj.Track(ctx, s.q) })
 	return s, err
 }
 
@@ -166,7 +166,7 @@ func (s *session) lineage(t topology.Table) topology.Tables {
 
 // mayUseLinks is called before a statement that runs queries.
 func (s *session) mayUseLinks() {
-	s.conn.Spoil()
+	s.conn.MarkNotReusable()
 	if !s.opaque && s.watchLinks != nil {
 		s.watchLinks()
 	}
@@ -198,7 +198,7 @@ func (s *session) stayAlive(ctx context.Context) error {
 
 // exec runs statements of our own on the coordinator.
 func (s *session) exec(ctx context.Context, statements ...string) error {
-	_, err := s.conn.RunCounted(ctx, statements)
+	_, err := s.conn.RunWithResults(ctx, statements)
 	return err
 }
 
@@ -211,7 +211,7 @@ func (s *session) attempt(ctx context.Context, work func() error) error {
 	if failure == nil {
 		return s.exec(ctx, "RELEASE attempt")
 	}
-	if ctx.Err() != nil || pgerr.Away(failure) {
+	if ctx.Err() != nil || pgerr.IsUnreachable(failure) {
 		return failure
 	}
 	if err := s.exec(ctx, "ROLLBACK TO attempt", "RELEASE attempt"); err != nil {

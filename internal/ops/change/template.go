@@ -31,7 +31,7 @@ func (f family) find(id int32) definition {
 }
 
 func (s *session) read(ctx context.Context, tables topology.Tables) (family, error) {
-	return catalog.Pinned(ctx, s.q, func() (family, error) {
+	return catalog.WithStandardSettings(ctx, s.q, func() (family, error) {
 		f := make(family, len(tables))
 		for i, t := range tables {
 			def, err := catalog.Read(ctx, s.q, s.templates[t.ID].OID)
@@ -167,7 +167,7 @@ func (op *operation) share(ctx context.Context, tables topology.Tables) error {
 		templates = append(templates, op.templates[t.ID].OID)
 	}
 	_, block := op.Command.(script.Block)
-	changes, err := catalog.Pinned(ctx, op.q, func() (sharedobj.Changes, error) {
+	changes, err := catalog.WithStandardSettings(ctx, op.q, func() (sharedobj.Changes, error) {
 		return op.shared.Follow(ctx, templates, op.Cascade || block)
 	})
 	if err != nil || changes.Empty() {
@@ -178,7 +178,7 @@ func (op *operation) share(ctx context.Context, tables topology.Tables) error {
 	if op.out.reach = max(op.out.reach, lanes); op.out.place == OnCoordinator {
 		op.out.place = OnWorkers
 	}
-	return op.takeTurn(ctx, sharedobj.Turn)
+	return op.takeTurn(ctx, sharedobj.LockName)
 }
 
 // takeTurn waits for other jobs' transactions that took the same turn on the coordinator.
@@ -186,11 +186,11 @@ func (s *session) takeTurn(ctx context.Context, name string) error {
 	if s.rehearsal {
 		return nil
 	}
-	return s.exec(ctx, sqltext.TakeTurn(name))
+	return s.exec(ctx, sqltext.AdvisoryLock(name))
 }
 
 // takeGroupTurn is for a statement that creates or drops the schemas that a group's tables share.
 func (op *operation) takeGroupTurn(ctx context.Context, t topology.Table) error {
-	op.onWorkers(sqltext.TakeTurn(ddl.GroupTurn(t.GroupID)))
-	return op.takeTurn(ctx, ddl.GroupTurn(t.GroupID))
+	op.onWorkers(sqltext.AdvisoryLock(ddl.GroupLock(t.GroupID)))
+	return op.takeTurn(ctx, ddl.GroupLock(t.GroupID))
 }

@@ -163,7 +163,7 @@ func (s *session) findFunction(ctx context.Context, name sqltext.Name) (queries.
 		schemas = env.path
 	}
 	function, err := s.q.FindPlainFunction(ctx, queries.FindPlainFunctionParams{Name: name.Name, Schemas: schemas})
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return queries.FindPlainFunctionRow{Schema: name.Schema}, nil
 	}
 	return function, err

@@ -19,7 +19,7 @@ func (d *distribution) check(ctx context.Context) error {
 	if len(d.members) > 0 {
 		return nil
 	}
-	d.run.Say("Checking the tables and the nodes.")
+	d.run.SetActivity("Checking the tables and the nodes.")
 	request := d.request
 	request.Job = d.run.ID
 	var report readiness.Report
@@ -87,7 +87,7 @@ func (d *distribution) joinGroup(ctx context.Context, q *queries.Queries, group 
 		return topology.JoinDefaultGroup(ctx, q, group)
 	}
 	id, err := q.HoldGroup(ctx, group.ID)
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		err = verdict.Problemf("colocation", "%s is no longer distributed.", d.request.ColocateWith).Err()
 	}
 	return id, err

@@ -55,7 +55,7 @@ func (d *distribution) cutover() cutover.Plan {
 // lock stops the application, and returns the coordinator's part of the switch.
 func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()) ([]string, error) {
 	conn := txn.Coordinator
-	survey, err := cutover.TakeSurvey(ctx, conn, d.members)
+	survey, err := cutover.ReadLiveTables(ctx, conn, d.members)
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +76,9 @@ func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()
 	if err := d.checkStillEmpty(ctx, conn); err != nil {
 		return nil, err
 	}
-	return append(swap, survey.Live.Down(func(m ddl.Member) []string {
+	return append(swap, survey.Live.ParentsFirst(func(m ddl.Member) []string {
 		if m.Reference() {
-			return append(ddl.FeedCopies(m.Name, d.saved.Workers), activate(m.Table, 0))
+			return append(ddl.CreateCopyTriggers(m.Name, d.saved.Workers), activate(m.Table, 0))
 		}
 		return []string{activate(m.Table, m.Def.OID)}
 	})...), nil
@@ -89,7 +89,7 @@ func activate(t topology.Table, old uint32) string {
 }
 
 // stillFit refuses what was done to the tables since they were judged. The stream does not reveal it all.
-func (d *distribution) stillFit(ctx context.Context, q *queries.Queries, survey *cutover.Survey) error {
+func (d *distribution) stillFit(ctx context.Context, q *queries.Queries, survey *cutover.LiveTables) error {
 	if err := d.unaltered(survey.Live); err != nil {
 		return err
 	}

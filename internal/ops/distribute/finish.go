@@ -51,8 +51,8 @@ func (d *distribution) confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return d.shards.Confirm(ctx, d.pipeline.Connections, tables, shardset.Origin{Source: func(t topology.Table) mover.Place {
-		return mover.Place{Node: topology.CoordinatorID, Name: cmp.Or(tables.Get(t.ID).Old, t.Name)}
+	return d.shards.Confirm(ctx, d.pipeline.Connections, tables, shardset.RefillSource{Source: func(t topology.Table) mover.Location {
+		return mover.Location{Node: topology.CoordinatorID, Name: cmp.Or(tables.Get(t.ID).Old, t.Name)}
 	}}, d.request.DDLLocks())
 }
 
@@ -73,7 +73,7 @@ func (d *distribution) hideOld(ctx context.Context, t topology.Table) error {
 		loose = append(loose, d.shutOut(t.Old))
 	}
 	hidden := sqltext.Name{Schema: ddl.OldSchema(t), Name: t.Old.Name}
-	return lockwait.Locked(ctx, d.run, coordinator, policy, lockwait.Statements(slices.Concat(loose, []string{
+	return lockwait.InTransaction(ctx, d.run, coordinator, policy, lockwait.Statements(slices.Concat(loose, []string{
 		ddl.CreateSchema(hidden.Schema),
 		"GRANT USAGE ON SCHEMA " + hidden.Schema + " TO " + sqltext.Ident(old.Owner),
 		"ALTER TABLE " + t.Old.String() + " SET SCHEMA " + hidden.Schema,

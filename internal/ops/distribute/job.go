@@ -46,7 +46,7 @@ func openDistribution(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	d.saved, savedErr = jobs.Checkpoint[checkpoint](run)
 	d.pipeline = &transfer.Pipeline{
 		Options: d.request.Options, Run: run, Step: transfer.CutoverStep, Marker: transfer.Marker(run),
-		State: &d.saved.State, Save: d.save, Connections: &shardset.Room{Run: run, Nodes: d.workers},
+		State: &d.saved.State, Save: d.save, Connections: &shardset.Reservation{Run: run, Nodes: d.workers},
 		Prepare: d.prepare, Cutover: d.cutover, Reroute: d.reroute,
 	}
 	_, settleErr := d.pipeline.Committed(ctx)
@@ -78,7 +78,7 @@ func (d *distribution) load(ctx context.Context) (err error) {
 	}
 	d.shards = shardset.New(d.run, d.pipeline.Marker, d.members, d.group, d.saved.Workers)
 	if defined {
-		d.pipeline.Use(0, d.shards, d.shards.Flows(shardset.OnCoordinator))
+		d.pipeline.Use(0, d.shards, d.shards.MoverTables(shardset.OnCoordinator))
 	}
 	return nil
 }
@@ -93,8 +93,8 @@ func (d *distribution) workers() []topology.NodeID {
 	return slices.Compact(nodes)
 }
 
-func (d *distribution) opener() *cutover.Opener {
-	o := &cutover.Opener{Run: d.run, Workers: d.workers()}
+func (d *distribution) opener() *cutover.LinkOpener {
+	o := &cutover.LinkOpener{Run: d.run, Workers: d.workers()}
 	for _, m := range d.members.Sharded().Roots() {
 		o.Tables = append(o.Tables, m.Name)
 	}

@@ -20,7 +20,7 @@ import (
 
 // prepare builds everything but rows, out of the application's sight.
 func (d *distribution) prepare(ctx context.Context) error {
-	d.run.Say("Creating templates and routers.")
+	d.run.SetActivity("Creating templates and routers.")
 	if err := d.step(ctx, "define", d.define); err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 	if err != nil {
 		return err
 	}
-	if err := conn.Run(ctx, slices.Concat([]string{sqltext.TakeTurn(transfer.SchemasLock)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
+	if err := conn.Run(ctx, slices.Concat([]string{sqltext.AdvisoryLock(transfer.SchemasLock)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
 		return err
 	}
 	return d.shareObjects(ctx, txn, live)
@@ -83,7 +83,7 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 
 func (d *distribution) shareObjects(ctx context.Context, txn *fanout.Txn, live ddl.Family) error {
 	q := txn.Coordinator.Q
-	if err := q.LockUntilCommit(ctx, sharedobj.Turn); err != nil {
+	if err := q.LockUntilCommit(ctx, sharedobj.LockName); err != nil {
 		return err
 	}
 	tracker, err := sharedobj.Track(ctx, q)
@@ -116,7 +116,7 @@ func (d *distribution) routes() []fanout.Piece {
 	sharded := d.members.Sharded()
 	pieces := make([]fanout.Piece, len(d.group.Placements))
 	for index, node := range d.group.Placements {
-		pieces[index] = fanout.Piece{Name: fmt.Sprintf("route %d", index), Unit: fanout.Plain(topology.CoordinatorID, sharded.CreateRoutesAt(d.staged, index, node)...)}
+		pieces[index] = fanout.Piece{Name: fmt.Sprintf("route %d", index), Unit: fanout.UnitOn(topology.CoordinatorID, sharded.CreateRoutesAt(d.staged, index, node)...)}
 	}
 	return pieces
 }

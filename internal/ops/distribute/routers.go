@@ -27,10 +27,10 @@ func (d *distribution) forward(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := txn.Coordinator.Run(ctx, update.Admit(d.run.Cluster.LinkRole(topology.CoordinatorID))...); err != nil {
+		if err := txn.Coordinator.Run(ctx, update.GrantToLink(d.run.Cluster.LinkRole(topology.CoordinatorID))...); err != nil {
 			return err
 		}
-		return txn.OnRouters(ctx, d.routers(), false, update.Forward)
+		return txn.OnRouters(ctx, d.routers(), false, update.CreateInterim)
 	})
 }
 
@@ -56,7 +56,7 @@ func (d *distribution) stageRouters(ctx context.Context, txn *fanout.Txn) (func(
 				break
 			}
 			// On the shards' lane, which locks the copies.
-			if err := txn.Ask(ctx, id, func(conn *cluster.Conn) error { return update.OpenCopies(ctx, conn) }); err != nil {
+			if err := txn.OnFirstLane(ctx, id, func(conn *cluster.Conn) error { return update.GrantOnCopies(ctx, conn) }); err != nil {
 				return err
 			}
 		}
@@ -79,7 +79,7 @@ func (d *distribution) reroute(ctx context.Context, conn *cluster.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := update.OpenCopies(ctx, conn); err != nil {
+	if err := update.GrantOnCopies(ctx, conn); err != nil {
 		return err
 	}
 	return conn.Run(ctx, swap...)
@@ -101,7 +101,7 @@ func (d *distribution) withdraw(ctx context.Context) error {
 		if err := txn.OnRouters(ctx, d.routers(), false, lockwait.Statements(routing.DropInterim(d.members, true)...)); err != nil {
 			return err
 		}
-		return txn.Coordinator.Run(ctx, d.members.Sharded().Leaves().Down(func(m ddl.Member) []string {
+		return txn.Coordinator.Run(ctx, d.members.Sharded().Leaves().ParentsFirst(func(m ddl.Member) []string {
 			return []string{d.shutOut(m.Name)}
 		})...)
 	})

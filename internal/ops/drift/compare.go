@@ -27,7 +27,7 @@ type comparison struct {
 
 // compare returns how a site differs from its templates. It leaves out a copy's
 // rows and a routing worker's router, which take more than the scene to tell.
-func (sc *scene) compare(s site) patch {
+func (sc *catalogSnapshot) compare(s site) patch {
 	p := patch{site: s}
 	if s.role == asTemplate {
 		p.differences = s.misread.differences
@@ -77,7 +77,7 @@ func (sc *scene) compare(s site) patch {
 }
 
 // strangers returns a difference for each partition that the site should not have. It may hold rows, so no repair touches it.
-func (sc *scene) strangers(s site) []difference {
+func (sc *catalogSnapshot) strangers(s site) []difference {
 	var found []difference
 	for _, name := range s.relations() {
 		for _, stranger := range sc.relations[name].Strangers {
@@ -150,7 +150,7 @@ func (c *comparison) recreate() {
 	if c.site.role == asCopy {
 		create = append(create, ddl.ProtectCopy(c.name))
 	} else {
-		create = slices.Insert(create, 0, sqltext.TakeTurn(ddl.GroupTurn(c.member.GroupID)))
+		create = slices.Insert(create, 0, sqltext.AdvisoryLock(ddl.GroupLock(c.member.GroupID)))
 		d.hazard = verdict.Hazard{Code: lostRows, Message: fmt.Sprintf(
 			"A missing shard of %s on %s is made anew, empty. Queries that fail now will then succeed without its rows. "+
 				"If it was only renamed, or there is a backup, put it back instead.", c.member.Name, c.site.node)}

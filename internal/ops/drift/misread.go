@@ -69,7 +69,7 @@ func (s *subject) correctTemplate(ctx context.Context, q *queries.Queries, posit
 	}
 	m.Def.SearchPath = append(m.Def.SearchPath, schemas...)
 	c := &comparison{site: site{subject: s, role: asTemplate}, member: *m, position: position, name: ddl.Template(m.Table)}
-	comments := c.at(addForeignKeys, ddl.DressParts(c.name, m.Def)...)
+	comments := c.at(addForeignKeys, ddl.CommentsAndTablespaces(c.name, m.Def)...)
 	for i, have := range m.Def.Constraints {
 		e := wrong(catalog.ConstraintPart, have.Name)
 		if index := slices.IndexFunc(m.Def.Indexes, func(index catalog.Index) bool { return index.OID == have.IndexOID }); index >= 0 {

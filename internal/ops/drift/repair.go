@@ -67,7 +67,7 @@ func (r *repair) mendAll(roles ...role) func(context.Context) error {
 		if r.placements = sub.group.Placements; sub.root().Reference() {
 			r.placements = nodes.Workers().IDs()
 		}
-		r.shown = r.run.Track(sub.root().Name.String(), r.placements)
+		r.shown = r.run.ShowTable(sub.root().Name.String(), r.placements)
 		for _, node := range nodes {
 			sites := slices.DeleteFunc(sub.sitesOn(r.run.Cluster, node), func(s site) bool { return !slices.Contains(roles, s.role) })
 			if len(sites) == 0 {
@@ -99,8 +99,8 @@ func (r *repair) mendNode(ctx context.Context, node cluster.Node, sites []site) 
 	v := &visit{repair: r, node: node}
 	defer v.close(ctx)
 
-	r.run.Say("Comparing %s on %s.", sites[0].root().Name, node)
-	var sc scene
+	r.run.SetActivity("Comparing %s on %s.", sites[0].root().Name, node)
+	var sc catalogSnapshot
 	err = v.retry(ctx, func(ctx context.Context) (err error) {
 		if sc, err = readSites(ctx, v.conn.Q, sites...); err != nil {
 			return err
@@ -125,10 +125,10 @@ func (r *repair) mendNode(ctx context.Context, node cluster.Node, sites []site) 
 // mendShown mends a site, and shows on the job's page how that goes.
 func (v *visit) mendShown(ctx context.Context, s site) error {
 	cells := v.cells(s)
-	v.run.Say("Repairing %s on %s.", s.name(s.root().Table), v.node)
+	v.run.SetActivity("Repairing %s on %s.", s.name(s.root().Table), v.node)
 	v.run.Mark(jobs.CellRunning, cells...)
 	err := v.retry(ctx, func(ctx context.Context) error { return v.mend(ctx, s) })
-	if err != nil && len(cells) > 0 && ctx.Err() == nil && !pgerr.Away(err) {
+	if err != nil && len(cells) > 0 && ctx.Err() == nil && !pgerr.IsUnreachable(err) {
 		return v.run.Fail(cells[0], err)
 	}
 	return err

@@ -18,7 +18,7 @@ import (
 )
 
 // strayRoutes returns a difference for each foreign partition that does not lead to its shard.
-func (sc *scene) strayRoutes(s site) []difference {
+func (sc *catalogSnapshot) strayRoutes(s site) []difference {
 	var strays []difference
 	for _, m := range s.routed() {
 		for index, node := range s.group.Placements {
@@ -44,7 +44,7 @@ func (sc *scene) strayRoutes(s site) []difference {
 
 // compareRoutes adds the coordinator's foreign partitions to its patch. They are all made anew if one is
 // astray, and around a change of columns, which PostgreSQL does not always allow in their presence.
-func (sc *scene) compareRoutes(p *patch) {
+func (sc *catalogSnapshot) compareRoutes(p *patch) {
 	strays := sc.strayRoutes(p.site)
 	if len(strays) == 0 && !p.changesColumns() {
 		return
@@ -61,8 +61,8 @@ func (sc *scene) compareRoutes(p *patch) {
 				}
 			}
 		}
-		create := slices.Concat([]string{sqltext.TakeTurn(ddl.GroupTurn(m.GroupID))},
-			ddl.CreateRoutes(m.Name, m.Table, p.group.Placements), []string{ddl.EntrustRoutes(m.Name)})
+		create := slices.Concat([]string{sqltext.AdvisoryLock(ddl.GroupLock(m.GroupID))},
+			ddl.CreateRoutes(m.Name, m.Table, p.group.Placements), []string{ddl.SyncRouteOwners(m.Name)})
 		last.fixes = append(last.fixes, fix{dropRoutes, position, ddl.DropRoutes(m.Table)}, fix{createRoutes, position, create})
 	}
 }
@@ -73,7 +73,7 @@ func (s *subject) readLead(ctx context.Context, q *queries.Queries) (*routing.Up
 }
 
 // follow compares a routing worker's router with the coordinator's. It needs a transaction.
-func (sc *scene) follow(ctx context.Context, conn *cluster.Conn, s site, lead *routing.Update) (patch, error) {
+func (sc *catalogSnapshot) follow(ctx context.Context, conn *cluster.Conn, s site, lead *routing.Update) (patch, error) {
 	p, root := patch{site: s}, s.root()
 	if _, found := sc.relations[root.Name]; !found && root.Reference() {
 		return p, nil // the missing copy is the difference
@@ -89,7 +89,7 @@ func (sc *scene) follow(ctx context.Context, conn *cluster.Conn, s site, lead *r
 	if sc.relations[root.Name].Kind == catalog.Partitioned {
 		if p.differences = sc.strayRoutes(s); len(p.differences) > 0 {
 			// Once it is gone, the next look finds it missing, and builds it.
-			drop := s.family.Up(func(m ddl.Member) []string {
+			drop := s.family.ChildrenFirst(func(m ddl.Member) []string {
 				return append(ddl.DropRoutes(m.Table), "DROP TABLE IF EXISTS "+m.Name.String())
 			})
 			p.differences[0].fixes = []fix{{stage: dropRoutes, statements: drop}}

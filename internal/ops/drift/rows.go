@@ -44,7 +44,7 @@ func compareRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.M
 		return nil, err
 	}
 	return []difference{{
-		table: m.Name, message: fmt.Sprintf("The copy differs from the table. %s.", have.Against(want)), fixes: []fix{refilling}, hazard: replacing(m),
+		table: m.Name, message: fmt.Sprintf("The copy differs from the table. %s.", have.DescribeDifference(want)), fixes: []fix{refilling}, hazard: replacing(m),
 	}}, nil
 }
 
@@ -145,7 +145,7 @@ func (r refiller) spareReferrers(ctx context.Context) error {
 		probes = append(probes, fmt.Sprintf("SELECT FROM %s c JOIN %s s ON %s WHERE NOT EXISTS (SELECT FROM %s w WHERE %s = %s) LIMIT 1",
 			r.copy, key.Referrer, key.Condition, r.wanted, asText("w", kept), asText("c", kept)))
 	}
-	results, err := r.worker.RunCounted(ctx, probes)
+	results, err := r.worker.RunWithResults(ctx, probes)
 	if err != nil {
 		return r.worker.Node.Wrap(err)
 	}

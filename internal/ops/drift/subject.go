@@ -59,7 +59,7 @@ func (s *subject) define(ctx context.Context, q *queries.Queries) error {
 func (s *subject) root() ddl.Member { return s.family[0] }
 
 func (s *subject) claims() []string {
-	return s.family.Down(func(m ddl.Member) []string { return []string{jobs.TableClaim(m.Name)} })
+	return s.family.ParentsFirst(func(m ddl.Member) []string { return []string{jobs.TableClaim(m.Name)} })
 }
 
 // A role is what a table is at one site.
@@ -167,8 +167,8 @@ func (s site) relations() []sqltext.Name {
 	return names
 }
 
-// scene is what one node's catalog holds of some sites.
-type scene struct {
+// catalogSnapshot is what one node's catalog holds of some sites.
+type catalogSnapshot struct {
 	relations catalog.Relations
 	outlines  catalog.Outlines
 	// expressions is read only for tables from format 1.
@@ -176,22 +176,22 @@ type scene struct {
 }
 
 // findSites finds the sites' relations, without a lock.
-func findSites(ctx context.Context, q *queries.Queries, sites []site) (scene, error) {
+func findSites(ctx context.Context, q *queries.Queries, sites []site) (catalogSnapshot, error) {
 	var names []sqltext.Name
 	for _, s := range sites {
 		names = append(names, s.relations()...)
 	}
 	relations, err := catalog.FindAll(ctx, q, names)
-	return scene{relations: relations}, err
+	return catalogSnapshot{relations: relations}, err
 }
 
 // held reports whether another transaction keeps one of the site's tables from being read.
-func (sc *scene) held(s site) bool {
+func (sc *catalogSnapshot) held(s site) bool {
 	return s.role != asWorker && slices.ContainsFunc(s.family, func(m ddl.Member) bool { return sc.relations[s.name(m.Table)].Held })
 }
 
 // outline reads the definitions of the sites' tables.
-func (sc *scene) outline(ctx context.Context, q *queries.Queries, sites []site) (err error) {
+func (sc *catalogSnapshot) outline(ctx context.Context, q *queries.Queries, sites []site) (err error) {
 	var oids, suspects []uint32
 	for _, s := range sites {
 		for _, m := range s.family {
@@ -212,7 +212,7 @@ func (sc *scene) outline(ctx context.Context, q *queries.Queries, sites []site) 
 }
 
 // readSites finds and reads sites, and waits for those that are locked.
-func readSites(ctx context.Context, q *queries.Queries, sites ...site) (scene, error) {
+func readSites(ctx context.Context, q *queries.Queries, sites ...site) (catalogSnapshot, error) {
 	sc, err := findSites(ctx, q, sites)
 	if err == nil {
 		err = sc.outline(ctx, q, sites)

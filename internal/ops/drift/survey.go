@@ -159,7 +159,7 @@ func (s *survey) define(ctx context.Context, r *result, subjects []*subject) []*
 }
 
 // read returns a node's scene with the sites that are in it, and notes those that are locked.
-func (s *survey) read(ctx context.Context, r *result, conn *cluster.Conn, subjects []*subject) (sc scene, free []site, err error) {
+func (s *survey) read(ctx context.Context, r *result, conn *cluster.Conn, subjects []*subject) (sc catalogSnapshot, free []site, err error) {
 	var sites []site
 	for _, sub := range subjects {
 		sites = append(sites, sub.sitesOn(s.cluster, conn.Node)...)
@@ -223,7 +223,7 @@ func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, w
 		} else {
 			p, err = s.examine(limited, conn, &sc, at)
 		}
-		if r.keep(p); pgerr.Away(err) {
+		if r.keep(p); pgerr.IsUnreachable(err) {
 			return err
 		}
 		if err != nil {
@@ -252,7 +252,7 @@ var (
 )
 
 // examine returns what it has found at a worker's site, also with an error.
-func (s *survey) examine(ctx context.Context, conn *cluster.Conn, sc *scene, at site) (patch, error) {
+func (s *survey) examine(ctx context.Context, conn *cluster.Conn, sc *catalogSnapshot, at site) (patch, error) {
 	if at.role == asFollower {
 		lead := s.leads[at.subject]
 		if lead == nil {

@@ -32,7 +32,7 @@ func checkMoves(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, ta
 		}
 		problems := mover.CheckSources(members)
 		for _, worker := range targets[group] {
-			found, err := cluster.Ask(ctx, c, worker, func(q *queries.Queries) ([]verdict.Problem, error) {
+			found, err := cluster.Query(ctx, c, worker, func(q *queries.Queries) ([]verdict.Problem, error) {
 				return checkTarget(ctx, c.Queries, q, worker.Name, members)
 			})
 			if err != nil {

@@ -82,7 +82,7 @@ func (j *moves) check(ctx context.Context) error {
 	final := map[int32]topology.Group{}
 	for _, m := range j.spec.Moves {
 		if _, known := final[m.Group]; !known {
-			if final[m.Group], err = topology.LoadGroup(ctx, q, m.Group); pgerr.NoRows(err) {
+			if final[m.Group], err = topology.LoadGroup(ctx, q, m.Group); pgerr.IsNoRows(err) {
 				return stale
 			} else if err != nil {
 				return err
@@ -116,7 +116,7 @@ func (j *moves) check(ctx context.Context) error {
 
 // show draws a table as it will be, with the shards that stay as done.
 func (j *moves) show(t topology.Table, final topology.Group) {
-	shown := j.run.Track(t.Name.String(), final.Placements)
+	shown := j.run.ShowTable(t.Name.String(), final.Placements)
 	j.run.Update(func(p *jobs.Progress) {
 		for index := range final.Placements {
 			p.Set(jobs.CellDone, jobs.Cell{Table: shown, Shard: index})

@@ -51,12 +51,12 @@ func newMove(ctx context.Context, j *moves) (*move, error) {
 	m.sources.Add(m.From, m.members, m.Shard)
 	m.pipeline = &transfer.Pipeline{
 		Options: j.spec.Options, Run: m.run, Step: moveCutover(m.number), Marker: fmt.Sprintf("%s_%d", transfer.Marker(m.run), m.number),
-		State: &j.saved.State, Save: j.save, Connections: &shardset.Room{Run: m.run, Nodes: m.workers},
+		State: &j.saved.State, Save: j.save, Connections: &shardset.Reservation{Run: m.run, Nodes: m.workers},
 		Prepare: m.prepare, Cutover: m.cutover, Reroute: m.reroute,
 	}
 	m.shards = shardset.New(m.run, m.pipeline.Marker, m.members, group, nil).Only(m.Shard)
-	m.pipeline.Use(m.number, m.shards, m.shards.Flows(func(t topology.Table) mover.Place {
-		return mover.Place{Node: m.From, Name: ddl.Shard(t, m.Shard)}
+	m.pipeline.Use(m.number, m.shards, m.shards.MoverTables(func(t topology.Table) mover.Location {
+		return mover.Location{Node: m.From, Name: ddl.Shard(t, m.Shard)}
 	}))
 	m.pipeline.Mover.Series = j.series()
 	return m, nil
@@ -144,8 +144,8 @@ func (m *move) finish(ctx context.Context) error {
 	if err := m.pipeline.ConfirmRouters(ctx); err != nil {
 		return err
 	}
-	retired := shardset.Origin{Stream: m.number, Source: func(t topology.Table) mover.Place {
-		return mover.Place{Node: m.From, Name: ddl.RetiredShard(t, m.Shard)}
+	retired := shardset.RefillSource{Stream: m.number, Source: func(t topology.Table) mover.Location {
+		return mover.Location{Node: m.From, Name: ddl.RetiredShard(t, m.Shard)}
 	}}
 	if err := m.shards.Confirm(ctx, m.pipeline.Connections, m.all, retired, m.job.spec.DDLLocks()); err != nil {
 		return err

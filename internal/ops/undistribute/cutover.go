@@ -22,7 +22,7 @@ func (u *undistribution) cutover() cutover.Plan {
 		// A snapshot older than the copy would read the new table as empty, and COPY TO does not meet the guard.
 		Ready: func(ctx context.Context) (err error) {
 			if !outwaited && len(u.members.Sharded()) > 0 {
-				err = cutover.OutwaitSnapshots(ctx, u.run)
+				err = cutover.WaitForOlderSnapshots(ctx, u.run)
 				outwaited = err == nil
 			}
 			return err
@@ -45,7 +45,7 @@ func (u *undistribution) cutover() cutover.Plan {
 
 // reroute drops a routing worker's routers.
 func (u *undistribution) reroute(ctx context.Context, conn *cluster.Conn) error {
-	return conn.Run(ctx, u.members.Sharded().Up(func(m ddl.Member) []string { return []string{"DROP TABLE " + m.Name.String()} })...)
+	return conn.Run(ctx, u.members.Sharded().ChildrenFirst(func(m ddl.Member) []string { return []string{"DROP TABLE " + m.Name.String()} })...)
 }
 
 func (u *undistribution) onRouters(ctx context.Context, txn *fanout.Txn, work func(context.Context, *cluster.Conn) error) error {
@@ -55,7 +55,7 @@ func (u *undistribution) onRouters(ctx context.Context, txn *fanout.Txn, work fu
 // lock stops the application, and returns the coordinator's part of the switch.
 func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func()) ([]string, error) {
 	conn := txn.Coordinator
-	survey, err := cutover.TakeSurvey(ctx, conn, u.members)
+	survey, err := cutover.ReadLiveTables(ctx, conn, u.members)
 	if err != nil {
 		return nil, err
 	}
@@ -87,14 +87,14 @@ func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func
 	if err := u.sources.RefuseDrift(ctx, u.run.Cluster, u.run.Nodes); err != nil {
 		return nil, err
 	}
-	return slices.Concat(swap, survey.Live.Down(u.takeOver), u.members.Sharded().AddForeignKeys(u.all, ddl.OwnName)), nil
+	return slices.Concat(swap, survey.Live.ParentsFirst(u.takeOver), u.members.Sharded().AddForeignKeys(u.all, ddl.OwnName)), nil
 }
 
 // takeOver gives a successor that has its name what was held back while rows were written to it.
 func (u *undistribution) takeOver(router ddl.Member) []string {
 	statements := []string{fmt.Sprintf("UPDATE shardhelm.tables SET router = NULL, job_id = %d WHERE id = %d", u.run.ID, router.ID)}
 	if router.Reference() {
-		return append(statements, ddl.StopFeeding(router.Name)...)
+		return append(statements, ddl.DropCopyTriggers(router.Name)...)
 	}
 	for _, s := range router.Def.Sequences {
 		if c, _ := router.Def.Column(s.ColumnName); s.IsIdentity && c.Identity == "a" {

@@ -68,10 +68,10 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 
 func (u *undistribution) completeForeignKeys(ctx context.Context) error {
 	validate, adopt := u.members.Sharded().CompleteForeignKeys(u.all, ddl.OwnName)
-	if err := (fanout.Pieces{}).Run(ctx, u.run, []fanout.Unit{fanout.Plain(topology.CoordinatorID, validate...)}); err != nil {
+	if err := (fanout.Pieces{}).Run(ctx, u.run, []fanout.Unit{fanout.UnitOn(topology.CoordinatorID, validate...)}); err != nil {
 		return err
 	}
-	return u.oneByOne(ctx, append(adopt, u.members.Sharded().Down(func(m ddl.Member) []string {
+	return u.oneByOne(ctx, append(adopt, u.members.Sharded().ParentsFirst(func(m ddl.Member) []string {
 		return ddl.ConstraintComments(m.Name, m.Def.ForeignKeys())
 	})...))
 }
@@ -79,7 +79,7 @@ func (u *undistribution) completeForeignKeys(ctx context.Context) error {
 func (u *undistribution) liftGuards(ctx context.Context) error {
 	leaves := u.members.Sharded().Leaves()
 	if len(leaves) > 0 {
-		if err := cutover.OutwaitSnapshots(ctx, u.run); err != nil {
+		if err := cutover.WaitForOlderSnapshots(ctx, u.run); err != nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (u *undistribution) liftGuards(ctx context.Context) error {
 
 func (u *undistribution) forget(ctx context.Context, txn *fanout.Txn) error {
 	sharded := u.members.Sharded()
-	if err := txn.Coordinator.Run(ctx, sharded.Down(func(m ddl.Member) []string { return []string{ddl.DropSchemaIfEmpty(u.staged(m.Table).Schema)} })...); err != nil {
+	if err := txn.Coordinator.Run(ctx, sharded.ParentsFirst(func(m ddl.Member) []string { return []string{ddl.DropSchemaIfEmpty(u.staged(m.Table).Schema)} })...); err != nil {
 		return err
 	}
 	if err := u.onRouters(ctx, txn, lockwait.Statements(sharded.DropRouteSchemas()...)); err != nil {

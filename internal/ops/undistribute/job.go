@@ -49,7 +49,7 @@ func (s *Service) openUndistribution(ctx context.Context, run *jobs.Run) (jobs.W
 	u.saved, savedErr = jobs.Checkpoint[checkpoint](run)
 	u.pipeline = &transfer.Pipeline{
 		Options: u.request.Options, Run: run, Step: transfer.CutoverStep, Marker: transfer.Marker(run), State: &u.saved.State, Save: u.save,
-		Connections: &shardset.Room{Run: run, Nodes: func() []topology.NodeID { return u.sources.Nodes() }},
+		Connections: &shardset.Reservation{Run: run, Nodes: func() []topology.NodeID { return u.sources.Nodes() }},
 		Prepare:     u.prepare, Cutover: u.cutover, Reroute: u.reroute,
 	}
 	_, settleErr := u.pipeline.Committed(ctx)
@@ -107,13 +107,13 @@ func groupsOf(members ddl.Family) []int32 {
 
 // flow merges a table's shards into its successor.
 func (u *undistribution) flow(m ddl.Member, group topology.Group) *mover.Table {
-	shown := u.run.Track(m.Name.String(), group.Placements)
+	shown := u.run.ShowTable(m.Name.String(), group.Placements)
 	flow := &mover.Table{
 		Name: m.Name.String(), Def: m.Def, SourceKey: mover.KeyOf(m.Table),
-		Targets: []mover.Place{{Node: topology.CoordinatorID, Name: u.staged(m.Table)}},
+		Targets: []mover.Location{{Node: topology.CoordinatorID, Name: u.staged(m.Table)}},
 	}
 	for index, node := range group.Placements {
-		flow.Sources = append(flow.Sources, mover.Place{Node: node, Name: ddl.Shard(m.Table, index)})
+		flow.Sources = append(flow.Sources, mover.Location{Node: node, Name: ddl.Shard(m.Table, index)})
 		flow.Cells = append(flow.Cells, jobs.Cell{Table: shown, Shard: index})
 	}
 	return flow
@@ -170,8 +170,8 @@ func (u *undistribution) prepare(ctx context.Context) error {
 func (u *undistribution) CheckUnused(context.Context) error { return nil }
 
 // Complete gives the new tables their checks and indexes.
-func (u *undistribution) Complete(ctx context.Context, _ *shardset.Room) error {
-	u.run.Say("Building indexes and checks on the coordinator.")
+func (u *undistribution) Complete(ctx context.Context, _ *shardset.Reservation) error {
+	u.run.SetActivity("Building indexes and checks on the coordinator.")
 	return fanout.Pieces{}.RunOnce(ctx, u.run, u.Built())
 }
 
@@ -180,11 +180,11 @@ func (u *undistribution) Built() []fanout.Piece {
 	sharded := u.members.Sharded()
 	statements := slices.Concat(
 		sharded.CompleteSuccessors(u.staged),
-		sharded.Leaves().Down(func(m ddl.Member) []string {
+		sharded.Leaves().ParentsFirst(func(m ddl.Member) []string {
 			return []string{ddl.GuardByIndex(u.staged(m.Table), u.guardIndex(m.Table), u.pipeline.Marker)}
 		}),
 	)
-	return []fanout.Piece{{Name: "complete", Unit: fanout.Plain(topology.CoordinatorID, statements...)}}
+	return []fanout.Piece{{Name: "complete", Unit: fanout.UnitOn(topology.CoordinatorID, statements...)}}
 }
 
 func (u *undistribution) guardIndex(t topology.Table) string {

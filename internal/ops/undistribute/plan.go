@@ -48,7 +48,7 @@ func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
 	if err := p.inspect(ctx, s.cluster, tables, l.Tables); pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
 		p.Problems = append(p.Problems, verdict.Problemf(transfer.CodeLocked, "A table is locked, and cannot be read. Try again in a moment."))
 		return p, nil
-	} else if pgerr.Code(err) != "" && !pgerr.Away(err) {
+	} else if pgerr.Code(err) != "" && !pgerr.IsUnreachable(err) {
 		p.Problems = append(p.Problems, verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined: %s.", pgerr.Describe(err)))
 		return p, nil
 	} else if err != nil {
@@ -117,7 +117,7 @@ func (p *Plan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topo
 		return err
 	}
 	p.referenced = p.members.Referenced(all)
-	survey, err := cutover.TakeSurvey(ctx, conn, p.members)
+	survey, err := cutover.ReadLiveTables(ctx, conn, p.members)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (p *Plan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topo
 	return p.Absorb(p.rehearse(ctx, conn, survey))
 }
 
-func (p *Plan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover.Survey) error {
+func (p *Plan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover.LiveTables) error {
 	sharded := p.members.Sharded()
 	if len(sharded) == 0 {
 		return nil

@@ -110,7 +110,7 @@ func (w worker) identity() cluster.Identity {
 }
 
 func (w worker) install(ctx context.Context) error {
-	w.run.Say("Creating Shardhelm's schema on %s.", w.node)
+	w.run.SetActivity("Creating Shardhelm's schema on %s.", w.node)
 	if err := jobs.Save(ctx, w.run, additionCheckpoint{Touched: true}); err != nil {
 		return err
 	}

@@ -45,10 +45,10 @@ func openSupply(ctx context.Context, w worker) (*supply, error) {
 	s.pipeline = &transfer.Pipeline{
 		Options: transfer.Options{Limits: mover.Limits{WALBytes: mover.DefaultWALBytes}, Locks: lockwait.Default, Verify: true},
 		Run:     w.run, Step: joinStep, Marker: transfer.Marker(w.run), State: &s.saved.State, Save: s.save,
-		Connections: &shardset.Room{Run: w.run, Nodes: s.ids}, Prepare: s.createCopies, Cutover: s.cutover,
+		Connections: &shardset.Reservation{Run: w.run, Nodes: s.ids}, Prepare: s.createCopies, Cutover: s.cutover,
 	}
 	s.copies = shardset.New(w.run, s.pipeline.Marker, references, topology.Group{}, s.ids())
-	s.pipeline.Use(0, s.copies, s.copies.Flows(shardset.OnCoordinator))
+	s.pipeline.Use(0, s.copies, s.copies.MoverTables(shardset.OnCoordinator))
 	return s, nil
 }
 
@@ -76,7 +76,7 @@ func (s *supply) shareObjects(ctx context.Context) error {
 	if err != nil || len(objects) == 0 {
 		return err
 	}
-	s.run.Say("Copying types and functions to %s.", s.node)
+	s.run.SetActivity("Copying types and functions to %s.", s.node)
 	return s.run.On(ctx, s.node, func(conn *cluster.Conn) error {
 		problems, err := sharedobj.Check(ctx, conn.Q, s.node.Name, objects)
 		if err != nil || len(problems) > 0 {
@@ -139,7 +139,7 @@ func feed(ctx context.Context, txn *fanout.Txn, references ddl.Family, workers [
 	if err := txn.Attempt.LockAll(ctx, txn.Coordinator, ddl.LockTables(references.Names()...)); err != nil {
 		return err
 	}
-	return txn.Coordinator.Run(ctx, references.Down(func(m ddl.Member) []string { return ddl.FeedCopies(m.Name, workers) })...)
+	return txn.Coordinator.Run(ctx, references.ParentsFirst(func(m ddl.Member) []string { return ddl.CreateCopyTriggers(m.Name, workers) })...)
 }
 
 // finish puts the worker in use, if no cutover has.
@@ -148,7 +148,7 @@ func (s *supply) finish(ctx context.Context) error {
 		if err := s.pipeline.BeginCleanUp(ctx); err != nil {
 			return err
 		}
-		if err := s.copies.Confirm(ctx, s.pipeline.Connections, nil, shardset.Origin{Source: shardset.OnCoordinator}, lockwait.Default); err != nil {
+		if err := s.copies.Confirm(ctx, s.pipeline.Connections, nil, shardset.RefillSource{Source: shardset.OnCoordinator}, lockwait.Default); err != nil {
 			return err
 		}
 		if err := s.copies.Finish(ctx, nil, lockwait.Default); err != nil {

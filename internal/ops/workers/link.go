@@ -26,7 +26,7 @@ var linkTuning = []string{
 
 // createLink gives the link a new password each time, so that only the user mapping ever holds it.
 func (w worker) createLink(ctx context.Context) error {
-	w.run.Say("Creating the link to %s.", w.node)
+	w.run.SetActivity("Creating the link to %s.", w.node)
 	password := rand.Text()
 	if err := w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return w.createLinkRole(ctx, conn, password) }); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password
 }
 
 func (w worker) probeLink(ctx context.Context) error {
-	w.run.Say("Reading from %s through the link.", w.node)
+	w.run.SetActivity("Reading from %s through the link.", w.node)
 	err := w.run.On(ctx, w.run.Cluster.Coordinator(), func(conn *cluster.Conn) error {
 		server, err := conn.Q.DescribeServer(ctx)
 		if err != nil {
@@ -114,7 +114,7 @@ func (w worker) probeLink(ctx context.Context) error {
 
 // readThroughLink reads as the application will: postgres_fdw is more lenient with a superuser.
 func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn, superuser bool) error {
-	conn.Spoil() // by the link that it opens
+	conn.MarkNotReusable() // by the link that it opens
 	if superuser {
 		if err := conn.Run(ctx, "SET ROLE pg_read_all_data"); err != nil {
 			return err

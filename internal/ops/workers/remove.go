@@ -115,7 +115,7 @@ func (w worker) dismantle(ctx context.Context) error {
 		return err
 	}
 	if err = w.ping(ctx); err == nil {
-		err = lockwait.Locked(ctx, w.run, w.node, lockwait.Default, func(ctx context.Context, conn *cluster.Conn) error {
+		err = lockwait.InTransaction(ctx, w.run, w.node, lockwait.Default, func(ctx context.Context, conn *cluster.Conn) error {
 			return clean(ctx, conn, w.run.Cluster, w.identity())
 		})
 	}
@@ -152,7 +152,7 @@ func dropRole(ctx context.Context, conn *cluster.Conn, role string) ([]string, e
 }
 
 func (w worker) forget(ctx context.Context) error {
-	defer w.run.Cluster.Forget(w.node)
+	defer w.run.Cluster.Disconnect(w.node)
 	if err := w.run.Cluster.Queries.DeleteWorker(ctx, int32(w.node.ID)); err != nil {
 		return err
 	}

@@ -182,7 +182,7 @@ func (w worker) shareFunctions(ctx context.Context, txn *fanout.Txn, update *rou
 	}
 	var units []fanout.Unit
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(nodes.Workers().IDs(), w.node.ID)))) {
-		units = append(units, fanout.Plain(id, changes.Before...))
+		units = append(units, fanout.UnitOn(id, changes.Before...))
 	}
 	return txn.Run(ctx, units, true)
 }

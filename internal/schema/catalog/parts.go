@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -42,6 +41,15 @@ const (
 	NotNull    = "n"
 )
 
+// A foreign key's actions, as in pg_constraint.
+const (
+	NoAction   = "a"
+	Restrict   = "r"
+	Cascade    = "c"
+	SetNull    = "n"
+	SetDefault = "d"
+)
+
 // Constraint is a constraint of a table.
 type Constraint queries.ListConstraintsRow
 
@@ -50,8 +58,8 @@ func (c Constraint) Referenced() sqltext.Name {
 	return sqltext.Name{Schema: c.ReferencedSchema, Name: c.ReferencedName}
 }
 
-// Pairs reports whether a foreign key matches the one column with the other.
-func (c Constraint) Pairs(column, referenced string) bool {
+// References reports whether a foreign key matches the one column with the other.
+func (c Constraint) References(column, referenced string) bool {
 	for i := range c.Columns {
 		if c.Columns[i] == column && c.ReferencedColumns[i] == referenced {
 			return true
@@ -65,33 +73,16 @@ func (c Constraint) Deferred() bool {
 	return c.IsDeferrable && strings.Contains(c.Definition, " DEFERRABLE INITIALLY DEFERRED")
 }
 
-// Causes returns the events that a foreign key's actions cause in its table.
-func (c Constraint) Causes() Event {
+// TriggerEvents returns the events that a foreign key's actions cause in its table.
+func (c Constraint) TriggerEvents() Event {
 	var events Event
-	if c.OnDelete == "c" {
+	if c.OnDelete == Cascade {
 		events |= OnDelete
 	}
-	if strings.ContainsAny(c.OnDelete, "nd") || strings.ContainsAny(c.OnUpdate, "cnd") {
+	if strings.ContainsAny(c.OnDelete, SetNull+SetDefault) || strings.ContainsAny(c.OnUpdate, Cascade+SetNull+SetDefault) {
 		events |= OnUpdate
 	}
 	return events
-}
-
-// Clears reports whether a foreign key's action sets a column to NULL or to its default.
-func (c Constraint) Clears(column string) bool {
-	return strings.ContainsAny(c.OnDelete, "nd") && slices.Contains(c.ClearedColumns, column) ||
-		strings.ContainsAny(c.OnUpdate, "nd") && slices.Contains(c.Columns, column)
-}
-
-// Separates reports whether rows that conflict under a unique or exclusion
-// constraint always agree in the column, so that one shard can enforce it.
-func (c Constraint) Separates(column string) bool {
-	for i, name := range c.Columns {
-		if name == column && (c.Kind != Exclusion || c.Operators[i] == "=") {
-			return true
-		}
-	}
-	return false
 }
 
 // Index is an index. Body is its definition from USING on. Columns holds "" for an expression.

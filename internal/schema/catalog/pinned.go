@@ -12,9 +12,9 @@ var pinned = queries.SwapSettingsParams{
 	Settings: []string{"pg_catalog", "ISO, MDY", "postgres", "UTC", "3", "off", "on", "force_generic_plan"},
 }
 
-// Pinned runs read, inside a transaction, with the settings that make the
+// WithStandardSettings runs read, inside a transaction, with the settings that make the
 // catalog print the same on every node, and then restores the session's own.
-func Pinned[T any](ctx context.Context, q *queries.Queries, read func() (T, error)) (T, error) {
+func WithStandardSettings[T any](ctx context.Context, q *queries.Queries, read func() (T, error)) (T, error) {
 	former, err := q.SwapSettings(ctx, pinned)
 	if err != nil {
 		var none T

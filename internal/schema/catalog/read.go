@@ -13,7 +13,7 @@ import (
 // Find returns a relation's OID and kind. It takes no lock.
 func Find(ctx context.Context, q *queries.Queries, name sqltext.Name) (oid uint32, kind string, err error) {
 	row, err := q.FindRelation(ctx, queries.FindRelationParams{Schema: name.Schema, Name: name.Name})
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return 0, "", fmt.Errorf("table %s: %w", name, verdict.ErrNotFound)
 	}
 	return row.OID, row.Kind, err
@@ -32,7 +32,7 @@ func ReadNamed(ctx context.Context, q *queries.Queries, name sqltext.Name) (Tabl
 // exclusively. A session with an application's settings must call it within Pinned.
 func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
 	described, err := q.DescribeTable(ctx, oid)
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return Table{}, fmt.Errorf("the table with OID %d: %w", oid, verdict.ErrNotFound)
 	}
 	if err != nil {

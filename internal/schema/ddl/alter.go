@@ -78,7 +78,7 @@ func MoveRoutes(from, to topology.Table) []string {
 	return append(statements, DropRouteSchemas(from)...)
 }
 
-// EntrustRoutes lets a router's foreign partitions follow its owner, where DDL sent straight to it is fenced off.
-func EntrustRoutes(router sqltext.Name) string {
+// SyncRouteOwners lets a router's foreign partitions follow its owner, where DDL sent straight to it is fenced off.
+func SyncRouteOwners(router sqltext.Name) string {
 	return "SELECT shardhelm.entrust_routes(" + router.Regclass() + ")"
 }

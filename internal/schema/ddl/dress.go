@@ -10,14 +10,14 @@ import (
 
 var firings = map[string]string{"D": "DISABLE", "R": "ENABLE REPLICA", "A": "ENABLE ALWAYS"}
 
-// Dress gives a staged table def's triggers, comments and owner.
-func Dress(staged sqltext.Name, def catalog.Table) []string {
+// TriggersCommentsAndOwner gives a staged table def's triggers, comments and owner.
+func TriggersCommentsAndOwner(staged sqltext.Name, def catalog.Table) []string {
 	owner := sqltext.Ident(def.Owner)
 	return slices.Concat(Triggers(staged, def), Comments(staged, def), []string{
 		// A table can be given only to a role that could have created it.
 		"GRANT CREATE ON SCHEMA " + sqltext.Ident(staged.Schema) + " TO " + owner,
 		"ALTER TABLE " + staged.String() + " OWNER TO " + owner,
-		EntrustRoutes(staged),
+		SyncRouteOwners(staged),
 	})
 }
 
@@ -59,8 +59,8 @@ func ConstraintComments(table sqltext.Name, constraints []catalog.Constraint) []
 	return statements
 }
 
-// DressParts gives what Complete adds on the coordinator def's comments and tablespaces. A router's mirrors bring their own.
-func DressParts(table sqltext.Name, def catalog.Table) []string {
+// CommentsAndTablespaces gives what Complete adds on the coordinator def's comments and tablespaces. A router's mirrors bring their own.
+func CommentsAndTablespaces(table sqltext.Name, def catalog.Table) []string {
 	statements := ConstraintComments(table, slices.DeleteFunc(slices.Clone(def.Constraints), func(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey }))
 	statements = append(statements, ConstraintComments(table, def.UnvalidatedNotNulls())...)
 	for _, index := range def.Indexes {

@@ -19,19 +19,19 @@ type Member struct {
 // Family is tables that are built together, each partitioned table before its partitions.
 type Family []Member
 
-// Namer names one of the forms that a table has: its template, its router, one of its shards.
-type Namer func(topology.Table) sqltext.Name
+// NameFunc names one of the forms that a table has: its template, its router, one of its shards.
+type NameFunc func(topology.Table) sqltext.Name
 
 // OwnName is the namer of what the application sees.
 func OwnName(t topology.Table) sqltext.Name { return t.Name }
 
 // ShardAt returns the namer of the shards with one index.
-func ShardAt(index int) Namer {
+func ShardAt(index int) NameFunc {
 	return func(t topology.Table) sqltext.Name { return Shard(t, index) }
 }
 
 // StageOf returns the namer of the tables that a job builds out of sight, until its cutover gives them their place.
-func StageOf(job int64) Namer {
+func StageOf(job int64) NameFunc {
 	return func(t topology.Table) sqltext.Name {
 		return sqltext.Name{Schema: fmt.Sprintf("shardhelm_stage_%d_%d", job, t.SchemaID), Name: t.Name.Name}
 	}
@@ -124,8 +124,8 @@ func (f Family) Leaves() Family { return f.Where(func(m Member) bool { return !m
 // Roots leaves out partitions.
 func (f Family) Roots() Family { return f.Where(func(m Member) bool { return m.ParentID == 0 }) }
 
-// Down joins the statements for each member, a partitioned table's before its partitions'.
-func (f Family) Down(statements func(Member) []string) []string {
+// ParentsFirst joins the statements for each member, a partitioned table's before its partitions'.
+func (f Family) ParentsFirst(statements func(Member) []string) []string {
 	var all []string
 	for _, m := range f {
 		all = append(all, statements(m)...)
@@ -133,16 +133,16 @@ func (f Family) Down(statements func(Member) []string) []string {
 	return all
 }
 
-// Up is Down in reverse. A partitioned table adopts the constraints and indexes that its partitions already have.
-func (f Family) Up(statements func(Member) []string) []string {
+// ChildrenFirst is Down in reverse. A partitioned table adopts the constraints and indexes that its partitions already have.
+func (f Family) ChildrenFirst(statements func(Member) []string) []string {
 	reversed := slices.Clone(f)
 	slices.Reverse(reversed)
-	return reversed.Down(statements)
+	return reversed.ParentsFirst(statements)
 }
 
-// Assemble attaches each partition to its table.
-func (f Family) Assemble(name Namer) []string {
-	return f.Down(func(m Member) []string {
+// AttachPartitions attaches each partition to its table.
+func (f Family) AttachPartitions(name NameFunc) []string {
+	return f.ParentsFirst(func(m Member) []string {
 		parent, found := f.Find(m.ParentID)
 		if !found {
 			return nil
@@ -152,15 +152,15 @@ func (f Family) Assemble(name Namer) []string {
 }
 
 // Drop drops the members, and their schemas if those are left empty.
-func (f Family) Drop(name Namer) []string {
-	return f.Up(func(m Member) []string {
+func (f Family) Drop(name NameFunc) []string {
+	return f.ChildrenFirst(func(m Member) []string {
 		return []string{"DROP TABLE IF EXISTS " + name(m.Table).String() + " CASCADE", DropSchemaIfEmpty(name(m.Table).Schema)}
 	})
 }
 
 // ForeignKeys returns a member's foreign keys, each pointing at the same form of
 // its referenced table. The definition may be a template's or the application's own.
-func ForeignKeys(def catalog.Table, all topology.Tables, name Namer) []catalog.Constraint {
+func ForeignKeys(def catalog.Table, all topology.Tables, name NameFunc) []catalog.Constraint {
 	keys := def.ForeignKeys()
 	for i, key := range keys {
 		for _, t := range all {
@@ -182,8 +182,8 @@ func AddConstraints(table sqltext.Name, constraints []catalog.Constraint) []stri
 }
 
 // AddForeignKeys gives the members that hold rows their foreign keys, without a look at those rows.
-func (f Family) AddForeignKeys(all topology.Tables, name Namer) []string {
-	return f.Leaves().Down(func(m Member) []string {
+func (f Family) AddForeignKeys(all topology.Tables, name NameFunc) []string {
+	return f.Leaves().ParentsFirst(func(m Member) []string {
 		keys := ForeignKeys(m.Def, all, name)
 		for i, key := range keys {
 			keys[i] = Unvalidated(key)
@@ -194,7 +194,7 @@ func (f Family) AddForeignKeys(all topology.Tables, name Namer) []string {
 
 // CompleteForeignKeys validates what AddForeignKeys added, which blocks no
 // write, and gives partitioned members their keys, which does for a moment. Both can be repeated.
-func (f Family) CompleteForeignKeys(all topology.Tables, name Namer) (validate, adopt []string) {
+func (f Family) CompleteForeignKeys(all topology.Tables, name NameFunc) (validate, adopt []string) {
 	complete := func(m Member) []string {
 		var statements []string
 		for _, key := range ForeignKeys(m.Def, all, name) {
@@ -205,19 +205,19 @@ func (f Family) CompleteForeignKeys(all topology.Tables, name Namer) (validate, 
 		}
 		return statements
 	}
-	return f.Leaves().Down(complete), f.Where(func(m Member) bool { return m.Partitioned }).Up(complete)
+	return f.Leaves().ParentsFirst(complete), f.Where(func(m Member) bool { return m.Partitioned }).ChildrenFirst(complete)
 }
 
 // CreateShards creates the members' empty shards with one index, guarded by a marker.
 func (f Family) CreateShards(index int, linkRole, marker string) []string {
-	statements := f.Down(func(m Member) []string {
+	statements := f.ParentsFirst(func(m Member) []string {
 		create := CreateShard(m.Table, m.Def, index, linkRole)
 		if m.Reference() {
 			create = append(create, ProtectCopy(m.Name))
 		}
 		return append(create, Guard(Shard(m.Table, index), marker))
 	})
-	statements = append(statements, f.Assemble(ShardAt(index))...)
+	statements = append(statements, f.AttachPartitions(ShardAt(index))...)
 	for _, root := range f.Sharded().Roots() {
 		statements = append(statements, AddHashCheck(root.Table, index))
 	}
@@ -226,5 +226,5 @@ func (f Family) CreateShards(index int, linkRole, marker string) []string {
 
 // CompleteShards gives the members' filled shards with one index all but their foreign keys.
 func (f Family) CompleteShards(index int) []string {
-	return f.Up(func(m Member) []string { return Complete(Shard(m.Table, index), m.Def) })
+	return f.ChildrenFirst(func(m Member) []string { return AddConstraintsAndIndexes(Shard(m.Table, index), m.Def) })
 }

@@ -14,8 +14,8 @@ import (
 // HashCheck names the constraint that keeps every row on its own shard.
 const HashCheck = "shardhelm_hash"
 
-// Hidden reports whether a schema is one of Shardhelm's own.
-func Hidden(schema string) bool {
+// IsHiddenSchema reports whether a schema is one of Shardhelm's own.
+func IsHiddenSchema(schema string) bool {
 	return schema == "shardhelm" || strings.HasPrefix(schema, "shardhelm_")
 }
 
@@ -53,9 +53,9 @@ func Route(t topology.Table, index int) sqltext.Name {
 // OldSchema names the schema in which a table from before cutover is kept.
 func OldSchema(t topology.Table) string { return fmt.Sprintf("shardhelm_old_%d", t.ID) }
 
-// GroupTurn names the turn that a transaction takes, on each node, before it
+// GroupLock names the turn that a transaction takes, on each node, before it
 // creates or drops the schemas that a group's tables share.
-func GroupTurn(groupID int32) string { return fmt.Sprintf("schemas of group %d", groupID) }
+func GroupLock(groupID int32) string { return fmt.Sprintf("schemas of group %d", groupID) }
 
 // CreateSchema creates a hidden schema if it is missing.
 func CreateSchema(schema string) string {

@@ -15,8 +15,8 @@ const (
 	truncateFeed = `"0_shardhelm_copies_truncate"`
 )
 
-// FeedCopies makes a reference table repeat each write on the given workers' copies, and on no others.
-func FeedCopies(table sqltext.Name, workers []topology.NodeID) []string {
+// CreateCopyTriggers makes a reference table repeat each write on the given workers' copies, and on no others.
+func CreateCopyTriggers(table sqltext.Name, workers []topology.NodeID) []string {
 	call := "EXECUTE FUNCTION shardhelm.repeat_on_copies(" + WorkerArguments(workers) + ")"
 	return []string{
 		"CREATE OR REPLACE TRIGGER " + rowFeed + " AFTER INSERT OR UPDATE OR DELETE ON " + table.String() + " FOR EACH ROW " + call,
@@ -25,8 +25,8 @@ func FeedCopies(table sqltext.Name, workers []topology.NodeID) []string {
 	}
 }
 
-// StopFeeding undoes FeedCopies.
-func StopFeeding(table sqltext.Name) []string {
+// DropCopyTriggers undoes FeedCopies.
+func DropCopyTriggers(table sqltext.Name) []string {
 	return []string{"DROP TRIGGER IF EXISTS " + rowFeed + " ON " + table.String(), "DROP TRIGGER IF EXISTS " + truncateFeed + " ON " + table.String()}
 }
 

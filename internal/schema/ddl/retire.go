@@ -17,13 +17,13 @@ func RetiredShard(t topology.Table, index int) sqltext.Name {
 
 // LockShards stops every client of the members' shards with one index.
 func (f Family) LockShards(index int) []string {
-	return f.Roots().Down(func(m Member) []string { return LockTables(Shard(m.Table, index)) })
+	return f.Roots().ParentsFirst(func(m Member) []string { return LockTables(Shard(m.Table, index)) })
 }
 
 // RetireShards takes shards whose rows have gone elsewhere out of every client's
 // reach. Dropping them would hold the cutover's locks while their files are removed.
 func (f Family) RetireShards(index int) []string {
-	return f.Down(func(m Member) []string {
+	return f.ParentsFirst(func(m Member) []string {
 		shard := Shard(m.Table, index)
 		return append(append(DropForeignKeys(shard, m.Def), ReadOnly(shard, "Shardhelm has moved its rows to another node")...),
 			"ALTER TABLE "+shard.String()+" RENAME TO "+sqltext.Ident(RetiredShard(m.Table, index).Name))
@@ -32,7 +32,7 @@ func (f Family) RetireShards(index int) []string {
 
 // DropRetiredShards drops what RetireShards left. It takes the group's turn for granted.
 func (f Family) DropRetiredShards(index int) []string {
-	return f.Up(func(m Member) []string {
+	return f.ChildrenFirst(func(m Member) []string {
 		drop := []string{"DROP TABLE IF EXISTS " + RetiredShard(m.Table, index).String() + " CASCADE"}
 		if m.Reference() {
 			return drop
@@ -52,8 +52,8 @@ func DropForeignKeys(table sqltext.Name, def catalog.Table) []string {
 	return alter(table, actions)
 }
 
-// HollowView replaces a view's query with one that reads nothing, until ReplaceView restores it.
-func HollowView(view catalog.View, columns []catalog.Column) string {
+// ReplaceViewWithNulls replaces a view's query with one that reads nothing, until ReplaceView restores it.
+func ReplaceViewWithNulls(view catalog.View, columns []catalog.Column) string {
 	values := make([]string, len(columns))
 	for i, c := range columns {
 		if values[i] = "NULL::" + c.Type; c.Collation != "" {
@@ -84,8 +84,8 @@ func DropOldTable(tables topology.Tables, id int32) []string {
 
 // DropRouteSchemas drops those schemas of the members' foreign partitions that are left empty.
 func (f Family) DropRouteSchemas() []string {
-	return f.Sharded().Leaves().Down(func(m Member) []string {
-		return append([]string{sqltext.TakeTurn(GroupTurn(m.GroupID))}, DropRouteSchemas(m.Table)...)
+	return f.Sharded().Leaves().ParentsFirst(func(m Member) []string {
+		return append([]string{sqltext.AdvisoryLock(GroupLock(m.GroupID))}, DropRouteSchemas(m.Table)...)
 	})
 }
 

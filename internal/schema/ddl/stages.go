@@ -12,41 +12,41 @@ import (
 // CreateTemplates creates the templates of members that are defined as the application has them.
 func (f Family) CreateTemplates(all topology.Tables) []string {
 	return slices.Concat(
-		f.Down(func(m Member) []string {
+		f.ParentsFirst(func(m Member) []string {
 			return append([]string{CreateSchema(Template(m.Table).Schema)}, CreateTable(Template(m.Table), m.Def)...)
 		}),
-		f.Assemble(Template),
-		f.Up(func(m Member) []string { return Complete(Template(m.Table), m.Def) }),
-		f.Sharded().Up(func(m Member) []string {
+		f.AttachPartitions(Template),
+		f.ChildrenFirst(func(m Member) []string { return AddConstraintsAndIndexes(Template(m.Table), m.Def) }),
+		f.Sharded().ChildrenFirst(func(m Member) []string {
 			keys := ForeignKeys(m.Def, all, Template)
 			return append(AddConstraints(Template(m.Table), keys), ConstraintComments(Template(m.Table), keys)...)
 		}),
-		f.Down(func(m Member) []string {
-			return append(Comments(Template(m.Table), m.Def), DressParts(Template(m.Table), m.Def)...)
+		f.ParentsFirst(func(m Member) []string {
+			return append(Comments(Template(m.Table), m.Def), CommentsAndTablespaces(Template(m.Table), m.Def)...)
 		}),
 	)
 }
 
 // CreateBareRouters creates the members' routers, without their foreign partitions.
-func (f Family) CreateBareRouters(staged Namer) []string {
-	return append(f.Down(func(m Member) []string {
+func (f Family) CreateBareRouters(staged NameFunc) []string {
+	return append(f.ParentsFirst(func(m Member) []string {
 		router := staged(m.Table)
 		return slices.Concat([]string{CreateSchema(router.Schema)}, CreateRouter(router, m.Table, m.Def), CreateBranches(router, m.Table))
-	}), f.Assemble(staged)...)
+	}), f.AttachPartitions(staged)...)
 }
 
 // CreateRoutesAt creates the members' foreign partitions for one shard index. The caller must hold the group's advisory lock.
-func (f Family) CreateRoutesAt(staged Namer, index int, node topology.NodeID) []string {
-	return f.Leaves().Down(func(m Member) []string {
+func (f Family) CreateRoutesAt(staged NameFunc, index int, node topology.NodeID) []string {
+	return f.Leaves().ParentsFirst(func(m Member) []string {
 		return []string{CreateSchema(Route(m.Table, index).Schema), CreateRoute(staged(m.Table), m.Table, index, node)}
 	})
 }
 
 // CompleteRouters gives the members' routers what they can have only once their foreign partitions exist.
-func (f Family) CompleteRouters(staged Namer) []string {
+func (f Family) CompleteRouters(staged NameFunc) []string {
 	return slices.Concat(
-		f.Up(func(m Member) []string { return AddMirrors(Mirrors(staged(m.Table), m.Def)) }),
-		f.Down(func(m Member) []string { return Dress(staged(m.Table), m.Def) }),
+		f.ChildrenFirst(func(m Member) []string { return AddMirrors(Mirrors(staged(m.Table), m.Def)) }),
+		f.ParentsFirst(func(m Member) []string { return TriggersCommentsAndOwner(staged(m.Table), m.Def) }),
 	)
 }
 
@@ -66,20 +66,20 @@ func Successor(template, router catalog.Table) catalog.Table {
 }
 
 // CreateSuccessors creates the ordinary tables that will replace routers, with nothing that would fire or refuse as rows are written.
-func (f Family) CreateSuccessors(staged Namer) []string {
+func (f Family) CreateSuccessors(staged NameFunc) []string {
 	return slices.Concat(
-		f.Down(func(m Member) []string {
+		f.ParentsFirst(func(m Member) []string {
 			return append([]string{CreateSchema(staged(m.Table).Schema)}, CreateTable(staged(m.Table), m.Def)...)
 		}),
-		f.Assemble(staged),
-		f.Down(func(m Member) []string { return Dress(staged(m.Table), m.Def) }),
+		f.AttachPartitions(staged),
+		f.ParentsFirst(func(m Member) []string { return TriggersCommentsAndOwner(staged(m.Table), m.Def) }),
 	)
 }
 
 // CompleteSuccessors gives those tables their checks and indexes, once they are filled.
-func (f Family) CompleteSuccessors(staged Namer) []string {
+func (f Family) CompleteSuccessors(staged NameFunc) []string {
 	return slices.Concat(
-		f.Up(func(m Member) []string { return Complete(staged(m.Table), m.Def) }),
-		f.Down(func(m Member) []string { return DressParts(staged(m.Table), m.Def) }),
+		f.ChildrenFirst(func(m Member) []string { return AddConstraintsAndIndexes(staged(m.Table), m.Def) }),
+		f.ParentsFirst(func(m Member) []string { return CommentsAndTablespaces(staged(m.Table), m.Def) }),
 	)
 }

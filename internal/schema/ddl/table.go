@@ -153,10 +153,10 @@ func Attach(parent, partition sqltext.Name, def catalog.Table) string {
 	return "ALTER TABLE " + parent.String() + " ATTACH PARTITION " + partition.String() + " " + def.PartitionBound
 }
 
-// Complete adds def's constraints and indexes, other than foreign keys, to a
+// AddConstraintsAndIndexes adds def's constraints and indexes, other than foreign keys, to a
 // table that has only its columns. Partitions go before their parent, which
 // then adopts what they have under their own names.
-func Complete(name sqltext.Name, def catalog.Table) []string {
+func AddConstraintsAndIndexes(name sqltext.Name, def catalog.Table) []string {
 	var checks, indexed []string
 	for _, c := range def.Constraints {
 		switch c.Kind {

@@ -38,7 +38,7 @@ const (
 // Rehearsal holds some tables under numbers that no real table has, so that their hidden schemas are its own.
 type Rehearsal struct {
 	members ddl.Family
-	staged  ddl.Namer
+	staged  ddl.NameFunc
 	// objects are the shared objects that the tables need.
 	objects []sharedobj.Object
 }
@@ -73,7 +73,7 @@ type copyOf struct {
 	originals     []uint32
 }
 
-func copiesOf(members ddl.Family, name ddl.Namer) []copyOf {
+func copiesOf(members ddl.Family, name ddl.NameFunc) []copyOf {
 	copies := make([]copyOf, len(members))
 	for i, m := range members {
 		copies[i] = copyOf{name: name(m.Table), shownAs: m.Name, originals: []uint32{m.Def.OID, m.Router}}
@@ -154,8 +154,8 @@ func (r *Rehearsal) OnWorkers(ctx context.Context, c *cluster.Cluster, workers c
 
 // expandIndexes builds each table's indexes once more, with the search path of a job's own reads.
 // Planning any query on a table expands the SQL functions in its indexes, as building them does.
-func expandIndexes(members ddl.Family, name ddl.Namer) []string {
-	return members.Leaves().Down(func(m ddl.Member) []string {
+func expandIndexes(members ddl.Family, name ddl.NameFunc) []string {
+	return members.Leaves().ParentsFirst(func(m ddl.Member) []string {
 		if len(m.Def.SearchPath) == 0 {
 			return nil
 		}
@@ -172,11 +172,11 @@ func (r *Rehearsal) run(ctx context.Context, conn *cluster.Conn, statements []st
 		return err
 	}
 	defer func() { err = cmp.Or(conn.Run(ctx, "ROLLBACK"), err) }()
-	results, err := conn.RunCounted(ctx, statements)
+	results, err := conn.RunWithResults(ctx, statements)
 	switch {
 	case err == nil:
 		return compareMeanings(ctx, conn.Q, copies)
-	case ctx.Err() != nil || pgerr.Code(err) == "" || pgerr.Away(err):
+	case ctx.Err() != nil || pgerr.Code(err) == "" || pgerr.IsUnreachable(err):
 		return conn.Node.Wrap(err)
 	case inconclusive(err):
 		return nil

@@ -60,7 +60,7 @@ func adaptAll(family ddl.Family) ddl.Family {
 // createRouter creates one member's router with its foreign partitions, attached to nothing yet.
 func (u *Update) createRouter(name sqltext.Name, m ddl.Member) []string {
 	return slices.Concat(
-		[]string{sqltext.TakeTurn(ddl.GroupTurn(m.GroupID))},
+		[]string{sqltext.AdvisoryLock(ddl.GroupLock(m.GroupID))},
 		ddl.CreateRouter(name, m.Table, m.Def), ddl.CreateRoutes(name, m.Table, u.groups[m.GroupID].Placements),
 	)
 }

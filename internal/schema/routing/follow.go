@@ -24,7 +24,7 @@ func (w Work) All() []string { return slices.Concat(w.Strip, w.Build) }
 
 // Plan reads a worker's routers inside its transaction, and returns what makes them as wanted.
 func (u *Update) Plan(ctx context.Context, conn *cluster.Conn) (Work, error) {
-	return catalog.Pinned(ctx, conn.Q, func() (Work, error) {
+	return catalog.WithStandardSettings(ctx, conn.Q, func() (Work, error) {
 		roles, err := u.check(ctx, conn)
 		if err != nil {
 			return Work{}, err
@@ -59,7 +59,7 @@ func (u *Update) compare(have ddl.Family, roles roles) Work {
 	for _, m := range slices.Backward(have.Sharded().Where(isNew)) {
 		w.Strip = append(w.Strip, "DROP TABLE IF EXISTS "+m.Name.String())
 		if _, stays := want.Find(m.ID); !stays && !m.Partitioned {
-			w.Build = slices.Concat(w.Build, []string{sqltext.TakeTurn(ddl.GroupTurn(m.GroupID))}, ddl.DropRouteSchemas(m.Table))
+			w.Build = slices.Concat(w.Build, []string{sqltext.AdvisoryLock(ddl.GroupLock(m.GroupID))}, ddl.DropRouteSchemas(m.Table))
 		}
 	}
 	// While a table has a unique constraint, no foreign table can join it.
@@ -70,7 +70,7 @@ func (u *Update) compare(have ddl.Family, roles roles) Work {
 			w.alterColumns(m, adapt(def))
 		}
 	}
-	w.Build = append(w.Build, fresh.Down(func(m ddl.Member) []string {
+	w.Build = append(w.Build, fresh.ParentsFirst(func(m ddl.Member) []string {
 		statements := append([]string{sharedobj.CopySchema(m.Name.Schema)}, u.createRouter(m.Name, m)...)
 		if parent, found := want.Find(m.ParentID); found {
 			statements = append(statements, ddl.Attach(parent.Name, m.Name, m.Def))

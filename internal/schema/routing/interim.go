@@ -17,9 +17,9 @@ import (
 // An interim table stands on a routing worker while a table's rows are on the
 // coordinator, and forwards to it. So clients can work there all through a job.
 
-// Admit returns the statements that let routing workers reach the wanted tables on the coordinator.
-func (u *Update) Admit(linkRole string) []string {
-	return append([]string{sqltext.TakeTurn("grants to the link")}, u.wanted.Sharded().Leaves().Down(func(m ddl.Member) []string {
+// GrantToLink returns the statements that let routing workers reach the wanted tables on the coordinator.
+func (u *Update) GrantToLink(linkRole string) []string {
+	return append([]string{sqltext.AdvisoryLock("grants to the link")}, u.wanted.Sharded().Leaves().ParentsFirst(func(m ddl.Member) []string {
 		return []string{
 			"GRANT USAGE ON SCHEMA " + sqltext.Ident(m.Name.Schema) + " TO " + linkRole,
 			"GRANT " + strings.Join(usage, ", ") + " ON " + m.Name.String() + " TO " + linkRole,
@@ -27,8 +27,8 @@ func (u *Update) Admit(linkRole string) []string {
 	})...)
 }
 
-// Forward creates the wanted tables' interim tables on a worker.
-func (u *Update) Forward(ctx context.Context, conn *cluster.Conn) error {
+// CreateInterim creates the wanted tables' interim tables on a worker.
+func (u *Update) CreateInterim(ctx context.Context, conn *cluster.Conn) error {
 	roles, err := u.check(ctx, conn)
 	if err != nil {
 		return err
@@ -42,14 +42,14 @@ func (u *Update) Forward(ctx context.Context, conn *cluster.Conn) error {
 			}
 		}
 	}
-	return conn.Run(ctx, slices.Concat(interim.Down(func(m ddl.Member) []string {
+	return conn.Run(ctx, slices.Concat(interim.ParentsFirst(func(m ddl.Member) []string {
 		create := ddl.CreateRouter(m.Name, m.Table, m.Def)
 		// Each partition gets its own: a foreign table onto a partitioned table updates the wrong rows.
 		if !m.Partitioned {
 			create = m.Def.WithSearchPath(fmt.Sprintf("CREATE FOREIGN TABLE %s (%s) SERVER %s", m.Name, ddl.ColumnList(m.Def), topology.LinkServer(topology.CoordinatorID)))
 		}
 		return slices.Concat([]string{sharedobj.CopySchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wanted(m)))
-	}), interim.Assemble(ddl.OwnName))...)
+	}), interim.AttachPartitions(ddl.OwnName))...)
 }
 
 // leaveToCoordinator declares a column generated, for which the link sends DEFAULT. No
@@ -79,7 +79,7 @@ func refusesValues(family ddl.Family, m ddl.Member, column string) bool {
 
 // LockInterim returns the statements that stop a routing worker's clients. LOCK does not take a foreign table.
 func LockInterim(members ddl.Family) []string {
-	return members.Sharded().Down(func(m ddl.Member) []string {
+	return members.Sharded().ParentsFirst(func(m ddl.Member) []string {
 		return []string{"ALTER TABLE " + m.Name.String() + " OWNER TO CURRENT_USER"}
 	})
 }
@@ -91,7 +91,7 @@ func DropInterim(members ddl.Family, cascade bool) []string {
 	if cascade {
 		behavior = " CASCADE"
 	}
-	return members.Sharded().Up(func(m ddl.Member) []string {
+	return members.Sharded().ChildrenFirst(func(m ddl.Member) []string {
 		if m.Partitioned {
 			return []string{"DROP TABLE IF EXISTS " + m.Name.String() + behavior}
 		}
@@ -100,19 +100,19 @@ func DropInterim(members ddl.Family, cascade bool) []string {
 }
 
 // Stage builds the wanted routers on a worker out of sight, and returns the statements that put them in place of the interim tables.
-func (u *Update) Stage(ctx context.Context, conn *cluster.Conn, staged ddl.Namer) ([]string, error) {
+func (u *Update) Stage(ctx context.Context, conn *cluster.Conn, staged ddl.NameFunc) ([]string, error) {
 	roles, err := u.check(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
 	want := adaptAll(u.wanted.Sharded())
-	w := Work{Build: append(want.Down(func(m ddl.Member) []string {
+	w := Work{Build: append(want.ParentsFirst(func(m ddl.Member) []string {
 		return append([]string{ddl.CreateSchema(staged(m.Table).Schema)}, u.createRouter(staged(m.Table), m)...)
-	}), want.Assemble(staged)...)}
+	}), want.AttachPartitions(staged)...)}
 	for _, m := range slices.Backward(want) {
 		w.dress(staged(m.Table), m, catalog.Table{}, true, roles)
 	}
-	return append(DropInterim(want, false), want.Down(func(m ddl.Member) []string {
+	return append(DropInterim(want, false), want.ParentsFirst(func(m ddl.Member) []string {
 		return []string{
 			"ALTER TABLE " + staged(m.Table).String() + " SET SCHEMA " + sqltext.Ident(m.Name.Schema),
 			ddl.DropSchemaIfEmpty(staged(m.Table).Schema),
@@ -120,8 +120,8 @@ func (u *Update) Stage(ctx context.Context, conn *cluster.Conn, staged ddl.Namer
 	})...), conn.Run(ctx, w.Build...)
 }
 
-// OpenCopies lets a routing worker's clients read its copies of the wanted reference tables.
-func (u *Update) OpenCopies(ctx context.Context, conn *cluster.Conn) error {
+// GrantOnCopies lets a routing worker's clients read its copies of the wanted reference tables.
+func (u *Update) GrantOnCopies(ctx context.Context, conn *cluster.Conn) error {
 	roles, err := readRoles(ctx, conn)
 	if err != nil {
 		return err

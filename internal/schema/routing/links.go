@@ -72,7 +72,7 @@ func reoption(alter string, have, want []string) []string {
 
 // Probe reads through each of a routing worker's links, and keeps nothing.
 func Probe(ctx context.Context, conn *cluster.Conn, nodes cluster.Nodes) error {
-	conn.Spoil() // by the links that it opens
+	conn.MarkNotReusable() // by the links that it opens
 	for _, node := range nodes {
 		probe := topology.LinkProbe(node.ID).String()
 		err := conn.Run(ctx, "BEGIN",

@@ -77,7 +77,7 @@ type Baseline struct {
 
 // TakeBaseline notes the state of every router. It takes no lock.
 func TakeBaseline(ctx context.Context, q *queries.Queries) (Baseline, error) {
-	return catalog.Pinned(ctx, q, func() (Baseline, error) {
+	return catalog.WithStandardSettings(ctx, q, func() (Baseline, error) {
 		tables, err := topology.LoadTables(ctx, q)
 		if err != nil {
 			return Baseline{}, err
@@ -112,7 +112,7 @@ func (b Baseline) Since(ctx context.Context, q *queries.Queries) (*Update, error
 		}
 	}
 	concerned := func(t topology.Table) bool { return changed[t.ID] }
-	return catalog.Pinned(ctx, q, func() (*Update, error) {
+	return catalog.WithStandardSettings(ctx, q, func() (*Update, error) {
 		return NewUpdate(ctx, q, b.tables.Where(concerned), now.tables.Where(concerned))
 	})
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Turn names the turn, on the coordinator, of a transaction that adds or prunes
+// LockName names the turn, on the coordinator, of a transaction that adds or prunes
 // copies under a claim that it shares with other jobs.
-const Turn = "shared objects"
+const LockName = "shared objects"
 
 // Tracker follows the shared objects through one transaction on the coordinator.
 type Tracker struct {

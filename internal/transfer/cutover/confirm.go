@@ -15,7 +15,7 @@ import (
 func records(marker string, nodes []topology.NodeID) []fanout.Piece {
 	pieces := make([]fanout.Piece, len(nodes))
 	for i, node := range nodes {
-		pieces[i] = fanout.Piece{Name: recordName(marker), Unit: fanout.Plain(node)}
+		pieces[i] = fanout.Piece{Name: recordName(marker), Unit: fanout.UnitOn(node)}
 	}
 	return pieces
 }
@@ -32,13 +32,13 @@ func nodesOf(pieces []fanout.Piece) []topology.NodeID {
 
 // CommittedOn returns those of some workers that have committed a cutover, whatever the coordinator says.
 func CommittedOn(ctx context.Context, run *jobs.Run, marker string, workers []topology.NodeID) ([]topology.NodeID, error) {
-	committed, _, err := fanout.SortPieces(ctx, run, records(marker, workers))
+	committed, _, err := fanout.CheckPieces(ctx, run, records(marker, workers))
 	return nodesOf(committed), err
 }
 
 // LostOn returns those of some workers that lack a cutover which the coordinator has committed. Abandoned ones are not asked.
 func LostOn(ctx context.Context, run *jobs.Run, marker string, workers []topology.NodeID) ([]topology.NodeID, error) {
-	_, missing, err := fanout.SortPieces(ctx, run, records(marker, append(slices.Clone(workers), topology.CoordinatorID)))
+	_, missing, err := fanout.CheckPieces(ctx, run, records(marker, append(slices.Clone(workers), topology.CoordinatorID)))
 	lost := nodesOf(missing)
 	// The coordinator has no record once the clean-up is past this check, and none of a cutover from format 1.
 	if err != nil || slices.Contains(lost, topology.CoordinatorID) {
@@ -47,8 +47,8 @@ func LostOn(ctx context.Context, run *jobs.Run, marker string, workers []topolog
 	return slices.DeleteFunc(lost, run.Abandoned), nil
 }
 
-// Arm returns what a target runs in its cutover, to record it and to have its guards admit every snapshot that sees it.
-func Arm(run *jobs.Run, marker string) []string {
+// ActivateTarget returns what a target runs in its cutover, to record it and to have its guards admit every snapshot that sees it.
+func ActivateTarget(run *jobs.Run, marker string) []string {
 	return []string{fanout.RecordPiece(run, recordName(marker)), "INSERT INTO shardhelm.markers VALUES (" + sqltext.Literal(marker) + ")"}
 }
 

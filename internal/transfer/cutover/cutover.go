@@ -60,7 +60,7 @@ type Plan struct {
 func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
 	p.follow()
 	if p.Manual {
-		run.Say("Streaming changes until the operator asks for the cutover.")
+		run.SetActivity("Streaming changes until the operator asks for the cutover.")
 		if err := run.AwaitCutover(ctx); err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
 		if !stuck {
 			return err
 		}
-		if pgerr.Away(gaveUp.Last) {
+		if pgerr.IsUnreachable(gaveUp.Last) {
 			continue // a node is waited for, however long it takes
 		}
 		p.follow()
@@ -79,7 +79,7 @@ func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
 			return err
 		}
 		run.Note("The cutover %s", gaveUp)
-		run.Say("Streaming goes on, but the cutover %s. Ask for it again when that has passed.", gaveUp)
+		run.SetActivity("Streaming goes on, but the cutover %s. Ask for it again when that has passed.", gaveUp)
 		if err := p.awaitOperator(ctx, run); err != nil {
 			return err
 		}
@@ -107,7 +107,7 @@ func (p Plan) attempt(ctx context.Context, run *jobs.Run) error {
 	var began time.Time
 	var last *fanout.Txn
 	err := fanout.Atomically(ctx, run, step, func(ctx context.Context, txn *fanout.Txn) error {
-		run.Say("Cutting over.")
+		run.SetActivity("Cutting over.")
 		err := p.lockAndSwitch(ctx, run, txn, func() { began, last = time.Now(), txn })
 		if err != nil && last == txn {
 			// Writers also queue behind a lock that is asked for in vain.
@@ -142,14 +142,14 @@ func (p Plan) lockAndSwitch(ctx context.Context, run *jobs.Run, txn *fanout.Txn,
 	err := p.Switch(ctx, txn)
 	if pgerr.HasCode(err, pgerrcode.DependentObjectsStillExist) {
 		// Someone has built on what must go. That is not worth the copy: they can take it down.
-		return &lockwait.AgainError{Reason: pgerr.Describe(err)}
+		return &lockwait.RetryError{Reason: pgerr.Describe(err)}
 	}
 	return err
 }
 
 func (p Plan) ready(ctx context.Context, run *jobs.Run) error {
 	p.follow()
-	if err := run.Yield(ctx); err != nil {
+	if err := run.WaitWhilePaused(ctx); err != nil {
 		return err
 	}
 	if p.Ready != nil {
@@ -175,7 +175,7 @@ func (p Plan) drain(ctx context.Context) error {
 	defer cancel()
 	err := p.Mover.Drain(draining)
 	if err != nil && ctx.Err() == nil && draining.Err() != nil {
-		return &lockwait.AgainError{Reason: fmt.Sprintf("the last changes were not replayed within %s", limit)}
+		return &lockwait.RetryError{Reason: fmt.Sprintf("the last changes were not replayed within %s", limit)}
 	}
 	return err
 }
@@ -190,15 +190,15 @@ func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
 	nodes := slices.Concat(p.Targets, p.Others, []topology.NodeID{topology.CoordinatorID})
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
 		if slices.Contains(p.Targets, id) {
-			units = append(units, fanout.Plain(id, Arm(run, p.Marker)...))
+			units = append(units, fanout.UnitOn(id, ActivateTarget(run, p.Marker)...))
 		} else {
-			units = append(units, fanout.Plain(id, fanout.RecordPiece(run, recordName(p.Marker))))
+			units = append(units, fanout.UnitOn(id, fanout.RecordPiece(run, recordName(p.Marker))))
 		}
 	}
 	if len(p.Routers) > 0 {
 		// Routers commit in a transaction of their own, which a failover can lose by itself.
 		record := RecordOnRouters(run, p.Marker)
-		units = append(units, fanout.Plain(topology.CoordinatorID, record))
+		units = append(units, fanout.UnitOn(topology.CoordinatorID, record))
 		if err := txn.OnRouters(ctx, p.Routers, false, lockwait.Statements(record)); err != nil {
 			return err
 		}
@@ -220,6 +220,6 @@ func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
 
 func (p Plan) follow() {
 	if p.Mover != nil {
-		p.Mover.Follow()
+		p.Mover.StartReplay()
 	}
 }

@@ -28,7 +28,7 @@ func LiftGuards(ctx context.Context, run *jobs.Run, workers []topology.NodeID) {
 // LiftGuardsOn removes the guards that no snapshot is old enough to need, since a
 // guard stops a direct client's COPY FROM.
 func LiftGuardsOn(ctx context.Context, c *cluster.Cluster, worker cluster.Node) error {
-	pool, err := c.Control(ctx, worker)
+	pool, err := c.ControlPool(ctx, worker)
 	if err != nil {
 		return err
 	}

@@ -27,22 +27,22 @@ const (
 	longestOpening = 15 * time.Second
 )
 
-// Opener has the sessions that write to some tables open their links one by one, before the cutover needs them all.
-type Opener struct {
+// LinkOpener has the sessions that write to some tables open their links one by one, before the cutover needs them all.
+type LinkOpener struct {
 	Run     *jobs.Run
 	Tables  []sqltext.Name
 	Workers []topology.NodeID
 	until   time.Time
 }
 
-func (o *Opener) trigger() string { return fmt.Sprintf("shardhelm_open_links_%d", o.Run.ID) }
+func (o *LinkOpener) trigger() string { return fmt.Sprintf("shardhelm_open_links_%d", o.Run.ID) }
 
 // Open returns when the sessions have their links.
-func (o *Opener) Open(ctx context.Context, policy lockwait.Policy) error {
+func (o *LinkOpener) Open(ctx context.Context, policy lockwait.Policy) error {
 	if time.Now().Before(o.until) {
 		return nil
 	}
-	o.Run.Say("Letting the application's sessions open their links.")
+	o.Run.SetActivity("Letting the application's sessions open their links.")
 	statements := make([]string, len(o.Tables))
 	for i, table := range o.Tables {
 		statements[i] = fmt.Sprintf("CREATE OR REPLACE TRIGGER %s BEFORE INSERT OR UPDATE OR DELETE ON %s "+
@@ -51,7 +51,7 @@ func (o *Opener) Open(ctx context.Context, policy lockwait.Policy) error {
 	// One try: the cutover's own retries name whoever is in the way.
 	if err := lockwait.OneByOne(ctx, o.Run, o.Run.Cluster.Coordinator(), lockwait.Policy{Timeout: policy.Timeout}, statements); err != nil {
 		if gaveUp, ok := errors.AsType[*lockwait.GaveUpError](err); ok {
-			return &lockwait.AgainError{Reason: gaveUp.Reason()}
+			return &lockwait.RetryError{Reason: gaveUp.Reason()}
 		}
 		return err
 	}
@@ -68,17 +68,17 @@ func (o *Opener) Open(ctx context.Context, policy lockwait.Policy) error {
 			return err
 		}
 		fault.At(ctx, fault.WhileLinksOpen)
-		if err := cluster.Pause(ctx, quietSpell); err != nil {
+		if err := cluster.Sleep(ctx, quietSpell); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (o *Opener) count(ctx context.Context) (int64, error) {
+func (o *LinkOpener) count(ctx context.Context) (int64, error) {
 	var total int64
 	for _, id := range o.Workers {
-		links, err := cluster.Ask(ctx, o.Run.Cluster, o.Run.Nodes.Get(id), func(q *queries.Queries) (int64, error) {
+		links, err := cluster.Query(ctx, o.Run.Cluster, o.Run.Nodes.Get(id), func(q *queries.Queries) (int64, error) {
 			return q.CountSessions(ctx, o.Run.Cluster.LinkRole(id))
 		})
 		if err != nil {
@@ -90,7 +90,7 @@ func (o *Opener) count(ctx context.Context) (int64, error) {
 }
 
 // Withdraw drops the triggers as soon as their tables are free, without ever queueing for one.
-func (o *Opener) Withdraw(ctx context.Context) {
+func (o *LinkOpener) Withdraw(ctx context.Context) {
 	o.until = time.Time{}
 	drop := func(conn *cluster.Conn) error {
 		tables, err := conn.Q.ListTablesWithTrigger(ctx, o.trigger())
@@ -100,18 +100,18 @@ func (o *Opener) Withdraw(ctx context.Context) {
 		return err
 	}
 	for o.Run.On(ctx, o.Run.Cluster.Coordinator(), drop) != nil {
-		if cluster.Pause(ctx, lease) != nil {
+		if cluster.Sleep(ctx, lease) != nil {
 			return
 		}
 	}
 }
 
-func (o *Opener) drop(table string) string {
+func (o *LinkOpener) drop(table string) string {
 	return "DROP TRIGGER IF EXISTS " + o.trigger() + " ON " + table
 }
 
 // Remove drops the triggers, whatever their tables are called by now.
-func (o *Opener) Remove(ctx context.Context, policy lockwait.Policy) error {
+func (o *LinkOpener) Remove(ctx context.Context, policy lockwait.Policy) error {
 	tables, err := o.Run.Cluster.Queries.ListTablesWithTrigger(ctx, o.trigger())
 	if err != nil {
 		return err

@@ -78,7 +78,7 @@ func (r *Reroute) aside(ctx context.Context, conn *cluster.Conn, m ddl.Member, r
 			return nil, nil, err
 		}
 		r.Locks = append(r.Locks, ddl.LockView(view))
-		before, after = append([]string{ddl.HollowView(view, def.Columns)}, before...), append(after, ddl.ReplaceView(view))
+		before, after = append([]string{ddl.ReplaceViewWithNulls(view, def.Columns)}, before...), append(after, ddl.ReplaceView(view))
 	}
 	return before, after, err
 }

@@ -11,12 +11,12 @@ import (
 
 const snapshotPoll = 50 * time.Millisecond
 
-// OutwaitSnapshots returns once every snapshot that the application holds on the coordinator is younger than the call.
-func OutwaitSnapshots(ctx context.Context, run *jobs.Run) error {
+// WaitForOlderSnapshots returns once every snapshot that the application holds on the coordinator is younger than the call.
+func WaitForOlderSnapshots(ctx context.Context, run *jobs.Run) error {
 	defer run.Update(func(p *jobs.Progress) { p.Waits = nil })
 	q := run.Cluster.Queries
 	now, err := q.CurrentTransaction(ctx)
-	for ; err == nil; err = cluster.Pause(ctx, snapshotPoll) {
+	for ; err == nil; err = cluster.Sleep(ctx, snapshotPoll) {
 		older, err := q.ListOlderSnapshots(ctx, now)
 		if err != nil || len(older) == 0 {
 			return err

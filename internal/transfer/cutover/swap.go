@@ -16,9 +16,9 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Survey is some of the coordinator's live tables and all that is bound to them.
+// LiveTables is some of the coordinator's live tables and all that is bound to them.
 // It is read before they are locked, so that little is left to do under the lock.
-type Survey struct {
+type LiveTables struct {
 	// Live holds each table with its definition of now.
 	Live       ddl.Family
 	Dependents []catalog.Dependents
@@ -27,9 +27,9 @@ type Survey struct {
 	oids    []uint32
 }
 
-// TakeSurvey reads the tables that have the members' names. It keeps no lock.
-func TakeSurvey(ctx context.Context, conn *cluster.Conn, members ddl.Family) (*Survey, error) {
-	s := &Survey{Live: slices.Clone(members), Dependents: make([]catalog.Dependents, len(members)), oids: make([]uint32, len(members))}
+// ReadLiveTables reads the tables that have the members' names. It keeps no lock.
+func ReadLiveTables(ctx context.Context, conn *cluster.Conn, members ddl.Family) (*LiveTables, error) {
+	s := &LiveTables{Live: slices.Clone(members), Dependents: make([]catalog.Dependents, len(members)), oids: make([]uint32, len(members))}
 	err := conn.Run(ctx, "SAVEPOINT survey")
 	for i := 0; i < len(members) && err == nil; i++ {
 		s.oids[i], _, err = catalog.Find(ctx, conn.Q, members[i].Name)
@@ -49,7 +49,7 @@ func TakeSurvey(ctx context.Context, conn *cluster.Conn, members ddl.Family) (*S
 }
 
 // Views returns the views that read the tables, newest first: a query locks a view before what the view reads.
-func (s *Survey) Views() []catalog.View {
+func (s *LiveTables) Views() []catalog.View {
 	var views []catalog.View
 	for _, d := range s.Dependents {
 		views = append(views, d.Views...)
@@ -59,7 +59,7 @@ func (s *Survey) Views() []catalog.View {
 }
 
 // CheckDependents returns an error if anything but views and the tables' own foreign keys is bound to the tables.
-func (s *Survey) CheckDependents() error {
+func (s *LiveTables) CheckDependents() error {
 	sharded := s.Live.Sharded()
 	for i, dependents := range s.Dependents {
 		name := s.Live[i].Name
@@ -75,7 +75,7 @@ func (s *Survey) CheckDependents() error {
 
 // Lock locks the views, the tables and some others, straight at the strongest
 // level, since upgrading starves. It then checks that the survey still holds.
-func (s *Survey) Lock(ctx context.Context, attempt lockwait.Attempt, conn *cluster.Conn, others []sqltext.Name) error {
+func (s *LiveTables) Lock(ctx context.Context, attempt lockwait.Attempt, conn *cluster.Conn, others []sqltext.Name) error {
 	var statements []string
 	for _, view := range s.Views() {
 		statements = append(statements, ddl.LockView(view))
@@ -86,7 +86,7 @@ func (s *Survey) Lock(ctx context.Context, attempt lockwait.Attempt, conn *clust
 	}
 	version, err := conn.Q.CatalogVersion(ctx, s.oids)
 	if err == nil && version != s.version {
-		return &lockwait.AgainError{Reason: "a table or view was altered just before it was locked"}
+		return &lockwait.RetryError{Reason: "a table or view was altered just before it was locked"}
 	}
 	return conn.Node.Wrap(err)
 }
@@ -98,9 +98,9 @@ func Replaced(t topology.Table, name string, oid uint32) sqltext.Name {
 
 // PrepareSwap returns the statements that put staged tables in the place of the
 // surveyed ones, other than reference tables. Those are renamed and made read-only.
-func (s *Survey) PrepareSwap(ctx context.Context, q *queries.Queries, staged ddl.Namer, reason string) ([]string, error) {
+func (s *LiveTables) PrepareSwap(ctx context.Context, q *queries.Queries, staged ddl.NameFunc, reason string) ([]string, error) {
 	live := s.Live.Sharded()
-	statements := live.Down(func(m ddl.Member) []string { return ddl.DropForeignKeys(m.Name, m.Def) })
+	statements := live.ParentsFirst(func(m ddl.Member) []string { return ddl.DropForeignKeys(m.Name, m.Def) })
 	for _, m := range live {
 		statements = append(statements, ddl.ReadOnly(m.Name, reason)...)
 		statements = append(statements, stepAside(m)...)

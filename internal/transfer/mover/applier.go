@@ -62,11 +62,11 @@ type applier struct {
 	// resumed is the node's position when this applier began; applied is its position now.
 	resumed, applied position
 	prepared         map[use]string
-	setUp            map[Place]bool
+	setUp            map[Location]bool
 }
 
 func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaphore.Weighted, confirmed pglogrepl.LSN) (*applier, error) {
-	conn.Spoil() // by its prepared statements
+	conn.MarkNotReusable() // by its prepared statements
 	// A plan made while a target was small must stay good as it grows.
 	if err := conn.Run(ctx, "SET enable_seqscan = off", s.setSearchPath()); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaph
 	}
 	return &applier{
 		stream: s, conn: conn, room: room, queue: make(chan change, queueBudget/leastWeight), hurry: make(chan struct{}, 1),
-		resumed: resumed, applied: resumed, prepared: map[use]string{}, setUp: map[Place]bool{},
+		resumed: resumed, applied: resumed, prepared: map[use]string{}, setUp: map[Location]bool{},
 	}, nil
 }
 
@@ -149,7 +149,7 @@ func (a *applier) commit(ctx context.Context, batch []change) error {
 	return nil
 }
 
-var errOvertaken = &lockwait.AgainError{Reason: "an earlier connection has applied changes meanwhile"}
+var errOvertaken = &lockwait.RetryError{Reason: "an earlier connection has applied changes meanwhile"}
 
 // execute runs changes in one round trip, in the open transaction or a new one.
 func (a *applier) execute(ctx context.Context, changes []change) error {
@@ -217,12 +217,12 @@ func (a *applier) add(ctx context.Context, batch *pgconn.Batch, c change) error 
 
 // blame names the shard on which a change failed, unless the failure will pass.
 func (a *applier) blame(ctx context.Context, c change, err error) error {
-	if ctx.Err() != nil || lockwait.Passing(err) {
+	if ctx.Err() != nil || lockwait.IsRetryable(err) {
 		return err
 	}
 	run := a.stream.run
 	// A change fails too if another connection of ours has just committed it.
-	applied, askErr := cluster.Ask(ctx, run.Cluster, a.conn.Node, func(q *queries.Queries) (int64, error) { return q.GetStream(ctx, a.stream.name) })
+	applied, askErr := cluster.Query(ctx, run.Cluster, a.conn.Node, func(q *queries.Queries) (int64, error) { return q.GetStream(ctx, a.stream.name) })
 	if askErr == nil && pglogrepl.LSN(applied) > a.applied.lsn {
 		return errors.Join(errOvertaken, err)
 	}

@@ -19,8 +19,8 @@ const (
 	slowDrain  = 500 * time.Millisecond
 )
 
-// Follow starts replaying changes, if that has not begun. It goes on until Close or Handover.
-func (m *Mover) Follow() {
+// StartReplay starts replaying changes, if that has not begun. It goes on until Close or Handover.
+func (m *Mover) StartReplay() {
 	for _, s := range m.streams {
 		s.update(func() { s.limit, s.handedOver = noLimit, false })
 	}
@@ -34,8 +34,8 @@ func (m *Mover) Follow() {
 
 // CatchUp returns once the lag is near zero.
 func (m *Mover) CatchUp(ctx context.Context) error {
-	m.Follow()
-	m.run.Say("Replaying the changes that were made meanwhile.")
+	m.StartReplay()
+	m.run.SetActivity("Replaying the changes that were made meanwhile.")
 	for enough := quickDrain; ; enough = min(2*enough, slowDrain) {
 		began := time.Now()
 		if err := m.Drain(ctx); err != nil || time.Since(began) <= enough {
@@ -60,7 +60,7 @@ func (m *Mover) Handover() []fanout.Unit {
 		s.update(func() { s.limit, s.handedOver, drained = 0, true, s.drained })
 		end := fmt.Sprintf("SELECT shardhelm.end_stream(%s, %d)", sqltext.Literal(s.name), uint64(drained))
 		for _, id := range s.targets {
-			units = append(units, fanout.Plain(id, end, s.dropFinders()))
+			units = append(units, fanout.UnitOn(id, end, s.dropFinders()))
 		}
 	}
 	return units

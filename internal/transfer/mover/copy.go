@@ -46,7 +46,7 @@ func (m *Mover) Copy(ctx context.Context) error {
 func (m *Mover) copied(ctx context.Context) (bool, error) {
 	for _, s := range m.streams {
 		for _, id := range s.targets {
-			position, err := cluster.Ask(ctx, m.run.Cluster, m.run.Nodes.Get(id), func(q *queries.Queries) (int64, error) {
+			position, err := cluster.Query(ctx, m.run.Cluster, m.run.Nodes.Get(id), func(q *queries.Queries) (int64, error) {
 				return q.GetStream(ctx, s.name)
 			})
 			if err != nil || position == 0 {
@@ -72,7 +72,7 @@ func (m *Mover) empty(ctx context.Context, on func(topology.NodeID) bool) error 
 	for _, table := range m.tables {
 		for _, target := range table.Targets {
 			if on(target.Node) {
-				units = append(units, fanout.Plain(target.Node, "SELECT shardhelm.empty("+target.Name.Regclass()+")"))
+				units = append(units, fanout.UnitOn(target.Node, "SELECT shardhelm.empty("+target.Name.Regclass()+")"))
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func (s *stream) transfer(ctx context.Context, from *cluster.Conn, p *pipe, last
 	}
 	group.Go(func() error {
 		for _, src := range s.sources {
-			s.run.Say("Copying %s.", src.Name)
+			s.run.SetActivity("Copying %s.", src.Name)
 			if err := p.read(copying, from, src); err != nil {
 				return s.node.Wrap(err)
 			}
@@ -137,7 +137,7 @@ func (s *stream) transfer(ctx context.Context, from *cluster.Conn, p *pipe, last
 // the sources from being written meanwhile. Each of the nodes then records a piece.
 func (m *Mover) Refill(ctx context.Context, policy lockwait.Policy, nodes []topology.NodeID, piece string) error {
 	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
-		return lockwait.Locked(ctx, m.run, s.node, policy, func(ctx context.Context, from *cluster.Conn) error {
+		return lockwait.InTransaction(ctx, m.run, s.node, policy, func(ctx context.Context, from *cluster.Conn) error {
 			statements := []string{beginReading[1]}
 			for _, src := range s.sources {
 				statements = append(statements, lockwait.Lock{Table: src.name().String(), Mode: lockwait.Share}.SQL())

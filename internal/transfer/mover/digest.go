@@ -21,8 +21,8 @@ type Digest struct {
 
 func (d *Digest) add(other Digest) { d.Rows, d.Sum = d.Rows+other.Rows, d.Sum+other.Sum }
 
-// Against says how a copy's digest differs from its source's.
-func (d Digest) Against(source Digest) string {
+// DescribeDifference says how a copy's digest differs from its source's.
+func (d Digest) DescribeDifference(source Digest) string {
 	if d.Rows != source.Rows {
 		return fmt.Sprintf("It has %d rows, not %d", d.Rows, source.Rows)
 	}

@@ -49,7 +49,7 @@ func (r *reader) sendHeartbeats(ctx context.Context) error {
 	defer ticker.Stop()
 	for {
 		params := queries.EmitHeartbeatParams{Stream: r.name, Content: fmt.Sprint(r.heartbeatPrefix, r.heartbeats.Add(1))}
-		sent, err := cluster.Ask(ctx, r.stream.run.Cluster, r.node, func(q *queries.Queries) ([]int64, error) { return q.EmitHeartbeat(ctx, params) })
+		sent, err := cluster.Query(ctx, r.stream.run.Cluster, r.node, func(q *queries.Queries) ([]int64, error) { return q.EmitHeartbeat(ctx, params) })
 		if err != nil {
 			return err
 		}

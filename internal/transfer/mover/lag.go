@@ -28,7 +28,7 @@ type sighting struct {
 // watchLag shows the lag, and aborts the job before retained WAL fills a source's disk.
 func (m *Mover) watchLag(ctx context.Context) {
 	sightings := make([][]sighting, len(m.streams))
-	for cluster.Pause(ctx, sampleInterval) == nil {
+	for cluster.Sleep(ctx, sampleInterval) == nil {
 		var lag jobs.Lag
 		sampled := false
 		for i, s := range m.streams {
@@ -59,7 +59,7 @@ func (m *Mover) watchLag(ctx context.Context) {
 func (s *stream) sampleSlot(ctx context.Context) (queries.GetSlotRow, error) {
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()
-	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) {
+	return cluster.Query(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) {
 		slot, err := q.GetSlot(ctx, s.name)
 		if err == nil && slot.IdleForLong && !slot.Lost {
 			_ = q.TouchSlot(ctx, s.name) // it fails if the stream has just taken the slot

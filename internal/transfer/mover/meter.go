@@ -36,7 +36,7 @@ type meter struct {
 func (m *Mover) newMeter(ctx context.Context) (*meter, error) {
 	var estimate int64
 	for _, s := range m.streams {
-		rows, err := cluster.Ask(ctx, m.run.Cluster, s.node, func(q *queries.Queries) (int64, error) { return q.EstimatePublishedRows(ctx, s.name) })
+		rows, err := cluster.Query(ctx, m.run.Cluster, s.node, func(q *queries.Queries) (int64, error) { return q.EstimatePublishedRows(ctx, s.name) })
 		if err != nil {
 			return nil, err
 		}
@@ -88,7 +88,7 @@ func (m *meter) read(ctx context.Context, rows int64) error {
 	m.rows += rows
 	if m.limit > 0 {
 		due := m.started.Add(time.Duration(float64(m.rows) / float64(m.limit) * float64(time.Second)))
-		if err := cluster.Pause(ctx, time.Until(due)); err != nil {
+		if err := cluster.Sleep(ctx, time.Until(due)); err != nil {
 			return err
 		}
 	}
@@ -98,7 +98,7 @@ func (m *meter) read(ctx context.Context, rows int64) error {
 		p.Copy.RowsPerSecond = m.rate()
 	})
 	stopped := time.Now()
-	err := m.run.Yield(ctx)
+	err := m.run.WaitWhilePaused(ctx)
 	m.started = m.started.Add(time.Since(stopped))
 	return err
 }

@@ -42,7 +42,7 @@ func (p position) matches(sent position) bool {
 // readPosition returns how far a target has applied the stream, whose slot is at confirmed.
 func (s *stream) readPosition(ctx context.Context, target *cluster.Conn, confirmed pglogrepl.LSN) (position, error) {
 	applied, err := target.Q.AwaitStream(ctx, s.name)
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		return position{}, errTargetWentBack
 	}
 	if err != nil {
@@ -51,7 +51,7 @@ func (s *stream) readPosition(ctx context.Context, target *cluster.Conn, confirm
 	p := position{lsn: pglogrepl.LSN(applied)}
 	p.commitTime, err = target.Q.GetStreamCommit(ctx, queries.GetStreamCommitParams{Name: s.name, Applied: applied})
 	switch {
-	case pgerr.NoRows(err):
+	case pgerr.IsNoRows(err):
 		// Format 1 recorded no commit, and let the slot pass a target that had nothing to apply.
 		adopted := position{lsn: max(p.lsn, confirmed)}
 		return adopted, s.writePosition(ctx, target, p, adopted)

@@ -17,7 +17,7 @@ import (
 
 // Publish makes the sources log their changes in a form that can be replayed. It returns a version for CheckVersion.
 func (m *Mover) Publish(ctx context.Context, policy lockwait.Policy) (string, error) {
-	m.run.Say("Publishing changes.")
+	m.run.SetActivity("Publishing changes.")
 	if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.publish(ctx, policy) }); err != nil {
 		return "", err
 	}
@@ -25,7 +25,7 @@ func (m *Mover) Publish(ctx context.Context, policy lockwait.Policy) (string, er
 }
 
 func (s *stream) publish(ctx context.Context, policy lockwait.Policy) error {
-	server, err := cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.DescribeServerRow, error) {
+	server, err := cluster.Query(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.DescribeServerRow, error) {
 		return q.DescribeServer(ctx)
 	})
 	if err != nil {
@@ -50,7 +50,7 @@ func (s *stream) publish(ctx context.Context, policy lockwait.Policy) error {
 }
 
 func (s *stream) publicationVersion(ctx context.Context) (string, error) {
-	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (string, error) { return q.PublicationVersion(ctx, s.name) })
+	return cluster.Query(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (string, error) { return q.PublicationVersion(ctx, s.name) })
 }
 
 func (m *Mover) version(ctx context.Context) (string, error) {

@@ -40,7 +40,7 @@ func (s *stream) checkSlot() string { return s.name + "_check" }
 // stays; any other is gone when this returns.
 func (s *stream) takeSnapshot(ctx context.Context, slot string) (snapshot, error) {
 	conns, err := s.run.ConnectAll(ctx,
-		jobs.Wanted{Node: s.node, Session: cluster.Session{Replication: true}}, jobs.Wanted{Node: s.node, Session: cluster.Session{BulkRead: slot == s.name}})
+		jobs.ConnRequest{Node: s.node, Session: cluster.Session{Replication: true}}, jobs.ConnRequest{Node: s.node, Session: cluster.Session{BulkRead: slot == s.name}})
 	if err != nil {
 		return snapshot{}, err
 	}
@@ -63,7 +63,7 @@ func (s *stream) takeSnapshot(ctx context.Context, slot string) (snapshot, error
 }
 
 func (s *stream) importSnapshot(ctx context.Context, exporter, conn *cluster.Conn, slot string) (snapshot, error) {
-	s.run.Say("Taking a snapshot, which waits for every write transaction that is open on %s.", s.node)
+	s.run.SetActivity("Taking a snapshot, which waits for every write transaction that is open on %s.", s.node)
 	created, err := pglogrepl.CreateReplicationSlot(ctx, exporter.PgConn(), slot, "pgoutput", pglogrepl.CreateReplicationSlotOptions{
 		Temporary: slot != s.name, SnapshotAction: "EXPORT_SNAPSHOT", Mode: pglogrepl.LogicalReplication,
 	})
@@ -110,8 +110,8 @@ func untilSteady(ctx context.Context, run *jobs.Run, work func() error) error {
 		case errors.Is(err, errRewritten):
 			run.Note("Starting over: %s", errRewritten)
 		case errors.Is(err, errNoSlot) || pgerr.HasCode(err, pgerrcode.ConfigurationLimitExceeded, pgerrcode.ObjectInUse):
-			run.Say("Waiting for a replication slot: %s.", pgerr.Describe(err))
-			if err := cluster.Pause(ctx, rand.N(2*time.Second)); err != nil {
+			run.SetActivity("Waiting for a replication slot: %s.", pgerr.Describe(err))
+			if err := cluster.Sleep(ctx, rand.N(2*time.Second)); err != nil {
 				return err
 			}
 		default:

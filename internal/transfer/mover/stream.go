@@ -181,7 +181,7 @@ func (s *stream) isHandedOver() bool {
 
 // follow replays changes until ctx ends. It waits for nodes that are away, and aborts the job at any other error.
 func (s *stream) follow(ctx context.Context) {
-	for noted := ""; s.run.Yield(ctx) == nil; {
+	for noted := ""; s.run.WaitWhilePaused(ctx) == nil; {
 		err := s.replay(ctx)
 		switch {
 		case ctx.Err() != nil || errors.Is(err, errPaused):
@@ -190,7 +190,7 @@ func (s *stream) follow(ctx context.Context) {
 			// The positions are gone if the cutover commits. If it does not, the next connection meets any real error again.
 			_ = s.until(ctx, func() bool { return !s.handedOver })
 			continue
-		case !lockwait.Passing(err) && !pgerr.HasCode(err, pgerrcode.ObjectInUse):
+		case !lockwait.IsRetryable(err) && !pgerr.HasCode(err, pgerrcode.ObjectInUse):
 			s.run.Abort(err)
 			return
 		}
@@ -199,7 +199,7 @@ func (s *stream) follow(ctx context.Context) {
 			noted = reason
 		}
 		s.run.Update(func(p *jobs.Progress) { p.Lag.Interrupted = noted })
-		_ = cluster.Pause(ctx, reconnectPause)
+		_ = cluster.Sleep(ctx, reconnectPause)
 	}
 }
 
@@ -210,9 +210,9 @@ func (s *stream) replay(ctx context.Context) error {
 	if err := s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return conn.Q.EndSlotUser(ctx, s.name) }); err != nil {
 		return err
 	}
-	wanted := []jobs.Wanted{{Node: s.node, Session: cluster.Session{Replication: true}}}
+	wanted := []jobs.ConnRequest{{Node: s.node, Session: cluster.Session{Replication: true}}}
 	for _, id := range s.targets {
-		wanted = append(wanted, jobs.Wanted{Node: s.run.Nodes.Get(id)})
+		wanted = append(wanted, jobs.ConnRequest{Node: s.run.Nodes.Get(id)})
 	}
 	conns, err := s.run.ConnectAll(ctx, wanted...)
 	if err != nil {
@@ -237,7 +237,7 @@ func (s *stream) replay(ctx context.Context) error {
 // resume starts from the positions that the nodes have now. What the console remembers of them may no longer be true.
 func (s *stream) resume(ctx context.Context, source *cluster.Conn, targets []*cluster.Conn) (*reader, error) {
 	slot, err := s.readSlot(ctx)
-	if pgerr.NoRows(err) || err == nil && slot.Lost {
+	if pgerr.IsNoRows(err) || err == nil && slot.Lost {
 		err = s.node.Wrap(fmt.Errorf("%w (%s)", errSlotLost, s.name))
 	}
 	if err != nil {
@@ -264,5 +264,5 @@ func (s *stream) resume(ctx context.Context, source *cluster.Conn, targets []*cl
 }
 
 func (s *stream) readSlot(ctx context.Context) (queries.GetSlotRow, error) {
-	return cluster.Ask(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) { return q.GetSlot(ctx, s.name) })
+	return cluster.Query(ctx, s.run.Cluster, s.node, func(q *queries.Queries) (queries.GetSlotRow, error) { return q.GetSlot(ctx, s.name) })
 }

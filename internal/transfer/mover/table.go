@@ -11,8 +11,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// Place is an ordinary table on a node.
-type Place struct {
+// Location is an ordinary table on a node.
+type Location struct {
 	Node topology.NodeID
 	Name sqltext.Name
 }
@@ -37,7 +37,7 @@ type Table struct {
 	Name string
 	// Def is what sources and targets have in common. Targets have no identity, trigger or foreign key.
 	Def              catalog.Table
-	Sources, Targets []Place
+	Sources, Targets []Location
 	// SourceKey is needed if there are several sources. Without a TargetKey, every target gets all rows.
 	SourceKey, TargetKey Key
 	// Cells shows each part on the job's page.
@@ -48,7 +48,7 @@ func (t *Table) splits() bool { return t.TargetKey.Column != "" && len(t.Targets
 func (t *Table) merges() bool { return len(t.Sources) > 1 && len(t.Targets) == 1 }
 
 // target returns where one part's rows go.
-func (t *Table) target(part int) Place { return t.Targets[min(part, len(t.Targets)-1)] }
+func (t *Table) target(part int) Location { return t.Targets[min(part, len(t.Targets)-1)] }
 
 func (t *Table) blame(nodes cluster.Nodes, part int, err error) error {
 	return nodes.Get(t.target(part).Node).WrapShard(t.Name, t.Cells[part].Shard, err)

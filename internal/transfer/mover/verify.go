@@ -20,7 +20,7 @@ const maxMismatches = 5
 
 // Verify compares every part with its source as of one position in the stream, while writes go on.
 func (m *Mover) Verify(ctx context.Context) error {
-	m.Follow()
+	m.StartReplay()
 	fault.At(ctx, fault.BeforeVerify)
 	return untilSteady(ctx, m.run, func() error {
 		v := &verification{Mover: m, sources: map[topology.NodeID]*cluster.Conn{}, targets: map[topology.NodeID]*cluster.Conn{}}
@@ -29,7 +29,7 @@ func (m *Mover) Verify(ctx context.Context) error {
 		if err := v.align(ctx); err != nil {
 			return err
 		}
-		m.run.Say("Comparing every shard with its source.")
+		m.run.SetActivity("Comparing every shard with its source.")
 		return v.compare(ctx)
 	})
 }
@@ -55,7 +55,7 @@ func (v *verification) align(ctx context.Context) error {
 		v.mu.Lock()
 		v.sources[s.node.ID] = taken.Conn
 		v.mu.Unlock()
-		v.run.Say("Replaying changes up to the snapshot that will be compared.")
+		v.run.SetActivity("Replaying changes up to the snapshot that will be compared.")
 		s.setLimit(taken.position)
 		s.requestHeartbeat()
 		return s.await(ctx, taken.position)
@@ -97,12 +97,12 @@ func (v *verification) compare(ctx context.Context) error {
 	group, reading := errgroup.WithContext(ctx)
 	for _, conn := range v.sources {
 		group.Go(func() error {
-			return v.digest(reading, conn, want, func(t *Table) []Place { return t.Sources }, (*Table).digestSource)
+			return v.digest(reading, conn, want, func(t *Table) []Location { return t.Sources }, (*Table).digestSource)
 		})
 	}
 	for _, conn := range v.targets {
 		group.Go(func() error {
-			return v.digest(reading, conn, have, func(t *Table) []Place { return t.Targets }, (*Table).digestTarget)
+			return v.digest(reading, conn, have, func(t *Table) []Location { return t.Targets }, (*Table).digestTarget)
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -116,7 +116,7 @@ func (v *verification) compare(ctx context.Context) error {
 			if rows += have[t][part].Rows; want[t][part] == have[t][part] {
 				continue
 			}
-			err := v.run.Fail(cell, t.blame(v.run.Nodes, part, fmt.Errorf("%w. %s", ErrMismatch, have[t][part].Against(want[t][part]))))
+			err := v.run.Fail(cell, t.blame(v.run.Nodes, part, fmt.Errorf("%w. %s", ErrMismatch, have[t][part].DescribeDifference(want[t][part]))))
 			if len(mismatches) < maxMismatches {
 				mismatches = append(mismatches, err)
 			}
@@ -132,13 +132,13 @@ func (v *verification) compare(ctx context.Context) error {
 type digestReader func(t *Table, ctx context.Context, conn *cluster.Conn, index int) (first int, digests []Digest, err error)
 
 // digest reads the sources or the targets on one node, and adds their digests to those of their parts.
-func (v *verification) digest(ctx context.Context, conn *cluster.Conn, into map[*Table][]Digest, side func(*Table) []Place, read digestReader) error {
+func (v *verification) digest(ctx context.Context, conn *cluster.Conn, into map[*Table][]Digest, side func(*Table) []Location, read digestReader) error {
 	for _, t := range v.tables {
 		for index, place := range side(t) {
 			if place.Node != conn.Node.ID {
 				continue
 			}
-			if err := v.run.Yield(ctx); err != nil {
+			if err := v.run.WaitWhilePaused(ctx); err != nil {
 				return err
 			}
 			first, digests, err := read(t, ctx, conn, index)

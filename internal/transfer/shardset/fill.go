@@ -42,17 +42,17 @@ func (s *Set) CheckUnused(ctx context.Context) error {
 	return fanout.Pieces{}.Run(ctx, s.run, fanout.RequirePieces(s.run, s.creations()))
 }
 
-// Origin is where a set's rows came from, as it is after the cutover.
-type Origin struct {
+// RefillSource is where a set's rows came from, as it is after the cutover.
+type RefillSource struct {
 	// Stream is the number of the mover that copied them.
 	Stream int
 	// Source returns a reference table itself, or the read-only table that shards have replaced.
-	Source func(topology.Table) mover.Place
+	Source func(topology.Table) mover.Location
 }
 
 // Confirm returns once every worker has the cutover that the coordinator has committed. A worker
 // that has lost it in a failover gets its rows again. Its guards have kept the application out meanwhile.
-func (s *Set) Confirm(ctx context.Context, room *Room, all topology.Tables, origin Origin, policy lockwait.Policy) error {
+func (s *Set) Confirm(ctx context.Context, room *Reservation, all topology.Tables, origin RefillSource, policy lockwait.Policy) error {
 	for {
 		lost, err := cutover.LostOn(ctx, s.run, s.marker, s.workers())
 		if err != nil || len(lost) == 0 {
@@ -65,7 +65,7 @@ func (s *Set) Confirm(ctx context.Context, room *Room, all topology.Tables, orig
 		if err == nil {
 			err = s.cutOverAgain(ctx, all, lost, policy)
 		}
-		if _, refused := errors.AsType[*pgconn.PgError](err); refused && !lockwait.Passing(err) && ctx.Err() == nil {
+		if _, refused := errors.AsType[*pgconn.PgError](err); refused && !lockwait.IsRetryable(err) && ctx.Err() == nil {
 			return &jobs.PermanentError{Err: fmt.Errorf("%s has lost the cutover in a failover, and cannot be given its rows again, "+
 				"so the tables that they were copied from are kept. The error was on %w", s.run.Nodes.Get(lost[0]), err)}
 		}
@@ -75,13 +75,13 @@ func (s *Set) Confirm(ctx context.Context, room *Room, all topology.Tables, orig
 	}
 }
 
-func (s *Set) refill(ctx context.Context, room *Room, origin Origin, workers []topology.NodeID, policy lockwait.Policy) error {
+func (s *Set) refill(ctx context.Context, room *Reservation, origin RefillSource, workers []topology.NodeID, policy lockwait.Policy) error {
 	if err := s.Create(ctx); err != nil {
 		return err
 	}
 	// Reference tables go by themselves, since writes to them wait while they are copied.
 	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
-		m := mover.New(s.run, origin.Stream, s.flows(part, origin.Source), mover.Limits{})
+		m := mover.New(s.run, origin.Stream, s.moverTables(part, origin.Source), mover.Limits{})
 		err := m.Refill(ctx, policy, workers, s.refilled(i))
 		m.Close()
 		if err != nil {
@@ -100,13 +100,13 @@ func (s *Set) cutOverAgain(ctx context.Context, all topology.Tables, workers []t
 	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
 		for _, id := range workers {
 			if len(part.Leaves()) > 0 {
-				built = append(built, fanout.Piece{Name: s.refilled(i), Unit: fanout.Plain(id)})
+				built = append(built, fanout.Piece{Name: s.refilled(i), Unit: fanout.UnitOn(id)})
 			}
 		}
 	}
 	units := append(fanout.RequirePieces(s.run, built), s.ForeignKeys(all)...)
 	for _, id := range workers {
-		statements := cutover.Arm(s.run, s.marker)
+		statements := cutover.ActivateTarget(s.run, s.marker)
 		for _, unit := range units {
 			for _, statement := range unit.Statements {
 				if unit.Node == id {
@@ -114,7 +114,7 @@ func (s *Set) cutOverAgain(ctx context.Context, all topology.Tables, workers []t
 				}
 			}
 		}
-		if err := lockwait.Locked(ctx, s.run, s.run.Nodes.Get(id), policy, lockwait.Statements(statements...)); err != nil {
+		if err := lockwait.InTransaction(ctx, s.run, s.run.Nodes.Get(id), policy, lockwait.Statements(statements...)); err != nil {
 			return err
 		}
 	}

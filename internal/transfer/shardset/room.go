@@ -16,8 +16,8 @@ const (
 	indexLanes = 4
 )
 
-// Room is a job's share of the connection budget.
-type Room struct {
+// Reservation is a job's share of the connection budget.
+type Reservation struct {
 	Run *jobs.Run
 	// Nodes returns those that the job works on.
 	Nodes func() []topology.NodeID
@@ -27,7 +27,7 @@ type Room struct {
 }
 
 // Reserve waits for the job's connections, unless it has them.
-func (r *Room) Reserve(ctx context.Context) (err error) {
+func (r *Reservation) Reserve(ctx context.Context) (err error) {
 	if r.giveBack != nil {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (r *Room) Reserve(ctx context.Context) (err error) {
 }
 
 // widen returns as many lanes as can be had without waiting.
-func (r *Room) widen(ctx context.Context) (lanes topology.Counts, release func(), err error) {
+func (r *Reservation) widen(ctx context.Context) (lanes topology.Counts, release func(), err error) {
 	extra, release, err := r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(0, indexLanes-steadyConnections))
 	lanes = topology.Counts{}
 	for id, n := range extra {
@@ -56,7 +56,7 @@ func (r *Room) widen(ctx context.Context) (lanes topology.Counts, release func()
 	return lanes, release, err
 }
 
-func (r *Room) demands(least, most int) map[topology.NodeID]budget.Demand {
+func (r *Reservation) demands(least, most int) map[topology.NodeID]budget.Demand {
 	demands := map[topology.NodeID]budget.Demand{}
 	for _, id := range r.Nodes() {
 		if id != topology.CoordinatorID {
@@ -67,7 +67,7 @@ func (r *Room) demands(least, most int) map[topology.NodeID]budget.Demand {
 }
 
 // Release gives the connections back.
-func (r *Room) Release() {
+func (r *Reservation) Release() {
 	if r.giveBack != nil {
 		r.giveBack()
 	}

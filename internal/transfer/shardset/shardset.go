@@ -39,7 +39,7 @@ type slice struct {
 func New(run *jobs.Run, marker string, members ddl.Family, group topology.Group, copies []topology.NodeID) *Set {
 	s := &Set{run: run, marker: marker, members: members, group: group, copies: copies, shown: map[int32]int{}}
 	for _, m := range members.Leaves() {
-		s.shown[m.ID] = run.Track(m.Name.String(), s.placements(m))
+		s.shown[m.ID] = run.ShowTable(m.Name.String(), s.placements(m))
 	}
 	for _, part := range []ddl.Family{members.References(), members.Sharded()} {
 		if len(part) == 0 {
@@ -67,9 +67,9 @@ func (s *Set) cell(m ddl.Member, index int) jobs.Cell {
 func (s *Set) pieces(stage string, statements func(slice) []string) []fanout.Piece {
 	pieces := make([]fanout.Piece, len(s.slices))
 	for i, sl := range s.slices {
-		pieces[i] = fanout.Piece{Name: fmt.Sprintf("%s %s %d", stage, s.marker, i), Unit: fanout.Plain(sl.node, statements(sl)...)}
+		pieces[i] = fanout.Piece{Name: fmt.Sprintf("%s %s %d", stage, s.marker, i), Unit: fanout.UnitOn(sl.node, statements(sl)...)}
 		if leaves := sl.members.Leaves(); len(leaves) > 0 {
-			pieces[i].Unit = fanout.Placed(sl.node, leaves[0].Name.String(), s.cell(leaves[0], sl.index), statements(sl))
+			pieces[i].Unit = fanout.PlacementUnit(sl.node, leaves[0].Name.String(), s.cell(leaves[0], sl.index), statements(sl))
 		}
 	}
 	return pieces
@@ -79,19 +79,19 @@ func (s *Set) units(statements func(slice) []string) []fanout.Unit {
 	var units []fanout.Unit
 	for _, sl := range s.slices {
 		if all := statements(sl); len(all) > 0 {
-			units = append(units, fanout.Plain(sl.node, all...))
+			units = append(units, fanout.UnitOn(sl.node, all...))
 		}
 	}
 	return units
 }
 
 func (s *Set) building() fanout.Pieces {
-	return fanout.Pieces{Turn: ddl.GroupTurn(s.group.ID), Done: jobs.CellQueued}
+	return fanout.Pieces{AdvisoryLock: ddl.GroupLock(s.group.ID), Done: jobs.CellQueued}
 }
 
 // Create creates the shards, empty and guarded, together with some other pieces.
 func (s *Set) Create(ctx context.Context, others ...fanout.Piece) error {
-	s.run.Say("Creating shards.")
+	s.run.SetActivity("Creating shards.")
 	return s.building().RunOnce(ctx, s.run, append(others, s.creations()...))
 }
 
@@ -114,8 +114,8 @@ func withWork(pieces []fanout.Piece) []fanout.Piece {
 func (s *Set) Built() []fanout.Piece { return append(s.creations(), withWork(s.completions())...) }
 
 // Complete gives the filled shards their checks and indexes.
-func (s *Set) Complete(ctx context.Context, room *Room) error {
-	s.run.Say("Building indexes and checks on the shards.")
+func (s *Set) Complete(ctx context.Context, room *Reservation) error {
+	s.run.SetActivity("Building indexes and checks on the shards.")
 	lanes, release, err := room.widen(ctx)
 	if err != nil {
 		return err
@@ -160,7 +160,7 @@ func (s *Set) completeForeignKeys(ctx context.Context, all topology.Tables, poli
 		return validate
 	})
 	if len(units) > 0 {
-		s.run.Say("Validating foreign keys on the shards.")
+		s.run.SetActivity("Validating foreign keys on the shards.")
 	}
 	if err := (fanout.Pieces{}).Run(ctx, s.run, units); err != nil {
 		return err
@@ -184,8 +184,8 @@ func (s *Set) Drop(ctx context.Context) error {
 		s.run.Note("The coordinator has lost the cutover that %s has committed. The new shards are kept, with all that was written to them since", s.run.Nodes.Get(inUse[0]))
 		return nil
 	}
-	created, _, err := fanout.SortPieces(ctx, s.run, s.pieces("create", func(sl slice) []string {
-		return sl.members.Up(func(m ddl.Member) []string { return ddl.DropShard(m.Table, sl.index) })
+	created, _, err := fanout.CheckPieces(ctx, s.run, s.pieces("create", func(sl slice) []string {
+		return sl.members.ChildrenFirst(func(m ddl.Member) []string { return ddl.DropShard(m.Table, sl.index) })
 	}))
 	if err != nil {
 		return err
@@ -217,18 +217,18 @@ func (s *Set) Only(index int) *Set {
 	return s
 }
 
-// Flows returns a mover's work: each member that holds rows, from the given source to its places in the set.
-func (s *Set) Flows(source func(topology.Table) mover.Place) []*mover.Table {
-	return s.flows(s.members, source)
+// MoverTables returns a mover's work: each member that holds rows, from the given source to its places in the set.
+func (s *Set) MoverTables(source func(topology.Table) mover.Location) []*mover.Table {
+	return s.moverTables(s.members, source)
 }
 
-func (s *Set) flows(members ddl.Family, source func(topology.Table) mover.Place) []*mover.Table {
+func (s *Set) moverTables(members ddl.Family, source func(topology.Table) mover.Location) []*mover.Table {
 	var flows []*mover.Table
 	for _, m := range members.Leaves() {
-		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, TargetKey: mover.KeyOf(m.Table), Sources: []mover.Place{source(m.Table)}}
+		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, TargetKey: mover.KeyOf(m.Table), Sources: []mover.Location{source(m.Table)}}
 		for _, sl := range s.slices {
 			if sl.members[0].Reference() == m.Reference() {
-				flow.Targets = append(flow.Targets, mover.Place{Node: sl.node, Name: ddl.Shard(m.Table, sl.index)})
+				flow.Targets = append(flow.Targets, mover.Location{Node: sl.node, Name: ddl.Shard(m.Table, sl.index)})
 				flow.Cells = append(flow.Cells, s.cell(m, sl.index))
 			}
 		}
@@ -238,6 +238,6 @@ func (s *Set) flows(members ddl.Family, source func(topology.Table) mover.Place)
 }
 
 // OnCoordinator is the source of a table that still has its rows there.
-func OnCoordinator(t topology.Table) mover.Place {
-	return mover.Place{Node: topology.CoordinatorID, Name: t.Name}
+func OnCoordinator(t topology.Table) mover.Location {
+	return mover.Location{Node: topology.CoordinatorID, Name: t.Name}
 }

@@ -46,7 +46,7 @@ func (s Sources) units(statements func(ddl.Family, int) []string) []fanout.Unit 
 	var units []fanout.Unit
 	for node, all := range s {
 		for _, one := range all {
-			units = append(units, fanout.Plain(node, statements(one.members, one.index)...))
+			units = append(units, fanout.UnitOn(node, statements(one.members, one.index)...))
 		}
 	}
 	return units
@@ -76,7 +76,7 @@ func (s Sources) Drop(ctx context.Context, run *jobs.Run, marker string) error {
 		run.Note("%s has lost the cutover, so its old shards and copies are kept. What its own clients wrote there since the failover is not in the new tables", run.Nodes.Get(id))
 	}
 	return fanout.Pieces{}.Run(ctx, run, retired.units(func(members ddl.Family, index int) []string {
-		return append([]string{sqltext.TakeTurn(ddl.GroupTurn(members[0].GroupID))}, members.DropRetiredShards(index)...)
+		return append([]string{sqltext.AdvisoryLock(ddl.GroupLock(members[0].GroupID))}, members.DropRetiredShards(index)...)
 	}))
 }
 
@@ -131,7 +131,7 @@ func (s Sources) RefuseDrift(ctx context.Context, c *cluster.Cluster, nodes clus
 				params.Tables, params.Columns = append(params.Tables, ddl.Shard(m.Table, one.index).String()), append(params.Columns, signature(m.Def))
 			}
 		}
-		other, err := cluster.Ask(ctx, c, nodes.Get(id), func(q *queries.Queries) ([]string, error) { return q.FindOtherColumns(ctx, params) })
+		other, err := cluster.Query(ctx, c, nodes.Get(id), func(q *queries.Queries) ([]string, error) { return q.FindOtherColumns(ctx, params) })
 		if err != nil {
 			return err
 		}

@@ -5,35 +5,38 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// A foreign key's actions, as in pg_constraint.
-const (
-	noAction   = "a"
-	restrict   = "r"
-	cascade    = "c"
-	setNull    = "n"
-	setDefault = "d"
-)
+var actionWords = map[string]string{catalog.Restrict: "RESTRICT", catalog.Cascade: "CASCADE", catalog.SetNull: "SET NULL", catalog.SetDefault: "SET DEFAULT"}
 
-var actionWords = map[string]string{restrict: "RESTRICT", cascade: "CASCADE", setNull: "SET NULL", setDefault: "SET DEFAULT"}
-
-func clears(action string) bool { return action == setNull || action == setDefault }
-
-func (fk *foreignKey) skipsOnDelete() bool {
-	return fk.OnDelete == cascade && fk.from.fires(catalog.OnDelete) || clears(fk.OnDelete) && fk.from.fires(catalog.OnUpdate)
-}
-
-func (fk *foreignKey) skipsOnUpdate() bool {
-	return (fk.OnUpdate == cascade || clears(fk.OnUpdate)) && fk.from.fires(catalog.OnUpdate)
-}
+func clears(action string) bool { return action == catalog.SetNull || action == catalog.SetDefault }
 
 func (m *member) fires(event catalog.Event) bool {
 	return slices.ContainsFunc(m.family, func(t catalog.Table) bool {
 		return slices.ContainsFunc(t.Triggers, func(trigger catalog.Trigger) bool { return trigger.Fires(event) })
 	})
 }
+
+// rule returns the foreign key as the rules see it. All sharded members of one job are colocated.
+func (fk *foreignKey) rule() rules.ForeignKey {
+	rule := rules.ForeignKey{Constraint: fk.Constraint, ToReference: fk.toReference, Colocated: true}
+	if fk.to != nil {
+		rule.ToKey = fk.to.Key
+	}
+	if fk.from != nil {
+		rule.FromKey = fk.from.Key
+		for _, event := range []catalog.Event{catalog.OnDelete, catalog.OnUpdate} {
+			if fk.from.fires(event) {
+				rule.Triggers |= event
+			}
+		}
+	}
+	return rule
+}
+
+func (fk *foreignKey) violates(some rules.Violations) bool { return fk.rule().Violations().Has(some) }
 
 // widened returns the foreign key with both keys added. It is no longer MATCH
 // FULL, which would forbid a NULL beside the key.
@@ -47,17 +50,11 @@ func (fk *foreignKey) widened() *foreignKey {
 
 const matchFull = ") MATCH FULL"
 
-// tamed returns the foreign key without what a shard must not carry out.
-func (fk *foreignKey) tamed() *foreignKey {
-	tame := *fk
-	tame.ClearedColumns = slices.DeleteFunc(slices.Clone(fk.ClearedColumns), func(name string) bool { return name == fk.from.Key })
-	if fk.skipsOnDelete() || clears(fk.OnDelete) && len(tame.ClearedColumns) == 0 {
-		tame.OnDelete = noAction
-	}
-	if fk.skipsOnUpdate() || fk.MovesRowsOnUpdate(fk.from.Key, fk.toReference) {
-		tame.OnUpdate = noAction
-	}
-	return &tame
+// withoutUnsafeActions returns the foreign key without what a shard must not carry out.
+func (fk *foreignKey) withoutUnsafeActions() *foreignKey {
+	safe := *fk
+	safe.Constraint = fk.rule().WithoutUnsafeActions()
+	return &safe
 }
 
 // add makes a fix create the foreign key without blocking writes. Before
@@ -83,10 +80,10 @@ func (fk *foreignKey) definition() string {
 	if strings.Contains(fk.Definition, matchFull) {
 		sql += " MATCH FULL"
 	}
-	if fk.OnUpdate != noAction {
+	if fk.OnUpdate != catalog.NoAction {
 		sql += " ON UPDATE " + actionWords[fk.OnUpdate]
 	}
-	if fk.OnDelete != noAction {
+	if fk.OnDelete != catalog.NoAction {
 		sql += " ON DELETE " + actionWords[fk.OnDelete]
 	}
 	if clears(fk.OnDelete) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -74,7 +75,7 @@ func (s *survey) checkForeignKeys(context.Context) error {
 		switch {
 		case fk.from != nil && fk.from.keyType == "", fk.to != nil && fk.to.keyType == "":
 			// It cannot be judged before the key is right.
-		case !fk.local():
+		case fk.violates(rules.CrossesShards):
 			s.refuse(fk.refusal())
 		default:
 			s.refuse(fk.checkActions()...)
@@ -85,11 +86,6 @@ func (s *survey) checkForeignKeys(context.Context) error {
 
 func (fk *foreignKey) String() string {
 	return fmt.Sprintf("Foreign key %s from %s to %s", sqltext.Ident(fk.Name), fk.table.Name, fk.Referenced())
-}
-
-// local reports whether each row and the row that it points at lie on one worker.
-func (fk *foreignKey) local() bool {
-	return fk.from != nil && (fk.toReference || fk.to != nil && fk.Pairs(fk.from.Key, fk.to.Key))
 }
 
 // canWiden reports whether adding both keys makes the foreign key local.
@@ -122,15 +118,15 @@ func (fk *foreignKey) refusal() verdict.Problem {
 func (fk *foreignKey) checkActions() []verdict.Problem {
 	var reason string
 	switch {
-	case fk.MovesRows(fk.from.Key, fk.toReference):
+	case fk.violates(rules.ClearsKey | rules.CascadesKey):
 		reason = fmt.Sprintf("has an action that changes %s, which would leave rows on the wrong shard.", sqltext.Ident(fk.from.Key))
-	case fk.skipsOnDelete() || fk.skipsOnUpdate():
+	case fk.violates(rules.SkipsTriggers):
 		reason = "has an action that would change rows on the shards, where the table's triggers do not fire."
 	default:
 		return nil
 	}
 	f := &fix{swap: []string{dropConstraint(fk.table.Name, fk.Name)}}
-	fk.tamed().add(f)
+	fk.withoutUnsafeActions().add(f)
 	return []verdict.Problem{verdict.Problemf("foreign_key_action", "%s %s The fix takes that part of the action away, and leaves it to the application.",
 		fk, reason).WithFix(givesUp("a foreign key's action") + f.String())}
 }

@@ -42,13 +42,13 @@ func (s *survey) chooseGroup(ctx context.Context) (err error) {
 	}
 	if id != 0 {
 		// The group goes with its last table, which may just have left.
-		if s.report.Group, err = topology.LoadGroup(ctx, s.conn.Q, id); !pgerr.NoRows(err) {
+		if s.report.Group, err = topology.LoadGroup(ctx, s.conn.Q, id); !pgerr.IsNoRows(err) {
 			s.report.Shards = len(s.report.Group.Placements)
 			return err
 		}
 	}
 	if len(workers) > 0 {
-		s.report.Group = topology.Group{KeyType: first.keyType, Placements: topology.Spread(s.report.Shards, workers.IDs())}
+		s.report.Group = topology.Group{KeyType: first.keyType, Placements: topology.RoundRobin(s.report.Shards, workers.IDs())}
 	}
 	return nil
 }

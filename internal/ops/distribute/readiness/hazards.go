@@ -48,7 +48,7 @@ func (s *survey) changedByActions(written *member) []*member {
 	reached := []*member{written}
 	for i := 0; i < len(reached); i++ {
 		for _, fk := range s.foreignKeys {
-			if fk.to == reached[i] && fk.from != nil && fk.Causes() != 0 && !slices.Contains(reached[1:], fk.from) {
+			if fk.to == reached[i] && fk.from != nil && fk.TriggerEvents() != 0 && !slices.Contains(reached[1:], fk.from) {
 				reached = append(reached, fk.from)
 			}
 		}

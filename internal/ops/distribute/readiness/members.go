@@ -69,7 +69,7 @@ func (s *survey) admit(asked Member, kind string) error {
 		p = verdict.Problemf("already_distributed", "%s is distributed already, by %s.", name, sqltext.Ident(known.Key))
 	case isKnown && known.JobID != s.Job:
 		p = inProgress(known.JobID, name)
-	case ddl.Hidden(name.Schema) || name.Schema == "pg_catalog" || name.Schema == "information_schema":
+	case ddl.IsHiddenSchema(name.Schema) || name.Schema == "pg_catalog" || name.Schema == "information_schema":
 		p = verdict.Problemf("system_table", "%s is not one of the application's tables.", name)
 	case kind == catalog.PlainView || kind == catalog.MaterializedView:
 		p = verdict.Problemf("not_a_table", "%s is a view. Distribute the tables that it reads.", name)

@@ -54,7 +54,7 @@ func (s *survey) findStatements(ctx context.Context) error {
 	usage := &Usage{Affected: []Statement{}}
 	s.report.Usage = usage
 	schema, err := s.conn.Q.FindStatementStatistics(ctx)
-	if pgerr.NoRows(err) {
+	if pgerr.IsNoRows(err) {
 		usage.Gap = "Install the pg_stat_statements extension in this database to see which of the application's statements are affected."
 		return nil
 	}

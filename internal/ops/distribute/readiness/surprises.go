@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -14,7 +15,7 @@ import (
 // checkDeferred deals with constraints that a worker checks at its commit, when another worker may have committed.
 func (s *survey) checkDeferred(context.Context) error {
 	for _, fk := range s.foreignKeys {
-		if fk.toReference && fk.Deferred() && !fk.Inherited {
+		if fk.violates(rules.Deferred) {
 			s.refuse(verdict.Problemf("foreign_key_deferred", "%s is checked at commit, so a delete that one worker refuses would stay on the others' copies.", fk).
 				WithFix("ALTER TABLE " + fk.table.Name.String() + " ALTER CONSTRAINT " + sqltext.Ident(fk.Name) + " NOT DEFERRABLE;"))
 		}

@@ -90,7 +90,7 @@ func conduct(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (
 	if pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected) {
 		err = s.nameLockers(ctx)
 	}
-	if pgerr.Code(err) != "" && !pgerr.Away(err) && ctx.Err() == nil {
+	if pgerr.Code(err) != "" && !pgerr.IsUnreachable(err) && ctx.Err() == nil {
 		s.refuse(verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined, so the report is not complete: %s.", pgerr.Describe(err)))
 		err = nil
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -32,8 +33,7 @@ func (m *member) narrowIndexes() []narrowIndex {
 	for _, t := range m.family {
 		for _, index := range t.Indexes {
 			c, _ := t.ConstraintOf(index)
-			lacks := index.IsUnique && !slices.Contains(index.Columns, m.Key) || c.Kind == catalog.Exclusion && !c.Separates(m.Key)
-			if lacks && !index.Inherited && (index.Valid || t.Kind == catalog.Partitioned) {
+			if rules.LacksKey(t, index, m.Key) && !index.Inherited && (index.Valid || t.Kind == catalog.Partitioned) {
 				narrow = append(narrow, narrowIndex{m, t, index, c})
 			}
 		}

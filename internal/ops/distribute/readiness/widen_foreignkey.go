@@ -12,7 +12,7 @@ import (
 // widenForeignKey makes a fix replace a foreign key with one that has both keys, and returns what that gives up.
 // The old one is dropped only once the rows are known to satisfy the new one.
 func (w widening) widenForeignKey(f *fix, fk *foreignKey) (losses []string) {
-	wide := fk.widened().tamed()
+	wide := fk.widened().withoutUnsafeActions()
 	if wide.OnDelete != fk.OnDelete || wide.OnUpdate != fk.OnUpdate {
 		losses = append(losses, givesUp("a foreign key's action"))
 	}
@@ -96,7 +96,7 @@ func (w widening) fateOf(fk *foreignKey) string {
 		return "is dropped"
 	}
 	fate, key := "is widened with it", sqltext.Ident(fk.from.Key)
-	if tame := fk.widened().tamed(); tame.OnDelete != fk.OnDelete || tame.OnUpdate != fk.OnUpdate {
+	if tame := fk.widened().withoutUnsafeActions(); tame.OnDelete != fk.OnDelete || tame.OnUpdate != fk.OnUpdate {
 		fate += ", and loses an action that would change the key or skip the table's triggers"
 	}
 	switch {

@@ -50,7 +50,7 @@ func (s *survey) checkWorkers(ctx context.Context) error {
 func (s *survey) checkWorker(ctx context.Context, worker cluster.Node, objects []sharedobj.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, workerTimeout)
 	defer cancel()
-	pool, err := s.cluster.Control(ctx, worker)
+	pool, err := s.cluster.ControlPool(ctx, worker)
 	if err != nil {
 		return err
 	}
