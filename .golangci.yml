@@ -63,52 +63,46 @@ linters:
     thelper:
       tb: { name: false, begin: false }
 
-    # Imports run one way: cli -> web -> handlers -> views, hub, kinds of job -> engines -> ground -> queries.
-    # Each rule names what a layer may import of this module.
+    # The layers, from the top: app, observe, ops, transfer, jobs, schema, cluster, sql. Each rule
+    # keeps one layer from being imported by anything but itself, the layers above it, and tests.
     depguard:
       rules:
-        queries:
-          list-mode: lax
-          files: ["**/queries/*.go", "**/internal/{hub,sqltext,verdict,fault}/*.go", "!$test"]
+        app:
+          files: ["**/internal/{observe,ops,transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/app, desc: imports run downwards }]
+        observe:
+          files: ["**/internal/{ops,transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/observe, desc: imports run downwards }]
+        ops:
+          files: ["**/internal/{transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/ops, desc: imports run downwards }]
+        transfer:
+          files: ["**/internal/{jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/transfer, desc: imports run downwards }]
+        jobs:
+          files: ["**/internal/{schema,cluster,sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/jobs, desc: imports run downwards }]
+        schema:
+          files: ["**/internal/{cluster,sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/schema, desc: imports run downwards }]
+        cluster:
+          files: ["**/internal/{sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/cluster, desc: imports run downwards }]
+        base:
+          files: ["**/internal/{verdict,fault}/**", "**/queries/*.go", "!$test"]
           deny: [{ pkg: github.com/shardhelm/shardhelm/, desc: this package imports nothing of ours }]
-        ground:
-          list-mode: lax
-          files: ["**/internal/{jobs,cluster,catalog,layout,script,shardkey,auth,localpg}/*.go", "!$test"]
+        http:
+          files: ["**/internal/{observe,ops,transfer,jobs,schema,cluster,sql}/**", "!$test"]
           deny:
-            - { pkg: github.com/shardhelm/shardhelm/, desc: imports run downwards }
-            - { pkg: net/http, desc: the core knows no HTTP }
-          allow:
-            - github.com/shardhelm/shardhelm/queries
-            - github.com/shardhelm/shardhelm/internal/catalog
-            - github.com/shardhelm/shardhelm/internal/cluster
-            - github.com/shardhelm/shardhelm/internal/shardkey
-            - github.com/shardhelm/shardhelm/internal/sqltext
-            - github.com/shardhelm/shardhelm/internal/verdict
-        engines:
-          list-mode: lax
-          files: ["**/internal/{preflight,readiness,sharedobj,fanout,twophase,lockwait,mover,cutover,routing,shardset,rehearsal}/*.go", "!$test"]
-          deny:
-            - { pkg: github.com/shardhelm/shardhelm/internal/change, desc: an engine knows no kind of job }
-            - { pkg: github.com/shardhelm/shardhelm/internal/distribute, desc: an engine knows no kind of job }
-            - { pkg: github.com/shardhelm/shardhelm/internal/enroll, desc: an engine knows no kind of job }
-            - { pkg: github.com/shardhelm/shardhelm/internal/monitor, desc: an engine measures for itself }
-        core:
-          list-mode: lax
-          files: ["**/internal/*/*.go", "!**/internal/{cli,client,hub}/*.go", "!$test"]
-          deny:
-            - { pkg: net/http, desc: the core knows no HTTP }
-            - { pkg: github.com/shardhelm/shardhelm/internal/hub, desc: the core knows no HTTP }
-            - { pkg: github.com/shardhelm/shardhelm/internal/cli, desc: imports run downwards }
+            - { pkg: net/http, desc: only the app layer knows HTTP }
             - { pkg: github.com/shardhelm/shardhelm/web, desc: imports run downwards }
             - { pkg: github.com/shardhelm/shardhelm/handlers, desc: imports run downwards }
             - { pkg: github.com/shardhelm/shardhelm/views, desc: imports run downwards }
         pages:
-          list-mode: lax
           files: ["**/{web,handlers,views}/*.go", "!$test"]
           deny:
             - { pkg: github.com/shardhelm/shardhelm/queries, desc: pages hold no SQL }
             - { pkg: github.com/jackc/, desc: pages hold no SQL }
         parser:
-          list-mode: lax
-          files: ["$all", "!**/internal/script/*.go"]
+          files: ["$all", "!**/internal/sql/script/*.go"]
           deny: [{ pkg: github.com/pganalyze/pg_query_go, desc: only package script uses the parser }]

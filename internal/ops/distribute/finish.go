@@ -10,7 +10,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
-	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
 )
@@ -65,7 +64,7 @@ func (d *distribution) hideOld(ctx context.Context, t topology.Table) error {
 		return err
 	}
 	coordinator, policy := d.run.Cluster.Coordinator(), d.request.DDLLocks()
-	if err := lockwait.OneByOne(ctx, d.run, coordinator, policy, cutover.ReownSequences(old, t.Name)); err != nil {
+	if err := lockwait.OneByOne(ctx, d.run, coordinator, policy, ddl.ReownSequences(old, t.Name)); err != nil {
 		return err
 	}
 	loose := cutLoose(old)

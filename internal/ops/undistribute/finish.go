@@ -49,7 +49,7 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 			continue
 		}
 		if err == nil {
-			err = u.oneByOne(ctx, append(cutover.ReownSequences(router, m.Name), "DROP TABLE "+router.Name.String()+" CASCADE"))
+			err = u.oneByOne(ctx, append(ddl.ReownSequences(router, m.Name), "DROP TABLE "+router.Name.String()+" CASCADE"))
 		}
 		if err != nil {
 			return err

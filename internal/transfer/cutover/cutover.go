@@ -25,7 +25,7 @@ import (
 // leastDrainTime is how long a drain may take, unless the lock timeout is longer.
 const leastDrainTime = time.Second
 
-// DefaultLocks is how patient a cutover is before it asks for the operator.
+// DefaultLocks says how long a cutover tries for its locks before it asks the operator.
 var DefaultLocks = lockwait.Policy{Timeout: lockwait.Default.Timeout, RetryFor: time.Minute}
 
 // Plan is one cutover.
@@ -39,7 +39,7 @@ type Plan struct {
 	Mover *mover.Mover
 	// Publication is the version that the mover's publications must still have under the lock.
 	Publication string
-	// Targets are the nodes with guarded tables; Others the rest that take part.
+	// Targets are the nodes with guarded tables; Others are the other nodes that take part.
 	Targets, Others []topology.NodeID
 	// Routers are the routing workers whose routers it switches.
 	Routers []topology.NodeID
@@ -87,12 +87,12 @@ func (p Plan) Run(ctx context.Context, run *jobs.Run) error {
 }
 
 func (p Plan) awaitOperator(ctx context.Context, run *jobs.Run) error {
-	var tidying sync.WaitGroup
-	defer tidying.Wait()
+	var waitingWork sync.WaitGroup
+	defer waitingWork.Wait()
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	if p.Waiting != nil {
-		tidying.Go(func() { p.Waiting(waiting) })
+		waitingWork.Go(func() { p.Waiting(waiting) })
 	}
 	return run.AwaitCutover(ctx)
 }
@@ -136,12 +136,12 @@ func (p Plan) lockAndSwitch(ctx context.Context, run *jobs.Run, txn *fanout.Txn,
 		return err
 	}
 	fault.At(ctx, fault.AfterDrain)
-	if err := p.arm(ctx, run, txn); err != nil {
+	if err := p.record(ctx, run, txn); err != nil {
 		return err
 	}
 	err := p.Switch(ctx, txn)
 	if pgerr.HasCode(err, pgerrcode.DependentObjectsStillExist) {
-		// Someone has built on what must go. That is not worth the copy: they can take it down.
+		// Someone has created an object that depends on one which must be dropped. They can remove it, so the copy is not given up.
 		return &lockwait.RetryError{Reason: pgerr.Describe(err)}
 	}
 	return err
@@ -180,9 +180,9 @@ func (p Plan) drain(ctx context.Context) error {
 	return err
 }
 
-// arm checks that the targets have lost nothing, records the cutover on every
+// record checks that the targets have lost nothing, records the cutover on every
 // node, and makes the guards admit every snapshot that sees this commit.
-func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
+func (p Plan) record(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
 	units := fanout.RequirePieces(run, p.Built)
 	if p.Mover != nil {
 		units = append(units, p.Mover.Handover()...)
@@ -197,9 +197,9 @@ func (p Plan) arm(ctx context.Context, run *jobs.Run, txn *fanout.Txn) error {
 	}
 	if len(p.Routers) > 0 {
 		// Routers commit in a transaction of their own, which a failover can lose by itself.
-		record := RecordOnRouters(run, p.Marker)
-		units = append(units, fanout.UnitOn(topology.CoordinatorID, record))
-		if err := txn.OnRouters(ctx, p.Routers, false, lockwait.Statements(record)); err != nil {
+		insert := RecordOnRouters(run, p.Marker)
+		units = append(units, fanout.UnitOn(topology.CoordinatorID, insert))
+		if err := txn.OnRouters(ctx, p.Routers, false, lockwait.Statements(insert)); err != nil {
 			return err
 		}
 	}

@@ -11,10 +11,10 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// liftTime is how long a job spends on guards; the rest are left to LiftGuardsOn's next caller.
+// liftTime is how long a job spends on guards; the janitor lifts the rest.
 const liftTime = time.Second
 
-// LiftGuards lifts what guards it can in a moment.
+// LiftGuards lifts those of the workers' guards that it can within a second.
 func LiftGuards(ctx context.Context, run *jobs.Run, workers []topology.NodeID) {
 	ctx, cancel := context.WithTimeout(ctx, liftTime)
 	defer cancel()

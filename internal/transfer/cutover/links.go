@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// openFor is for how long sessions count as having their links, before a further attempt has them open them again.
-	openFor = 30 * time.Second
+	// linksStayOpen is how long the links are taken to be open. A later attempt has the sessions open them again.
+	linksStayOpen = 30 * time.Second
 	// The trigger works for one lease after every worker has answered. So it stops by itself, with
 	// no lock on the application's table, when the links are open, a worker freezes or the console dies.
 	lease = time.Second
-	// Links are all open once none has been added for quietSpell, or else after longestOpening.
-	quietSpell     = 400 * time.Millisecond
+	// Links are all open once none has been added for quietPeriod, or else after longestOpening.
+	quietPeriod    = 400 * time.Millisecond
 	longestOpening = 15 * time.Second
 )
 
@@ -45,17 +45,16 @@ func (o *LinkOpener) Open(ctx context.Context, policy lockwait.Policy) error {
 	o.Run.SetActivity("Letting the application's sessions open their links.")
 	statements := make([]string, len(o.Tables))
 	for i, table := range o.Tables {
-		statements[i] = fmt.Sprintf("CREATE OR REPLACE TRIGGER %s BEFORE INSERT OR UPDATE OR DELETE ON %s "+
-			"FOR EACH STATEMENT EXECUTE FUNCTION shardhelm.open_links(%s)", o.trigger(), table, ddl.WorkerArguments(o.Workers))
+		statements[i] = ddl.CreateLinkTrigger(o.trigger(), table, o.Workers)
 	}
-	// One try: the cutover's own retries name whoever is in the way.
+	// This is tried only once. The cutover retries it, and names the sessions in the way.
 	if err := lockwait.OneByOne(ctx, o.Run, o.Run.Cluster.Coordinator(), lockwait.Policy{Timeout: policy.Timeout}, statements); err != nil {
 		if gaveUp, ok := errors.AsType[*lockwait.GaveUpError](err); ok {
 			return &lockwait.RetryError{Reason: gaveUp.Reason()}
 		}
 		return err
 	}
-	o.until = time.Now().Add(openFor)
+	o.until = time.Now().Add(linksStayOpen)
 	q := o.Run.Cluster.Queries
 	defer func() { _ = q.EndLinkOpening(ctx, o.trigger()) }() // or else the lease runs out
 	for began, before := time.Now(), int64(-1); time.Since(began) < longestOpening; {
@@ -68,7 +67,7 @@ func (o *LinkOpener) Open(ctx context.Context, policy lockwait.Policy) error {
 			return err
 		}
 		fault.At(ctx, fault.WhileLinksOpen)
-		if err := cluster.Sleep(ctx, quietSpell); err != nil {
+		if err := cluster.Sleep(ctx, quietPeriod); err != nil {
 			return err
 		}
 	}
@@ -95,7 +94,7 @@ func (o *LinkOpener) Withdraw(ctx context.Context) {
 	drop := func(conn *cluster.Conn) error {
 		tables, err := conn.Q.ListTablesWithTrigger(ctx, o.trigger())
 		for _, table := range tables {
-			err = errors.Join(err, conn.Run(ctx, "LOCK TABLE ONLY "+table+" NOWAIT", o.drop(table)))
+			err = errors.Join(err, conn.Run(ctx, "LOCK TABLE ONLY "+table+" NOWAIT", ddl.DropLinkTrigger(o.trigger(), table)))
 		}
 		return err
 	}
@@ -106,10 +105,6 @@ func (o *LinkOpener) Withdraw(ctx context.Context) {
 	}
 }
 
-func (o *LinkOpener) drop(table string) string {
-	return "DROP TRIGGER IF EXISTS " + o.trigger() + " ON " + table
-}
-
 // Remove drops the triggers, whatever their tables are called by now.
 func (o *LinkOpener) Remove(ctx context.Context, policy lockwait.Policy) error {
 	tables, err := o.Run.Cluster.Queries.ListTablesWithTrigger(ctx, o.trigger())
@@ -117,7 +112,7 @@ func (o *LinkOpener) Remove(ctx context.Context, policy lockwait.Policy) error {
 		return err
 	}
 	for i, table := range tables {
-		tables[i] = o.drop(table)
+		tables[i] = ddl.DropLinkTrigger(o.trigger(), table)
 	}
 	if err := o.Run.Cluster.Queries.EndLinkOpening(ctx, o.trigger()); err != nil {
 		return err

@@ -20,7 +20,7 @@ type Reroute struct {
 // PrepareReroute reads a node's routers, and keeps no lock on them.
 //
 // A foreign table cannot change its server, and a new one cannot join a table
-// that has a unique index. So those step aside, with the views that rely on them.
+// that has a unique index. So those are dropped and made again, as are the views that rely on them.
 func PrepareReroute(ctx context.Context, conn *cluster.Conn, members ddl.Family, index int, to topology.NodeID) (Reroute, error) {
 	if err := conn.Run(ctx, "SAVEPOINT survey"); err != nil {
 		return Reroute{}, err
@@ -46,12 +46,12 @@ func PrepareReroute(ctx context.Context, conn *cluster.Conn, members ddl.Family,
 		}
 		var before, after []string
 		if ddl.Branches(m.Shards) == 0 {
-			if before, after, err = r.aside(ctx, conn, m, router); err != nil {
+			if before, after, err = r.withoutUniqueIndexes(ctx, conn, m, router); err != nil {
 				return Reroute{}, conn.Node.Wrap(err)
 			}
 		}
 		r.Switch = slices.Concat(r.Switch, before,
-			[]string{"DROP FOREIGN TABLE IF EXISTS " + ddl.Route(m.Table, index).String(), ddl.CreateRoute(m.Name, m.Table, index, to)}, after)
+			[]string{ddl.ForeignTable.DropIfExists(ddl.Route(m.Table, index)), ddl.CreateRoute(m.Name, m.Table, index, to)}, after)
 	}
 	r.Switch = slices.Concat(dropChecks, r.Switch, addChecks)
 	for _, m := range members {
@@ -60,7 +60,8 @@ func PrepareReroute(ctx context.Context, conn *cluster.Conn, members ddl.Family,
 	return r, conn.Run(ctx, "ROLLBACK TO survey")
 }
 
-func (r *Reroute) aside(ctx context.Context, conn *cluster.Conn, m ddl.Member, router catalog.Table) (before, after []string, err error) {
+// withoutUniqueIndexes returns the statements to run before and after the new foreign table is created.
+func (r *Reroute) withoutUniqueIndexes(ctx context.Context, conn *cluster.Conn, m ddl.Member, router catalog.Table) (before, after []string, err error) {
 	for _, mirror := range ddl.Mirrors(m.Name, router) {
 		if mirror.Unique {
 			before, after = append(before, mirror.Drop), append(after, mirror.Add...)

@@ -19,7 +19,7 @@ import (
 // LiveTables is some of the coordinator's live tables and all that is bound to them.
 // It is read before they are locked, so that little is left to do under the lock.
 type LiveTables struct {
-	// Live holds each table with its definition of now.
+	// Live holds each table with its present definition.
 	Live       ddl.Family
 	Dependents []catalog.Dependents
 
@@ -74,7 +74,7 @@ func (s *LiveTables) CheckDependents() error {
 }
 
 // Lock locks the views, the tables and some others, straight at the strongest
-// level, since upgrading starves. It then checks that the survey still holds.
+// level, since a busy table never lets a weaker lock be upgraded. It then checks that nothing has been altered since it was read.
 func (s *LiveTables) Lock(ctx context.Context, attempt lockwait.Attempt, conn *cluster.Conn, others []sqltext.Name) error {
 	var statements []string
 	for _, view := range s.Views() {
@@ -91,26 +91,21 @@ func (s *LiveTables) Lock(ctx context.Context, attempt lockwait.Attempt, conn *c
 	return conn.Node.Wrap(err)
 }
 
-// Replaced returns the name that a table, or one of its indexes or sequences, has right after a swap.
-func Replaced(t topology.Table, name string, oid uint32) sqltext.Name {
-	return t.Name.Sibling(sqltext.Suffixed(name, fmt.Sprintf("_shardhelm_old_%d", oid)))
-}
-
 // PrepareSwap returns the statements that put staged tables in the place of the
-// surveyed ones, other than reference tables. Those are renamed and made read-only.
+// live ones, other than reference tables. Those are renamed and made read-only.
 func (s *LiveTables) PrepareSwap(ctx context.Context, q *queries.Queries, staged ddl.NameFunc, reason string) ([]string, error) {
 	live := s.Live.Sharded()
 	statements := live.ParentsFirst(func(m ddl.Member) []string { return ddl.DropForeignKeys(m.Name, m.Def) })
 	for _, m := range live {
 		statements = append(statements, ddl.ReadOnly(m.Name, reason)...)
-		statements = append(statements, stepAside(m)...)
+		statements = append(statements, ddl.RenameReplaced(m)...)
 	}
 	for _, m := range live {
 		successor, err := catalog.ReadNamed(ctx, q, staged(m.Table))
 		if err != nil {
 			return nil, err
 		}
-		statements = append(statements, "ALTER TABLE "+successor.Name.String()+" SET SCHEMA "+sqltext.Ident(m.Name.Schema))
+		statements = append(statements, ddl.Table.SetSchema(successor.Name, m.Name.Schema))
 		statements = append(statements, ddl.Regrant(m.Name, m.Def.Owner, privileges(successor), privileges(m.Def))...)
 		for _, sequence := range m.Def.Sequences {
 			if !sequence.IsIdentity {
@@ -130,27 +125,9 @@ func (s *LiveTables) PrepareSwap(ctx context.Context, q *queries.Queries, staged
 }
 
 func privileges(def catalog.Table) ddl.Privileges {
-	// A link's grant was for the time of the job.
+	// The link was granted access only for the time of the job.
 	grants := slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool { return strings.HasPrefix(g.Grantee, topology.LinkRolePrefix) })
 	return ddl.Privileges{Explicit: def.HasGrants, Grants: grants}
-}
-
-// stepAside frees the names that a table's successor brings along. The table
-// cannot leave its schema yet, or it would take its serial sequences with it.
-func stepAside(m ddl.Member) []string {
-	rename := func(kind, name string, oid uint32) string {
-		return "ALTER " + kind + " " + m.Name.Sibling(name).String() + " RENAME TO " + sqltext.Ident(Replaced(m.Table, name, oid).Name)
-	}
-	statements := []string{rename("TABLE", m.Name.Name, m.Def.OID)}
-	for _, index := range m.Def.Indexes {
-		statements = append(statements, rename("INDEX", index.Name, index.OID))
-	}
-	for _, sequence := range m.Def.Sequences {
-		if sequence.IsIdentity {
-			statements = append(statements, rename("SEQUENCE", sequence.Name, sequence.OID))
-		}
-	}
-	return statements
 }
 
 // continueSequence makes the successor's identity go on where the table's stopped.
@@ -162,18 +139,5 @@ func continueSequence(ctx context.Context, q *queries.Queries, m ddl.Member, seq
 	}
 	name := sequence.Qualified()
 	return append(ddl.Regrant(name, m.Def.Owner, ddl.Privileges{}, want),
-		"SELECT setval("+name.Regclass()+", last_value, is_called) FROM "+Replaced(m.Table, sequence.Name, sequence.OID).String()), err
-}
-
-// ReownSequences hands a replaced table's serial sequences to its successor. It
-// must wait until after the cutover, in which their locks would starve.
-func ReownSequences(replaced catalog.Table, successor sqltext.Name) []string {
-	var statements []string
-	for _, sequence := range replaced.Sequences {
-		if !sequence.IsIdentity {
-			statements = append(statements,
-				"ALTER SEQUENCE "+sequence.Qualified().String()+" OWNED BY "+successor.String()+"."+sqltext.Ident(sequence.ColumnName))
-		}
-	}
-	return statements
+		"SELECT setval("+name.Regclass()+", last_value, is_called) FROM "+ddl.Replaced(m.Table, sequence.Name, sequence.OID).String()), err
 }

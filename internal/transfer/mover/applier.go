@@ -22,8 +22,8 @@ import (
 const (
 	leastWeight = 256
 	batchWeight = 1 << 20
-	// linger lets transactions gather, so that one commit covers many.
-	linger = 50 * time.Millisecond
+	// gatherTime is how long an applier waits for more transactions, so that one commit covers many.
+	gatherTime = 50 * time.Millisecond
 	// maxPrepared bounds the memory that an applier takes on its node.
 	maxPrepared = 1024
 )
@@ -54,19 +54,19 @@ type use struct {
 // applier replays one stream's changes on one node. It commits only where the
 // source did, together with its position, so each change takes effect once.
 type applier struct {
-	stream *stream
-	conn   *cluster.Conn
-	queue  chan change
-	hurry  chan struct{}
-	room   *semaphore.Weighted
+	stream     *stream
+	conn       *cluster.Conn
+	queue      chan change
+	flush      chan struct{}
+	queueSpace *semaphore.Weighted
 	// resumed is the node's position when this applier began; applied is its position now.
 	resumed, applied position
 	prepared         map[use]string
 	setUp            map[Location]bool
 }
 
-func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaphore.Weighted, confirmed pglogrepl.LSN) (*applier, error) {
-	conn.MarkNotReusable() // by its prepared statements
+func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, queueSpace *semaphore.Weighted, confirmed pglogrepl.LSN) (*applier, error) {
+	conn.MarkNotReusable() // resetting a session leaves its prepared statements
 	// A plan made while a target was small must stay good as it grows.
 	if err := conn.Run(ctx, "SET enable_seqscan = off", s.setSearchPath()); err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, room *semaph
 		return nil, err
 	}
 	return &applier{
-		stream: s, conn: conn, room: room, queue: make(chan change, queueBudget/leastWeight), hurry: make(chan struct{}, 1),
+		stream: s, conn: conn, queueSpace: queueSpace, queue: make(chan change, queueBudget/leastWeight), flush: make(chan struct{}, 1),
 		resumed: resumed, applied: resumed, prepared: map[use]string{}, setUp: map[Location]bool{},
 	}, nil
 }
@@ -104,7 +104,7 @@ func (a *applier) run(ctx context.Context) error {
 			return a.conn.Node.Wrap(err)
 		}
 		clear(batch)
-		a.room.Release(weight)
+		a.queueSpace.Release(weight)
 	}
 }
 
@@ -114,17 +114,17 @@ func (a *applier) gather(ctx context.Context, batch []change) (_ []change, weigh
 		defer a.conn.KeepAlive(ctx)()
 	}
 	var enough <-chan time.Time
-	var hurry <-chan struct{}
-	for hurried := false; weight < batchWeight && (!hurried || len(a.queue) > 0); {
+	var flush <-chan struct{}
+	for flushed := false; weight < batchWeight && (!flushed || len(a.queue) > 0); {
 		select {
 		case c := <-a.queue:
 			if batch, weight = append(batch, c), weight+c.weight(); enough == nil {
-				enough, hurry = time.After(linger), a.hurry
+				enough, flush = time.After(gatherTime), a.flush
 			}
 		case <-enough:
-			hurried = true
-		case <-hurry:
-			hurried = true
+			flushed = true
+		case <-flush:
+			flushed = true
 		case <-ctx.Done():
 			return nil, 0, context.Cause(ctx)
 		}
@@ -145,11 +145,11 @@ func (a *applier) commit(ctx context.Context, batch []change) error {
 	}
 	fault.At(ctx, fault.AfterApply)
 	a.applied = reached
-	a.stream.settle(a.conn.Node.ID, reached.lsn)
+	a.stream.markCommitted(a.conn.Node.ID, reached.lsn)
 	return nil
 }
 
-var errOvertaken = &lockwait.RetryError{Reason: "an earlier connection has applied changes meanwhile"}
+var errAppliedElsewhere = &lockwait.RetryError{Reason: "an earlier connection has applied changes meanwhile"}
 
 // execute runs changes in one round trip, in the open transaction or a new one.
 func (a *applier) execute(ctx context.Context, changes []change) error {
@@ -169,7 +169,7 @@ func (a *applier) execute(ctx context.Context, changes []change) error {
 	var batch pgconn.Batch
 	for _, c := range changes {
 		if err := a.add(ctx, &batch, c); err != nil {
-			return a.blame(ctx, c, err)
+			return a.wrapError(ctx, c, err)
 		}
 	}
 	results := a.conn.PgConn().ExecBatch(ctx, &batch)
@@ -181,12 +181,12 @@ func (a *applier) execute(ctx context.Context, changes []change) error {
 		}
 		if changes[done].statement.hitsOne && tag.RowsAffected() != 1 {
 			_ = results.Close() // the transaction is rolled back anyway
-			return a.blame(ctx, changes[done], fmt.Errorf("%w: a change to one row was replayed as %s", ErrMismatch, tag))
+			return a.wrapError(ctx, changes[done], fmt.Errorf("%w: a change to one row was replayed as %s", ErrMismatch, tag))
 		}
 	}
 	err := results.Close()
 	if err != nil && done < len(changes) {
-		return a.blame(ctx, changes[done], err)
+		return a.wrapError(ctx, changes[done], err)
 	}
 	return err
 }
@@ -215,8 +215,8 @@ func (a *applier) add(ctx context.Context, batch *pgconn.Batch, c change) error 
 	return nil
 }
 
-// blame names the shard on which a change failed, unless the failure will pass.
-func (a *applier) blame(ctx context.Context, c change, err error) error {
+// wrapError names the shard on which a change failed, unless the failure can be retried.
+func (a *applier) wrapError(ctx context.Context, c change, err error) error {
 	if ctx.Err() != nil || lockwait.IsRetryable(err) {
 		return err
 	}
@@ -224,7 +224,7 @@ func (a *applier) blame(ctx context.Context, c change, err error) error {
 	// A change fails too if another connection of ours has just committed it.
 	applied, askErr := cluster.Query(ctx, run.Cluster, a.conn.Node, func(q *queries.Queries) (int64, error) { return q.GetStream(ctx, a.stream.name) })
 	if askErr == nil && pglogrepl.LSN(applied) > a.applied.lsn {
-		return errors.Join(errOvertaken, err)
+		return errors.Join(errAppliedElsewhere, err)
 	}
-	return run.Fail(c.statement.table.Cells[c.part], c.statement.table.blame(run.Nodes, c.part, err))
+	return run.Fail(c.statement.table.Cells[c.part], c.statement.table.wrapError(run.Nodes, c.part, err))
 }

@@ -11,7 +11,7 @@ const (
 
 // batch is some rows of one part, as COPY prints them.
 type batch struct {
-	data spool
+	data blockBuffer
 	rows int64
 }
 

@@ -24,10 +24,10 @@ func (m *Mover) StartReplay() {
 	for _, s := range m.streams {
 		s.update(func() { s.limit, s.handedOver = noLimit, false })
 	}
-	m.following.Do(func() {
+	m.replaying.Do(func() {
 		m.mark(jobs.CellStreaming)
 		for _, s := range m.streams {
-			m.running.Go(func() { s.follow(m.life) })
+			m.running.Go(func() { s.follow(m.lifetime) })
 		}
 	})
 }
@@ -52,7 +52,7 @@ func (m *Mover) Drain(ctx context.Context) error {
 // Handover stops replaying after the last drain, and returns what the targets
 // must run in the transaction that makes them live. That fails on a target which
 // lacks what was drained. If the transaction does not commit,
-// Follow goes on; if it does, nobody can replay a change on them again.
+// StartReplay goes on; if it does, nobody can replay a change on them again.
 func (m *Mover) Handover() []fanout.Unit {
 	var units []fanout.Unit
 	for _, s := range m.streams {
@@ -60,12 +60,12 @@ func (m *Mover) Handover() []fanout.Unit {
 		s.update(func() { s.limit, s.handedOver, drained = 0, true, s.drained })
 		end := fmt.Sprintf("SELECT shardhelm.end_stream(%s, %d)", sqltext.Literal(s.name), uint64(drained))
 		for _, id := range s.targets {
-			units = append(units, fanout.UnitOn(id, end, s.dropFinders()))
+			units = append(units, fanout.UnitOn(id, end, s.dropLookupIndexes()))
 		}
 	}
 	return units
 }
 
-func (s *stream) dropFinders() string {
+func (s *stream) dropLookupIndexes() string {
 	return "SELECT shardhelm.drop_finders(" + sqltext.Literal(s.name) + ")"
 }

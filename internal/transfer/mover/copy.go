@@ -2,6 +2,7 @@ package mover
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -22,24 +23,25 @@ func (m *Mover) Copy(ctx context.Context) error {
 	if copied, err := m.copied(ctx); err != nil || copied {
 		return err
 	}
-	err := untilSteady(ctx, m.run, func() error {
+	err := retrySnapshot(ctx, m.run, func() error {
 		if err := m.reset(ctx); err != nil {
 			return err
 		}
-		meter, err := m.newMeter(ctx)
+		progress, err := m.newProgress(ctx)
 		if err != nil {
 			return err
 		}
-		if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.copy(ctx, meter, len(m.streams)) }); err != nil {
+		if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.copy(ctx, progress, len(m.streams)) }); err != nil {
 			return err
 		}
-		meter.finish()
+		progress.finish()
 		return nil
 	})
-	if err == nil {
-		fault.At(ctx, fault.AfterCopy)
+	if err != nil {
+		return fmt.Errorf("copy the rows: %w", err)
 	}
-	return err
+	fault.At(ctx, fault.AfterCopy)
+	return nil
 }
 
 // copied reports whether every target knows where its stream begins.
@@ -80,7 +82,7 @@ func (m *Mover) empty(ctx context.Context, on func(topology.NodeID) bool) error 
 }
 
 // copy reads the stream's sources in one pass, and writes on one connection per target node.
-func (s *stream) copy(ctx context.Context, meter *meter, sharers int) error {
+func (s *stream) copy(ctx context.Context, progress *progress, pipes int) error {
 	if err := s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return s.dropSlot(ctx, conn) }); err != nil {
 		return err
 	}
@@ -94,19 +96,19 @@ func (s *stream) copy(ctx context.Context, meter *meter, sharers int) error {
 	}
 	fault.At(ctx, fault.AfterSlotCreated)
 
-	return s.transfer(ctx, from.Conn, newPipe(s.targets, meter, sharers), func(ctx context.Context, target *cluster.Conn) error {
+	return s.transfer(ctx, from.Conn, newPipe(s.targets, progress, pipes), func(ctx context.Context, target *cluster.Conn) error {
 		return target.Q.StartStream(ctx, queries.StartStreamParams{Name: s.name, Applied: int64(from.position)})
 	})
 }
 
-// transfer sends the sources' rows down a pipe, and then has each of the pipe's nodes commit something in last.
+// transfer sends the sources' rows down a pipe, and then runs last on each of the pipe's nodes, in a synchronous commit.
 func (s *stream) transfer(ctx context.Context, from *cluster.Conn, p *pipe, last func(context.Context, *cluster.Conn) error) error {
 	group, copying := errgroup.WithContext(ctx)
 	for id := range p.lanes {
 		group.Go(func() error {
 			return s.run.On(copying, s.run.Nodes.Get(id), func(conn *cluster.Conn) error {
-				// The last commit makes all before it durable. That it comes on the same
-				// connection proves that no crash has lost any of them.
+				// The last commit is synchronous, which makes all before it durable. It comes on
+				// the same connection, so no crash can have lost any of them in between.
 				if err := conn.Run(copying, "SET synchronous_commit = off", s.setSearchPath()); err != nil {
 					return err
 				}
@@ -148,12 +150,12 @@ func (m *Mover) Refill(ctx context.Context, policy lockwait.Policy, nodes []topo
 			if err := m.empty(ctx, func(id topology.NodeID) bool { return slices.Contains(nodes, id) }); err != nil {
 				return err
 			}
-			meter, err := m.newMeter(ctx)
+			progress, err := m.newProgress(ctx)
 			if err != nil {
 				return err
 			}
-			return s.transfer(ctx, from, newPipe(nodes, meter, len(m.streams)), func(ctx context.Context, target *cluster.Conn) error {
-				return target.Run(ctx, s.dropFinders(), fanout.RecordPiece(m.run, piece)+" ON CONFLICT DO NOTHING")
+			return s.transfer(ctx, from, newPipe(nodes, progress, len(m.streams)), func(ctx context.Context, target *cluster.Conn) error {
+				return target.Run(ctx, s.dropLookupIndexes(), fanout.RecordPiece(m.run, piece)+" ON CONFLICT DO NOTHING")
 			})
 		})
 	})

@@ -15,19 +15,19 @@ const (
 	sampleInterval = 250 * time.Millisecond
 	sampleTimeout  = 2 * time.Second
 	maxHistory     = 240
-	maxSightings   = 4096
+	maxSamples     = 4096
 )
 
-// sighting is when a source was seen to have reached a position. Lag in
+// walSample is the time at which a source was seen to have reached a position. Lag in
 // seconds is measured by these, so that it needs no two clocks to agree.
-type sighting struct {
+type walSample struct {
 	at       time.Time
 	position int64
 }
 
 // watchLag shows the lag, and aborts the job before retained WAL fills a source's disk.
 func (m *Mover) watchLag(ctx context.Context) {
-	sightings := make([][]sighting, len(m.streams))
+	samples := make([][]walSample, len(m.streams))
 	for cluster.Sleep(ctx, sampleInterval) == nil {
 		var lag jobs.Lag
 		sampled := false
@@ -41,9 +41,9 @@ func (m *Mover) watchLag(ctx context.Context) {
 					slot.RetainedBytes>>20, m.limits.WALBytes>>20)))
 			}
 			applied := max(slot.ConfirmedPosition, int64(s.confirmed()))
-			sightings[i] = outstanding(append(sightings[i], sighting{time.Now(), slot.CurrentPosition}), applied)
-			if len(sightings[i]) > 0 {
-				lag.Seconds = max(lag.Seconds, time.Since(sightings[i][0].at).Seconds())
+			samples[i] = outstanding(append(samples[i], walSample{time.Now(), slot.CurrentPosition}), applied)
+			if len(samples[i]) > 0 {
+				lag.Seconds = max(lag.Seconds, time.Since(samples[i][0].at).Seconds())
 			}
 			lag.Bytes += max(0, slot.CurrentPosition-applied)
 			lag.RetainedBytes += slot.RetainedBytes
@@ -68,16 +68,16 @@ func (s *stream) sampleSlot(ctx context.Context) (queries.GetSlotRow, error) {
 	})
 }
 
-// outstanding drops the sightings that have been applied, and thins the rest if they are many.
-func outstanding(sightings []sighting, applied int64) []sighting {
-	sightings = slices.DeleteFunc(sightings, func(s sighting) bool { return s.position <= applied })
-	if len(sightings) < maxSightings {
-		return sightings
+// outstanding drops the samples that have been applied, and thins the rest if they are many.
+func outstanding(samples []walSample, applied int64) []walSample {
+	samples = slices.DeleteFunc(samples, func(s walSample) bool { return s.position <= applied })
+	if len(samples) < maxSamples {
+		return samples
 	}
-	for i := range len(sightings) / 2 {
-		sightings[i] = sightings[2*i]
+	for i := range len(samples) / 2 {
+		samples[i] = samples[2*i]
 	}
-	return sightings[:len(sightings)/2]
+	return samples[:len(samples)/2]
 }
 
 func (m *Mover) showLag(lag jobs.Lag) {

@@ -1,7 +1,7 @@
 // Package mover copies tables under a snapshot, replays their changes on the
 // copies, and compares the two while writes go on.
 //
-// It knows sources, targets and which target a row goes to, and nothing of why.
+// It knows sources, targets and which target a row goes to, but no kind of job.
 package mover
 
 import (
@@ -48,10 +48,10 @@ type Mover struct {
 	limits  Limits
 	streams []*stream
 
-	life      context.Context
+	lifetime  context.Context
 	stop      context.CancelFunc
 	running   sync.WaitGroup
-	following sync.Once
+	replaying sync.Once
 }
 
 // New returns a mover, which must be closed. A job that has several, one after
@@ -70,8 +70,8 @@ func New(run *jobs.Run, number int, tables []*Table, limits Limits) *Mover {
 			}
 		}
 	}
-	m.life, m.stop = context.WithCancel(run.Owned())
-	m.running.Go(func() { m.watchLag(m.life) })
+	m.lifetime, m.stop = context.WithCancel(run.Owned())
+	m.running.Go(func() { m.watchLag(m.lifetime) })
 	return m
 }
 

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// flightBudget bounds the full chunks that wait for a node.
-	flightBudget = 12 << 20
-	laneDepth    = 64
+	// queuedBytes bounds the full chunks that wait to be written.
+	queuedBytes = 12 << 20
+	laneDepth   = 64
 )
 
 // chunk is a batch on its way, which becomes one COPY into one target.
@@ -30,15 +30,15 @@ type chunk struct {
 
 // pipe carries chunks from one reader to one writer per node.
 type pipe struct {
-	meter  *meter
-	lanes  map[topology.NodeID]chan chunk
-	flight *semaphore.Weighted
-	// sharers is how many pipes divide the budgets.
-	sharers int
+	progress *progress
+	lanes    map[topology.NodeID]chan chunk
+	queued   *semaphore.Weighted
+	// pipes is how many pipes divide the budgets.
+	pipes int
 }
 
-func newPipe(targets []topology.NodeID, meter *meter, sharers int) *pipe {
-	p := &pipe{meter: meter, sharers: sharers, lanes: map[topology.NodeID]chan chunk{}, flight: semaphore.NewWeighted(flightBudget)}
+func newPipe(targets []topology.NodeID, progress *progress, pipes int) *pipe {
+	p := &pipe{progress: progress, pipes: pipes, lanes: map[topology.NodeID]chan chunk{}, queued: semaphore.NewWeighted(queuedBytes)}
 	for _, id := range targets {
 		p.lanes[id] = make(chan chunk, laneDepth)
 	}
@@ -46,7 +46,7 @@ func newPipe(targets []topology.NodeID, meter *meter, sharers int) *pipe {
 }
 
 func (p *pipe) weight(c chunk) int64 {
-	return int64(min(max(c.data.size, blockBytes)*p.sharers, flightBudget))
+	return int64(min(max(c.data.size, blockBytes)*p.pipes, queuedBytes))
 }
 
 // send returns once a chunk is on its way. One for a node that the pipe does not lead to is dropped.
@@ -55,7 +55,7 @@ func (p *pipe) send(ctx context.Context, c chunk) error {
 	if !wanted {
 		return nil
 	}
-	if err := p.flight.Acquire(ctx, p.weight(c)); err != nil {
+	if err := p.queued.Acquire(ctx, p.weight(c)); err != nil {
 		return err
 	}
 	select {
@@ -86,10 +86,10 @@ func (p *pipe) deliver(ctx context.Context, conn *cluster.Conn, nodes cluster.No
 			header, trailer := c.format.frame()
 			rows := io.MultiReader(bytes.NewReader(header), &c.data, bytes.NewReader(trailer))
 			if _, err := conn.PgConn().CopyFrom(ctx, rows, copyStatement(c.table, c.table.target(c.part).Name, "FROM STDIN", c.format)); err != nil {
-				return c.table.blame(nodes, c.part, err)
+				return c.table.wrapError(nodes, c.part, err)
 			}
-			p.meter.wrote(c)
-			p.flight.Release(p.weight(c))
+			p.progress.wrote(c)
+			p.queued.Release(p.weight(c))
 			fault.At(ctx, fault.DuringCopy)
 		}
 	}
@@ -106,8 +106,8 @@ func (p *pipe) read(ctx context.Context, conn *cluster.Conn, src source) error {
 	if err != nil {
 		return err
 	}
-	d := newDealer(ctx, p, src, hasher)
-	p.meter.began(src)
+	d := newSplitter(ctx, p, src, hasher)
+	p.progress.began(src)
 	if err := conn.CopyOut(ctx, d, copyStatement(src.Table, src.name(), "TO STDOUT", d.format)); err != nil {
 		return err
 	}

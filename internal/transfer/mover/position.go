@@ -67,7 +67,7 @@ func (s *stream) writePosition(ctx context.Context, target *cluster.Conn, from, 
 		Name: s.name, OldPosition: int64(from.lsn), NewPosition: int64(to.lsn), CommitTime: to.commitTime,
 	})
 	if err == nil && advanced != 1 {
-		return errOvertaken
+		return errAppliedElsewhere
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -19,7 +20,7 @@ import (
 func (m *Mover) Publish(ctx context.Context, policy lockwait.Policy) (string, error) {
 	m.run.SetActivity("Publishing changes.")
 	if err := m.eachStream(ctx, func(ctx context.Context, s *stream) error { return s.publish(ctx, policy) }); err != nil {
-		return "", err
+		return "", fmt.Errorf("publish changes: %w", err)
 	}
 	return m.version(ctx)
 }
@@ -35,17 +36,14 @@ func (s *stream) publish(ctx context.Context, policy lockwait.Policy) error {
 		return err
 	}
 	// The identity goes first: updates of a published table that has none fail.
-	var statements, tables []string
+	var statements []string
+	var tables []sqltext.Name
 	for _, src := range s.sources {
 		statements = append(statements, fmt.Sprintf("SELECT shardhelm.log_whole_rows(%s, %s, %t)",
 			sqltext.Literal(s.name), src.name().Regclass(), NeedsWholeRows(src.Def, src.splits())))
-		tables = append(tables, "ONLY "+src.name().String())
+		tables = append(tables, src.name())
 	}
-	create := "CREATE PUBLICATION " + s.name + " FOR TABLE " + strings.Join(tables, ", ")
-	if cluster.Major(server.VersionNumber) >= 18 {
-		// Updates fail there if the identity has a column that is not published.
-		create += " WITH (publish_generated_columns = stored)"
-	}
+	create := ddl.CreatePublication(s.name, tables, cluster.Major(server.VersionNumber) >= 18)
 	return lockwait.OneByOne(ctx, s.run, s.node, policy, append(statements, create))
 }
 
@@ -101,7 +99,7 @@ func (s *stream) unpublish(ctx context.Context, policy lockwait.Policy) error {
 		if err := s.dropSlot(ctx, conn); err != nil {
 			return err
 		}
-		if err := conn.Run(ctx, "DROP PUBLICATION IF EXISTS "+s.name); err != nil {
+		if err := conn.Run(ctx, ddl.DropPublicationIfExists(s.name)); err != nil {
 			return err
 		}
 		widened, err = conn.Q.ListFormerIdentities(ctx, s.name)

@@ -28,18 +28,18 @@ const (
 // reader decodes one connection's messages and hands each change to its target's applier.
 type reader struct {
 	*stream
-	conn      *cluster.Conn
-	appliers  map[topology.NodeID]*applier
-	room      *semaphore.Weighted
-	relations map[uint32]*relation
+	conn       *cluster.Conn
+	appliers   map[topology.NodeID]*applier
+	queueSpace *semaphore.Weighted
+	relations  map[uint32]*relation
 
 	// commit is where the transaction being read commits, and 0 between transactions.
 	commit  pglogrepl.LSN
 	touched []topology.NodeID
 	// heartbeat is the number of the heartbeat that this transaction holds, if any.
 	heartbeat int64
-	// toldAll is when a transaction was last handed to every target.
-	toldAll time.Time
+	// sentToAll is when a transaction was last handed to every target.
+	sentToAll time.Time
 	// ahead holds the appliers whose last transaction the source has yet to send again.
 	ahead []*applier
 
@@ -52,7 +52,7 @@ type reader struct {
 func newReader(s *stream, conn *cluster.Conn) *reader {
 	return &reader{
 		stream: s, conn: conn, appliers: map[topology.NodeID]*applier{},
-		room: semaphore.NewWeighted(queueBudget), relations: map[uint32]*relation{},
+		queueSpace: semaphore.NewWeighted(queueBudget), relations: map[uint32]*relation{},
 	}
 }
 
@@ -91,7 +91,7 @@ func (r *reader) report(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	// A paused job lets go: a sender that waits for its reader keeps the server from shutting down.
+	// A paused job disconnects, since a WAL sender that waits for its reader keeps the server from shutting down.
 	if paused, _ := r.stream.run.Paused(); paused {
 		return errPaused
 	}
@@ -137,7 +137,7 @@ func (r *reader) dispatch(ctx context.Context, message pglogrepl.Message) error 
 	case *pglogrepl.CommitMessage:
 		return r.end(ctx, position{lsn: m.TransactionEndLSN, commitTime: m.CommitTime.UnixMicro()})
 	case *pglogrepl.RelationMessage:
-		return r.learn(m)
+		return r.describeRelation(m)
 	case *pglogrepl.LogicalDecodingMessage:
 		r.heartbeat = r.heartbeatNumber(m.Content)
 	case *pglogrepl.InsertMessage:
@@ -166,7 +166,7 @@ func (r *reader) begin(ctx context.Context, commit pglogrepl.LSN) error {
 		return nil
 	}
 	r.advance(commit)
-	r.hurry()
+	r.flush()
 	for {
 		next := r.moved.Next()
 		if r.admits(commit) {
@@ -186,13 +186,13 @@ func (r *reader) end(ctx context.Context, end position) error {
 	r.ahead = slices.DeleteFunc(r.ahead, func(a *applier) bool {
 		found := a.resumed.matches(end)
 		if found {
-			r.settle(a.conn.Node.ID, end.lsn)
+			r.markCommitted(a.conn.Node.ID, end.lsn)
 		}
 		return found
 	})
 	// A target that gets no changes records its position too, or it would hold the slot back.
-	if r.heartbeat != 0 || time.Since(r.toldAll) > heartbeatInterval {
-		r.toldAll = time.Now()
+	if r.heartbeat != 0 || time.Since(r.sentToAll) > heartbeatInterval {
+		r.sentToAll = time.Now()
 		for _, a := range r.appliers {
 			r.touch(a)
 		}
@@ -206,7 +206,7 @@ func (r *reader) end(ctx context.Context, end position) error {
 	}
 	if r.heartbeat != 0 {
 		r.update(func() { r.lastHeartbeat = heartbeat{number: r.heartbeat, end: end.lsn} })
-		r.hurry()
+		r.flush()
 	}
 	return nil
 }
@@ -222,16 +222,16 @@ func (r *reader) touch(a *applier) bool {
 	return true
 }
 
-func (r *reader) hurry() {
+func (r *reader) flush() {
 	for _, a := range r.appliers {
 		select {
-		case a.hurry <- struct{}{}:
+		case a.flush <- struct{}{}:
 		default:
 		}
 	}
 }
 
-func (r *reader) learn(m *pglogrepl.RelationMessage) error {
+func (r *reader) describeRelation(m *pglogrepl.RelationMessage) error {
 	// The message is repeated after every vacuum and analyze.
 	if known := r.relations[m.RelationID]; known != nil && known.describedBy(m) {
 		return nil
@@ -268,12 +268,12 @@ func (r *reader) forward(ctx context.Context, id uint32, translate func(*relatio
 	return nil
 }
 
-// enqueue keeps reporting while it waits for room, or the sender would take us for dead.
+// enqueue keeps reporting while it waits for space in the queue, or the WAL sender would time out.
 func (r *reader) enqueue(ctx context.Context, a *applier, c change) error {
-	for weight := c.weight(); !r.room.TryAcquire(weight); {
-		r.hurry()
+	for weight := c.weight(); !r.queueSpace.TryAcquire(weight); {
+		r.flush()
 		waiting, cancel := context.WithTimeout(ctx, statusInterval)
-		err := r.room.Acquire(waiting, weight)
+		err := r.queueSpace.Acquire(waiting, weight)
 		cancel()
 		if err == nil {
 			break

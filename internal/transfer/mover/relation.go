@@ -49,7 +49,7 @@ func newRelation(conn *cluster.Conn, src source, stream string, m *pglogrepl.Rel
 			return nil, fmt.Errorf("%w: %s no longer has the column %q", ErrAltered, src.Name, column.Name)
 		}
 		// An old row holds only the columns that are flagged as the replica identity.
-		needed := NeedsWholeRows(src.Def, src.splits()) || slices.Contains(rel.statements.finder, i)
+		needed := NeedsWholeRows(src.Def, src.splits()) || slices.Contains(rel.statements.lookup, i)
 		if needed && m.Columns[position].Flags == 0 {
 			return nil, fmt.Errorf("%w: the replica identity of %s no longer has the column %q", ErrAltered, src.Name, column.Name)
 		}
@@ -80,8 +80,8 @@ func (rel *relation) route(values row) (first, end int, err error) {
 	return first, first + 1, err
 }
 
-// spread repeats a change for each part that holds a row.
-func (rel *relation) spread(values row, c change) ([]change, error) {
+// forParts repeats a change for each part that holds a row.
+func (rel *relation) forParts(values row, c change) ([]change, error) {
 	first, end, err := rel.route(values)
 	changes := make([]change, 0, end-first)
 	for c.part = first; c.part < end; c.part++ {
@@ -98,18 +98,18 @@ func (rel *relation) insertRow(values row) ([]change, error) {
 	if slices.ContainsFunc(values, unchanged) {
 		return nil, fmt.Errorf("a change to %s lacks a toasted value", rel.Name)
 	}
-	return rel.spread(values, rel.statements.insert(values))
+	return rel.forParts(values, rel.statements.insert(values))
 }
 
 func (rel *relation) delete(m *pglogrepl.DeleteMessage) ([]change, error) {
 	former := rel.row(m.OldTuple)
-	return rel.spread(former, rel.statements.delete(former))
+	return rel.forParts(former, rel.statements.delete(former))
 }
 
 func (rel *relation) update(m *pglogrepl.UpdateMessage) ([]change, error) {
 	values := rel.row(m.NewTuple)
 	if m.OldTuple == nil {
-		return rel.spread(values, rel.statements.update(values, values))
+		return rel.forParts(values, rel.statements.update(values, values))
 	}
 	former, whole := rel.row(m.OldTuple), slices.Clone(values)
 	for i := range whole {
@@ -123,7 +123,7 @@ func (rel *relation) update(m *pglogrepl.UpdateMessage) ([]change, error) {
 		return nil, err
 	}
 	if from == to {
-		return rel.spread(former, rel.statements.update(former, values))
+		return rel.forParts(former, rel.statements.update(former, values))
 	}
 	leave := rel.statements.delete(former)
 	leave.part = from

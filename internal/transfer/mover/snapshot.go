@@ -103,8 +103,8 @@ func (s *stream) leaveSpareSlot(ctx context.Context, conn *cluster.Conn) error {
 	return cmp.Or(s.dropSlot(ctx, conn), errNoSlot)
 }
 
-// untilSteady repeats work for as long as it finds no slot, or its snapshot is overtaken by a rewrite.
-func untilSteady(ctx context.Context, run *jobs.Run, work func() error) error {
+// retrySnapshot repeats work for as long as it finds no free slot, or a table is rewritten just after its snapshot.
+func retrySnapshot(ctx context.Context, run *jobs.Run, work func() error) error {
 	for {
 		switch err := work(); {
 		case errors.Is(err, errRewritten):

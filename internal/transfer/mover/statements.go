@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxShapes bounds the statements kept for one table.
+	// maxShapes bounds the statements kept for one table. A shape is the kind of a change, with the columns that it sets or finds NULL.
 	maxShapes = 256
 	// maxNarrowing is how many columns narrow the search for a row that has no key.
 	maxNarrowing = 4
@@ -22,7 +22,7 @@ const (
 type statement struct {
 	table *Table
 	sql   func(target sqltext.Name) string
-	// hitsOne says that anything but one row means that the target has gone wrong.
+	// hitsOne says that it must affect exactly one row, or else the target differs from its source.
 	hitsOne bool
 	// setup, if set, gives SQL to run on a target before the statement's first use there.
 	setup func(target sqltext.Name) string
@@ -32,9 +32,9 @@ type statement struct {
 type statements struct {
 	table   *Table
 	columns []catalog.Column
-	// finder holds the columns by which a row is looked up, each with its equality
+	// lookup holds the columns by which a row is looked up, each with its equality
 	// operator. Unless they are a key, the whole row is compared too.
-	finder    []int
+	lookup    []int
 	operators []string
 	keyed     bool
 	setup     func(sqltext.Name) string
@@ -47,7 +47,7 @@ func newStatements(t *Table, stream string) *statements {
 	if key, found := t.Def.RowKey(); found {
 		s.keyed, s.operators = true, key.Equalities
 		for _, name := range key.Columns {
-			s.finder = append(s.finder, t.columnIndex(name))
+			s.lookup = append(s.lookup, t.columnIndex(name))
 		}
 		return s
 	}
@@ -55,8 +55,8 @@ func newStatements(t *Table, stream string) *statements {
 	key := cmp.Or(t.TargetKey.Column, t.SourceKey.Column)
 	for i, c := range s.columns {
 		keyType, simple := shardkey.TypeOf(c.TypeOID)
-		if c.Name == key || simple && keyType != shardkey.Text && len(s.finder) < maxNarrowing {
-			s.finder, s.operators, names = append(s.finder, i), append(s.operators, "="), append(names, c.Name)
+		if c.Name == key || simple && keyType != shardkey.Text && len(s.lookup) < maxNarrowing {
+			s.lookup, s.operators, names = append(s.lookup, i), append(s.operators, "="), append(names, c.Name)
 			if keyType != shardkey.Text {
 				fixed = append(fixed, c.Name)
 			}
@@ -79,8 +79,8 @@ func newStatements(t *Table, stream string) *statements {
 	return s
 }
 
-// remember returns the statement of the current shape, which build writes the first time.
-func (s *statements) remember(build func() *statement) *statement {
+// cached returns the statement of the current shape, which build writes the first time.
+func (s *statements) cached(build func() *statement) *statement {
 	known := s.shapes[string(s.shape)]
 	if known == nil {
 		if len(s.shapes) == maxShapes {
@@ -95,7 +95,7 @@ func (s *statements) remember(build func() *statement) *statement {
 
 func (s *statements) insert(values row) change {
 	s.shape = append(s.shape[:0], 'I')
-	return change{params: data(values), statement: s.remember(func() *statement {
+	return change{params: data(values), statement: s.cached(func() *statement {
 		params := make([]string, len(s.columns))
 		for i := range params {
 			params[i] = fmt.Sprintf("$%d", i+1)
@@ -107,7 +107,7 @@ func (s *statements) insert(values row) change {
 
 func (s *statements) delete(former row) change {
 	s.shape = append(s.shape[:0], 'D')
-	return change{params: s.find(former), statement: s.remember(func() *statement {
+	return change{params: s.find(former), statement: s.cached(func() *statement {
 		where := s.where(former)
 		return &statement{hitsOne: true, setup: s.setup, sql: func(target sqltext.Name) string {
 			return "DELETE FROM " + target.String() + where(target)
@@ -127,7 +127,7 @@ func (s *statements) update(former, values row) change {
 			s.shape, params = append(s.shape, '+'), append(params, value.Data)
 		}
 	}
-	return change{params: params, statement: s.remember(func() *statement {
+	return change{params: params, statement: s.cached(func() *statement {
 		var sets []string
 		for i, value := range values {
 			if !unchanged(value) {
@@ -145,13 +145,13 @@ func (s *statements) update(former, values row) change {
 // find returns the parameters of where, and adds to the shape what where depends on.
 func (s *statements) find(former row) [][]byte {
 	if s.keyed {
-		params := make([][]byte, len(s.finder), len(s.finder)+len(former))
-		for i, column := range s.finder {
+		params := make([][]byte, len(s.lookup), len(s.lookup)+len(former))
+		for i, column := range s.lookup {
 			params[i] = former[column].Data
 		}
 		return params
 	}
-	for _, column := range s.finder {
+	for _, column := range s.lookup {
 		s.shape = append(s.shape, former[column].DataType)
 	}
 	return data(former)
@@ -159,7 +159,7 @@ func (s *statements) find(former row) [][]byte {
 
 func (s *statements) where(former row) func(sqltext.Name) string {
 	var conditions []string
-	for i, column := range s.finder {
+	for i, column := range s.lookup {
 		c, param := s.columns[column], column+1
 		if s.keyed {
 			param = i + 1
@@ -192,7 +192,7 @@ func (s *statements) truncate(source int) *statement {
 		}}
 	}
 	s.shape = append(s.shape[:0], 'T')
-	return s.remember(func() *statement {
+	return s.cached(func() *statement {
 		return &statement{sql: func(target sqltext.Name) string { return "SELECT shardhelm.empty(" + target.Regclass() + ")" }}
 	})
 }

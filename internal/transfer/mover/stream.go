@@ -54,8 +54,8 @@ type stream struct {
 	mu sync.Mutex
 	// Every transaction that committed before read has been handed to its targets.
 	read pglogrepl.LSN
-	// debts holds the targets that have yet to commit some of that.
-	debts map[topology.NodeID]debt
+	// backlogs holds the targets that have yet to commit some of those transactions.
+	backlogs map[topology.NodeID]backlog
 	// No transaction that commits at or after limit is handed on.
 	limit pglogrepl.LSN
 	// recorded holds, for each target, a position that it is known to have committed.
@@ -67,8 +67,8 @@ type stream struct {
 	handedOver bool
 }
 
-// debt says that a target lacks nothing before from, and has been handed all up to until.
-type debt struct{ from, until pglogrepl.LSN }
+// backlog says that a target has committed everything before from, and has been handed everything up to until.
+type backlog struct{ from, until pglogrepl.LSN }
 
 // confirmed returns the position before which every target has committed everything.
 func (s *stream) confirmed() pglogrepl.LSN {
@@ -79,7 +79,7 @@ func (s *stream) confirmed() pglogrepl.LSN {
 
 func (s *stream) confirmedLocked() pglogrepl.LSN {
 	position := s.read
-	for _, d := range s.debts {
+	for _, d := range s.backlogs {
 		position = min(position, d.from)
 	}
 	return position
@@ -99,28 +99,28 @@ func (s *stream) update(change func()) {
 	s.moved.Raise()
 }
 
-// advance records that all before a position has been read, the last of it for the given targets.
-func (s *stream) advance(position pglogrepl.LSN, owing ...topology.NodeID) {
+// advance records that everything before a position has been read. The last transaction was handed to the given targets.
+func (s *stream) advance(position pglogrepl.LSN, receivers ...topology.NodeID) {
 	s.update(func() {
-		for _, id := range owing {
-			d, owes := s.debts[id]
-			if !owes {
+		for _, id := range receivers {
+			d, behind := s.backlogs[id]
+			if !behind {
 				d.from = s.read
 			}
-			s.debts[id] = debt{from: d.from, until: position}
+			s.backlogs[id] = backlog{from: d.from, until: position}
 		}
 		s.read = max(s.read, position)
 	})
 }
 
-// settle records that a target has committed all up to a position.
-func (s *stream) settle(id topology.NodeID, position pglogrepl.LSN) {
+// markCommitted records that a target has committed all up to a position.
+func (s *stream) markCommitted(id topology.NodeID, position pglogrepl.LSN) {
 	s.update(func() {
 		s.recorded[id] = position
-		if d := s.debts[id]; d.until > position {
-			s.debts[id] = debt{from: position, until: d.until}
+		if d := s.backlogs[id]; d.until > position {
+			s.backlogs[id] = backlog{from: position, until: d.until}
 		} else {
-			delete(s.debts, id)
+			delete(s.backlogs, id)
 		}
 	})
 }
@@ -179,7 +179,7 @@ func (s *stream) isHandedOver() bool {
 	return s.handedOver
 }
 
-// follow replays changes until ctx ends. It waits for nodes that are away, and aborts the job at any other error.
+// follow replays changes until ctx ends. It waits for nodes that are unreachable, and aborts the job at any other error.
 func (s *stream) follow(ctx context.Context) {
 	for noted := ""; s.run.WaitWhilePaused(ctx) == nil; {
 		err := s.replay(ctx)
@@ -191,7 +191,7 @@ func (s *stream) follow(ctx context.Context) {
 			_ = s.until(ctx, func() bool { return !s.handedOver })
 			continue
 		case !lockwait.IsRetryable(err) && !pgerr.HasCode(err, pgerrcode.ObjectInUse):
-			s.run.Abort(err)
+			s.run.Abort(fmt.Errorf("replay changes: %w", err))
 			return
 		}
 		if reason := pgerr.Describe(err); reason != noted {
@@ -206,7 +206,7 @@ func (s *stream) follow(ctx context.Context) {
 // replay is one connection to the slot, and one to each target node.
 func (s *stream) replay(ctx context.Context) error {
 	// A connection to the slot may have outlived our end of it. It is ended on a
-	// connection of the job's, so that an owner who has been replaced ends nobody's.
+	// connection of the job's, so that an owner who has been replaced cannot end its successor's.
 	if err := s.run.On(ctx, s.node, func(conn *cluster.Conn) error { return conn.Q.EndSlotUser(ctx, s.name) }); err != nil {
 		return err
 	}
@@ -244,22 +244,22 @@ func (s *stream) resume(ctx context.Context, source *cluster.Conn, targets []*cl
 		return nil, err
 	}
 	start := pglogrepl.LSN(slot.ConfirmedPosition)
-	r, debts, recorded := newReader(s, source), map[topology.NodeID]debt{}, map[topology.NodeID]pglogrepl.LSN{}
+	r, backlogs, recorded := newReader(s, source), map[topology.NodeID]backlog{}, map[topology.NodeID]pglogrepl.LSN{}
 	for _, conn := range targets {
-		a, err := newApplier(ctx, s, conn, r.room, start)
+		a, err := newApplier(ctx, s, conn, r.queueSpace, start)
 		if err != nil {
 			return nil, conn.Node.Wrap(err)
 		}
 		r.appliers[conn.Node.ID], recorded[conn.Node.ID] = a, start
 		if a.resumed.lsn > start {
-			r.ahead, debts[conn.Node.ID] = append(r.ahead, a), debt{from: start, until: a.resumed.lsn}
+			r.ahead, backlogs[conn.Node.ID] = append(r.ahead, a), backlog{from: start, until: a.resumed.lsn}
 		}
 	}
 	if slices.ContainsFunc(r.ahead, func(a *applier) bool { return a.resumed.lsn > pglogrepl.LSN(slot.CurrentPosition) }) {
 		return nil, s.node.Wrap(errSourceWentBack)
 	}
 	r.acknowledged = start
-	s.update(func() { s.read, s.debts, s.recorded = start, debts, recorded })
+	s.update(func() { s.read, s.backlogs, s.recorded = start, backlogs, recorded })
 	return r, nil
 }
 

@@ -50,7 +50,7 @@ func (t *Table) merges() bool { return len(t.Sources) > 1 && len(t.Targets) == 1
 // target returns where one part's rows go.
 func (t *Table) target(part int) Location { return t.Targets[min(part, len(t.Targets)-1)] }
 
-func (t *Table) blame(nodes cluster.Nodes, part int, err error) error {
+func (t *Table) wrapError(nodes cluster.Nodes, part int, err error) error {
 	return nodes.Get(t.target(part).Node).WrapShard(t.Name, t.Cells[part].Shard, err)
 }
 

@@ -22,7 +22,7 @@ const maxMismatches = 5
 func (m *Mover) Verify(ctx context.Context) error {
 	m.StartReplay()
 	fault.At(ctx, fault.BeforeVerify)
-	return untilSteady(ctx, m.run, func() error {
+	return retrySnapshot(ctx, m.run, func() error {
 		v := &verification{Mover: m, sources: map[topology.NodeID]*cluster.Conn{}, targets: map[topology.NodeID]*cluster.Conn{}}
 		// The sources stay locked to the end, since a replayed TRUNCATE would empty a target under its snapshot.
 		defer v.release(ctx)
@@ -116,7 +116,7 @@ func (v *verification) compare(ctx context.Context) error {
 			if rows += have[t][part].Rows; want[t][part] == have[t][part] {
 				continue
 			}
-			err := v.run.Fail(cell, t.blame(v.run.Nodes, part, fmt.Errorf("%w. %s", ErrMismatch, have[t][part].DescribeDifference(want[t][part]))))
+			err := v.run.Fail(cell, t.wrapError(v.run.Nodes, part, fmt.Errorf("%w. %s", ErrMismatch, have[t][part].DescribeDifference(want[t][part]))))
 			if len(mismatches) < maxMismatches {
 				mismatches = append(mismatches, err)
 			}

@@ -1,7 +1,6 @@
 package mover
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -28,14 +27,14 @@ func CheckVirtualColumns(root, source sqltext.Name, def catalog.Table, split boo
 			"because column %s is virtual. ", root, column)
 		if keyed && keySuffices {
 			p.Message += "The fix has it log its key instead."
-			return []verdict.Problem{p.WithFix(fmt.Sprintf("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s;", source, sqltext.Ident(key.Name)))}
+			def.ReplicaIdentity, def.ReplicaIndex = "i", key.Name
+			return []verdict.Problem{p.WithFix(ddl.Table.Alter(source, ddl.ReplicaIdentity(def)) + ";")}
 		}
 		if keySuffices {
 			p.Message += "A primary key would spare it that. "
 		}
 		p.Message += "The fix replaces the column with a stored one, which rewrites the table and becomes its last column."
-		problems = append(problems, p.WithFix(fmt.Sprintf("-- This gives up a virtual column, for a stored one.\n"+
-			"ALTER TABLE %s DROP COLUMN IF EXISTS %s, ADD COLUMN %[2]s %s GENERATED ALWAYS AS (%s) STORED;", root, column, c.Type, c.Expression)))
+		problems = append(problems, p.WithFix("-- This gives up a virtual column, for a stored one.\n"+ddl.Table.Alter(root, ddl.MakeColumnStored(c))+";"))
 	}
 	return problems
 }

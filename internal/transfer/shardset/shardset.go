@@ -22,13 +22,13 @@ type Set struct {
 	members ddl.Family
 	group   topology.Group
 	copies  []topology.NodeID
-	// slices holds one entry per shard index, and one per copy.
-	slices []slice
-	shown  map[int32]int
+	// parts holds one entry per shard index, and one per copy.
+	parts []placement
+	shown map[int32]int
 }
 
-// slice is the tables that are built together on one worker.
-type slice struct {
+// placement is the tables that are built together on one worker.
+type placement struct {
 	members ddl.Family
 	index   int
 	node    topology.NodeID
@@ -46,7 +46,7 @@ func New(run *jobs.Run, marker string, members ddl.Family, group topology.Group,
 			continue
 		}
 		for index, node := range s.placements(part[0]) {
-			s.slices = append(s.slices, slice{members: part, index: index, node: node})
+			s.parts = append(s.parts, placement{members: part, index: index, node: node})
 		}
 	}
 	return s
@@ -63,23 +63,23 @@ func (s *Set) cell(m ddl.Member, index int) jobs.Cell {
 	return jobs.Cell{Table: s.shown[m.ID], Shard: index}
 }
 
-// pieces returns one piece for each slice.
-func (s *Set) pieces(stage string, statements func(slice) []string) []fanout.Piece {
-	pieces := make([]fanout.Piece, len(s.slices))
-	for i, sl := range s.slices {
-		pieces[i] = fanout.Piece{Name: fmt.Sprintf("%s %s %d", stage, s.marker, i), Unit: fanout.UnitOn(sl.node, statements(sl)...)}
-		if leaves := sl.members.Leaves(); len(leaves) > 0 {
-			pieces[i].Unit = fanout.PlacementUnit(sl.node, leaves[0].Name.String(), s.cell(leaves[0], sl.index), statements(sl))
+// pieces returns one piece for each placement.
+func (s *Set) pieces(stage string, statements func(placement) []string) []fanout.Piece {
+	pieces := make([]fanout.Piece, len(s.parts))
+	for i, p := range s.parts {
+		pieces[i] = fanout.Piece{Name: fmt.Sprintf("%s %s %d", stage, s.marker, i), Unit: fanout.UnitOn(p.node, statements(p)...)}
+		if leaves := p.members.Leaves(); len(leaves) > 0 {
+			pieces[i].Unit = fanout.PlacementUnit(p.node, leaves[0].Name.String(), s.cell(leaves[0], p.index), statements(p))
 		}
 	}
 	return pieces
 }
 
-func (s *Set) units(statements func(slice) []string) []fanout.Unit {
+func (s *Set) units(statements func(placement) []string) []fanout.Unit {
 	var units []fanout.Unit
-	for _, sl := range s.slices {
-		if all := statements(sl); len(all) > 0 {
-			units = append(units, fanout.UnitOn(sl.node, all...))
+	for _, p := range s.parts {
+		if all := statements(p); len(all) > 0 {
+			units = append(units, fanout.UnitOn(p.node, all...))
 		}
 	}
 	return units
@@ -96,13 +96,13 @@ func (s *Set) Create(ctx context.Context, others ...fanout.Piece) error {
 }
 
 func (s *Set) creations() []fanout.Piece {
-	return s.pieces("create", func(sl slice) []string {
-		return sl.members.CreateShards(sl.index, s.run.Cluster.LinkRole(sl.node), s.marker)
+	return s.pieces("create", func(p placement) []string {
+		return p.members.CreateShards(p.index, s.run.Cluster.LinkRole(p.node), s.marker)
 	})
 }
 
 func (s *Set) completions() []fanout.Piece {
-	return s.pieces("complete", func(sl slice) []string { return sl.members.CompleteShards(sl.index) })
+	return s.pieces("complete", func(p placement) []string { return p.members.CompleteShards(p.index) })
 }
 
 // withWork leaves out the pieces that have nothing to do, which would still open a lane.
@@ -114,21 +114,21 @@ func withWork(pieces []fanout.Piece) []fanout.Piece {
 func (s *Set) Built() []fanout.Piece { return append(s.creations(), withWork(s.completions())...) }
 
 // Complete gives the filled shards their checks and indexes.
-func (s *Set) Complete(ctx context.Context, room *Reservation) error {
+func (s *Set) Complete(ctx context.Context, connections *Reservation) error {
 	s.run.SetActivity("Building indexes and checks on the shards.")
-	lanes, release, err := room.widen(ctx)
+	lanes, release, err := connections.reserveIndexLanes(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
 	pieces := s.completions()
-	// The rows copied stand in for the bytes, so that the largest go first.
+	// The size of each piece is estimated from its rows, so that the largest go first.
 	const bytesPerRow = 100
-	s.run.Update(func(p *jobs.Progress) {
-		for i, sl := range s.slices {
-			for _, m := range sl.members.Leaves() {
-				if rows := p.Tables[s.shown[m.ID]].Rows; rows != nil {
-					pieces[i].Bytes += rows[sl.index] * bytesPerRow
+	s.run.Update(func(shown *jobs.Progress) {
+		for i, p := range s.parts {
+			for _, m := range p.members.Leaves() {
+				if rows := shown.Tables[s.shown[m.ID]].Rows; rows != nil {
+					pieces[i].Bytes += rows[p.index] * bytesPerRow
 				}
 			}
 		}
@@ -138,7 +138,7 @@ func (s *Set) Complete(ctx context.Context, room *Reservation) error {
 
 // ForeignKeys returns the work that a cutover does once no more changes are replayed.
 func (s *Set) ForeignKeys(all topology.Tables) []fanout.Unit {
-	return s.units(func(sl slice) []string { return sl.members.AddForeignKeys(all, ddl.ShardAt(sl.index)) })
+	return s.units(func(p placement) []string { return p.members.AddForeignKeys(all, ddl.ShardAt(p.index)) })
 }
 
 // Finish does what is left once the shards are in use: it validates their foreign keys and lifts their guards.
@@ -154,9 +154,9 @@ func (s *Set) Finish(ctx context.Context, all topology.Tables, policy lockwait.P
 // completeForeignKeys validates the keys that the cutover has added as NOT VALID.
 func (s *Set) completeForeignKeys(ctx context.Context, all topology.Tables, policy lockwait.Policy) error {
 	adoptions := map[topology.NodeID][]string{}
-	units := s.units(func(sl slice) []string {
-		validate, adopt := sl.members.CompleteForeignKeys(all, ddl.ShardAt(sl.index))
-		adoptions[sl.node] = append(adoptions[sl.node], adopt...)
+	units := s.units(func(p placement) []string {
+		validate, adopt := p.members.CompleteForeignKeys(all, ddl.ShardAt(p.index))
+		adoptions[p.node] = append(adoptions[p.node], adopt...)
 		return validate
 	})
 	if len(units) > 0 {
@@ -184,8 +184,8 @@ func (s *Set) Drop(ctx context.Context) error {
 		s.run.Note("The coordinator has lost the cutover that %s has committed. The new shards are kept, with all that was written to them since", s.run.Nodes.Get(inUse[0]))
 		return nil
 	}
-	created, _, err := fanout.CheckPieces(ctx, s.run, s.pieces("create", func(sl slice) []string {
-		return sl.members.ChildrenFirst(func(m ddl.Member) []string { return ddl.DropShard(m.Table, sl.index) })
+	created, _, err := fanout.CheckPieces(ctx, s.run, s.pieces("create", func(p placement) []string {
+		return p.members.ChildrenFirst(func(m ddl.Member) []string { return ddl.DropShard(m.Table, p.index) })
 	}))
 	if err != nil {
 		return err
@@ -202,10 +202,10 @@ func (s *Set) Drop(ctx context.Context) error {
 }
 
 func (s *Set) markDone() {
-	s.run.Update(func(p *jobs.Progress) {
-		for _, sl := range s.slices {
-			for _, m := range sl.members.Leaves() {
-				p.Set(jobs.CellDone, s.cell(m, sl.index))
+	s.run.Update(func(shown *jobs.Progress) {
+		for _, p := range s.parts {
+			for _, m := range p.members.Leaves() {
+				shown.Set(jobs.CellDone, s.cell(m, p.index))
 			}
 		}
 	})
@@ -213,7 +213,7 @@ func (s *Set) markDone() {
 
 // Only narrows the set to the shards with one index.
 func (s *Set) Only(index int) *Set {
-	s.slices = slices.DeleteFunc(s.slices, func(sl slice) bool { return sl.index != index })
+	s.parts = slices.DeleteFunc(s.parts, func(p placement) bool { return p.index != index })
 	return s
 }
 
@@ -226,10 +226,10 @@ func (s *Set) moverTables(members ddl.Family, source func(topology.Table) mover.
 	var flows []*mover.Table
 	for _, m := range members.Leaves() {
 		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, TargetKey: mover.KeyOf(m.Table), Sources: []mover.Location{source(m.Table)}}
-		for _, sl := range s.slices {
-			if sl.members[0].Reference() == m.Reference() {
-				flow.Targets = append(flow.Targets, mover.Location{Node: sl.node, Name: ddl.Shard(m.Table, sl.index)})
-				flow.Cells = append(flow.Cells, s.cell(m, sl.index))
+		for _, p := range s.parts {
+			if p.members[0].Reference() == m.Reference() {
+				flow.Targets = append(flow.Targets, mover.Location{Node: p.node, Name: ddl.Shard(m.Table, p.index)})
+				flow.Cells = append(flow.Cells, s.cell(m, p.index))
 			}
 		}
 		flows = append(flows, flow)

@@ -32,7 +32,7 @@ func ReadTemplates(ctx context.Context, q *queries.Queries, tables topology.Tabl
 }
 
 // PeekTemplates is ReadTemplates for a plan. If a job has locked or dropped a template, it returns
-// no members rather than wait. The plan's own job looks again when its turn comes.
+// no members rather than wait. The plan's own job checks again when it starts.
 func PeekTemplates(ctx context.Context, c *cluster.Cluster, tables topology.Tables) (family ddl.Family, err error) {
 	err = c.Transact(ctx, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, sqltext.SetLockTimeout(time.Second)); err != nil {

@@ -12,14 +12,14 @@ type block [blockBytes]byte
 
 var blocks = sync.Pool{New: func() any { return new(block) }}
 
-// spool is bytes that are first all added, and then all read. It grows without
+// blockBuffer is bytes that are first all added, and then all read. It grows without
 // copying, and takes no more memory than it holds, to within one block.
-type spool struct {
+type blockBuffer struct {
 	blocks     []*block
 	size, read int
 }
 
-func (s *spool) add(p []byte) {
+func (s *blockBuffer) add(p []byte) {
 	for len(p) > 0 {
 		if s.size%blockBytes == 0 {
 			s.blocks = append(s.blocks, blocks.Get().(*block)) //nolint:forcetypeassert // the pool holds nothing else
@@ -30,7 +30,7 @@ func (s *spool) add(p []byte) {
 }
 
 // Read gives each block back once it has read all of it.
-func (s *spool) Read(p []byte) (int, error) {
+func (s *blockBuffer) Read(p []byte) (int, error) {
 	if s.read == s.size {
 		return 0, io.EOF
 	}

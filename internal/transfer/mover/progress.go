@@ -11,19 +11,19 @@ import (
 )
 
 const (
-	// longestStride is how many rows are read between two looks at the pause button.
-	longestStride = 4096
-	// pacesPerSecond is how finely a rate limit is kept.
+	// mostRowsPerCount is how many rows are read between two checks of whether the job is paused.
+	mostRowsPerCount = 4096
+	// pacesPerSecond is how often a second a copy is held to its rate limit.
 	pacesPerSecond = 20
 	// smallRow is a guess at a row's bytes, by which a slow copy sizes its chunks.
 	smallRow = 16
 )
 
-// meter counts a copy, and holds it back while it is paused or too fast.
-type meter struct {
-	run    *jobs.Run
-	limit  int64
-	stride int64
+// progress counts a copy's rows for the job's page, and holds the copy back while it is paused or too fast.
+type progress struct {
+	run          *jobs.Run
+	limit        int64
+	rowsPerCount int64
 	// before and after are the rows of the job's other copies.
 	before, after int64
 
@@ -33,7 +33,7 @@ type meter struct {
 	started time.Time
 }
 
-func (m *Mover) newMeter(ctx context.Context) (*meter, error) {
+func (m *Mover) newProgress(ctx context.Context) (*progress, error) {
 	var estimate int64
 	for _, s := range m.streams {
 		rows, err := cluster.Query(ctx, m.run.Cluster, s.node, func(q *queries.Queries) (int64, error) { return q.EstimatePublishedRows(ctx, s.name) })
@@ -42,11 +42,11 @@ func (m *Mover) newMeter(ctx context.Context) (*meter, error) {
 		}
 		estimate += rows
 	}
-	meter := &meter{
-		run: m.run, limit: m.limits.RowsPerSecond, stride: longestStride, before: m.Series.Rows, after: int64(float64(estimate) * m.Series.Later),
+	progress := &progress{
+		run: m.run, limit: m.limits.RowsPerSecond, rowsPerCount: mostRowsPerCount, before: m.Series.Rows, after: int64(float64(estimate) * m.Series.Later),
 	}
 	m.run.Update(func(p *jobs.Progress) {
-		p.Copy = jobs.CopyProgress{Rows: meter.before, TotalRows: meter.before + estimate + meter.after, Bytes: m.Series.Bytes}
+		p.Copy = jobs.CopyProgress{Rows: progress.before, TotalRows: progress.before + estimate + progress.after, Bytes: m.Series.Bytes}
 		for _, table := range m.tables {
 			for _, cell := range table.Cells {
 				shown := &p.Tables[cell.Table]
@@ -57,21 +57,21 @@ func (m *Mover) newMeter(ctx context.Context) (*meter, error) {
 			}
 		}
 	})
-	if meter.limit > 0 {
-		meter.stride = min(max(1, meter.limit/pacesPerSecond), longestStride)
+	if progress.limit > 0 {
+		progress.rowsPerCount = min(max(1, progress.limit/pacesPerSecond), mostRowsPerCount)
 	}
-	return meter, nil
+	return progress, nil
 }
 
 // chunkSize shrinks chunks under a rate limit, so that the targets too are written at an even pace.
-func (m *meter) chunkSize(most int) int {
+func (m *progress) chunkSize(most int) int {
 	if m.limit == 0 {
 		return most
 	}
-	return int(min(int64(most), max(m.limit, longestStride/smallRow)*smallRow))
+	return int(min(int64(most), max(m.limit, mostRowsPerCount/smallRow)*smallRow))
 }
 
-func (m *meter) began(src source) {
+func (m *progress) began(src source) {
 	m.mu.Lock()
 	if m.started.IsZero() {
 		m.started = time.Now()
@@ -82,7 +82,7 @@ func (m *meter) began(src source) {
 }
 
 // read counts rows that have left a source, and returns when more may follow.
-func (m *meter) read(ctx context.Context, rows int64) error {
+func (m *progress) read(ctx context.Context, rows int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.rows += rows
@@ -103,11 +103,11 @@ func (m *meter) read(ctx context.Context, rows int64) error {
 	return err
 }
 
-func (m *meter) rate() float64 {
+func (m *progress) rate() float64 {
 	return float64(m.rows) / max(time.Since(m.started), time.Millisecond).Seconds()
 }
 
-func (m *meter) wrote(c chunk) {
+func (m *progress) wrote(c chunk) {
 	cell := c.table.Cells[c.part]
 	m.run.Update(func(p *jobs.Progress) {
 		p.Tables[cell.Table].Rows[cell.Shard] += c.rows
@@ -115,7 +115,7 @@ func (m *meter) wrote(c chunk) {
 	})
 }
 
-func (m *meter) finish() {
+func (m *progress) finish() {
 	m.run.Update(func(p *jobs.Progress) { p.Copy.TotalRows, p.Copy.RowsPerSecond = p.Copy.Rows+m.after, m.rate() })
 	m.run.Note("Copied %d rows", m.rows)
 }

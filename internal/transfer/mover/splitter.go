@@ -6,34 +6,34 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 )
 
-// dealer deals the rows of one COPY to their parts, without decoding any value.
-type dealer struct {
+// splitter sends each row of one COPY to its part, without decoding any value.
+type splitter struct {
 	batcher
 	format    rowFormat
 	hasher    *shardkey.Hasher
 	keyColumn int
-	// count is told of every stride rows.
-	count             func(rows int64) error
-	stride, uncounted int64
+	// count is called after every rowsPerCount rows.
+	count                   func(rows int64) error
+	rowsPerCount, uncounted int64
 }
 
-func newDealer(ctx context.Context, p *pipe, src source, hasher *shardkey.Hasher) *dealer {
+func newSplitter(ctx context.Context, p *pipe, src source, hasher *shardkey.Hasher) *splitter {
 	first, end := src.parts()
 	format := formatOf(src.Def)
-	return &dealer{
+	return &splitter{
 		batcher: batcher{
-			filling: make([]batch, end-first), full: p.meter.chunkSize(largestChunk), budget: fillBudget / p.sharers,
+			filling: make([]batch, end-first), full: p.progress.chunkSize(largestChunk), budget: fillBudget / p.pipes,
 			send: func(part int, b batch) error {
 				return p.send(ctx, chunk{batch: b, table: src.Table, part: first + part, format: format})
 			},
 		},
 		format: format, hasher: hasher, keyColumn: src.columnIndex(src.TargetKey.Column),
-		count: func(rows int64) error { return p.meter.read(ctx, rows) }, stride: p.meter.stride,
+		count: func(rows int64) error { return p.progress.read(ctx, rows) }, rowsPerCount: p.progress.rowsPerCount,
 	}
 }
 
 // Write takes one message of the COPY, which is one row.
-func (d *dealer) Write(message []byte) (int, error) {
+func (d *splitter) Write(message []byte) (int, error) {
 	row := d.format.row(message)
 	if row == nil {
 		return len(message), nil
@@ -51,14 +51,14 @@ func (d *dealer) Write(message []byte) (int, error) {
 			return 0, err
 		}
 	}
-	if d.uncounted++; d.uncounted < d.stride {
+	if d.uncounted++; d.uncounted < d.rowsPerCount {
 		return len(message), nil
 	}
 	d.uncounted = 0
-	return len(message), d.count(d.stride)
+	return len(message), d.count(d.rowsPerCount)
 }
 
-func (d *dealer) close() error {
+func (d *splitter) close() error {
 	if err := d.finish(); err != nil {
 		return err
 	}

@@ -19,8 +19,8 @@ import (
 
 func (s *Set) workers() []topology.NodeID {
 	var workers []topology.NodeID
-	for _, sl := range s.slices {
-		workers = append(workers, sl.node)
+	for _, p := range s.parts {
+		workers = append(workers, p.node)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(workers)))
 }
@@ -52,7 +52,7 @@ type RefillSource struct {
 
 // Confirm returns once every worker has the cutover that the coordinator has committed. A worker
 // that has lost it in a failover gets its rows again. Its guards have kept the application out meanwhile.
-func (s *Set) Confirm(ctx context.Context, room *Reservation, all topology.Tables, origin RefillSource, policy lockwait.Policy) error {
+func (s *Set) Confirm(ctx context.Context, connections *Reservation, all topology.Tables, origin RefillSource, policy lockwait.Policy) error {
 	for {
 		lost, err := cutover.LostOn(ctx, s.run, s.marker, s.workers())
 		if err != nil || len(lost) == 0 {
@@ -61,7 +61,7 @@ func (s *Set) Confirm(ctx context.Context, room *Reservation, all topology.Table
 		for _, id := range lost {
 			s.run.Note("%s: %s, and has lost the cutover. Its rows are copied again", s.run.Nodes.Get(id), mover.ErrWentBack)
 		}
-		err = s.refill(ctx, room, origin, lost, policy)
+		err = s.refill(ctx, connections, origin, lost, policy)
 		if err == nil {
 			err = s.cutOverAgain(ctx, all, lost, policy)
 		}
@@ -75,11 +75,11 @@ func (s *Set) Confirm(ctx context.Context, room *Reservation, all topology.Table
 	}
 }
 
-func (s *Set) refill(ctx context.Context, room *Reservation, origin RefillSource, workers []topology.NodeID, policy lockwait.Policy) error {
+func (s *Set) refill(ctx context.Context, connections *Reservation, origin RefillSource, workers []topology.NodeID, policy lockwait.Policy) error {
 	if err := s.Create(ctx); err != nil {
 		return err
 	}
-	// Reference tables go by themselves, since writes to them wait while they are copied.
+	// Reference tables are copied apart from the shards, since writes to them wait while they are copied.
 	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
 		m := mover.New(s.run, origin.Stream, s.moverTables(part, origin.Source), mover.Limits{})
 		err := m.Refill(ctx, policy, workers, s.refilled(i))
@@ -88,7 +88,7 @@ func (s *Set) refill(ctx context.Context, room *Reservation, origin RefillSource
 			return err
 		}
 	}
-	return s.Complete(ctx, room)
+	return s.Complete(ctx, connections)
 }
 
 // refilled names the piece that shows that a worker has been given one part of the set again.

@@ -21,14 +21,14 @@ type Reservation struct {
 	Run *jobs.Run
 	// Nodes returns those that the job works on.
 	Nodes func() []topology.NodeID
-	// Ceilings is what each worker was measured to have room for.
+	// Ceilings is how many connections each worker was measured to have free.
 	Ceilings topology.Counts
-	giveBack func()
+	release  func()
 }
 
 // Reserve waits for the job's connections, unless it has them.
 func (r *Reservation) Reserve(ctx context.Context) (err error) {
-	if r.giveBack != nil {
+	if r.release != nil {
 		return nil
 	}
 	if r.Ceilings == nil {
@@ -42,12 +42,12 @@ func (r *Reservation) Reserve(ctx context.Context) (err error) {
 		}
 		r.Ceilings = report.Connections
 	}
-	_, r.giveBack, err = r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(steadyConnections, steadyConnections))
+	_, r.release, err = r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(steadyConnections, steadyConnections))
 	return err
 }
 
-// widen returns as many lanes as can be had without waiting.
-func (r *Reservation) widen(ctx context.Context) (lanes topology.Counts, release func(), err error) {
+// reserveIndexLanes returns as many lanes as can be had without waiting.
+func (r *Reservation) reserveIndexLanes(ctx context.Context) (lanes topology.Counts, release func(), err error) {
 	extra, release, err := r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(0, indexLanes-steadyConnections))
 	lanes = topology.Counts{}
 	for id, n := range extra {
@@ -68,7 +68,7 @@ func (r *Reservation) demands(least, most int) map[topology.NodeID]budget.Demand
 
 // Release gives the connections back.
 func (r *Reservation) Release() {
-	if r.giveBack != nil {
-		r.giveBack()
+	if r.release != nil {
+		r.release()
 	}
 }
