@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -82,6 +83,22 @@ func (s *survey) checkPublications(ctx context.Context) error {
 					p.Message += " Replace it with one that lists its tables by name."
 				}
 				s.refuse(p)
+			}
+		}
+	}
+	return nil
+}
+
+// checkViews refuses a view that would give other rows without an error.
+func (s *survey) checkViews(context.Context) error {
+	for _, m := range s.sharded() {
+		for _, t := range m.family {
+			for _, view := range m.dependents[t.OID].Views {
+				for _, quirk := range script.Quirks(view.Query, t.Name, m.Key) {
+					if quirk.Code == script.QuirkSystemColumn || quirk.Code == script.QuirkTableSample || quirk.Code == script.QuirkOnly && t.Kind != catalog.Partitioned {
+						s.refuse(verdict.Problemf("view_query", "View %s must do without this: %s", view.Name, quirk.Message))
+					}
+				}
 			}
 		}
 	}

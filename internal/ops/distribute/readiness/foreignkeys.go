@@ -130,3 +130,24 @@ func (fk *foreignKey) checkActions() []verdict.Problem {
 	return []verdict.Problem{verdict.Problemf("foreign_key_action", "%s %s The fix takes that part of the action away, and leaves it to the application.",
 		fk, reason).WithFix(givesUp("a foreign key's action") + f.String())}
 }
+
+// checkDeferred deals with constraints that a worker checks at its commit, when another worker may have committed.
+func (s *survey) checkDeferred(context.Context) error {
+	for _, fk := range s.foreignKeys {
+		if fk.violates(rules.Deferred) {
+			s.refuse(verdict.Problemf("foreign_key_deferred", "%s is checked at commit, so a delete that one worker refuses would stay on the others' copies.", fk).
+				WithFix("ALTER TABLE " + fk.table.Name.String() + " ALTER CONSTRAINT " + sqltext.Ident(fk.Name) + " NOT DEFERRABLE;"))
+		}
+	}
+	for _, m := range s.sharded() {
+		for _, t := range m.family {
+			for _, c := range t.Constraints {
+				if c.IsDeferrable && !c.Inherited {
+					s.warn("deferred", "SET CONSTRAINTS will not reach %s of %s. If it is checked at commit and fails on one worker, "+
+						"the same transaction's writes on other workers stay.", sqltext.Ident(c.Name), t.Name)
+				}
+			}
+		}
+	}
+	return nil
+}

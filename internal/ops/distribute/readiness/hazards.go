@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -93,20 +95,6 @@ func (s *survey) warnOfJob(context.Context) error {
 	return nil
 }
 
-func (s *survey) warnOfTriggers(context.Context) error {
-	for _, m := range s.sharded() {
-		for _, t := range m.family {
-			for _, trigger := range t.Triggers {
-				if trigger.ReadsOwnLocation {
-					s.warn("trigger_location", "Trigger %s on %s reads TG_TABLE_SCHEMA or TG_RELID, which will name a hidden partition. "+
-						"TG_TABLE_NAME stays as it is.", sqltext.Ident(trigger.Name), t.Name)
-				}
-			}
-		}
-	}
-	return nil
-}
-
 // warnOfFunctions names the functions that hold a statement that a router treats differently.
 func (s *survey) warnOfFunctions(ctx context.Context) error {
 	functions, err := s.conn.Q.ListFunctionsMentioning(ctx, s.shardedNames())
@@ -159,4 +147,41 @@ func listed(members []*member) string {
 		return names[0]
 	}
 	return strings.Join(names[:last], ", ") + " and " + names[last]
+}
+
+func (s *survey) warnOfPartitions(context.Context) error {
+	for _, m := range s.sharded() {
+		if m.family[0].Kind == catalog.Partitioned {
+			s.warn("partition_moves", "An UPDATE that takes a row of %s to another partition will fail. Delete and insert it instead.", m.Name)
+		}
+	}
+	return nil
+}
+
+func (s *survey) warnOfChecks(ctx context.Context) error {
+	for _, m := range s.members {
+		for _, t := range m.family {
+			names, err := s.conn.Q.ListUnstableChecks(ctx, t.OID)
+			if err != nil {
+				return err
+			}
+			for _, name := range names {
+				s.warn("unstable_check", "Check %s of %s depends on the time or on settings. Workers will apply it to every row as it is "+
+					"copied, and to later writes, in the time zone UTC.", sqltext.Ident(name), t.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *survey) splits(m *member) bool { return !m.Reference() && s.report.Shards > 1 }
+
+// logsWholeRows reports whether the job will have any of the member's tables log whole rows.
+func (s *survey) logsWholeRows(m *member) bool {
+	for _, leaf := range leaves(m.family) {
+		if !s.report.Empty && mover.NeedsWholeRows(leaf, s.splits(m)) {
+			return true
+		}
+	}
+	return false
 }

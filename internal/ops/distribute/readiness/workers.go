@@ -10,6 +10,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/routing"
 	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -118,6 +119,27 @@ func (s *survey) measureLinks(ctx context.Context, q *queries.Queries, worker cl
 	if !links.OK() {
 		s.warn("link_connections", "Each of the application's %d sessions may open a connection to %s, which has room for %d. "+
 			"Queries beyond that will fail. Raise max_connections there, or use a smaller pool.", links.Need, worker.Name, links.Have)
+	}
+	return nil
+}
+
+// checkRoutingWorkers refuses what a routing worker lacks for a router: a role, a free name, a trigger's table.
+func (s *survey) checkRoutingWorkers(ctx context.Context) error {
+	tables := s.family()
+	for _, worker := range s.nodes.Routing() {
+		// One that cannot be reached has been refused for that.
+		if _, reached := s.report.Room.Headroom[worker.ID]; !reached {
+			continue
+		}
+		conn, err := s.cluster.Connect(ctx, worker, cluster.Session{})
+		if err != nil {
+			return err
+		}
+		err = s.report.Absorb(routing.CheckNew(ctx, s.conn.Q, conn, tables))
+		conn.Release(ctx)
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -54,3 +54,17 @@ func (m *member) parentOf(t catalog.Table) catalog.Table {
 	}
 	return t
 }
+
+// checkRowSecurity refuses row security: a router does not enforce WITH CHECK, and a copy has no policies.
+func (s *survey) checkRowSecurity(context.Context) error {
+	for _, m := range s.members {
+		for _, t := range m.family {
+			if t.RowSecurity {
+				s.refuse(verdict.Problemf("row_security", "%s has row security, which could not be enforced exactly once its rows are on workers.", t.Name).
+					WithFix(giveUp("row security: every role with a grant will see and change all rows",
+						alterTable(t.Name, "NO FORCE ROW LEVEL SECURITY, DISABLE ROW LEVEL SECURITY"))))
+			}
+		}
+	}
+	return nil
+}

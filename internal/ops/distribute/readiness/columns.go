@@ -9,41 +9,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// checkRowSecurity refuses row security: a router does not enforce WITH CHECK, and a copy has no policies.
-func (s *survey) checkRowSecurity(context.Context) error {
-	for _, m := range s.members {
-		for _, t := range m.family {
-			if t.RowSecurity {
-				s.refuse(verdict.Problemf("row_security", "%s has row security, which could not be enforced exactly once its rows are on workers.", t.Name).
-					WithFix(giveUp("row security: every role with a grant will see and change all rows",
-						alterTable(t.Name, "NO FORCE ROW LEVEL SECURITY, DISABLE ROW LEVEL SECURITY"))))
-			}
-		}
-	}
-	return nil
-}
-
-// checkTriggers refuses the triggers that a table with foreign partitions cannot have.
-func (s *survey) checkTriggers(context.Context) error {
-	for _, m := range s.sharded() {
-		for _, t := range m.family {
-			for _, trigger := range t.Triggers {
-				name := sqltext.Ident(trigger.Name)
-				drop := giveUp("a trigger", "DROP TRIGGER IF EXISTS "+name+" ON "+t.Name.String())
-				if trigger.IsConstraint {
-					s.refuse(verdict.Problemf("constraint_trigger", "Trigger %s on %s is a constraint trigger, which a router cannot have. "+
-						"An ordinary AFTER trigger does the same, but cannot be deferred.", name, t.Name).WithFix(drop))
-				}
-				if trigger.HasTransitionTable {
-					s.refuse(verdict.Problemf("transition_table", "Trigger %s on %s uses a transition table, which cannot hold rows from workers. "+
-						"Write it FOR EACH ROW instead.", name, t.Name).WithFix(drop))
-				}
-			}
-		}
-	}
-	return nil
-}
-
 // checkGeneratedColumns refuses those that a worker could not compute, or the stream not carry.
 func (s *survey) checkGeneratedColumns(context.Context) error {
 	for _, m := range s.members {
@@ -93,15 +58,3 @@ func (s *survey) checkObjectIdentifiers(ctx context.Context) error {
 
 // firstUserOID is the first OID that PostgreSQL gives to an object that is not built in.
 const firstUserOID = 16384
-
-func (s *survey) splits(m *member) bool { return !m.Reference() && s.report.Shards > 1 }
-
-// logsWholeRows reports whether the job will have any of the member's tables log whole rows.
-func (s *survey) logsWholeRows(m *member) bool {
-	for _, leaf := range leaves(m.family) {
-		if !s.report.Empty && mover.NeedsWholeRows(leaf, s.splits(m)) {
-			return true
-		}
-	}
-	return false
-}
