@@ -3,18 +3,20 @@ package distribute
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// check judges the tables again, since the job may have been queued, and records them before anything is created.
+// check checks the tables again, since the job may have been queued, and records them before anything is created.
 func (d *distribution) check(ctx context.Context) error {
 	if len(d.members) > 0 {
 		return nil
@@ -25,7 +27,7 @@ func (d *distribution) check(ctx context.Context) error {
 	var report readiness.Report
 	err := transfer.Recheck(ctx, d.run, d.request.DDLLocks(), func(ctx context.Context) (_ []verdict.Problem, err error) {
 		report, err = readiness.Check(ctx, d.run.Cluster, request)
-		return report.Problems, cmp.Or(err, report.Room.Unreachable)
+		return report.Problems, cmp.Or(err, report.Resources.Unreachable)
 	})
 	if err != nil {
 		return err
@@ -34,12 +36,10 @@ func (d *distribution) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	d.pipeline.Connections.Ceilings = report.Room.Connections
+	d.pipeline.Connections.Ceilings = report.Resources.Connections
 	d.saved = checkpoint{State: transfer.State{Empty: report.Empty}, Fingerprints: map[string]catalog.Fingerprint{}, Workers: nodes.Workers().IDs()}
-	for _, family := range report.Families {
-		for _, def := range family {
-			d.saved.Fingerprints[def.Name.String()] = def.Fingerprint()
-		}
+	for _, m := range report.Tables {
+		d.saved.Fingerprints[m.Name.String()] = m.Def.Fingerprint()
 	}
 	if err := d.save(ctx); err != nil {
 		return err
@@ -58,20 +58,17 @@ func (d *distribution) record(ctx context.Context, q *queries.Queries, report re
 	if err != nil {
 		return err
 	}
-	ids := map[uint32]int32{}
-	for i, family := range report.Families {
-		row := queries.InsertTableParams{KeyColumn: d.request.Members[i].Key, JobID: d.run.ID}
-		if row.KeyColumn != "" {
+	ids := map[int32]int32{} // from the report's provisional IDs to the recorded ones
+	for _, m := range report.Tables {
+		row := queries.InsertTableParams{Name: m.Name.Name, ParentID: ids[m.ParentID], Partitioned: m.Partitioned, KeyColumn: m.Key, JobID: d.run.ID}
+		if !m.Reference() {
 			row.GroupID = groupID
 		}
-		for _, def := range family {
-			if row.SchemaID, err = q.NumberSchema(ctx, def.Name.Schema); err != nil {
-				return err
-			}
-			row.Name, row.ParentID, row.Partitioned = def.Name.Name, ids[def.ParentOID], def.Kind == catalog.Partitioned
-			if ids[def.OID], err = q.InsertTable(ctx, row); err != nil {
-				return err
-			}
+		if row.SchemaID, err = q.NumberSchema(ctx, m.Name.Schema); err != nil {
+			return fmt.Errorf("record schema %s: %w", sqltext.Ident(m.Name.Schema), err)
+		}
+		if ids[m.ID], err = q.InsertTable(ctx, row); err != nil {
+			return fmt.Errorf("record table %s: %w", m.Name, err)
 		}
 	}
 	return nil
@@ -81,9 +78,9 @@ func (d *distribution) joinGroup(ctx context.Context, q *queries.Queries, group 
 	switch with := d.request.ColocateWith; {
 	case len(group.Placements) == 0:
 		return 0, nil
-	case with == "none":
+	case with == readiness.ColocateNone:
 		return topology.CreateGroup(ctx, q, group, false)
-	case with == "" || with == "default":
+	case with == "" || with == readiness.ColocateDefault:
 		return topology.JoinDefaultGroup(ctx, q, group)
 	}
 	id, err := q.HoldGroup(ctx, group.ID)

@@ -29,7 +29,7 @@ func (d *distribution) cutover() cutover.Plan {
 		},
 		Switch: func(ctx context.Context, txn *fanout.Txn) error {
 			if err := txn.Coordinator.Run(ctx, swap...); err != nil {
-				return err
+				return fmt.Errorf("put the routers in place: %w", err)
 			}
 			if err := swapRouters(ctx); err != nil {
 				return err
@@ -43,7 +43,7 @@ func (d *distribution) cutover() cutover.Plan {
 	opener := d.opener()
 	plan.Waiting = opener.Withdraw
 	plan.Ready = func(ctx context.Context) error {
-		// Where nobody writes, there is nobody to open a link.
+		// Only sessions that write open their links, so there is nothing to wait for if no change has been seen.
 		if !d.request.OpenLinks || d.pipeline.Mover.Changes() == 0 || len(opener.Tables) == 0 {
 			return nil
 		}
@@ -52,65 +52,65 @@ func (d *distribution) cutover() cutover.Plan {
 	return plan
 }
 
-// lock stops the application, and returns the coordinator's part of the switch.
+// lock locks the application out of the tables, and returns the statements with which the coordinator switches to the routers.
 func (d *distribution) lock(ctx context.Context, txn *fanout.Txn, holding func()) ([]string, error) {
 	conn := txn.Coordinator
-	survey, err := cutover.ReadLiveTables(ctx, conn, d.members)
+	current, err := cutover.ReadLiveTables(ctx, conn, d.members)
 	if err != nil {
 		return nil, err
 	}
-	if err := d.stillFit(ctx, conn.Q, survey); err != nil {
+	if err := d.checkUnchanged(ctx, conn.Q, current); err != nil {
 		return nil, err
 	}
-	swap, err := survey.PrepareSwap(ctx, conn.Q, d.staged, "Shardhelm has distributed it, and keeps this table only until the operator drops it")
+	swap, err := current.PrepareSwap(ctx, conn.Q, d.staged, "Shardhelm has distributed it, and keeps this table only until the operator drops it")
 	if err != nil {
 		return nil, err
 	}
 	holding()
-	if err := d.stopRouters(ctx, txn); err != nil {
+	if err := d.lockRoutingWorkers(ctx, txn); err != nil {
 		return nil, err
 	}
-	if err := survey.Lock(ctx, txn.Attempt, conn, d.members.Referenced(d.all)); err != nil {
+	if err := current.Lock(ctx, txn.Attempt, conn, d.members.Referenced(d.all)); err != nil {
 		return nil, err
 	}
 	if err := d.checkStillEmpty(ctx, conn); err != nil {
 		return nil, err
 	}
-	return append(swap, survey.Live.ParentsFirst(func(m ddl.Member) []string {
+	return append(swap, current.Live.ParentsFirst(func(m ddl.Member) []string {
 		if m.Reference() {
-			return append(ddl.CreateCopyTriggers(m.Name, d.saved.Workers), activate(m.Table, 0))
+			return append(ddl.CreateCopyTriggers(m.Name, d.saved.Workers), recordCutoverSQL(m.Table, 0))
 		}
-		return []string{activate(m.Table, m.Def.OID)}
+		return []string{recordCutoverSQL(m.Table, m.Def.OID)}
 	})...), nil
 }
 
-func activate(t topology.Table, old uint32) string {
+func recordCutoverSQL(t topology.Table, old uint32) string {
 	return fmt.Sprintf("UPDATE shardhelm.tables SET router = %s, old_table = nullif(%d, 0)::oid WHERE id = %d", t.Name.Regclass(), old, t.ID)
 }
 
-// stillFit refuses what was done to the tables since they were judged. The stream does not reveal it all.
-func (d *distribution) stillFit(ctx context.Context, q *queries.Queries, survey *cutover.LiveTables) error {
-	if err := d.unaltered(survey.Live); err != nil {
+// checkUnchanged refuses changes that were made to the tables since the job checked them. The stream does not show them all.
+func (d *distribution) checkUnchanged(ctx context.Context, q *queries.Queries, current *cutover.LiveTables) error {
+	if err := d.checkFingerprints(current.Live); err != nil {
 		return err
 	}
-	sharded := survey.Live.Sharded()
+	sharded := current.Live.Sharded()
 	for _, m := range sharded {
 		publications, err := q.ListPublications(ctx, m.Def.OID)
 		if err != nil {
-			return err
+			return fmt.Errorf("list the publications of %s: %w", m.Name, err)
 		}
 		if len(publications) > 0 {
 			return fmt.Errorf("%s: %w: it is now in publication %s", m.Name, mover.ErrAltered, publications[0].Name)
 		}
 		partitions, err := q.ListPartitions(ctx, m.Def.OID)
 		if err != nil {
-			return err
+			return fmt.Errorf("list the partitions of %s: %w", m.Name, err)
 		}
 		if slices.ContainsFunc(partitions, func(oid uint32) bool { return !sharded.HasOID(oid) }) {
 			return fmt.Errorf("%s: %w: it has a new partition", m.Name, mover.ErrAltered)
 		}
 	}
-	return survey.CheckDependents()
+	return current.CheckDependents()
 }
 
 // checkStillEmpty looks, under the lock, for rows in tables that have not been copied because they had none.
@@ -121,7 +121,7 @@ func (d *distribution) checkStillEmpty(ctx context.Context, conn *cluster.Conn) 
 	for _, m := range d.members.Roots() {
 		var filled bool
 		if err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+m.Name.String()+")").Scan(&filled); err != nil {
-			return err
+			return fmt.Errorf("check that %s is still empty: %w", m.Name, err)
 		}
 		if filled {
 			return transfer.ErrNotEmpty

@@ -8,6 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 )
@@ -41,18 +42,16 @@ func (s *Service) Start(ctx context.Context, request readiness.Request, by trans
 		return 0, err
 	}
 	submission := jobs.Submission[readiness.Request]{
-		Kind: readiness.Kind, Title: title(request.Members), By: by.By, Spec: request, Sole: true,
+		Kind: readiness.Kind, Title: title(report.Tables.Roots()), By: by.By, Spec: request, Sole: true,
 		Shared: []string{jobs.SharedObjectsClaim, jobs.RoutingClaim},
 	}
-	for _, family := range report.Families {
-		for _, def := range family {
-			submission.Exclusive = append(submission.Exclusive, jobs.TableClaim(def.Name))
-			for _, key := range def.ForeignKeys() {
-				submission.Shared = append(submission.Shared, jobs.TableClaim(key.Referenced()))
-			}
+	for _, m := range report.Tables {
+		submission.Exclusive = append(submission.Exclusive, jobs.TableClaim(m.Name))
+		for _, key := range m.Def.ForeignKeys() {
+			submission.Shared = append(submission.Shared, jobs.TableClaim(key.Referenced()))
 		}
 	}
-	if slices.ContainsFunc(request.Members, func(m readiness.Member) bool { return m.Key == "" }) {
+	if slices.ContainsFunc(request.Members, readiness.Member.Reference) {
 		submission.Shared = append(submission.Shared, jobs.CopiesClaim)
 	}
 	if len(report.Group.Placements) > 0 {
@@ -61,15 +60,11 @@ func (s *Service) Start(ctx context.Context, request readiness.Request, by trans
 	return jobs.Submit(ctx, s.runner, submission)
 }
 
-func title(members []readiness.Member) string {
-	var names []sqltext.Name
-	for _, m := range members {
-		names = append(names, m.Name)
-	}
+func title(members ddl.Family) string {
 	switch first := members[0]; {
 	case len(members) > 1:
-		return "Distribute " + transfer.ListNames(names)
-	case first.Key == "":
+		return "Distribute " + transfer.ListNames(members.Names())
+	case first.Reference():
 		return "Make " + first.Name.String() + " a reference table"
 	default:
 		return "Distribute " + first.Name.String() + " by " + sqltext.Ident(first.Key)

@@ -3,6 +3,7 @@ package distribute
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -29,7 +30,7 @@ func (d *distribution) finish(ctx context.Context) error {
 		return err
 	}
 	for _, t := range tables.Where(func(t topology.Table) bool { return t.JobID == d.run.ID && !t.Reference() }) {
-		if err := d.hideOld(ctx, t); err != nil {
+		if err := d.hideOldTable(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -45,7 +46,7 @@ func (d *distribution) finish(ctx context.Context) error {
 	return d.pipeline.EndCleanUp(ctx)
 }
 
-// confirm gives a worker that has lost the cutover its rows again, from the old tables.
+// confirm checks that every worker has the cutover. A worker that has lost it in a failover is filled again from the old tables.
 func (d *distribution) confirm(ctx context.Context) error {
 	tables, err := topology.LoadTables(ctx, d.run.Cluster.Queries)
 	if err != nil {
@@ -56,42 +57,42 @@ func (d *distribution) confirm(ctx context.Context) error {
 	}}, d.request.DDLLocks())
 }
 
-func (d *distribution) hideOld(ctx context.Context, t topology.Table) error {
+func (d *distribution) hideOldTable(ctx context.Context, t topology.Table) error {
 	if !t.HasOld() || t.Old.Schema == ddl.OldSchema(t) {
 		return nil
 	}
 	old, err := catalog.ReadNamed(ctx, d.run.Cluster.Queries, t.Old)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the old table of %s: %w", t.Name, err)
 	}
 	coordinator, policy := d.run.Cluster.Coordinator(), d.request.DDLLocks()
 	if err := lockwait.OneByOne(ctx, d.run, coordinator, policy, cutover.ReownSequences(old, t.Name)); err != nil {
-		return err
+		return fmt.Errorf("give the sequences of %s to its router: %w", t.Name, err)
 	}
-	loose := cutLoose(old)
-	if len(d.routers()) > 0 {
-		loose = append(loose, d.shutOut(t.Old))
+	detach := dropDefaultsAndTriggers(old)
+	if len(d.routingWorkers()) > 0 {
+		detach = append(detach, d.revokeFromLink(t.Old))
 	}
 	hidden := sqltext.Name{Schema: ddl.OldSchema(t), Name: t.Old.Name}
-	return lockwait.InTransaction(ctx, d.run, coordinator, policy, lockwait.Statements(slices.Concat(loose, []string{
+	return lockwait.InTransaction(ctx, d.run, coordinator, policy, lockwait.Statements(slices.Concat(detach, []string{
 		ddl.CreateSchema(hidden.Schema),
-		"GRANT USAGE ON SCHEMA " + hidden.Schema + " TO " + sqltext.Ident(old.Owner),
-		"ALTER TABLE " + t.Old.String() + " SET SCHEMA " + hidden.Schema,
-		"ALTER TABLE " + hidden.String() + " RENAME TO " + sqltext.Ident(t.Name.Name),
+		ddl.GrantSchemaPrivileges("USAGE", hidden.Schema, old.Owner),
+		ddl.Table.SetSchema(t.Old, hidden.Schema),
+		ddl.Table.Rename(hidden, t.Name.Name),
 		ddl.DropSchemaIfEmpty(d.staged(t).Schema),
 	})...))
 }
 
-// cutLoose keeps an old table from holding on to the application's sequences and functions.
-func cutLoose(old catalog.Table) []string {
+// dropDefaultsAndTriggers keeps an old table from depending on the application's sequences and functions.
+func dropDefaultsAndTriggers(old catalog.Table) []string {
 	var statements []string
 	for _, c := range old.StoredColumns() {
 		if c.Expression != "" {
-			statements = append(statements, "ALTER TABLE ONLY "+old.Name.String()+" ALTER "+sqltext.Ident(c.Name)+" DROP DEFAULT")
+			statements = append(statements, ddl.Alter(old.Name, true, ddl.DropDefault(c.Name))...)
 		}
 	}
 	for _, trigger := range old.Triggers {
-		statements = append(statements, "DROP TRIGGER "+sqltext.Ident(trigger.Name)+" ON "+old.Name.String())
+		statements = append(statements, ddl.DropTrigger(old.Name, trigger.Name))
 	}
 	return statements
 }

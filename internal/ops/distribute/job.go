@@ -24,7 +24,7 @@ type distribution struct {
 	saved    checkpoint
 	pipeline *transfer.Pipeline
 
-	// all is every table in the metadata; members is this job's, defined by their templates once those exist.
+	// all holds every table in the metadata. members holds this job's tables, defined by their templates once those exist.
 	all     topology.Tables
 	members ddl.Family
 	group   topology.Group
@@ -49,8 +49,8 @@ func openDistribution(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 		State: &d.saved.State, Save: d.save, Connections: &shardset.Reservation{Run: run, Nodes: d.workers},
 		Prepare: d.prepare, Cutover: d.cutover, Reroute: d.reroute,
 	}
-	_, settleErr := d.pipeline.Committed(ctx)
-	if err := errors.Join(specErr, savedErr, settleErr); err != nil {
+	_, recoveryErr := d.pipeline.Committed(ctx)
+	if err := errors.Join(specErr, savedErr, recoveryErr); err != nil {
 		return jobs.Work{}, err
 	}
 	return jobs.Work{
@@ -83,7 +83,7 @@ func (d *distribution) load(ctx context.Context) (err error) {
 	return nil
 }
 
-// workers returns those that get a shard or a copy.
+// workers returns the workers that get a shard or a copy.
 func (d *distribution) workers() []topology.NodeID {
 	nodes := slices.Collect(maps.Keys(d.group.ShardsPerWorker()))
 	if len(d.members.References()) > 0 {
@@ -94,9 +94,5 @@ func (d *distribution) workers() []topology.NodeID {
 }
 
 func (d *distribution) opener() *cutover.LinkOpener {
-	o := &cutover.LinkOpener{Run: d.run, Workers: d.workers()}
-	for _, m := range d.members.Sharded().Roots() {
-		o.Tables = append(o.Tables, m.Name)
-	}
-	return o
+	return &cutover.LinkOpener{Run: d.run, Workers: d.workers(), Tables: d.members.Sharded().Roots().Names()}
 }

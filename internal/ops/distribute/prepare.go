@@ -18,13 +18,13 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// prepare builds everything but rows, out of the application's sight.
+// prepare creates the templates, routers and empty shards in hidden schemas.
 func (d *distribution) prepare(ctx context.Context) error {
 	d.run.SetActivity("Creating templates and routers.")
 	if err := d.step(ctx, "define", d.define); err != nil {
 		return err
 	}
-	// From here on, changes to shared objects reach the workers without us.
+	// The templates exist now, so schema changes send shared objects to the workers themselves.
 	if err := d.run.ReleaseClaim(ctx, jobs.SharedObjectsClaim); err != nil {
 		return err
 	}
@@ -35,10 +35,10 @@ func (d *distribution) prepare(ctx context.Context) error {
 		return err
 	}
 	fault.At(ctx, fault.AfterShardsCreated)
-	if err := d.step(ctx, "dress", d.dress); err != nil {
+	if err := d.step(ctx, "dress", d.completeRouters); err != nil {
 		return err
 	}
-	return d.forward(ctx)
+	return d.createInterimRouters(ctx)
 }
 
 func (d *distribution) step(ctx context.Context, name string, body func(context.Context, *fanout.Txn) error) error {
@@ -47,19 +47,19 @@ func (d *distribution) step(ctx context.Context, name string, body func(context.
 
 func (d *distribution) staged(t topology.Table) sqltext.Name { return ddl.StageOf(d.run.ID)(t) }
 
-// readLive returns the members as the application has them, which must be as they were judged.
+// readLive reads the members as the application has them, and fails if they have been altered since they were checked.
 func (d *distribution) readLive(ctx context.Context, q *queries.Queries) (ddl.Family, error) {
 	live := slices.Clone(d.members)
 	for i, m := range live {
 		var err error
 		if live[i].Def, err = catalog.ReadNamed(ctx, q, m.Name); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("read the definition of %s: %w", m.Name, err)
 		}
 	}
-	return live, d.unaltered(live)
+	return live, d.checkFingerprints(live)
 }
 
-func (d *distribution) unaltered(live ddl.Family) error {
+func (d *distribution) checkFingerprints(live ddl.Family) error {
 	for _, m := range live {
 		if !m.Def.Unaltered(d.saved.Fingerprints[m.Name.String()]) {
 			return fmt.Errorf("%s: %w", m.Name, mover.ErrAltered)
@@ -68,7 +68,7 @@ func (d *distribution) unaltered(live ddl.Family) error {
 	return nil
 }
 
-// define creates the templates and bare routers, and brings the workers what shards will need.
+// define creates the templates and the routers without their partitions, and copies the shared objects that shards need to the workers.
 func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 	conn := txn.Coordinator
 	live, err := d.readLive(ctx, conn.Q)
@@ -76,7 +76,7 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 		return err
 	}
 	if err := conn.Run(ctx, slices.Concat([]string{sqltext.AdvisoryLock(transfer.SchemasLock)}, live.CreateTemplates(d.all), live.Sharded().CreateBareRouters(d.staged))...); err != nil {
-		return err
+		return fmt.Errorf("create the templates and routers: %w", err)
 	}
 	return d.shareObjects(ctx, txn, live)
 }
@@ -84,7 +84,7 @@ func (d *distribution) define(ctx context.Context, txn *fanout.Txn) error {
 func (d *distribution) shareObjects(ctx context.Context, txn *fanout.Txn, live ddl.Family) error {
 	q := txn.Coordinator.Q
 	if err := q.LockUntilCommit(ctx, sharedobj.LockName); err != nil {
-		return err
+		return fmt.Errorf("lock the shared objects: %w", err)
 	}
 	tracker, err := sharedobj.Track(ctx, q)
 	if err != nil {
@@ -94,7 +94,7 @@ func (d *distribution) shareObjects(ctx context.Context, txn *fanout.Txn, live d
 	templates := make([]uint32, len(live))
 	for i, m := range live {
 		if templates[i], _, err = catalog.Find(ctx, q, ddl.Template(m.Table)); err != nil {
-			return err
+			return fmt.Errorf("find the template of %s: %w", m.Name, err)
 		}
 		if m.Reference() {
 			share, err := tracker.ShareSchema(ctx, m.Name.Schema)
@@ -121,8 +121,8 @@ func (d *distribution) routes() []fanout.Piece {
 	return pieces
 }
 
-// dress gives the routers what they can have only once their partitions exist. Grants wait for the cutover.
-func (d *distribution) dress(ctx context.Context, txn *fanout.Txn) error {
+// completeRouters adds what the routers can have only once their partitions exist. Grants are copied at the cutover.
+func (d *distribution) completeRouters(ctx context.Context, txn *fanout.Txn) error {
 	live, err := d.readLive(ctx, txn.Coordinator.Q)
 	if err != nil {
 		return err

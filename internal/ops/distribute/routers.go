@@ -2,6 +2,7 @@ package distribute
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -12,34 +13,34 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-const forwardStep = "forward"
+const interimRoutersStep = "forward"
 
-// routers returns the routing workers. The job's claim keeps them the same until it ends.
-func (d *distribution) routers() []topology.NodeID { return d.run.Nodes.Routing().IDs() }
+// routingWorkers returns the routing workers. The job's claim keeps that set from changing until the job ends.
+func (d *distribution) routingWorkers() []topology.NodeID { return d.run.Nodes.Routing().IDs() }
 
-// forward lets clients of the routing workers use the tables from now on.
-func (d *distribution) forward(ctx context.Context) error {
-	if len(d.routers()) == 0 {
+// createInterimRouters lets clients of the routing workers reach the coordinator's tables until the cutover.
+func (d *distribution) createInterimRouters(ctx context.Context) error {
+	if len(d.routingWorkers()) == 0 {
 		return nil
 	}
-	return d.step(ctx, forwardStep, func(ctx context.Context, txn *fanout.Txn) error {
+	return d.step(ctx, interimRoutersStep, func(ctx context.Context, txn *fanout.Txn) error {
 		update, err := routing.NewUpdate(ctx, txn.Coordinator.Q, nil, d.members.Tables())
 		if err != nil {
 			return err
 		}
 		if err := txn.Coordinator.Run(ctx, update.GrantToLink(d.run.Cluster.LinkRole(topology.CoordinatorID))...); err != nil {
-			return err
+			return fmt.Errorf("grant the tables to the routing workers' link: %w", err)
 		}
-		return txn.OnRouters(ctx, d.routers(), false, update.CreateInterim)
+		return txn.OnRouters(ctx, d.routingWorkers(), false, update.CreateInterim)
 	})
 }
 
 // stageRouters builds the routing workers' routers, and returns the work that puts them in place.
 func (d *distribution) stageRouters(ctx context.Context, txn *fanout.Txn) (func(context.Context) error, error) {
-	if len(d.routers()) == 0 {
+	if len(d.routingWorkers()) == 0 {
 		return func(context.Context) error { return nil }, nil
 	}
-	// On a connection of its own, so that the cutover's holds no lock yet.
+	// The catalog is read on a separate connection, so that the cutover's connection holds no lock yet.
 	var update *routing.Update
 	err := d.run.On(ctx, txn.Coordinator.Node, func(conn *cluster.Conn) (err error) {
 		txn.Attempt.Add(conn)
@@ -51,18 +52,18 @@ func (d *distribution) stageRouters(ctx context.Context, txn *fanout.Txn) (func(
 	}
 	var swap fanout.PerNode
 	place := func(ctx context.Context) error {
-		for _, id := range d.routers() {
+		for _, id := range d.routingWorkers() {
 			if len(d.members.References()) == 0 {
 				break
 			}
-			// On the shards' lane, which locks the copies.
+			// The grants run on the lane of the shards, because that lane holds the locks on the copies.
 			if err := txn.OnFirstLane(ctx, id, func(conn *cluster.Conn) error { return update.GrantOnCopies(ctx, conn) }); err != nil {
 				return err
 			}
 		}
-		return txn.OnRouters(ctx, d.routers(), false, swap.Run)
+		return txn.OnRouters(ctx, d.routingWorkers(), false, swap.Run)
 	}
-	return place, txn.OnRouters(ctx, d.routers(), false, func(ctx context.Context, conn *cluster.Conn) error {
+	return place, txn.OnRouters(ctx, d.routingWorkers(), false, func(ctx context.Context, conn *cluster.Conn) error {
 		statements, err := update.Stage(ctx, conn, d.staged)
 		swap.Put(conn, statements)
 		return err
@@ -85,29 +86,29 @@ func (d *distribution) reroute(ctx context.Context, conn *cluster.Conn) error {
 	return conn.Run(ctx, swap...)
 }
 
-// stopRouters comes before any lock on the coordinator: their clients hold locks there, so the other order starves.
-func (d *distribution) stopRouters(ctx context.Context, txn *fanout.Txn) error {
-	return txn.OnRouters(ctx, d.routers(), false, func(ctx context.Context, conn *cluster.Conn) error {
+// lockRoutingWorkers must run before any lock is taken on the coordinator. Their clients hold locks there, so the other order starves.
+func (d *distribution) lockRoutingWorkers(ctx context.Context, txn *fanout.Txn) error {
+	return txn.OnRouters(ctx, d.routingWorkers(), false, func(ctx context.Context, conn *cluster.Conn) error {
 		return txn.Attempt.LockAll(ctx, conn, routing.LockInterim(d.members))
 	})
 }
 
-// withdraw undoes forward.
-func (d *distribution) withdraw(ctx context.Context) error {
-	if forwarded, err := fanout.Committed(ctx, d.run, forwardStep); err != nil || !forwarded {
+// dropInterimRouters undoes createInterimRouters.
+func (d *distribution) dropInterimRouters(ctx context.Context) error {
+	if forwarded, err := fanout.Committed(ctx, d.run, interimRoutersStep); err != nil || !forwarded {
 		return err
 	}
 	return d.step(ctx, "withdraw", func(ctx context.Context, txn *fanout.Txn) error {
-		if err := txn.OnRouters(ctx, d.routers(), false, lockwait.Statements(routing.DropInterim(d.members, true)...)); err != nil {
+		if err := txn.OnRouters(ctx, d.routingWorkers(), false, lockwait.Statements(routing.DropInterim(d.members, true)...)); err != nil {
 			return err
 		}
 		return txn.Coordinator.Run(ctx, d.members.Sharded().Leaves().ParentsFirst(func(m ddl.Member) []string {
-			return []string{d.shutOut(m.Name)}
+			return []string{d.revokeFromLink(m.Name)}
 		})...)
 	})
 }
 
-// shutOut takes from the link what forward granted on a table, if the table is still there.
-func (d *distribution) shutOut(table sqltext.Name) string {
+// revokeFromLink returns the statement that revokes what createInterimRouters granted on a table, if the table still exists.
+func (d *distribution) revokeFromLink(table sqltext.Name) string {
 	return "SELECT shardhelm.shut_out(to_regclass(" + sqltext.Literal(table.String()) + "), " + sqltext.Literal(d.run.Cluster.LinkRole(topology.CoordinatorID)) + ")"
 }

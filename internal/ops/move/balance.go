@@ -10,13 +10,13 @@ import (
 )
 
 const (
-	// tolerance is how far apart two workers may be, as a share of the mean, and still count as even.
+	// tolerance is how far two workers' bytes may differ, as a share of the mean, while they still count as balanced.
 	tolerance = 0.1
-	// leastBytes is what an empty shard counts for, so that empty ones are spread too.
-	leastBytes = 8 << 10
+	// minShardBytes is what an empty shard counts for, so that empty ones are spread too.
+	minShardBytes = 8 << 10
 )
 
-func weight(l transfer.Placement) int64 { return max(l.Bytes, leastBytes) }
+func weight(placement transfer.Placement) int64 { return max(placement.Bytes, minShardBytes) }
 
 // balancer evens out bytes with few moves. No placement moves twice.
 type balancer struct {
@@ -26,28 +26,28 @@ type balancer struct {
 	moves   []Move
 }
 
-// balance returns moves after which the workers are even. Placements elsewhere all
-// move, and are then the only ones that do.
-func balance(loads []transfer.Placement, workers []topology.NodeID) []Move {
+// balance returns the moves after which the given workers hold about the same bytes. If some placements are on other workers, all of those
+// move and no others do.
+func balance(placements []transfer.Placement, workers []topology.NodeID) []Move {
 	b := balancer{totals: map[topology.NodeID]int64{}, staying: map[topology.NodeID][]transfer.Placement{}}
 	for _, id := range workers {
 		b.totals[id] = 0
 	}
-	var homeless []transfer.Placement
+	var draining []transfer.Placement
 	var sum int64
-	for _, l := range slices.SortedStableFunc(slices.Values(loads), func(a, b transfer.Placement) int { return cmp.Compare(weight(b), weight(a)) }) {
-		if sum += weight(l); slices.Contains(workers, l.Node) {
-			b.totals[l.Node], b.staying[l.Node] = b.totals[l.Node]+weight(l), append(b.staying[l.Node], l)
+	for _, placement := range slices.SortedStableFunc(slices.Values(placements), func(a, b transfer.Placement) int { return cmp.Compare(weight(b), weight(a)) }) {
+		if sum += weight(placement); slices.Contains(workers, placement.Node) {
+			b.totals[placement.Node], b.staying[placement.Node] = b.totals[placement.Node]+weight(placement), append(b.staying[placement.Node], placement)
 		} else {
-			homeless = append(homeless, l)
+			draining = append(draining, placement)
 		}
 	}
-	for _, l := range homeless {
-		b.move(l, b.byTotal()[0])
+	for _, placement := range draining {
+		b.move(placement, b.byTotal()[0])
 	}
 	slack := int64(tolerance * float64(sum) / float64(len(workers)))
-	for len(homeless) == 0 && b.improve(slack) {
-		// Once begun, it goes further, so that the result is not at the very edge of uneven.
+	for len(draining) == 0 && b.moveBest(slack) {
+		// After the first move the tolerance is halved, so that the result is not just barely balanced.
 		slack = int64(tolerance / 2 * float64(sum) / float64(len(workers)))
 	}
 	return b.moves
@@ -60,29 +60,29 @@ func (b *balancer) byTotal() []topology.NodeID {
 	})
 }
 
-// improve makes the move that narrows the widest gap most, if any is worth its copying.
-func (b *balancer) improve(slack int64) bool {
+// moveBest makes the move that narrows the widest gap the most, and reports whether any move gains enough to be worth its copying.
+func (b *balancer) moveBest(slack int64) bool {
 	workers := b.byTotal()
 	lightest := workers[0]
 	for _, from := range slices.Backward(workers[1:]) {
 		gap, best := b.totals[from]-b.totals[lightest], -1
-		left := func(i int) int64 { return max(gap-2*weight(b.staying[from][i]), 2*weight(b.staying[from][i])-gap) }
+		gapAfter := func(i int) int64 { return max(gap-2*weight(b.staying[from][i]), 2*weight(b.staying[from][i])-gap) }
 		for i := range b.staying[from] {
-			if gap > slack && left(i) <= gap-weight(b.staying[from][i])/2 && (best < 0 || left(i) < left(best)) {
+			if gap > slack && gapAfter(i) <= gap-weight(b.staying[from][i])/2 && (best < 0 || gapAfter(i) < gapAfter(best)) {
 				best = i
 			}
 		}
 		if best >= 0 {
-			l := b.staying[from][best]
-			b.totals[from], b.staying[from] = b.totals[from]-weight(l), slices.Delete(b.staying[from], best, best+1)
-			b.move(l, lightest)
+			placement := b.staying[from][best]
+			b.totals[from], b.staying[from] = b.totals[from]-weight(placement), slices.Delete(b.staying[from], best, best+1)
+			b.move(placement, lightest)
 			return true
 		}
 	}
 	return false
 }
 
-func (b *balancer) move(l transfer.Placement, to topology.NodeID) {
-	b.totals[to] += weight(l)
-	b.moves = append(b.moves, Move{Group: l.Group, Shard: l.Index, From: l.Node, To: to, Bytes: l.Bytes})
+func (b *balancer) move(placement transfer.Placement, to topology.NodeID) {
+	b.totals[to] += weight(placement)
+	b.moves = append(b.moves, Move{Group: placement.Group, Shard: placement.Index, From: placement.Node, To: to, Bytes: placement.Bytes})
 }

@@ -21,18 +21,18 @@ func TestMain(m *testing.M) {
 }
 
 func spread(shards int, over ...topology.NodeID) []transfer.Placement {
-	loads := make([]transfer.Placement, shards)
-	for i := range loads {
-		loads[i] = transfer.Placement{Index: i, Node: over[i%len(over)], Bytes: 1<<20 + int64(i%5)<<13}
+	placements := make([]transfer.Placement, shards)
+	for i := range placements {
+		placements[i] = transfer.Placement{Index: i, Node: over[i%len(over)], Bytes: 1<<20 + int64(i%5)<<13}
 	}
-	return loads
+	return placements
 }
 
 func TestBalanceMakesFewMoves(t *testing.T) {
 	for name, tc := range map[string]struct {
-		loads   []transfer.Placement
-		workers []topology.NodeID
-		want    int
+		placements []transfer.Placement
+		workers    []topology.NodeID
+		want       int
 	}{
 		"even":                   {spread(32, 1, 2, 3), []topology.NodeID{1, 2, 3}, 0},
 		"fewer shards than room": {spread(2, 1, 2), []topology.NodeID{1, 2, 3}, 0},
@@ -40,7 +40,7 @@ func TestBalanceMakesFewMoves(t *testing.T) {
 		"a drain":                {spread(12, 1, 2, 3), []topology.NodeID{2, 3}, 4},
 		"one giant":              {append(spread(8, 2), transfer.Placement{Index: 9, Node: 1, Bytes: 1 << 30}), []topology.NodeID{1, 2}, 0},
 	} {
-		if moves := balance(tc.loads, tc.workers); len(moves) != tc.want {
+		if moves := balance(tc.placements, tc.workers); len(moves) != tc.want {
 			t.Errorf("%s: %d moves, want %d: %v", name, len(moves), tc.want, moves)
 		}
 	}
@@ -48,26 +48,26 @@ func TestBalanceMakesFewMoves(t *testing.T) {
 
 func TestBalanceNeverMakesTheHeaviestWorkerHeavier(t *testing.T) {
 	workers := []topology.NodeID{1, 2, 3, 4}
-	heaviest := func(loads []transfer.Placement) int64 {
+	heaviest := func(placements []transfer.Placement) int64 {
 		totals := make([]int64, len(workers)+1)
-		for _, l := range loads {
-			totals[l.Node] += weight(l)
+		for _, placement := range placements {
+			totals[placement.Node] += weight(placement)
 		}
 		return slices.Max(totals)
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		loads := make([]transfer.Placement, rapid.IntRange(0, 60).Draw(t, "shards"))
-		for i := range loads {
-			loads[i] = transfer.Placement{Index: i, Node: rapid.SampledFrom(workers).Draw(t, "node"), Bytes: rapid.Int64Range(0, 1<<30).Draw(t, "bytes")}
+		placements := make([]transfer.Placement, rapid.IntRange(0, 60).Draw(t, "shards"))
+		for i := range placements {
+			placements[i] = transfer.Placement{Index: i, Node: rapid.SampledFrom(workers).Draw(t, "node"), Bytes: rapid.Int64Range(0, 1<<30).Draw(t, "bytes")}
 		}
-		before, moved := heaviest(loads), map[int]bool{}
-		for _, m := range balance(loads, workers) {
-			if moved[m.Shard] || m.From != loads[m.Shard].Node || m.From == m.To {
+		before, moved := heaviest(placements), map[int]bool{}
+		for _, m := range balance(placements, workers) {
+			if moved[m.Shard] || m.From != placements[m.Shard].Node || m.From == m.To {
 				t.Fatalf("a needless move: %+v", m)
 			}
-			moved[m.Shard], loads[m.Shard].Node = true, m.To
+			moved[m.Shard], placements[m.Shard].Node = true, m.To
 		}
-		if after := heaviest(loads); after > before {
+		if after := heaviest(placements); after > before {
 			t.Fatalf("the heaviest worker went from %d to %d", before, after)
 		}
 	})

@@ -24,11 +24,11 @@ type moves struct {
 }
 
 type movesCheckpoint struct {
-	// Checked says that the plan still held when the job began.
+	// Checked says that the plan was still valid when the job began.
 	Checked bool `json:"checked"`
 	// Done counts the moves that are over, clean-up included.
 	Done int `json:"done"`
-	// Copied is what those have copied.
+	// Copied is what the finished moves have copied.
 	Copied jobs.CopyProgress `json:"copied"`
 	// State is that of the move under way.
 	transfer.State
@@ -52,14 +52,14 @@ func openMoves(ctx context.Context, run *jobs.Run) (*moves, jobs.Work, error) {
 	var specErr, savedErr error
 	j.spec, specErr = jobs.Spec[movesSpec](run)
 	j.saved, savedErr = jobs.Checkpoint[movesCheckpoint](run)
-	// Whatever an earlier owner left in doubt holds locks on what is read next.
-	_, settleErr := j.committed(ctx)
+	// Prepared transactions that an earlier owner left hold locks on what is read next, so they are resolved first.
+	_, recoveryErr := j.committed(ctx)
 	work := jobs.Work{Committed: j.committed, Undo: j.undo, Close: j.close}
-	return j, work, errors.Join(specErr, savedErr, settleErr)
+	return j, work, errors.Join(specErr, savedErr, recoveryErr)
 }
 
 func (j *moves) committed(ctx context.Context) (bool, error) {
-	return fanout.Committed(ctx, j.run, moveCutover(len(j.spec.Moves)-1))
+	return fanout.Committed(ctx, j.run, cutoverStep(len(j.spec.Moves)-1))
 }
 
 func (j *moves) save(ctx context.Context) error { return jobs.Save(ctx, j.run, j.saved) }
@@ -71,7 +71,7 @@ func (j *moves) close() {
 	}
 }
 
-// check refuses a plan that the jobs before this one have overtaken.
+// check refuses the plan if jobs that ran before this one have changed its tables or placements.
 func (j *moves) check(ctx context.Context) error {
 	q := j.run.Cluster.Queries
 	tables, err := topology.LoadTables(ctx, q)
@@ -99,7 +99,7 @@ func (j *moves) check(ctx context.Context) error {
 			return stale
 		}
 		if moved && !t.Partitioned {
-			j.show(t, group)
+			j.showProgress(t, group)
 		}
 	}
 	var report transfer.CapacityReport
@@ -114,8 +114,8 @@ func (j *moves) check(ctx context.Context) error {
 	return j.save(ctx)
 }
 
-// show draws a table as it will be, with the shards that stay as done.
-func (j *moves) show(t topology.Table, final topology.Group) {
+// showProgress adds a table to the job's progress with its final placements. The shards that do not move are shown as done.
+func (j *moves) showProgress(t topology.Table, final topology.Group) {
 	shown := j.run.ShowTable(t.Name.String(), final.Placements)
 	j.run.Update(func(p *jobs.Progress) {
 		for index := range final.Placements {
@@ -137,7 +137,7 @@ func (j *moves) open(ctx context.Context) (_ *move, err error) {
 	return j.current, err
 }
 
-// series places the move under way among the others.
+// series tells the mover how much the earlier moves have copied and the later ones will, so that progress covers the whole job.
 func (j *moves) series() mover.Series {
 	series := mover.Series{Rows: j.saved.Copied.Rows, Bytes: j.saved.Copied.Bytes}
 	if current := j.spec.Moves[j.saved.Done]; current.Bytes > 0 {

@@ -32,7 +32,7 @@ type move struct {
 	pipeline *transfer.Pipeline
 }
 
-func moveCutover(number int) string { return fmt.Sprintf("%s %d", transfer.CutoverStep, number) }
+func cutoverStep(number int) string { return fmt.Sprintf("%s %d", transfer.CutoverStep, number) }
 
 func newMove(ctx context.Context, j *moves) (*move, error) {
 	m := &move{Move: j.spec.Moves[j.saved.Done], job: j, run: j.run, number: j.saved.Done, sources: shardset.Sources{}}
@@ -50,7 +50,7 @@ func newMove(ctx context.Context, j *moves) (*move, error) {
 	group.Placements[m.Shard] = m.To
 	m.sources.Add(m.From, m.members, m.Shard)
 	m.pipeline = &transfer.Pipeline{
-		Options: j.spec.Options, Run: m.run, Step: moveCutover(m.number), Marker: fmt.Sprintf("%s_%d", transfer.Marker(m.run), m.number),
+		Options: j.spec.Options, Run: m.run, Step: cutoverStep(m.number), Marker: fmt.Sprintf("%s_%d", transfer.Marker(m.run), m.number),
 		State: &j.saved.State, Save: j.save, Connections: &shardset.Reservation{Run: m.run, Nodes: m.workers},
 		Prepare: m.prepare, Cutover: m.cutover, Reroute: m.reroute,
 	}
@@ -77,29 +77,29 @@ func (m *move) prepare(ctx context.Context) error {
 
 func (m *move) cutover() cutover.Plan {
 	routers := m.run.Nodes.Routing().IDs()
-	var home cutover.Reroute
+	var onCoordinator cutover.Reroute
 	var locks, switches fanout.PerNode
 	return cutover.Plan{
 		Targets: []topology.NodeID{m.To}, Others: []topology.NodeID{m.From},
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) (err error) {
-			if home, err = cutover.PrepareReroute(ctx, txn.Coordinator, m.members, m.Shard, m.To); err != nil {
+			if onCoordinator, err = cutover.PrepareReroute(ctx, txn.Coordinator, m.members, m.Shard, m.To); err != nil {
 				return err
 			}
 			err = txn.OnRouters(ctx, routers, false, func(ctx context.Context, conn *cluster.Conn) error {
-				there, err := cutover.PrepareReroute(ctx, conn, m.members, m.Shard, m.To)
-				locks.Put(conn, there.Locks)
-				switches.Put(conn, there.Switch)
+				onWorker, err := cutover.PrepareReroute(ctx, conn, m.members, m.Shard, m.To)
+				locks.Put(conn, onWorker.Locks)
+				switches.Put(conn, onWorker.Switch)
 				return err
 			})
 			if err != nil {
 				return err
 			}
 			holding()
-			return m.lock(ctx, txn, &locks, home.Locks)
+			return m.lock(ctx, txn, &locks, onCoordinator.Locks)
 		},
 		Switch: func(ctx context.Context, txn *fanout.Txn) error {
-			if err := txn.Coordinator.Run(ctx, home.Switch...); err != nil {
-				return err
+			if err := txn.Coordinator.Run(ctx, onCoordinator.Switch...); err != nil {
+				return fmt.Errorf("point the routers at the new shards: %w", err)
 			}
 			if err := txn.OnRouters(ctx, routers, false, switches.Run); err != nil {
 				return err

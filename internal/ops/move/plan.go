@@ -2,6 +2,7 @@ package move
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -31,7 +32,7 @@ type PlannedMove struct {
 	ToName   string   `json:"to"`
 }
 
-// Holding is what one worker has.
+// Holding is the number and the size of one worker's shards.
 type Holding struct {
 	Shards int   `json:"shards"`
 	Bytes  int64 `json:"bytes"`
@@ -58,73 +59,75 @@ type Plan struct {
 type movesSpec struct {
 	transfer.Options
 	Moves []Move `json:"moves"`
-	// Tables are all that the moved groups had, which is what the job claims.
+	// Tables holds every table that the moved groups had when the plan was made. The job claims them.
 	Tables []sqltext.Name `json:"tables"`
 }
 
-func findWorker(l transfer.Inventory, name, field string) (topology.NodeID, error) {
-	i := slices.IndexFunc(l.Nodes.Workers(), func(n cluster.Node) bool { return n.Name == name })
+func findWorker(inventory transfer.Inventory, name, field string) (topology.NodeID, error) {
+	i := slices.IndexFunc(inventory.Nodes.Workers(), func(n cluster.Node) bool { return n.Name == name })
 	if i < 0 {
 		return 0, verdict.Problemf("unknown_node", "There is no worker named %q.", name).At(field).Err()
 	}
-	return l.Nodes.Workers()[i].ID, nil
+	return inventory.Nodes.Workers()[i].ID, nil
 }
 
 // PlanMove plans to move one shard of a table, with those of its group.
 func (s *Service) PlanMove(ctx context.Context, table sqltext.Name, shard int, node string, options transfer.Options) (Plan, error) {
-	return s.plan(ctx, options, func(l transfer.Inventory) ([]Move, error) {
-		t, found := l.Tables.Find(table)
+	return s.plan(ctx, options, func(inventory transfer.Inventory) ([]Move, error) {
+		t, found := inventory.Tables.Find(table)
 		if !found || t.Reference() {
 			return nil, verdict.Problemf("not_distributed", "%s is not a distributed table.", table).At("table").Err()
 		}
-		i := slices.IndexFunc(l.Placements, func(l transfer.Placement) bool { return l.Group == t.GroupID && l.Index == shard })
+		i := slices.IndexFunc(inventory.Placements, func(placement transfer.Placement) bool {
+			return placement.Group == t.GroupID && placement.Index == shard
+		})
 		if i < 0 {
 			return nil, verdict.Problemf("unknown_shard", "%s has the shards 0 to %d.", table, t.Shards-1).At("shard").Err()
 		}
-		to, err := findWorker(l, node, "node")
-		if err == nil && to == l.Placements[i].Node {
+		to, err := findWorker(inventory, node, "node")
+		if err == nil && to == inventory.Placements[i].Node {
 			err = verdict.Problemf("already_there", "Shard %d of %s is on %s already.", shard, table, node).At("node").Err()
 		}
-		return []Move{{Group: t.GroupID, Shard: shard, From: l.Placements[i].Node, To: to, Bytes: l.Placements[i].Bytes}}, err
+		return []Move{{Group: t.GroupID, Shard: shard, From: inventory.Placements[i].Node, To: to, Bytes: inventory.Placements[i].Bytes}}, err
 	})
 }
 
 // PlanRebalance plans to even out the workers' bytes or, if one is named, to empty it.
 func (s *Service) PlanRebalance(ctx context.Context, drain string, options transfer.Options) (Plan, error) {
-	return s.plan(ctx, options, func(l transfer.Inventory) ([]Move, error) {
-		workers := l.Nodes.Workers().IDs()
-		if drain == "" && len(l.Placements) == 0 {
+	return s.plan(ctx, options, func(inventory transfer.Inventory) ([]Move, error) {
+		workers := inventory.Nodes.Workers().IDs()
+		if drain == "" && len(inventory.Placements) == 0 {
 			return nil, nil
 		}
 		if drain == "" {
-			return balance(l.Placements, workers), nil
+			return balance(inventory.Placements, workers), nil
 		}
-		leaving, err := findWorker(l, drain, "drain")
-		if err != nil || !slices.ContainsFunc(l.Placements, func(l transfer.Placement) bool { return l.Node == leaving }) {
+		leaving, err := findWorker(inventory, drain, "drain")
+		if err != nil || !slices.ContainsFunc(inventory.Placements, func(placement transfer.Placement) bool { return placement.Node == leaving }) {
 			return nil, err
 		}
 		if len(workers) == 1 {
 			return nil, verdict.Problemf("no_workers", "%s is the only worker. Add another, or undistribute its tables.", drain).At("drain").Err()
 		}
-		return balance(l.Placements, slices.DeleteFunc(workers, func(id topology.NodeID) bool { return id == leaving })), nil
+		return balance(inventory.Placements, slices.DeleteFunc(workers, func(id topology.NodeID) bool { return id == leaving })), nil
 	})
 }
 
 func (s *Service) plan(ctx context.Context, options transfer.Options, choose func(transfer.Inventory) ([]Move, error)) (Plan, error) {
 	p := Plan{CapacityReport: transfer.CapacityReport{Verdict: verdict.New()}, Moves: []PlannedMove{}, spec: movesSpec{Options: options}}
-	l, err := p.TakeInventory(ctx, s.cluster)
+	inventory, err := p.TakeInventory(ctx, s.cluster)
 	var moves []Move
 	if err == nil {
-		moves, err = choose(l)
+		moves, err = choose(inventory)
 	}
 	if err != nil {
 		return p, p.Absorb(err)
 	}
 	p.spec.Moves, p.groups = moves, map[int32]topology.Group{}
 	for _, m := range moves {
-		planned := PlannedMove{Move: m, FromName: l.Nodes.Get(m.From).Name, ToName: l.Nodes.Get(m.To).Name}
+		planned := PlannedMove{Move: m, FromName: inventory.Nodes.Get(m.From).Name, ToName: inventory.Nodes.Get(m.To).Name}
 		_, seen := p.groups[m.Group]
-		for _, t := range l.Tables.Where(func(t topology.Table) bool { return t.GroupID == m.Group }) {
+		for _, t := range inventory.Tables.Where(func(t topology.Table) bool { return t.GroupID == m.Group }) {
 			if t.ParentID == 0 {
 				planned.Tables = append(planned.Tables, t.Name.String())
 			}
@@ -132,19 +135,19 @@ func (s *Service) plan(ctx context.Context, options transfer.Options, choose fun
 				p.spec.Tables = append(p.spec.Tables, t.Name)
 			}
 		}
-		p.groups[m.Group], p.Moves, p.Bytes = l.Groups[m.Group], append(p.Moves, planned), p.Bytes+m.Bytes
+		p.groups[m.Group], p.Moves, p.Bytes = inventory.Groups[m.Group], append(p.Moves, planned), p.Bytes+m.Bytes
 	}
-	p.picture(l)
-	p.Measure(ctx, s.cluster, l.Nodes, p.spec.needs(l.Nodes))
+	p.summarizeWorkers(inventory)
+	p.Measure(ctx, s.cluster, inventory.Nodes, p.spec.needs(inventory.Nodes))
 	if len(p.Problems) == 0 {
-		if err := p.Absorb(checkMoves(ctx, s.cluster, l.Nodes, l.Tables, moves)); err != nil {
+		if err := p.Absorb(checkMoves(ctx, s.cluster, inventory.Nodes, inventory.Tables, moves)); err != nil {
 			return p, err
 		}
 	}
-	return p, p.checkViews(ctx, s.cluster.Queries, l.Tables)
+	return p, p.checkViews(ctx, s.cluster.Queries, inventory.Tables)
 }
 
-// checkViews refuses a materialized view that keeps a router's key from stepping aside at the cutover.
+// checkViews refuses a materialized view that depends on a router's primary key, which the cutover must drop and add again.
 func (p *Plan) checkViews(ctx context.Context, q *queries.Queries, tables topology.Tables) error {
 	for _, t := range tables {
 		if _, moved := p.groups[t.GroupID]; !moved || t.Partitioned || ddl.Branches(t.Shards) > 0 {
@@ -152,7 +155,7 @@ func (p *Plan) checkViews(ctx context.Context, q *queries.Queries, tables topolo
 		}
 		views, err := q.ListViewsOnKeys(ctx, t.Router)
 		if err != nil {
-			return err
+			return fmt.Errorf("list the views on the keys of %s: %w", t.Name, err)
 		}
 		for _, view := range views {
 			if !view.Plain {
@@ -164,12 +167,12 @@ func (p *Plan) checkViews(ctx context.Context, q *queries.Queries, tables topolo
 	return nil
 }
 
-func (p *Plan) picture(l transfer.Inventory) {
-	for _, node := range l.Nodes.Workers() {
+func (p *Plan) summarizeWorkers(inventory transfer.Inventory) {
+	for _, node := range inventory.Nodes.Workers() {
 		w := WorkerPlan{Name: node.Name}
-		for _, one := range l.Placements {
-			if one.Node == node.ID {
-				w.Before = Holding{w.Before.Shards + 1, w.Before.Bytes + one.Bytes}
+		for _, placement := range inventory.Placements {
+			if placement.Node == node.ID {
+				w.Before = Holding{w.Before.Shards + 1, w.Before.Bytes + placement.Bytes}
 			}
 		}
 		w.After = w.Before

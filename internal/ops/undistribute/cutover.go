@@ -9,21 +9,20 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 )
 
 func (u *undistribution) cutover() cutover.Plan {
 	var swap []string
-	var outwaited bool
+	var waited bool
 	return cutover.Plan{
 		Targets: []topology.NodeID{topology.CoordinatorID}, Others: u.sources.Nodes(),
-		// A snapshot older than the copy would read the new table as empty, and COPY TO does not meet the guard.
+		// A snapshot older than the copy would read the new table as empty, and the guard does not stop COPY TO. So the job waits for those.
 		Ready: func(ctx context.Context) (err error) {
-			if !outwaited && len(u.members.Sharded()) > 0 {
+			if !waited && len(u.members.Sharded()) > 0 {
 				err = cutover.WaitForOlderSnapshots(ctx, u.run)
-				outwaited = err == nil
+				waited = err == nil
 			}
 			return err
 		},
@@ -33,7 +32,7 @@ func (u *undistribution) cutover() cutover.Plan {
 		},
 		Switch: func(ctx context.Context, txn *fanout.Txn) error {
 			if err := txn.Coordinator.Run(ctx, swap...); err != nil {
-				return err
+				return fmt.Errorf("put the ordinary tables in place: %w", err)
 			}
 			if err := txn.Run(ctx, u.sources.Retirement(), true); err != nil {
 				return err
@@ -45,29 +44,29 @@ func (u *undistribution) cutover() cutover.Plan {
 
 // reroute drops a routing worker's routers.
 func (u *undistribution) reroute(ctx context.Context, conn *cluster.Conn) error {
-	return conn.Run(ctx, u.members.Sharded().ChildrenFirst(func(m ddl.Member) []string { return []string{"DROP TABLE " + m.Name.String()} })...)
+	return conn.Run(ctx, u.members.Sharded().ChildrenFirst(func(m ddl.Member) []string { return []string{ddl.Table.Drop(m.Name)} })...)
 }
 
 func (u *undistribution) onRouters(ctx context.Context, txn *fanout.Txn, work func(context.Context, *cluster.Conn) error) error {
 	return txn.OnRouters(ctx, u.run.Nodes.Routing().IDs(), false, work)
 }
 
-// lock stops the application, and returns the coordinator's part of the switch.
+// lock locks the application out of the tables, and returns the statements with which the coordinator switches to the ordinary tables.
 func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func()) ([]string, error) {
 	conn := txn.Coordinator
-	survey, err := cutover.ReadLiveTables(ctx, conn, u.members)
+	current, err := cutover.ReadLiveTables(ctx, conn, u.members)
 	if err != nil {
 		return nil, err
 	}
-	for _, m := range survey.Live.Sharded() {
+	for _, m := range current.Live.Sharded() {
 		if !m.Def.Unaltered(u.saved.Fingerprints[m.ID]) {
 			return nil, fmt.Errorf("%s: %w", m.Name, mover.ErrAltered)
 		}
 	}
-	if err := survey.CheckDependents(); err != nil {
+	if err := current.CheckDependents(); err != nil {
 		return nil, err
 	}
-	swap, err := survey.PrepareSwap(ctx, conn.Q, u.staged, "Shardhelm has undistributed it, and is about to drop this router")
+	swap, err := current.PrepareSwap(ctx, conn.Q, u.staged, "Shardhelm has undistributed it, and is about to drop this router")
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +77,7 @@ func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func
 	if err != nil {
 		return nil, err
 	}
-	if err := survey.Lock(ctx, txn.Attempt, conn, u.members.Referenced(u.all)); err != nil {
+	if err := current.Lock(ctx, txn.Attempt, conn, u.members.Referenced(u.all)); err != nil {
 		return nil, err
 	}
 	if err := u.sources.Lock(ctx, txn); err != nil {
@@ -87,18 +86,18 @@ func (u *undistribution) lock(ctx context.Context, txn *fanout.Txn, holding func
 	if err := u.sources.RefuseDrift(ctx, u.run.Cluster, u.run.Nodes); err != nil {
 		return nil, err
 	}
-	return slices.Concat(swap, survey.Live.ParentsFirst(u.takeOver), u.members.Sharded().AddForeignKeys(u.all, ddl.OwnName)), nil
+	return slices.Concat(swap, current.Live.ParentsFirst(u.activateSuccessor), u.members.Sharded().AddForeignKeys(u.all, ddl.OwnName)), nil
 }
 
-// takeOver gives a successor that has its name what was held back while rows were written to it.
-func (u *undistribution) takeOver(router ddl.Member) []string {
+// activateSuccessor records that a router is gone, and gives its successor the triggers and GENERATED ALWAYS that copying had to avoid.
+func (u *undistribution) activateSuccessor(router ddl.Member) []string {
 	statements := []string{fmt.Sprintf("UPDATE shardhelm.tables SET router = NULL, job_id = %d WHERE id = %d", u.run.ID, router.ID)}
 	if router.Reference() {
 		return append(statements, ddl.DropCopyTriggers(router.Name)...)
 	}
 	for _, s := range router.Def.Sequences {
 		if c, _ := router.Def.Column(s.ColumnName); s.IsIdentity && c.Identity == "a" {
-			statements = append(statements, "ALTER TABLE "+router.Name.String()+" ALTER "+sqltext.Ident(c.Name)+" SET GENERATED ALWAYS")
+			statements = append(statements, ddl.Table.Alter(router.Name, ddl.MakeIdentityAlways(c.Name)))
 		}
 	}
 	return append(statements, ddl.Triggers(router.Name, router.Def)...)

@@ -3,6 +3,7 @@ package undistribute
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -21,12 +22,12 @@ import (
 )
 
 func (u *undistribution) finish(ctx context.Context) error {
-	// The members are forgotten last, since they say what there is to clean.
+	// The members' metadata is deleted last, since a resumed job needs it to know what to clean up.
 	for _, step := range []func(context.Context) error{
 		u.pipeline.BeginCleanUp, u.pipeline.ConfirmRouters,
 		func(ctx context.Context) error { return u.sources.Drop(ctx, u.run, u.pipeline.Marker) },
-		u.dropRouters, u.completeForeignKeys, u.liftGuards, u.pipeline.EndCleanUp,
-		func(ctx context.Context) error { return u.step(ctx, "forget", u.forget) },
+		u.dropRouters, u.completeForeignKeys, u.dropGuards, u.pipeline.EndCleanUp,
+		func(ctx context.Context) error { return u.step(ctx, "forget", u.deleteMetadata) },
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -49,10 +50,10 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 			continue
 		}
 		if err == nil {
-			err = u.oneByOne(ctx, append(cutover.ReownSequences(router, m.Name), "DROP TABLE "+router.Name.String()+" CASCADE"))
+			err = u.oneByOne(ctx, append(cutover.ReownSequences(router, m.Name), ddl.Cascade(ddl.Table.Drop(router.Name))))
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("drop the router of %s: %w", m.Name, err)
 		}
 	}
 	for _, m := range u.members.Roots() {
@@ -60,7 +61,7 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 		if pgerr.HasCode(err, pgerrcode.DependentObjectsStillExist) {
 			u.run.Note("%s is kept: %s", m.Old, pgerr.Describe(err))
 		} else if err != nil {
-			return err
+			return fmt.Errorf("drop the old table of %s: %w", m.Name, err)
 		}
 	}
 	return nil
@@ -69,14 +70,14 @@ func (u *undistribution) dropRouters(ctx context.Context) error {
 func (u *undistribution) completeForeignKeys(ctx context.Context) error {
 	validate, adopt := u.members.Sharded().CompleteForeignKeys(u.all, ddl.OwnName)
 	if err := (fanout.Pieces{}).Run(ctx, u.run, []fanout.Unit{fanout.UnitOn(topology.CoordinatorID, validate...)}); err != nil {
-		return err
+		return fmt.Errorf("validate the foreign keys: %w", err)
 	}
 	return u.oneByOne(ctx, append(adopt, u.members.Sharded().ParentsFirst(func(m ddl.Member) []string {
 		return ddl.ConstraintComments(m.Name, m.Def.ForeignKeys())
 	})...))
 }
 
-func (u *undistribution) liftGuards(ctx context.Context) error {
+func (u *undistribution) dropGuards(ctx context.Context) error {
 	leaves := u.members.Sharded().Leaves()
 	if len(leaves) > 0 {
 		if err := cutover.WaitForOlderSnapshots(ctx, u.run); err != nil {
@@ -85,15 +86,15 @@ func (u *undistribution) liftGuards(ctx context.Context) error {
 	}
 	return fanout.Lanes(ctx, u.run, topology.Counts{topology.CoordinatorID: 1}, func(ctx context.Context, _ *lockwait.Watch, conn *cluster.Conn) error {
 		for _, m := range leaves {
-			if err := conn.Run(ctx, "DROP INDEX CONCURRENTLY IF EXISTS "+m.Name.Sibling(u.guardIndex(m.Table)).String()); err != nil {
-				return err
+			if err := conn.Run(ctx, ddl.DropIndexConcurrently(m.Name.Sibling(u.guardIndex(m.Table)))); err != nil {
+				return fmt.Errorf("drop the guard of %s: %w", m.Name, err)
 			}
 		}
 		return conn.Q.DeleteMarker(ctx, u.pipeline.Marker)
 	})
 }
 
-func (u *undistribution) forget(ctx context.Context, txn *fanout.Txn) error {
+func (u *undistribution) deleteMetadata(ctx context.Context, txn *fanout.Txn) error {
 	sharded := u.members.Sharded()
 	if err := txn.Coordinator.Run(ctx, sharded.ParentsFirst(func(m ddl.Member) []string { return []string{ddl.DropSchemaIfEmpty(u.staged(m.Table).Schema)} })...); err != nil {
 		return err

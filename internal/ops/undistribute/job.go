@@ -29,7 +29,7 @@ type undistribution struct {
 	saved   checkpoint
 
 	all topology.Tables
-	// members are defined by their templates. There are none before the check, and none once they are forgotten.
+	// members are defined by their templates. There are none before the check, and none once their metadata is deleted.
 	members  ddl.Family
 	sources  shardset.Sources
 	pipeline *transfer.Pipeline
@@ -52,8 +52,8 @@ func (s *Service) openUndistribution(ctx context.Context, run *jobs.Run) (jobs.W
 		Connections: &shardset.Reservation{Run: run, Nodes: func() []topology.NodeID { return u.sources.Nodes() }},
 		Prepare:     u.prepare, Cutover: u.cutover, Reroute: u.reroute,
 	}
-	_, settleErr := u.pipeline.Committed(ctx)
-	if err := errors.Join(specErr, savedErr, settleErr); err != nil {
+	_, recoveryErr := u.pipeline.Committed(ctx)
+	if err := errors.Join(specErr, savedErr, recoveryErr); err != nil {
 		return jobs.Work{}, err
 	}
 	return jobs.Work{
@@ -72,7 +72,7 @@ func (u *undistribution) load(ctx context.Context) (err error) {
 		return err
 	}
 	u.sources = shardset.Sources{}
-	var flows []*mover.Table
+	var moverTables []*mover.Table
 	for _, id := range groupsOf(u.members) {
 		group, err := topology.LoadGroup(ctx, q, id)
 		if err != nil {
@@ -83,7 +83,7 @@ func (u *undistribution) load(ctx context.Context) (err error) {
 			u.sources.Add(node, members, index)
 		}
 		for _, m := range members.Leaves() {
-			flows = append(flows, u.flow(m, group))
+			moverTables = append(moverTables, u.moverTable(m, group))
 		}
 	}
 	workers, err := u.run.Cluster.Nodes(ctx)
@@ -93,7 +93,7 @@ func (u *undistribution) load(ctx context.Context) (err error) {
 	for _, node := range workers.Workers() {
 		u.sources.Add(node.ID, u.members.References(), 0)
 	}
-	u.pipeline.Use(0, u, flows)
+	u.pipeline.Use(0, u, moverTables)
 	return nil
 }
 
@@ -105,18 +105,18 @@ func groupsOf(members ddl.Family) []int32 {
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
-// flow merges a table's shards into its successor.
-func (u *undistribution) flow(m ddl.Member, group topology.Group) *mover.Table {
+// moverTable tells the mover to merge a table's shards into its successor.
+func (u *undistribution) moverTable(m ddl.Member, group topology.Group) *mover.Table {
 	shown := u.run.ShowTable(m.Name.String(), group.Placements)
-	flow := &mover.Table{
+	table := &mover.Table{
 		Name: m.Name.String(), Def: m.Def, SourceKey: mover.KeyOf(m.Table),
 		Targets: []mover.Location{{Node: topology.CoordinatorID, Name: u.staged(m.Table)}},
 	}
 	for index, node := range group.Placements {
-		flow.Sources = append(flow.Sources, mover.Location{Node: node, Name: ddl.Shard(m.Table, index)})
-		flow.Cells = append(flow.Cells, jobs.Cell{Table: shown, Shard: index})
+		table.Sources = append(table.Sources, mover.Location{Node: node, Name: ddl.Shard(m.Table, index)})
+		table.Cells = append(table.Cells, jobs.Cell{Table: shown, Shard: index})
 	}
-	return flow
+	return table
 }
 
 func (u *undistribution) staged(t topology.Table) sqltext.Name { return ddl.StageOf(u.run.ID)(t) }
@@ -147,14 +147,14 @@ func (u *undistribution) check(ctx context.Context) error {
 	return u.sources.RefuseDrift(ctx, u.run.Cluster, u.run.Nodes)
 }
 
-// prepare creates the tables' successors out of sight, with nothing that would fire or refuse as rows are written.
+// prepare creates the tables' successors in hidden schemas, without the triggers and checks that copied rows would meet.
 func (u *undistribution) prepare(ctx context.Context) error {
 	err := u.step(ctx, "define", func(ctx context.Context, txn *fanout.Txn) error {
 		successors := u.members.Sharded()
 		for i, m := range successors {
 			router, err := catalog.Read(ctx, txn.Coordinator.Q, u.saved.Routers[m.ID])
 			if err != nil {
-				return err
+				return fmt.Errorf("read the router of %s: %w", m.Name, err)
 			}
 			successors[i].Def = ddl.Successor(m.Def, router)
 		}
@@ -166,7 +166,7 @@ func (u *undistribution) prepare(ctx context.Context) error {
 	return err
 }
 
-// CheckUnused has nothing to check. The new tables are on the coordinator, so they and the job's own record of them are never lost apart.
+// CheckUnused has nothing to check. The new tables and the job's record of them are both on the coordinator, so a failover loses both.
 func (u *undistribution) CheckUnused(context.Context) error { return nil }
 
 // Complete gives the new tables their checks and indexes.
@@ -200,7 +200,7 @@ func (u *undistribution) undo(ctx context.Context) error {
 	}
 	err := u.run.On(ctx, u.run.Cluster.Coordinator(), func(conn *cluster.Conn) error { return conn.Run(ctx, u.members.Sharded().Drop(u.staged)...) })
 	if err != nil {
-		return err
+		return fmt.Errorf("drop the staged tables: %w", err)
 	}
 	return fanout.ForgetPieces(ctx, u.run, nil)
 }

@@ -3,6 +3,7 @@ package undistribute
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -25,7 +26,7 @@ import (
 // Plan is the plan of an undistribution.
 type Plan struct {
 	transfer.CapacityReport
-	// Bytes is about what the coordinator must have room for.
+	// Bytes estimates the disk space that the coordinator needs.
 	Bytes int64 `json:"bytes"`
 
 	// members are defined by their templates, and routers by what the application sees.
@@ -34,45 +35,45 @@ type Plan struct {
 	groups           map[int32]topology.Group
 }
 
-// Plan changes nothing, and waits only a moment for a locked table.
+// Plan checks a request. It changes nothing, and waits only a second for a locked table.
 func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
 	p := Plan{CapacityReport: transfer.CapacityReport{Verdict: verdict.New()}}
-	l, err := p.TakeInventory(ctx, s.cluster)
+	inventory, err := p.TakeInventory(ctx, s.cluster)
 	if err != nil {
 		return p, p.Absorb(err)
 	}
-	tables := p.choose(request.Tables, l.Tables)
+	tables := p.choose(request.Tables, inventory.Tables)
 	if len(p.Problems) > 0 {
 		return p, nil
 	}
-	if err := p.inspect(ctx, s.cluster, tables, l.Tables); pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
+	if err := p.inspect(ctx, s.cluster, tables, inventory.Tables); pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
 		p.Problems = append(p.Problems, verdict.Problemf(transfer.CodeLocked, "A table is locked, and cannot be read. Try again in a moment."))
 		return p, nil
 	} else if pgerr.Code(err) != "" && !pgerr.IsUnreachable(err) {
 		p.Problems = append(p.Problems, verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined: %s.", pgerr.Describe(err)))
 		return p, nil
 	} else if err != nil {
-		return p, err
+		return p, fmt.Errorf("examine the tables: %w", err)
 	}
-	p.warn(l.Nodes)
+	p.warn(inventory.Nodes)
 
 	p.groups = map[int32]topology.Group{}
 	shards := topology.Counts{}
-	home := capacity.Need{Connections: 2, Prepared: 1}
+	coordinator := capacity.Need{Connections: 2, Prepared: 1}
 	for _, m := range p.members.Sharded().Leaves() {
-		p.groups[m.GroupID], home.Locks = l.Groups[m.GroupID], home.Locks+4*ddl.RouterRelations(m.Shards)
-		p.Bytes += l.TableBytes[m.ID]
-		for node, n := range l.Groups[m.GroupID].ShardsPerWorker() {
+		p.groups[m.GroupID], coordinator.Locks = inventory.Groups[m.GroupID], coordinator.Locks+4*ddl.RouterRelations(m.Shards)
+		p.Bytes += inventory.TableBytes[m.ID]
+		for node, n := range inventory.Groups[m.GroupID].ShardsPerWorker() {
 			shards[node] += n
 		}
 	}
 	needs := map[topology.NodeID]capacity.Need{}
 	for node, n := range shards {
-		needs[node] = transfer.SourceNeed(l.Nodes.Get(node), n, request.Verify)
-		home.Connections++
+		needs[node] = transfer.SourceNeed(inventory.Nodes.Get(node), n, request.Verify)
+		coordinator.Connections++
 	}
-	needs[topology.CoordinatorID] = home
-	p.Measure(ctx, s.cluster, l.Nodes, needs)
+	needs[topology.CoordinatorID] = coordinator
+	p.Measure(ctx, s.cluster, inventory.Nodes, needs)
 	return p, nil
 }
 
@@ -84,7 +85,8 @@ func (p *Plan) choose(names []sqltext.Name, all topology.Tables) topology.Tables
 	if len(names) == 0 {
 		p.Problems = append(p.Problems, verdict.Problemf("bad_field", "Name at least one table.").At("table"))
 	}
-	chosen := map[int32]bool{}
+	var chosen []sqltext.Name
+	family := ddl.FamilyOf(all)
 	for _, name := range names {
 		switch t, found := all.Find(name); {
 		case !found:
@@ -94,13 +96,10 @@ func (p *Plan) choose(names []sqltext.Name, all topology.Tables) topology.Tables
 		case t.ParentID != 0:
 			refuse("partition", "%s is a partition. Name its partitioned table.", name)
 		default:
-			chosen[t.ID] = true
+			chosen = append(chosen, family.Subtree(t.Name).Names()...)
 		}
 	}
-	for _, m := range ddl.FamilyOf(all) {
-		chosen[m.ID] = chosen[m.ID] || chosen[m.ParentID]
-	}
-	return all.Where(func(t topology.Table) bool { return chosen[t.ID] })
+	return all.Where(func(t topology.Table) bool { return slices.Contains(chosen, t.Name) })
 }
 
 // inspect refuses the foreign keys and dependents that could not follow the tables.
@@ -117,23 +116,23 @@ func (p *Plan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topo
 		return err
 	}
 	p.referenced = p.members.Referenced(all)
-	survey, err := cutover.ReadLiveTables(ctx, conn, p.members)
+	current, err := cutover.ReadLiveTables(ctx, conn, p.members)
 	if err != nil {
 		return err
 	}
-	p.routers = survey.Live
-	if err := survey.CheckDependents(); err != nil {
+	p.routers = current.Live
+	if err := current.CheckDependents(); err != nil {
 		p.Problems = append(p.Problems, verdict.Problemf("dependent", "The %s. Drop it first, and create it again afterwards.", err))
 	}
 	keys, err := conn.Q.ListTemplateKeys(ctx)
 	for _, key := range keys {
 		from, to := all.Get(key.TableID), all.Get(key.ReferencedID)
-		_, fromLeaves := p.members.Find(from.ID)
-		_, toLeaves := p.members.Find(to.ID)
-		if fromLeaves != toLeaves && (toLeaves || !to.Reference()) {
+		_, fromChosen := p.members.Find(from.ID)
+		_, toChosen := p.members.Find(to.ID)
+		if fromChosen != toChosen && (toChosen || !to.Reference()) {
 			p.Problems = append(p.Problems, verdict.Problemf("foreign_key",
 				"Foreign key %s ties %s to %s, so one cannot be local while the other is not. Undistribute both, or drop it.", sqltext.Ident(key.Name), from.Name, to.Name,
-			).WithFix("ALTER TABLE "+from.Name.String()+" DROP CONSTRAINT "+sqltext.Ident(key.Name)+";"))
+			).WithFix(ddl.Table.Alter(from.Name, ddl.DropConstraint(key.Name))+";"))
 		}
 	}
 	if p.Problems = append(p.Problems, mover.CheckSources(p.members.Sharded())...); err != nil || len(p.Problems) > 0 {
@@ -142,10 +141,10 @@ func (p *Plan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topo
 	if err := conn.Run(ctx, "ROLLBACK"); err != nil {
 		return err
 	}
-	return p.Absorb(p.rehearse(ctx, conn, survey))
+	return p.Absorb(p.rehearse(ctx, conn, current))
 }
 
-func (p *Plan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover.LiveTables) error {
+func (p *Plan) rehearse(ctx context.Context, conn *cluster.Conn, current *cutover.LiveTables) error {
 	sharded := p.members.Sharded()
 	if len(sharded) == 0 {
 		return nil
@@ -154,7 +153,7 @@ func (p *Plan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover
 	for _, m := range sharded {
 		templates = append(templates, m.Def.OID)
 	}
-	// They only explain a failure here, so it does not matter if one could no longer be shared.
+	// The shared objects only help to explain a failure here, so it does not matter if one of them could no longer be shared.
 	objects, err := sharedobj.Needed(ctx, conn.Q, templates...)
 	if err := new(verdict.New()).Absorb(err); err != nil {
 		return err
@@ -163,7 +162,7 @@ func (p *Plan) rehearse(ctx context.Context, conn *cluster.Conn, survey *cutover
 	if err := r.Successors(ctx, conn, p.routers); err != nil {
 		return err
 	}
-	return r.Views(ctx, conn, survey.Views())
+	return r.Views(ctx, conn, current.Views())
 }
 
 func (p *Plan) warn(nodes cluster.Nodes) {

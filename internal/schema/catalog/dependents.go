@@ -20,21 +20,21 @@ func ReadView(ctx context.Context, q *queries.Queries, oid uint32) (View, error)
 	return View{DescribeViewRow: row, OID: oid, Name: sqltext.Name{Schema: row.Schema, Name: row.Name}}, err
 }
 
-// Reference is a foreign key of another table.
+// Reference is a foreign key of another table that points at this one.
 type Reference struct {
 	TableOID   uint32
 	Constraint string
 }
 
-// Dependent is an object that is bound to a table in a way that cannot be re-pointed.
+// Dependent is an object that depends on a table and cannot be made to refer to another table instead.
 type Dependent struct {
-	// Type and Identity are as DROP wants them.
+	// Type and Identity are the object's type and name in the form that DROP takes.
 	Type, Identity string
 	// OnRowType says that it uses the table's row type, or an identity column's sequence.
 	OnRowType bool
 }
 
-// Dependents is all that is bound to a table from outside.
+// Dependents holds the objects outside a table that depend on it.
 type Dependents struct {
 	Views      []View
 	References []Reference
@@ -44,9 +44,6 @@ type Dependents struct {
 // ReadDependents reads what is bound to a table. It waits while a view, or a table that one reads, is locked exclusively.
 func ReadDependents(ctx context.Context, q *queries.Queries, oid uint32) (Dependents, error) {
 	rows, err := q.ListDependents(ctx, oid)
-	if err != nil {
-		return Dependents{}, err
-	}
 	var d Dependents
 	for _, row := range rows {
 		switch {
@@ -62,5 +59,5 @@ func ReadDependents(ctx context.Context, q *queries.Queries, oid uint32) (Depend
 			d.Others = append(d.Others, Dependent{Type: row.ObjectType, Identity: row.Identity, OnRowType: !row.OnTable})
 		}
 	}
-	return d, nil
+	return d, err
 }

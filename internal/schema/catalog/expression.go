@@ -29,7 +29,7 @@ func (p Part) String() string {
 	return p.Kind + " " + sqltext.Ident(p.Name)
 }
 
-// Expression is what the expressions of one part are bound to.
+// Expression describes the operators and functions that the expressions of one part call.
 type Expression struct {
 	// Bindings holds the OID of each call of an operator or a function that is not PostgreSQL's own.
 	Bindings []string

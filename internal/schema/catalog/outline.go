@@ -27,7 +27,7 @@ func FindAll(ctx context.Context, q *queries.Queries, names []sqltext.Name) (Rel
 	return found, err
 }
 
-// Outlines holds, by OID, just enough of tables' columns, constraints and indexes to compare them.
+// Outlines holds tables by OID, with only those fields of their columns, constraints and indexes that a comparison needs.
 type Outlines map[uint32]*Table
 
 // ReadOutlines reads any number of tables in three queries. Like Read, it waits for a table that is locked exclusively.

@@ -50,6 +50,9 @@ const (
 	SetDefault = "d"
 )
 
+// ClearsColumns reports whether a foreign key's action sets columns to NULL or to their defaults.
+func ClearsColumns(action string) bool { return action == SetNull || action == SetDefault }
+
 // Constraint is a constraint of a table.
 type Constraint queries.ListConstraintsRow
 
@@ -73,13 +76,30 @@ func (c Constraint) Deferred() bool {
 	return c.IsDeferrable && strings.Contains(c.Definition, " DEFERRABLE INITIALLY DEFERRED")
 }
 
+// Deferral returns the DEFERRABLE clause of the constraint's definition with a leading space, or "" if it has none.
+func (c Constraint) Deferral() string {
+	tail := c.Definition[strings.LastIndex(c.Definition, ")")+1:]
+	for _, clause := range []string{" DEFERRABLE INITIALLY DEFERRED", " DEFERRABLE"} {
+		if strings.Contains(tail, clause) {
+			return clause
+		}
+	}
+	return ""
+}
+
+// Enforced reports whether PostgreSQL checks the constraint at all. Version 18 allows NOT ENFORCED.
+func (c Constraint) Enforced() bool { return !strings.HasSuffix(c.Definition, " NOT ENFORCED") }
+
+// MatchFull reports whether a foreign key forbids rows in which only some of its columns are NULL.
+func (c Constraint) MatchFull() bool { return strings.Contains(c.Definition, ") MATCH FULL") }
+
 // TriggerEvents returns the events that a foreign key's actions cause in its table.
 func (c Constraint) TriggerEvents() Event {
 	var events Event
 	if c.OnDelete == Cascade {
 		events |= OnDelete
 	}
-	if strings.ContainsAny(c.OnDelete, SetNull+SetDefault) || strings.ContainsAny(c.OnUpdate, Cascade+SetNull+SetDefault) {
+	if ClearsColumns(c.OnDelete) || ClearsColumns(c.OnUpdate) || c.OnUpdate == Cascade {
 		events |= OnUpdate
 	}
 	return events
@@ -87,8 +107,6 @@ func (c Constraint) TriggerEvents() Event {
 
 // Index is an index. Body is its definition from USING on. Columns holds "" for an expression.
 type Index queries.ListIndexesRow
-
-func (i Index) compare(other Index) int { return strings.Compare(i.Name, other.Name) }
 
 // Trigger is one of the application's triggers.
 type Trigger queries.ListTriggersRow

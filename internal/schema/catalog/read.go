@@ -28,8 +28,8 @@ func ReadNamed(ctx context.Context, q *queries.Queries, name sqltext.Name) (Tabl
 	return Read(ctx, q, oid)
 }
 
-// Read reads a table's definition. It waits while the table is locked
-// exclusively. A session with an application's settings must call it within Pinned.
+// Read reads a table's definition. It waits while the table is locked exclusively. A session that has an application's settings must call it
+// within WithStandardSettings.
 func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
 	described, err := q.DescribeTable(ctx, oid)
 	if pgerr.IsNoRows(err) {
@@ -42,22 +42,22 @@ func Read(ctx context.Context, q *queries.Queries, oid uint32) (Table, error) {
 	if t.SearchPath, err = q.SearchPathOf(ctx, oid); err != nil {
 		return Table{}, err
 	}
-	if t.Columns, err = list(ctx, q.ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) }); err != nil {
+	if t.Columns, err = readParts(ctx, q.ListColumns, oid, func(r queries.ListColumnsRow) Column { return Column(r) }); err != nil {
 		return Table{}, err
 	}
-	if t.Grants, err = list(ctx, q.ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) }); err != nil {
+	if t.Grants, err = readParts(ctx, q.ListGrants, oid, func(r queries.ListGrantsRow) Grant { return Grant(r) }); err != nil {
 		return Table{}, err
 	}
-	if t.Constraints, err = list(ctx, q.ListConstraints, oid, func(r queries.ListConstraintsRow) Constraint { return Constraint(r) }); err != nil {
+	if t.Constraints, err = readParts(ctx, q.ListConstraints, oid, func(r queries.ListConstraintsRow) Constraint { return Constraint(r) }); err != nil {
 		return Table{}, err
 	}
-	if t.Indexes, err = list(ctx, q.ListIndexes, oid, func(r queries.ListIndexesRow) Index { return Index(r) }); err != nil {
+	if t.Indexes, err = readParts(ctx, q.ListIndexes, oid, func(r queries.ListIndexesRow) Index { return Index(r) }); err != nil {
 		return Table{}, err
 	}
-	if t.Triggers, err = list(ctx, q.ListTriggers, oid, func(r queries.ListTriggersRow) Trigger { return Trigger(r) }); err != nil {
+	if t.Triggers, err = readParts(ctx, q.ListTriggers, oid, func(r queries.ListTriggersRow) Trigger { return Trigger(r) }); err != nil {
 		return Table{}, err
 	}
-	t.Sequences, err = list(ctx, q.ListOwnedSequences, oid, func(r queries.ListOwnedSequencesRow) Sequence { return Sequence(r) })
+	t.Sequences, err = readParts(ctx, q.ListOwnedSequences, oid, func(r queries.ListOwnedSequencesRow) Sequence { return Sequence(r) })
 	t.separateNotNulls()
 	return t, err
 }
@@ -83,8 +83,8 @@ func ReadFamily(ctx context.Context, q *queries.Queries, oid uint32) ([]Table, e
 	return family, err
 }
 
-// list reads one kind of a table's parts. It returns nil if there are none, which stored fingerprints rely on.
-func list[Row, T any](ctx context.Context, query func(context.Context, uint32) ([]Row, error), oid uint32, convert func(Row) T) (parts []T, err error) {
+// readParts reads one kind of a table's parts. It returns nil, not an empty slice, if there are none, which stored fingerprints rely on.
+func readParts[Row, T any](ctx context.Context, query func(context.Context, uint32) ([]Row, error), oid uint32, convert func(Row) T) (parts []T, err error) {
 	rows, err := query(ctx, oid)
 	for _, row := range rows {
 		parts = append(parts, convert(row))

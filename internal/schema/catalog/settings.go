@@ -6,8 +6,8 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// pinned holds the settings that decide how the catalog prints names and constants, and one that spares each read its planning.
-var pinned = queries.SwapSettingsParams{
+// standardSettings decide how the catalog prints names and constants. plan_cache_mode only saves planning each catalog query again.
+var standardSettings = queries.SwapSettingsParams{
 	Names:    []string{"search_path", "DateStyle", "IntervalStyle", "TimeZone", "extra_float_digits", "quote_all_identifiers", "standard_conforming_strings", "plan_cache_mode"},
 	Settings: []string{"pg_catalog", "ISO, MDY", "postgres", "UTC", "3", "off", "on", "force_generic_plan"},
 }
@@ -15,14 +15,14 @@ var pinned = queries.SwapSettingsParams{
 // WithStandardSettings runs read, inside a transaction, with the settings that make the
 // catalog print the same on every node, and then restores the session's own.
 func WithStandardSettings[T any](ctx context.Context, q *queries.Queries, read func() (T, error)) (T, error) {
-	former, err := q.SwapSettings(ctx, pinned)
+	former, err := q.SwapSettings(ctx, standardSettings)
 	if err != nil {
 		var none T
 		return none, err
 	}
 	value, err := read()
 	if err == nil {
-		_, err = q.SwapSettings(ctx, queries.SwapSettingsParams{Names: pinned.Names, Settings: former})
+		_, err = q.SwapSettings(ctx, queries.SwapSettingsParams{Names: standardSettings.Names, Settings: former})
 	}
 	return value, err
 }

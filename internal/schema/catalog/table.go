@@ -1,5 +1,4 @@
-// Package catalog reads a table's definition, and what depends on the table,
-// from pg_catalog.
+// Package catalog reads a table's definition, and what depends on the table, from pg_catalog.
 package catalog
 
 import (
@@ -7,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -36,7 +36,7 @@ type Table struct {
 	// NotNulls holds the NOT NULL constraints of PostgreSQL 18 that a column alone does not describe: those
 	// that are not valid, not inherited or have a comment. A column whose constraint is not valid may hold NULL.
 	NotNulls []Constraint `json:",omitempty"`
-	// SearchPath holds the schemas that its expressions need on the search path, to be made again or evaluated.
+	// SearchPath holds the schemas that must be on the search path when the table's expressions are created again or evaluated.
 	SearchPath []string `json:"-"`
 }
 
@@ -50,7 +50,7 @@ func (t Table) UnvalidatedNotNulls() []Constraint {
 	return slices.DeleteFunc(slices.Clone(t.NotNulls), func(c Constraint) bool { return c.Valid })
 }
 
-// separateNotNulls moves the NOT NULL constraints out of those that have just been read.
+// separateNotNulls moves the NOT NULL constraints from Constraints to NotNulls. A column whose constraint is not valid becomes nullable.
 func (t *Table) separateNotNulls() {
 	for _, c := range t.Constraints {
 		if c.Kind != NotNull {
@@ -129,16 +129,15 @@ type Fingerprint struct {
 	File       uint32 `json:"file"`
 }
 
-// Unaltered reports whether the table has the definition and the values that it had.
-// TRUNCATE and VACUUM FULL change only its file, and a grant only a column's version;
-// a rewrite that changes values changes both.
+// Unaltered reports whether the table has the definition and the values that it had. TRUNCATE and VACUUM FULL change only its file, and a
+// grant changes only a column's version. A rewrite that changes values changes both.
 func (t Table) Unaltered(former Fingerprint) bool {
 	now := t.Fingerprint()
 	return now.Definition == former.Definition && (now.File == former.File || now.Columns == former.Columns)
 }
 
-// Fingerprint leaves out grants and the replica identity: a job reads the former at the last moment, and sets the latter itself.
-// Jobs store it, so a new field of Table must stay out of the JSON of a table that format 1 could describe.
+// Fingerprint hashes the definition without grants, which a job reads at its cutover, and without the replica identity, which a job sets
+// itself. Jobs store the hash, so a new field of Table must stay out of the JSON of every table that format 1 could describe.
 func (t Table) Fingerprint() Fingerprint {
 	f := Fingerprint{File: t.FileNode}
 	t.Columns = slices.Clone(t.Columns)
@@ -148,12 +147,12 @@ func (t Table) Fingerprint() Fingerprint {
 	t.FileNode, t.ClusteredIndex = 0, ""
 	t.Grants, t.HasGrants, t.ReplicaIdentity, t.ReplicaIndex = nil, false, "", ""
 	t.Indexes, t.Constraints = slices.Clone(t.Indexes), slices.Clone(t.Constraints)
-	// REINDEX CONCURRENTLY gives an index a new OID, after a time in which it has an invalid double.
+	// REINDEX CONCURRENTLY builds an invalid copy of an index, and the index then has the copy's OID. Neither alters the table.
 	t.Indexes = slices.DeleteFunc(t.Indexes, func(index Index) bool { return !index.Valid && t.Kind == Ordinary })
 	for i := range t.Indexes {
 		t.Indexes[i].OID = 0
 	}
-	slices.SortFunc(t.Indexes, Index.compare)
+	slices.SortFunc(t.Indexes, func(a, b Index) int { return strings.Compare(a.Name, b.Name) })
 	for i := range t.Constraints {
 		t.Constraints[i].IndexOID = 0
 	}

@@ -1,6 +1,8 @@
 package ddl
 
 import (
+	"strings"
+
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -11,7 +13,7 @@ func AddColumn(c catalog.Column, fill string) string {
 	if !c.IsGenerated() {
 		c.Expression, c.UsesRelation = fill, false
 	}
-	return "ADD COLUMN " + columns(sqltext.Name{}, catalog.Table{Columns: []catalog.Column{c}}, bare)
+	return "ADD COLUMN " + columns(sqltext.Name{}, catalog.Table{Columns: []catalog.Column{c}}, shardForm)
 }
 
 // ColumnOptions returns the ALTER TABLE actions that give a column its storage and statistics options.
@@ -21,10 +23,10 @@ func ColumnOptions(c catalog.Column) []string {
 
 // ShardDefault returns the ALTER TABLE action that gives a shard's column its default.
 func ShardDefault(c catalog.Column) string {
-	if c.Expression == "" || c.UsesRelation {
+	if c.UsesRelation {
 		return DropDefault(c.Name)
 	}
-	return "ALTER " + sqltext.Ident(c.Name) + " SET DEFAULT (" + c.Expression + ")"
+	return SetDefault(c.Name, c.Expression)
 }
 
 // DropDefault returns the ALTER TABLE action that drops a column's default.
@@ -32,14 +34,17 @@ func DropDefault(column string) string { return "ALTER " + sqltext.Ident(column)
 
 // Alter returns one ALTER TABLE for all the actions, or nothing if there are none.
 func Alter(table sqltext.Name, only bool, actions ...string) []string {
-	if only {
-		return alterOnly(table, actions)
+	switch {
+	case len(actions) == 0:
+		return nil
+	case only:
+		return []string{"ALTER TABLE ONLY " + table.String() + " " + strings.Join(actions, ", ")}
 	}
-	return alter(table, actions)
+	return []string{Table.Alter(table, strings.Join(actions, ", "))}
 }
 
-// AddIndex gives a table one of def's indexes, as a constraint if it is one. An
-// invalid index is a partitioned table's that some partition has yet to get.
+// AddIndex gives a table one of def's indexes, as a constraint if it is one. An invalid index belongs to a partitioned table and is missing
+// from some partition, so it is created with ONLY.
 func AddIndex(table sqltext.Name, def catalog.Table, index catalog.Index) string {
 	on := table.String()
 	if !index.Valid {
@@ -58,12 +63,12 @@ func RenameRoutes(t topology.Table, name string) []string {
 	}
 	statements := make([]string, t.Shards)
 	for index := range statements {
-		statements[index] = "ALTER FOREIGN TABLE " + Route(t, index).String() + " RENAME TO " + sqltext.Ident(name)
+		statements[index] = ForeignTable.Rename(Route(t, index), name)
 	}
 	return statements
 }
 
-// MoveRoutes follows a table to another schema with its foreign partitions. It takes the group's turn for granted.
+// MoveRoutes moves a table's foreign partitions after the table has changed its schema. The caller must hold the group's advisory lock.
 func MoveRoutes(from, to topology.Table) []string {
 	if from.Partitioned {
 		return nil
@@ -71,14 +76,13 @@ func MoveRoutes(from, to topology.Table) []string {
 	var statements []string
 	for index := range from.Shards {
 		route := Route(to, index)
-		statements = append(statements, CreateSchema(route.Schema),
-			"ALTER FOREIGN TABLE "+Route(from, index).String()+" SET SCHEMA "+sqltext.Ident(route.Schema),
-			"ALTER FOREIGN TABLE "+route.String()+" OPTIONS (SET schema_name "+sqltext.Literal(Shard(to, index).Schema)+")")
+		statements = append(statements, CreateSchema(route.Schema), ForeignTable.SetSchema(Route(from, index), route.Schema),
+			ForeignTable.Alter(route, "OPTIONS (SET schema_name "+sqltext.Literal(Shard(to, index).Schema)+")"))
 	}
 	return append(statements, DropRouteSchemas(from)...)
 }
 
-// SyncRouteOwners lets a router's foreign partitions follow its owner, where DDL sent straight to it is fenced off.
+// SyncRouteOwners gives a router's foreign partitions the router's owner. It calls a function, since direct DDL on them is refused.
 func SyncRouteOwners(router sqltext.Name) string {
 	return "SELECT shardhelm.entrust_routes(" + router.Regclass() + ")"
 }

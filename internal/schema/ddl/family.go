@@ -22,15 +22,15 @@ type Family []Member
 // NameFunc names one of the forms that a table has: its template, its router, one of its shards.
 type NameFunc func(topology.Table) sqltext.Name
 
-// OwnName is the namer of what the application sees.
+// OwnName is the NameFunc that returns the name under which the application knows a table.
 func OwnName(t topology.Table) sqltext.Name { return t.Name }
 
-// ShardAt returns the namer of the shards with one index.
+// ShardAt returns the NameFunc for the shards with one index.
 func ShardAt(index int) NameFunc {
 	return func(t topology.Table) sqltext.Name { return Shard(t, index) }
 }
 
-// StageOf returns the namer of the tables that a job builds out of sight, until its cutover gives them their place.
+// StageOf returns the NameFunc for the tables that a job builds in hidden schemas and moves into place at its cutover.
 func StageOf(job int64) NameFunc {
 	return func(t topology.Table) sqltext.Name {
 		return sqltext.Name{Schema: fmt.Sprintf("shardhelm_stage_%d_%d", job, t.SchemaID), Name: t.Name.Name}
@@ -112,6 +112,15 @@ func (f Family) Where(keep func(Member) bool) Family {
 	return slices.DeleteFunc(slices.Clone(f), func(m Member) bool { return !keep(m) })
 }
 
+// Subtree returns the named member and its partitions at every level.
+func (f Family) Subtree(name sqltext.Name) Family {
+	within := map[int32]bool{}
+	return f.Where(func(m Member) bool {
+		within[m.ID] = m.Name == name || within[m.ParentID]
+		return within[m.ID]
+	})
+}
+
 // Sharded leaves out reference tables.
 func (f Family) Sharded() Family { return f.Where(func(m Member) bool { return !m.Reference() }) }
 
@@ -133,7 +142,7 @@ func (f Family) ParentsFirst(statements func(Member) []string) []string {
 	return all
 }
 
-// ChildrenFirst is Down in reverse. A partitioned table adopts the constraints and indexes that its partitions already have.
+// ChildrenFirst is ParentsFirst in reverse order, which lets a partitioned table adopt the constraints and indexes of its partitions.
 func (f Family) ChildrenFirst(statements func(Member) []string) []string {
 	reversed := slices.Clone(f)
 	slices.Reverse(reversed)
@@ -154,7 +163,7 @@ func (f Family) AttachPartitions(name NameFunc) []string {
 // Drop drops the members, and their schemas if those are left empty.
 func (f Family) Drop(name NameFunc) []string {
 	return f.ChildrenFirst(func(m Member) []string {
-		return []string{"DROP TABLE IF EXISTS " + name(m.Table).String() + " CASCADE", DropSchemaIfEmpty(name(m.Table).Schema)}
+		return []string{Cascade(Table.DropIfExists(name(m.Table))), DropSchemaIfEmpty(name(m.Table).Schema)}
 	})
 }
 
@@ -178,10 +187,10 @@ func AddConstraints(table sqltext.Name, constraints []catalog.Constraint) []stri
 	for i, c := range constraints {
 		actions[i] = AddConstraint(c)
 	}
-	return alter(table, actions)
+	return Alter(table, false, actions...)
 }
 
-// AddForeignKeys gives the members that hold rows their foreign keys, without a look at those rows.
+// AddForeignKeys adds the foreign keys, as NOT VALID, to the members that hold rows.
 func (f Family) AddForeignKeys(all topology.Tables, name NameFunc) []string {
 	return f.Leaves().ParentsFirst(func(m Member) []string {
 		keys := ForeignKeys(m.Def, all, name)
@@ -192,8 +201,8 @@ func (f Family) AddForeignKeys(all topology.Tables, name NameFunc) []string {
 	})
 }
 
-// CompleteForeignKeys validates what AddForeignKeys added, which blocks no
-// write, and gives partitioned members their keys, which does for a moment. Both can be repeated.
+// CompleteForeignKeys returns the statements that validate what AddForeignKeys added, and those that add the keys to partitioned members. The
+// first block no write, and the second block writes for a moment. Both can be repeated.
 func (f Family) CompleteForeignKeys(all topology.Tables, name NameFunc) (validate, adopt []string) {
 	complete := func(m Member) []string {
 		var statements []string
@@ -224,7 +233,7 @@ func (f Family) CreateShards(index int, linkRole, marker string) []string {
 	return statements
 }
 
-// CompleteShards gives the members' filled shards with one index all but their foreign keys.
+// CompleteShards adds the constraints and indexes, other than foreign keys, to the members' filled shards with one index.
 func (f Family) CompleteShards(index int) []string {
 	return f.ChildrenFirst(func(m Member) []string { return AddConstraintsAndIndexes(Shard(m.Table, index), m.Def) })
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 )
 
-// The statements with which a job builds its tables on the coordinator. A plan rehearses the very same.
+// This file holds the statements with which a job builds its tables on the coordinator. A plan rehearses the same statements.
 
-// CreateTemplates creates the templates of members that are defined as the application has them.
+// CreateTemplates creates the members' templates. Each member's Def must be that of the application's table.
 func (f Family) CreateTemplates(all topology.Tables) []string {
 	return slices.Concat(
 		f.ParentsFirst(func(m Member) []string {
@@ -42,7 +42,7 @@ func (f Family) CreateRoutesAt(staged NameFunc, index int, node topology.NodeID)
 	})
 }
 
-// CompleteRouters gives the members' routers what they can have only once their foreign partitions exist.
+// CompleteRouters gives the members' routers their mirrors, triggers, comments and owner. Their foreign partitions must exist.
 func (f Family) CompleteRouters(staged NameFunc) []string {
 	return slices.Concat(
 		f.ChildrenFirst(func(m Member) []string { return AddMirrors(Mirrors(staged(m.Table), m.Def)) }),
@@ -50,7 +50,8 @@ func (f Family) CompleteRouters(staged NameFunc) []string {
 	)
 }
 
-// Successor joins what a template knows of a table with what lives on its router, other than triggers.
+// Successor defines the ordinary table that replaces a router: the template with the router's owner, comments, defaults and identity. It has
+// no triggers, and its identity is BY DEFAULT, so that rows can be copied into it.
 func Successor(template, router catalog.Table) catalog.Table {
 	def := template
 	def.Owner, def.Comment, def.Sequences, def.Triggers = router.Owner, router.Comment, router.Sequences, nil
@@ -65,7 +66,7 @@ func Successor(template, router catalog.Table) catalog.Table {
 	return def
 }
 
-// CreateSuccessors creates the ordinary tables that will replace routers, with nothing that would fire or refuse as rows are written.
+// CreateSuccessors creates the ordinary tables that will replace routers, without the triggers and checks that copied rows would meet.
 func (f Family) CreateSuccessors(staged NameFunc) []string {
 	return slices.Concat(
 		f.ParentsFirst(func(m Member) []string {

@@ -13,7 +13,7 @@ type Mirror struct {
 	// OID is the constraint's or index's in the definition that the mirror was made from.
 	OID  uint32
 	Name string
-	// IsIndex says that it is an index of no constraint.
+	// IsIndex says that the mirror is an index which belongs to no constraint.
 	IsIndex bool
 	// Unique mirrors keep foreign partitions from being added, and their columns from being retyped.
 	Unique bool
@@ -22,7 +22,7 @@ type Mirror struct {
 	Unvalidated bool
 	// Columns holds the columns that it is known to use.
 	Columns []string
-	// Add includes the comment.
+	// Add holds the statements that create the mirror with its comment, and Drop is the one that removes it.
 	Add  []string
 	Drop string
 }
@@ -36,31 +36,29 @@ func Mirrors(router sqltext.Name, def catalog.Table) []Mirror {
 		if !unique && (c.Kind != catalog.Check || c.NoInherit) {
 			continue
 		}
-		// A unique index cannot reach foreign partitions; a check has to.
-		add := def.WithSearchPath("ALTER TABLE " + router.String() + " " + AddConstraint(c))
+		// A unique index cannot exist on foreign partitions, so it is added with ONLY. A check must be inherited by them.
+		add := def.WithSearchPath(Table.Alter(router, AddConstraint(c)))
 		if unique {
-			add = alterOnly(router, []string{AddConstraint(c)})
+			add = Alter(router, true, AddConstraint(c))
 		}
 		mirrors = append(mirrors, Mirror{
 			OID: c.OID, Name: c.Name, Unique: unique, Unvalidated: !c.Valid, Columns: c.Columns,
-			Add: slices.Concat(add,
-				comment("CONSTRAINT "+sqltext.Ident(c.Name)+" ON "+router.String(), c.Comment),
-				comment("INDEX "+router.Sibling(c.Name).String(), indexComment(def, c.IndexOID))),
-			Drop: "ALTER TABLE " + router.String() + " DROP CONSTRAINT IF EXISTS " + sqltext.Ident(c.Name),
+			Add:  slices.Concat(add, ConstraintComments(router, []catalog.Constraint{c}), CommentOfIndex(router, indexOf(def, c))),
+			Drop: Table.Alter(router, DropConstraintIfExists(c.Name)),
 		})
 	}
 	for _, index := range def.PlainIndexes() {
 		if !index.Valid {
 			continue
 		}
-		on, name := router.String(), router.Sibling(index.Name).String()
+		on := router.String()
 		if index.IsUnique {
 			on = "ONLY " + on
 		}
 		mirrors = append(mirrors, Mirror{
 			OID: index.OID, Name: index.Name, IsIndex: true, Unique: index.IsUnique, Columns: index.Columns,
-			Add:  append(def.WithSearchPath(createIndex("", on, index)), comment("INDEX "+name, index.Comment)...),
-			Drop: "DROP INDEX IF EXISTS " + name,
+			Add:  append(def.WithSearchPath(createIndex("", on, index)), CommentOfIndex(router, index)...),
+			Drop: Index.DropIfExists(router.Sibling(index.Name)),
 		})
 	}
 	return mirrors
@@ -75,11 +73,10 @@ func AddMirrors(mirrors []Mirror) []string {
 	return statements
 }
 
-func indexComment(def catalog.Table, oid uint32) string {
-	for _, index := range def.Indexes {
-		if index.OID == oid {
-			return index.Comment
-		}
+// indexOf returns the index that belongs to a constraint, or the zero index.
+func indexOf(def catalog.Table, c catalog.Constraint) catalog.Index {
+	if i := slices.IndexFunc(def.Indexes, func(index catalog.Index) bool { return index.OID == c.IndexOID }); i >= 0 {
+		return def.Indexes[i]
 	}
-	return ""
+	return catalog.Index{}
 }

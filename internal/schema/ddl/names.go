@@ -1,5 +1,5 @@
-// Package ddl turns a table's definition into the SQL for its template, its
-// router and its shards. It touches no database.
+// Package ddl builds the text of DDL statements. Above all, it turns a table's definition into the SQL for its template, its router and its
+// shards. It touches no database.
 package ddl
 
 import (
@@ -53,8 +53,7 @@ func Route(t topology.Table, index int) sqltext.Name {
 // OldSchema names the schema in which a table from before cutover is kept.
 func OldSchema(t topology.Table) string { return fmt.Sprintf("shardhelm_old_%d", t.ID) }
 
-// GroupLock names the turn that a transaction takes, on each node, before it
-// creates or drops the schemas that a group's tables share.
+// GroupLock names the advisory lock that a transaction takes, on each node, before it creates or drops the schemas of a group.
 func GroupLock(groupID int32) string { return fmt.Sprintf("schemas of group %d", groupID) }
 
 // CreateSchema creates a hidden schema if it is missing.

@@ -8,26 +8,26 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// Triggers fire in the order of their names. Ours must go before an
-// application's, which may change the same row again.
+// Triggers fire in the order of their names. These must fire before an application's triggers, which may change the same row again.
 const (
-	rowFeed      = `"0_shardhelm_copies"`
-	truncateFeed = `"0_shardhelm_copies_truncate"`
+	rowCopyTrigger      = "0_shardhelm_copies"
+	truncateCopyTrigger = "0_shardhelm_copies_truncate"
 )
 
 // CreateCopyTriggers makes a reference table repeat each write on the given workers' copies, and on no others.
 func CreateCopyTriggers(table sqltext.Name, workers []topology.NodeID) []string {
 	call := "EXECUTE FUNCTION shardhelm.repeat_on_copies(" + WorkerArguments(workers) + ")"
+	row, truncate := sqltext.Ident(rowCopyTrigger), sqltext.Ident(truncateCopyTrigger)
 	return []string{
-		"CREATE OR REPLACE TRIGGER " + rowFeed + " AFTER INSERT OR UPDATE OR DELETE ON " + table.String() + " FOR EACH ROW " + call,
-		"CREATE OR REPLACE TRIGGER " + truncateFeed + " AFTER TRUNCATE ON " + table.String() + " " + call,
-		"ALTER TABLE " + table.String() + " ENABLE ALWAYS TRIGGER " + rowFeed + ", ENABLE ALWAYS TRIGGER " + truncateFeed,
+		"CREATE OR REPLACE TRIGGER " + row + " AFTER INSERT OR UPDATE OR DELETE ON " + table.String() + " FOR EACH ROW " + call,
+		"CREATE OR REPLACE TRIGGER " + truncate + " AFTER TRUNCATE ON " + table.String() + " " + call,
+		Table.Alter(table, "ENABLE ALWAYS TRIGGER "+row+", ENABLE ALWAYS TRIGGER "+truncate),
 	}
 }
 
-// DropCopyTriggers undoes FeedCopies.
+// DropCopyTriggers undoes CreateCopyTriggers.
 func DropCopyTriggers(table sqltext.Name) []string {
-	return []string{"DROP TRIGGER IF EXISTS " + rowFeed + " ON " + table.String(), "DROP TRIGGER IF EXISTS " + truncateFeed + " ON " + table.String()}
+	return []string{DropTableTriggerIfExists(table, rowCopyTrigger), DropTableTriggerIfExists(table, truncateCopyTrigger)}
 }
 
 // ProtectCopy makes a reference table's copy refuse writes other than the coordinator's.
@@ -40,7 +40,7 @@ func ReadOnly(table sqltext.Name, reason string) []string {
 	return []string{
 		"CREATE TRIGGER shardhelm_read_only BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON " + table.String() +
 			" EXECUTE FUNCTION shardhelm.refuse_write(" + sqltext.Literal(reason) + ")",
-		"ALTER TABLE " + table.String() + " ENABLE ALWAYS TRIGGER shardhelm_read_only",
+		Table.Alter(table, "ENABLE ALWAYS TRIGGER shardhelm_read_only"),
 	}
 }
 

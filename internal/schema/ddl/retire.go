@@ -15,30 +15,24 @@ func RetiredShard(t topology.Table, index int) sqltext.Name {
 	return shard.Sibling(sqltext.Suffixed(shard.Name, fmt.Sprintf("_shardhelm_old_%d", t.ID)))
 }
 
-// LockShards stops every client of the members' shards with one index.
+// LockShards locks the members' shards with one index in ACCESS EXCLUSIVE mode.
 func (f Family) LockShards(index int) []string {
 	return f.Roots().ParentsFirst(func(m Member) []string { return LockTables(Shard(m.Table, index)) })
 }
 
-// RetireShards takes shards whose rows have gone elsewhere out of every client's
-// reach. Dropping them would hold the cutover's locks while their files are removed.
+// RetireShards renames shards whose rows have moved to another node, and makes them read-only. Dropping them instead would hold the cutover's
+// locks while their files are removed.
 func (f Family) RetireShards(index int) []string {
 	return f.ParentsFirst(func(m Member) []string {
 		shard := Shard(m.Table, index)
 		return append(append(DropForeignKeys(shard, m.Def), ReadOnly(shard, "Shardhelm has moved its rows to another node")...),
-			"ALTER TABLE "+shard.String()+" RENAME TO "+sqltext.Ident(RetiredShard(m.Table, index).Name))
+			Table.Rename(shard, RetiredShard(m.Table, index).Name))
 	})
 }
 
-// DropRetiredShards drops what RetireShards left. It takes the group's turn for granted.
+// DropRetiredShards drops what RetireShards left. The caller must hold the group's advisory lock.
 func (f Family) DropRetiredShards(index int) []string {
-	return f.ChildrenFirst(func(m Member) []string {
-		drop := []string{"DROP TABLE IF EXISTS " + RetiredShard(m.Table, index).String() + " CASCADE"}
-		if m.Reference() {
-			return drop
-		}
-		return append(drop, DropSchemaIfEmpty(Shard(m.Table, index).Schema))
-	})
+	return f.ChildrenFirst(func(m Member) []string { return dropShardNamed(m.Table, RetiredShard(m.Table, index)) })
 }
 
 // DropForeignKeys drops those of def's foreign keys that a table has not inherited.
@@ -46,10 +40,10 @@ func DropForeignKeys(table sqltext.Name, def catalog.Table) []string {
 	var actions []string
 	for _, key := range def.ForeignKeys() {
 		if !key.Inherited {
-			actions = append(actions, "DROP CONSTRAINT IF EXISTS "+sqltext.Ident(key.Name))
+			actions = append(actions, DropConstraintIfExists(key.Name))
 		}
 	}
-	return alter(table, actions)
+	return Alter(table, false, actions...)
 }
 
 // ReplaceViewWithNulls replaces a view's query with one that reads nothing, until ReplaceView restores it.
@@ -74,7 +68,7 @@ func DropOldTable(tables topology.Tables, id int32) []string {
 		}
 		if t.ID == id && t.HasOld() {
 			own = []string{
-				"DROP TABLE " + t.Old.String(), DropSchemaIfEmpty(OldSchema(t)),
+				Table.Drop(t.Old), DropSchemaIfEmpty(OldSchema(t)),
 				fmt.Sprintf("UPDATE shardhelm.tables SET old_table = NULL WHERE id = %d", id),
 			}
 		}

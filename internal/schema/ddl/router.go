@@ -11,10 +11,9 @@ import (
 )
 
 const (
-	// flatLimit is the most partitions that a router has on one level. Adding
-	// one costs time in proportion to those that are there.
-	flatLimit    = 256
-	branchSchema = "shardhelm_route"
+	// maxFlatPartitions is the most partitions that a router has on one level. Adding one takes time in proportion to their number.
+	maxFlatPartitions = 256
+	branchSchema      = "shardhelm_route"
 	// routesPerDrop bounds the length of one statement.
 	routesPerDrop = 500
 )
@@ -25,13 +24,13 @@ func CreateRouter(router sqltext.Name, t topology.Table, def catalog.Table) []st
 	if key == "" {
 		key = "HASH (" + sqltext.Ident(t.Key) + ")"
 	}
-	create := "CREATE TABLE " + router.String() + " (" + columns(router, def, routing) + ") PARTITION BY " + key
-	return append(def.WithSearchPath(create), alterOnly(router, columnOptions(def))...)
+	create := "CREATE TABLE " + router.String() + " (" + columns(router, def, routerForm) + ") PARTITION BY " + key
+	return append(def.WithSearchPath(create), Alter(router, true, columnOptions(def)...)...)
 }
 
-// Branches returns how many tables lie between a router and its foreign partitions.
+// Branches returns how many tables form the second hash level between a router and its foreign partitions, or 0 if it needs none.
 func Branches(shards int) int {
-	if shards > flatLimit {
+	if shards > maxFlatPartitions {
 		for n := int(math.Sqrt(float64(shards))); n > 1; n-- {
 			if shards%n == 0 {
 				return n
@@ -61,7 +60,7 @@ func BranchNames(t topology.Table) []sqltext.Name {
 }
 
 // CreateRoutes gives a router its foreign partitions. The router must have no
-// unique mirror meanwhile. It takes the group's turn for granted.
+// unique mirror meanwhile. The caller must hold the group's advisory lock.
 func CreateRoutes(router sqltext.Name, t topology.Table, placements []topology.NodeID) []string {
 	if t.Partitioned {
 		return nil
@@ -87,8 +86,7 @@ func CreateBranches(router sqltext.Name, t topology.Table) []string {
 	return statements
 }
 
-// CreateRoute creates one foreign partition. It names neither the remote table
-// nor its columns, so that renames follow.
+// CreateRoute creates one foreign partition. Its options name neither the remote table nor its columns, so a rename changes no option.
 func CreateRoute(router sqltext.Name, t topology.Table, index int, node topology.NodeID) string {
 	if branches := Branches(t.Shards); branches > 0 {
 		router = branch(t, index%branches)
@@ -109,13 +107,12 @@ func DropRoutes(t topology.Table) []string {
 		}
 	}
 	for _, name := range BranchNames(t) {
-		statements = append(statements, "DROP TABLE IF EXISTS "+name.String())
+		statements = append(statements, Table.DropIfExists(name))
 	}
 	return statements
 }
 
-// DropRouteSchemas drops those schemas of a table's foreign partitions that are
-// left empty. It takes the group's turn for granted.
+// DropRouteSchemas drops those schemas of a table's foreign partitions that are left empty. The caller must hold the group's advisory lock.
 func DropRouteSchemas(t topology.Table) []string {
 	statements := make([]string, t.Shards)
 	for index := range statements {

@@ -2,7 +2,7 @@ package ddl
 
 import "github.com/shardhelm/shardhelm/internal/sql/sqltext"
 
-// Statements and actions that say just what their SQL says. An action is one of the clauses that Alter joins.
+// This file holds builders for single statements and actions. An action is one of the clauses that Alter joins.
 
 // Kind is a kind of object, as ALTER, DROP and COMMENT name it.
 type Kind string
@@ -86,3 +86,23 @@ func DropConstraintIfExists(name string) string {
 
 // ValidateConstraint returns the action that validates a constraint.
 func ValidateConstraint(name string) string { return "VALIDATE CONSTRAINT " + sqltext.Ident(name) }
+
+// DropTableTriggerIfExists is DropTrigger for a trigger that may be gone.
+func DropTableTriggerIfExists(table sqltext.Name, trigger string) string {
+	return "DROP TRIGGER IF EXISTS " + sqltext.Ident(trigger) + " ON " + table.String()
+}
+
+// GrantSchemaPrivileges grants a role some privileges on a schema, such as "USAGE, CREATE".
+func GrantSchemaPrivileges(privileges, schema, role string) string {
+	return "GRANT " + privileges + " ON SCHEMA " + sqltext.Ident(schema) + " TO " + sqltext.Ident(role)
+}
+
+// MakeIdentityAlways returns the action that makes an identity column refuse explicit values.
+func MakeIdentityAlways(column string) string {
+	return "ALTER " + sqltext.Ident(column) + " SET GENERATED ALWAYS"
+}
+
+// CreateLikeWithIndexes creates an empty table with another's columns and indexes.
+func CreateLikeWithIndexes(table, like sqltext.Name) string {
+	return "CREATE TABLE " + table.String() + " (LIKE " + like.String() + " INCLUDING INDEXES)"
+}

@@ -10,15 +10,15 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// A form says which of a definition's sequences a table draws from.
+// A form is the kind of table that is made from a definition. It decides whether the table uses the definition's sequences.
 type form int
 
 const (
-	// bare tables have no identity, and no default that names a sequence: those stay on the router.
-	bare form = iota
-	whole
-	// routing tables are whole, but partitioned, so all their constraints are inherited.
-	routing
+	// shardForm has no identity, and no default that names a sequence, because those stay on the router.
+	shardForm form = iota
+	ordinaryForm
+	// routerForm is like ordinaryForm, but a partitioned table cannot have a NO INHERIT constraint.
+	routerForm
 )
 
 var (
@@ -29,7 +29,12 @@ var (
 // CreateTable creates an ordinary table with def's columns, identity and storage
 // options, and no constraint but NOT NULL. It is how a template starts.
 func CreateTable(name sqltext.Name, def catalog.Table) []string {
-	return append(createTable(name, def, whole), setTablespace(name, def)...)
+	statements := createTable(name, def, ordinaryForm)
+	// Only tables on the coordinator keep their tablespace, since workers have tablespaces of their own.
+	if def.Tablespace != "" {
+		statements = append(statements, Table.Alter(name, "SET TABLESPACE "+sqltext.Ident(def.Tablespace)))
+	}
+	return statements
 }
 
 func createTable(name sqltext.Name, def catalog.Table, f form) []string {
@@ -42,12 +47,12 @@ func createTable(name sqltext.Name, def catalog.Table, f form) []string {
 	if len(def.Options) > 0 {
 		create += " WITH (" + sqltext.Options(def.Options) + ")"
 	}
-	return append(def.WithSearchPath(create), alterOnly(name, columnOptions(def))...)
+	return append(def.WithSearchPath(create), Alter(name, true, columnOptions(def)...)...)
 }
 
 func columns(table sqltext.Name, def catalog.Table, f form) string {
 	// A worker that is newer than the coordinator would otherwise choose names that the table's constraints need.
-	nameNotNulls := f == bare && slices.ContainsFunc(def.Constraints, func(c catalog.Constraint) bool { return chosenNotNullName.MatchString(c.Name) })
+	nameNotNulls := f == shardForm && slices.ContainsFunc(def.Constraints, func(c catalog.Constraint) bool { return chosenNotNullName.MatchString(c.Name) })
 	list := make([]string, len(def.Columns))
 	for i, c := range def.Columns {
 		list[i] = sqltext.Ident(c.Name) + " " + c.Type
@@ -64,7 +69,7 @@ func columns(table sqltext.Name, def catalog.Table, f form) string {
 		if c.NotNull {
 			list[i] += " NOT NULL"
 		}
-		if f != routing && slices.ContainsFunc(def.NotNulls, func(n catalog.Constraint) bool { return n.Name == c.NotNullName && n.NoInherit }) {
+		if f != routerForm && slices.ContainsFunc(def.NotNulls, func(n catalog.Constraint) bool { return n.Name == c.NotNullName && n.NoInherit }) {
 			list[i] += " NO INHERIT"
 		}
 	}
@@ -86,7 +91,7 @@ func FreeConstraintName(shard sqltext.Name, name string) []string {
 // ColumnList returns def's columns, without any identity, as CREATE TABLE takes them.
 func ColumnList(def catalog.Table) string {
 	def.Sequences = nil
-	return columns(sqltext.Name{}, def, routing)
+	return columns(sqltext.Name{}, def, routerForm)
 }
 
 // ColumnDefinition is ColumnList for one column.
@@ -101,11 +106,11 @@ func columnSource(table sqltext.Name, def catalog.Table, c catalog.Column, f for
 		return " GENERATED ALWAYS AS (" + c.Expression + ") VIRTUAL"
 	case c.IsGenerated():
 		return " GENERATED ALWAYS AS (" + c.Expression + ") STORED"
-	case f == bare && c.UsesRelation:
+	case f == shardForm && c.UsesRelation:
 		return ""
 	case c.Expression != "":
 		return " DEFAULT (" + c.Expression + ")"
-	case f == bare:
+	case f == shardForm:
 		return ""
 	}
 	for _, s := range def.Sequences {
@@ -150,7 +155,7 @@ func columnOptions(def catalog.Table) []string {
 
 // Attach makes a table a partition of another, with def's bounds.
 func Attach(parent, partition sqltext.Name, def catalog.Table) string {
-	return "ALTER TABLE " + parent.String() + " ATTACH PARTITION " + partition.String() + " " + def.PartitionBound
+	return Table.Alter(parent, "ATTACH PARTITION "+partition.String()+" "+def.PartitionBound)
 }
 
 // AddConstraintsAndIndexes adds def's constraints and indexes, other than foreign keys, to a
@@ -163,14 +168,14 @@ func AddConstraintsAndIndexes(name sqltext.Name, def catalog.Table) []string {
 		case catalog.Check:
 			checks = append(checks, AddConstraint(c))
 		case catalog.PrimaryKey, catalog.Unique, catalog.Exclusion:
-			indexed = append(indexed, "ALTER TABLE "+name.String()+" "+AddConstraint(c))
+			indexed = append(indexed, Table.Alter(name, AddConstraint(c)))
 		}
 	}
 	for _, c := range def.UnvalidatedNotNulls() {
 		checks = append(checks, AddConstraint(c))
 	}
-	// One statement for all checks reads the table once.
-	statements := def.WithSearchPath(append(alter(name, checks), indexed...)...)
+	// All checks are added in one statement, so that the table is read only once.
+	statements := def.WithSearchPath(append(Alter(name, false, checks...), indexed...)...)
 	for _, index := range def.PlainIndexes() {
 		if index.Valid {
 			statements = slices.Concat(statements, def.WithSearchPath(CreateIndex(name, index)), indexStatistics(name, index))
@@ -183,25 +188,17 @@ func AddConstraintsAndIndexes(name sqltext.Name, def catalog.Table) []string {
 	if def.ReplicaIdentity != "d" {
 		actions = append(actions, ReplicaIdentity(def))
 	}
-	return append(statements, alterOnly(name, actions)...)
+	return append(statements, Alter(name, true, actions...)...)
 }
 
 func indexStatistics(table sqltext.Name, index catalog.Index) []string {
 	var statements []string
 	for i, target := range index.Statistics {
 		if target >= 0 {
-			statements = append(statements, fmt.Sprintf("ALTER INDEX %s ALTER %d SET STATISTICS %d", table.Sibling(index.Name), i+1, target))
+			statements = append(statements, Index.Alter(table.Sibling(index.Name), fmt.Sprintf("ALTER %d SET STATISTICS %d", i+1, target)))
 		}
 	}
 	return statements
-}
-
-// setTablespace puts a table on the coordinator where def has it. Workers have tablespaces of their own.
-func setTablespace(table sqltext.Name, def catalog.Table) []string {
-	if def.Tablespace == "" {
-		return nil
-	}
-	return alter(table, []string{"SET TABLESPACE " + sqltext.Ident(def.Tablespace)})
 }
 
 // ReplicaIdentity returns the ALTER TABLE action that gives a table def's replica identity.
@@ -215,32 +212,6 @@ func ReplicaIdentity(def catalog.Table) string {
 		return "REPLICA IDENTITY USING INDEX " + sqltext.Ident(def.ReplicaIndex)
 	}
 	return "REPLICA IDENTITY NOTHING"
-}
-
-// AddConstraint returns the ALTER TABLE action that adds a constraint under its name.
-func AddConstraint(c catalog.Constraint) string {
-	definition := c.Definition
-	if len(c.IndexOptions) > 0 {
-		// PostgreSQL leaves the index's options out. They go before DEFERRABLE.
-		end := strings.LastIndex(definition, ")") + 1
-		definition = definition[:end] + " WITH (" + sqltext.Options(c.IndexOptions) + ")" + definition[end:]
-	}
-	return "ADD CONSTRAINT " + sqltext.Ident(c.Name) + " " + definition
-}
-
-// Repointed returns a foreign key that refers to another table instead.
-func Repointed(c catalog.Constraint, referenced sqltext.Name) catalog.Constraint {
-	c.Definition = strings.Replace(c.Definition, ") REFERENCES "+c.ReferencedText+"(", ") REFERENCES "+referenced.String()+"(", 1)
-	c.ReferencedSchema, c.ReferencedName, c.ReferencedText = referenced.Schema, referenced.Name, referenced.String()
-	return c
-}
-
-// Unvalidated returns a constraint that is added without a look at existing rows.
-func Unvalidated(c catalog.Constraint) catalog.Constraint {
-	if c.Valid {
-		c.Valid, c.Definition = false, c.Definition+" NOT VALID"
-	}
-	return c
 }
 
 // CreateIndex creates an index under its name.
@@ -259,18 +230,4 @@ func createIndex(how, on string, index catalog.Index) string {
 		create = "CREATE UNIQUE INDEX "
 	}
 	return create + how + sqltext.Ident(index.Name) + " ON " + on + " " + index.Body
-}
-
-func alter(table sqltext.Name, actions []string) []string {
-	if len(actions) == 0 {
-		return nil
-	}
-	return []string{"ALTER TABLE " + table.String() + " " + strings.Join(actions, ", ")}
-}
-
-func alterOnly(table sqltext.Name, actions []string) []string {
-	if len(actions) == 0 {
-		return nil
-	}
-	return []string{"ALTER TABLE ONLY " + table.String() + " " + strings.Join(actions, ", ")}
 }

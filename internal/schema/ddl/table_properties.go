@@ -8,15 +8,14 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-var firings = map[string]string{"D": "DISABLE", "R": "ENABLE REPLICA", "A": "ENABLE ALWAYS"}
+var triggerFiringClauses = map[string]string{"D": "DISABLE", "R": "ENABLE REPLICA", "A": "ENABLE ALWAYS"}
 
 // TriggersCommentsAndOwner gives a staged table def's triggers, comments and owner.
 func TriggersCommentsAndOwner(staged sqltext.Name, def catalog.Table) []string {
-	owner := sqltext.Ident(def.Owner)
 	return slices.Concat(Triggers(staged, def), Comments(staged, def), []string{
 		// A table can be given only to a role that could have created it.
-		"GRANT CREATE ON SCHEMA " + sqltext.Ident(staged.Schema) + " TO " + owner,
-		"ALTER TABLE " + staged.String() + " OWNER TO " + owner,
+		GrantSchemaPrivileges("CREATE", staged.Schema, def.Owner),
+		Table.SetOwner(staged, def.Owner),
 		SyncRouteOwners(staged),
 	})
 }
@@ -28,8 +27,8 @@ func Triggers(table sqltext.Name, def catalog.Table) []string {
 		name := sqltext.Ident(t.Name)
 		head, tail, _ := strings.Cut(t.Definition, " ON "+t.TableText+" ")
 		statements = append(statements, def.WithSearchPath(head+" ON "+table.String()+" "+tail)...)
-		if firing, unusual := firings[t.Firing]; unusual {
-			statements = append(statements, "ALTER TABLE "+table.String()+" "+firing+" TRIGGER "+name)
+		if firing, unusual := triggerFiringClauses[t.Firing]; unusual {
+			statements = append(statements, Table.Alter(table, firing+" TRIGGER "+name))
 		}
 		statements = append(statements, comment("TRIGGER "+name+" ON "+table.String(), t.Comment)...)
 	}
@@ -59,7 +58,8 @@ func ConstraintComments(table sqltext.Name, constraints []catalog.Constraint) []
 	return statements
 }
 
-// CommentsAndTablespaces gives what Complete adds on the coordinator def's comments and tablespaces. A router's mirrors bring their own.
+// CommentsAndTablespaces gives what AddConstraintsAndIndexes has added def's comments and tablespaces. It is for tables on the coordinator
+// other than routers, whose mirrors come with their comments.
 func CommentsAndTablespaces(table sqltext.Name, def catalog.Table) []string {
 	statements := ConstraintComments(table, slices.DeleteFunc(slices.Clone(def.Constraints), func(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey }))
 	statements = append(statements, ConstraintComments(table, def.UnvalidatedNotNulls())...)
@@ -67,12 +67,16 @@ func CommentsAndTablespaces(table sqltext.Name, def catalog.Table) []string {
 		if !index.Valid {
 			continue
 		}
-		object := "INDEX " + table.Sibling(index.Name).String()
-		if statements = append(statements, comment(object, index.Comment)...); index.Tablespace != "" {
-			statements = append(statements, "ALTER "+object+" SET TABLESPACE "+sqltext.Ident(index.Tablespace))
+		if statements = append(statements, CommentOfIndex(table, index)...); index.Tablespace != "" {
+			statements = append(statements, Index.Alter(table.Sibling(index.Name), "SET TABLESPACE "+sqltext.Ident(index.Tablespace)))
 		}
 	}
 	return statements
+}
+
+// CommentOfIndex gives one of a table's indexes its comment, if it has one.
+func CommentOfIndex(table sqltext.Name, index catalog.Index) []string {
+	return comment("INDEX "+table.Sibling(index.Name).String(), index.Comment)
 }
 
 func comment(object, text string) []string {
@@ -82,7 +86,7 @@ func comment(object, text string) []string {
 	return []string{"COMMENT ON " + object + " IS " + sqltext.Literal(text)}
 }
 
-// Privileges are those on a table or a sequence.
+// Privileges are the privileges on a table or a sequence.
 type Privileges struct {
 	// Explicit is false while the owner has everything and nobody else anything.
 	Explicit bool
@@ -105,9 +109,9 @@ func Regrant(relation sqltext.Name, owner string, have, want Privileges) []strin
 		statements = append(statements, "GRANT ALL ON "+relation.String()+" TO "+sqltext.Ident(owner))
 	}
 	// The owner goes first, as it does in any table's privileges.
-	grants := slices.Clone(want.Grants)
-	slices.SortStableFunc(grants, func(a, b catalog.Grant) int { return rank(a, owner) - rank(b, owner) })
-	for _, g := range grants {
+	isOwners := func(g catalog.Grant) bool { return g.Grantee == owner }
+	owners := slices.DeleteFunc(slices.Clone(want.Grants), func(g catalog.Grant) bool { return !isOwners(g) })
+	for _, g := range slices.Concat(owners, slices.DeleteFunc(slices.Clone(want.Grants), isOwners)) {
 		grant := "GRANT " + g.Privilege
 		if g.ColumnName != "" {
 			grant += " (" + sqltext.Ident(g.ColumnName) + ")"
@@ -119,13 +123,6 @@ func Regrant(relation sqltext.Name, owner string, have, want Privileges) []strin
 		statements = append(statements, grant)
 	}
 	return statements
-}
-
-func rank(g catalog.Grant, owner string) int {
-	if g.Grantee == owner {
-		return 0
-	}
-	return 1
 }
 
 func grantee(g catalog.Grant) string {
@@ -144,7 +141,5 @@ func ReplaceView(view catalog.View) string {
 	return sqltext.WithSearchPath(view.SearchPath, replace+" AS "+strings.TrimSuffix(view.Query, ";"))[0]
 }
 
-// LockView locks a view exclusively. LOCK would also take every table that it reads.
-func LockView(view catalog.View) string {
-	return "ALTER VIEW " + view.Name.String() + " OWNER TO " + sqltext.Ident(view.Owner)
-}
+// LockView locks a view exclusively by giving it the owner that it has. LOCK TABLE would also lock every table that the view reads.
+func LockView(view catalog.View) string { return View.SetOwner(view.Name, view.Owner) }

@@ -18,8 +18,8 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// explain words a statement's failure with the application's own names.
-func (r *Rehearsal) explain(node cluster.Node, statement string, err error) verdict.Problem {
+// problemOf describes a statement's failure with the application's names in place of those of the hidden schemas.
+func (r *Rehearsal) problemOf(node cluster.Node, statement string, err error) verdict.Problem {
 	if failure, ok := errors.AsType[*pgconn.PgError](err); ok && node.ID == topology.CoordinatorID {
 		for _, o := range r.objects {
 			if pin := o.PinSearchPath(); pin != "" && strings.Contains(failure.Where, `"`+o.Name().Name+`"`) {
@@ -29,8 +29,8 @@ func (r *Rehearsal) explain(node cluster.Node, statement string, err error) verd
 		}
 	}
 	statement = r.withRealSchemas(sqltext.WithoutSearchPath(statement))
-	if len(statement) > longestStatement {
-		statement = strings.ToValidUTF8(statement[:longestStatement], "") + "…"
+	if len(statement) > maxQuotedBytes {
+		statement = strings.ToValidUTF8(statement[:maxQuotedBytes], "") + "…"
 	}
 	return verdict.Problemf(CodeRejected, "The job would fail on %s: %s. Change or drop what this statement makes again: %s",
 		node, strings.TrimSuffix(r.withRealSchemas(pgerr.Describe(err)), "."), statement)
@@ -46,8 +46,8 @@ func (r *Rehearsal) withRealSchemas(text string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
-// compareMeanings refuses each part of a copy that calls other operators or functions than its original does.
-func compareMeanings(ctx context.Context, q *queries.Queries, copies []copyOf) error {
+// compareBindings refuses each part of a copy that calls other operators or functions than its original does.
+func compareBindings(ctx context.Context, q *queries.Queries, copies []rehearsedCopy) error {
 	if len(copies) == 0 {
 		return nil
 	}
@@ -60,7 +60,7 @@ func compareMeanings(ctx context.Context, q *queries.Queries, copies []copyOf) e
 	if err != nil {
 		return err
 	}
-	byOID := map[uint32]copyOf{}
+	byOID := map[uint32]rehearsedCopy{}
 	for _, c := range copies {
 		byOID[made[c.name].OID], oids = c, append(oids, made[c.name].OID)
 	}
@@ -69,14 +69,14 @@ func compareMeanings(ctx context.Context, q *queries.Queries, copies []copyOf) e
 		return err
 	}
 	var problems []verdict.Problem
-	for part, again := range expressions {
+	for part, copied := range expressions {
 		c := byOID[part.Relation]
 		for _, oid := range c.originals {
 			original, exists := expressions[catalog.Part{Relation: oid, Kind: part.Kind, Name: part.Name}]
 			if !exists {
 				continue
 			}
-			if !slices.Equal(original.Bindings, again.Bindings) {
+			if !slices.Equal(original.Bindings, copied.Bindings) {
 				problems = append(problems, verdict.Problemf("changed_meaning", "Made again from the SQL that PostgreSQL prints, %s of %s would call "+
 					"other operators or functions than it does now. Define it again with explicit casts, or with OPERATOR(schema.name) in place of "+
 					"IS DISTINCT FROM, NULLIF, CASE, USING and row comparisons.", part, c.shownAs))

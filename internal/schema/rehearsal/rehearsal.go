@@ -28,14 +28,14 @@ import (
 const CodeRejected = "rejected"
 
 const (
-	// longestStatement bounds the SQL that a problem quotes.
-	longestStatement = 400
-	// patience bounds each statement and each of its lock waits, and workerTimeout the wait for a worker that hangs.
-	patience      = "SET LOCAL lock_timeout = '1s'; SET LOCAL statement_timeout = '20s'"
+	// maxQuotedBytes bounds the SQL that a problem quotes.
+	maxQuotedBytes = 400
+	// setTimeouts bounds each statement and each of its lock waits. workerTimeout bounds the wait for a worker that hangs.
+	setTimeouts   = "SET LOCAL lock_timeout = '1s'; SET LOCAL statement_timeout = '20s'"
 	workerTimeout = time.Minute
 )
 
-// Rehearsal holds some tables under numbers that no real table has, so that their hidden schemas are its own.
+// Rehearsal holds some tables under negative IDs, which no real table has, so that nothing else uses their hidden schemas.
 type Rehearsal struct {
 	members ddl.Family
 	staged  ddl.NameFunc
@@ -67,16 +67,16 @@ func New(members ddl.Family, objects []sharedobj.Object) *Rehearsal {
 	return r
 }
 
-// copyOf is a table or a view that a rehearsal makes, and those that it must mean the same as.
-type copyOf struct {
+// rehearsedCopy is a table or a view that a rehearsal makes, with the OIDs of the originals whose meaning it must keep.
+type rehearsedCopy struct {
 	name, shownAs sqltext.Name
 	originals     []uint32
 }
 
-func copiesOf(members ddl.Family, name ddl.NameFunc) []copyOf {
-	copies := make([]copyOf, len(members))
+func copiesOf(members ddl.Family, name ddl.NameFunc) []rehearsedCopy {
+	copies := make([]rehearsedCopy, len(members))
 	for i, m := range members {
-		copies[i] = copyOf{name: name(m.Table), shownAs: m.Name, originals: []uint32{m.Def.OID, m.Router}}
+		copies[i] = rehearsedCopy{name: name(m.Table), shownAs: m.Name, originals: []uint32{m.Def.OID, m.Router}}
 	}
 	return copies
 }
@@ -108,17 +108,17 @@ func (r *Rehearsal) Successors(ctx context.Context, conn *cluster.Conn, routers 
 	return r.run(ctx, conn, statements, copiesOf(successors, r.staged))
 }
 
-// Views rehearses making views again. Like a query, it holds their tables against schema changes for a moment.
+// Views rehearses creating views again. Like a query, it holds ACCESS SHARE locks on their tables for a moment.
 func (r *Rehearsal) Views(ctx context.Context, conn *cluster.Conn, views []catalog.View) error {
 	if len(views) == 0 {
 		return nil
 	}
 	schema := r.staged(r.members[0].Table).Schema
 	statements := []string{ddl.CreateSchema(schema)}
-	copies := make([]copyOf, len(views))
+	copies := make([]rehearsedCopy, len(views))
 	for i, view := range views {
-		copies[i] = copyOf{name: sqltext.Name{Schema: schema, Name: view.Name.Name}, shownAs: view.Name, originals: []uint32{view.OID}}
-		if slices.ContainsFunc(copies[:i], func(other copyOf) bool { return other.name == copies[i].name }) {
+		copies[i] = rehearsedCopy{name: sqltext.Name{Schema: schema, Name: view.Name.Name}, shownAs: view.Name, originals: []uint32{view.OID}}
+		if slices.ContainsFunc(copies[:i], func(other rehearsedCopy) bool { return other.name == copies[i].name }) {
 			copies[i].name.Name = sqltext.Suffixed(view.Name.Name, fmt.Sprintf("_%d", i))
 		}
 		view.Name = copies[i].name
@@ -160,33 +160,33 @@ func expandIndexes(members ddl.Family, name ddl.NameFunc) []string {
 			return nil
 		}
 		table := name(m.Table)
-		return []string{fmt.Sprintf("CREATE TABLE %s (LIKE %s INCLUDING INDEXES)", table.Sibling(fmt.Sprint("shardhelm_like_", m.ID)), table)}
+		return []string{ddl.CreateLikeWithIndexes(table.Sibling(fmt.Sprint("shardhelm_like_", m.ID)), table)}
 	})
 }
 
-func (r *Rehearsal) run(ctx context.Context, conn *cluster.Conn, statements []string, copies []copyOf) (err error) {
+func (r *Rehearsal) run(ctx context.Context, conn *cluster.Conn, statements []string, copies []rehearsedCopy) (err error) {
 	if len(statements) == 0 {
 		return nil
 	}
-	if err := conn.Run(ctx, "BEGIN", patience); err != nil {
+	if err := conn.Run(ctx, "BEGIN", setTimeouts); err != nil {
 		return err
 	}
 	defer func() { err = cmp.Or(conn.Run(ctx, "ROLLBACK"), err) }()
 	results, err := conn.RunWithResults(ctx, statements)
 	switch {
 	case err == nil:
-		return compareMeanings(ctx, conn.Q, copies)
+		return compareBindings(ctx, conn.Q, copies)
 	case ctx.Err() != nil || pgerr.Code(err) == "" || pgerr.IsUnreachable(err):
 		return conn.Node.Wrap(err)
-	case inconclusive(err):
+	case isInconclusive(err):
 		return nil
 	}
-	return r.explain(conn.Node, statements[min(len(results), len(statements)-1)], err).Err()
+	return r.problemOf(conn.Node, statements[min(len(results), len(statements)-1)], err).Err()
 }
 
-// inconclusive reports whether an error says nothing of the tables. Another plan
-// or a job may be creating the same shared object, and the capacity check speaks for the lock table.
-func inconclusive(err error) bool {
+// isInconclusive reports whether an error says nothing about the tables. Another plan or a job may be creating the same shared object, and a
+// full lock table is reported by the capacity check.
+func isInconclusive(err error) bool {
 	return pgerrcode.IsInsufficientResources(pgerr.Code(err)) ||
 		pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected, pgerrcode.QueryCanceled, pgerrcode.UniqueViolation)
 }

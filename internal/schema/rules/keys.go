@@ -1,5 +1,5 @@
-// Package rules says what a sharded table may have, and which workers can hold it. Distributing a table and
-// changing one both ask it, so the two cannot disagree. Each words the answer in its own way.
+// Package rules says what a sharded table may have, and which workers can hold it. Both distributing a table and changing its schema use these
+// rules, so the two cannot disagree. Each writes its own messages.
 package rules
 
 import (
@@ -8,7 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 )
 
-// LacksKey reports whether one of def's indexes demands something of rows with different keys, which no single shard can enforce.
+// LacksKey reports whether one of def's indexes lets rows with different keys conflict, which no single shard can enforce.
 func LacksKey(def catalog.Table, index catalog.Index, key string) bool {
 	constraint, _ := def.ConstraintOf(index)
 	if constraint.Kind != catalog.Exclusion {
@@ -71,7 +71,7 @@ func (fk ForeignKey) Violations() (found Violations) {
 		ToLocal:       !toSharded && !fk.ToReference,
 		NotColocated:  toSharded && !fk.Colocated,
 		KeysUnmatched: toSharded && !fk.References(fk.FromKey, fk.ToKey),
-		ClearsKey:     clears(fk.OnDelete) && slices.Contains(fk.ClearedColumns, fk.FromKey) || fk.clearsKeyOnUpdate(),
+		ClearsKey:     catalog.ClearsColumns(fk.OnDelete) && slices.Contains(fk.ClearedColumns, fk.FromKey) || fk.clearsKeyOnUpdate(),
 		CascadesKey:   fk.cascadesKey(),
 		SkipsTriggers: fk.TriggerEvents()&fk.Triggers != 0,
 		Deferred:      fk.ToReference && fk.Constraint.Deferred(),
@@ -83,13 +83,12 @@ func (fk ForeignKey) Violations() (found Violations) {
 	return found
 }
 
-func clears(action string) bool { return action == catalog.SetNull || action == catalog.SetDefault }
-
 func (fk ForeignKey) clearsKeyOnUpdate() bool {
-	return clears(fk.OnUpdate) && slices.Contains(fk.Columns, fk.FromKey)
+	return catalog.ClearsColumns(fk.OnUpdate) && slices.Contains(fk.Columns, fk.FromKey)
 }
 
-// cascadesKey is false between colocated tables. There the new key has passed the referenced shard's hash check, so it belongs where the row is.
+// cascadesKey reports whether an update of a reference table changes the key. Between colocated tables a cascade is safe: the new key has
+// passed the referenced shard's hash check, so it belongs on the shard where the row is.
 func (fk ForeignKey) cascadesKey() bool {
 	return fk.ToReference && fk.OnUpdate == catalog.Cascade && slices.Contains(fk.Columns, fk.FromKey)
 }
@@ -99,7 +98,7 @@ func (fk ForeignKey) WithoutUnsafeActions() catalog.Constraint {
 	safe := fk.Constraint
 	safe.ClearedColumns = slices.DeleteFunc(slices.Clone(fk.ClearedColumns), func(column string) bool { return column == fk.FromKey })
 	onDelete, onUpdate := catalog.Constraint{OnDelete: fk.OnDelete}, catalog.Constraint{OnUpdate: fk.OnUpdate}
-	if onDelete.TriggerEvents()&fk.Triggers != 0 || clears(fk.OnDelete) && len(safe.ClearedColumns) == 0 {
+	if onDelete.TriggerEvents()&fk.Triggers != 0 || catalog.ClearsColumns(fk.OnDelete) && len(safe.ClearedColumns) == 0 {
 		safe.OnDelete = catalog.NoAction
 	}
 	if onUpdate.TriggerEvents()&fk.Triggers != 0 || fk.clearsKeyOnUpdate() || fk.cascadesKey() {

@@ -2,10 +2,10 @@ package rules
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -25,7 +25,7 @@ func CheckLocale(coordinator, worker queries.DescribeServerRow, workerName strin
 	return problems
 }
 
-// CompareLocales is CheckLocale for two nodes that have yet to be asked.
+// CompareLocales reads the locales of two nodes and calls CheckLocale.
 func CompareLocales(ctx context.Context, coordinator, worker *queries.Queries, workerName string) ([]verdict.Problem, error) {
 	ours, err := coordinator.DescribeServer(ctx)
 	if err != nil {
@@ -73,25 +73,25 @@ func canonicalName(name string) string {
 // CheckReservedColumns refuses the columns of a table whose names a worker's version reserves and the coordinator's does not.
 // The coordinator would send them without quotes, and the worker would read a keyword: system_user, for one, as a function.
 func CheckReservedColumns(ctx context.Context, coordinator, worker *queries.Queries, workerName string, table sqltext.Name, columns []string) ([]verdict.Problem, error) {
-	suspects := slices.DeleteFunc(slices.Clone(columns), func(name string) bool { return !sqltext.IsKeyword(name) })
-	if len(suspects) == 0 {
+	unquoted := slices.DeleteFunc(slices.Clone(columns), func(name string) bool { return !sqltext.IsKeyword(name) })
+	if len(unquoted) == 0 {
 		return nil, nil
 	}
-	quoted, err := coordinator.ListKeywords(ctx, suspects)
+	quoted, err := coordinator.ListKeywords(ctx, unquoted)
 	for _, keyword := range quoted {
-		suspects = slices.DeleteFunc(suspects, func(name string) bool { return name == keyword.Word })
+		unquoted = slices.DeleteFunc(unquoted, func(name string) bool { return name == keyword.Word })
 	}
-	if err != nil || len(suspects) == 0 {
+	if err != nil || len(unquoted) == 0 {
 		return nil, err
 	}
-	keywords, err := worker.ListKeywords(ctx, suspects)
+	keywords, err := worker.ListKeywords(ctx, unquoted)
 	var problems []verdict.Problem
 	for _, keyword := range keywords {
 		if keyword.Reserved {
 			problems = append(problems, verdict.Problemf("reserved_name", "The newer PostgreSQL of %s reserves the name of column %s of %s. "+
 				"The coordinator would send it without quotes, and queries would silently read something else. Use another name, or upgrade the coordinator.",
 				workerName, keyword.Word, table,
-			).WithFix(fmt.Sprintf("-- This gives up a column's name.\nALTER TABLE %s RENAME COLUMN %s TO %s_;", table, sqltext.Ident(keyword.Word), keyword.Word)))
+			).WithFix("-- This gives up a column's name.\n"+ddl.Table.Alter(table, ddl.FixReservedName(keyword.Word))+";"))
 		}
 	}
 	return problems, err

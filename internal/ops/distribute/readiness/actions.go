@@ -5,17 +5,13 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rules"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-var actionWords = map[string]string{catalog.Restrict: "RESTRICT", catalog.Cascade: "CASCADE", catalog.SetNull: "SET NULL", catalog.SetDefault: "SET DEFAULT"}
-
-func clears(action string) bool { return action == catalog.SetNull || action == catalog.SetDefault }
-
 func (m *member) fires(event catalog.Event) bool {
-	return slices.ContainsFunc(m.family, func(t catalog.Table) bool {
-		return slices.ContainsFunc(t.Triggers, func(trigger catalog.Trigger) bool { return trigger.Fires(event) })
+	return slices.ContainsFunc(m.family, func(t ddl.Member) bool {
+		return slices.ContainsFunc(t.Def.Triggers, func(trigger catalog.Trigger) bool { return trigger.Fires(event) })
 	})
 }
 
@@ -38,63 +34,35 @@ func (fk *foreignKey) rule() rules.ForeignKey {
 
 func (fk *foreignKey) violates(some rules.Violations) bool { return fk.rule().Violations().Has(some) }
 
-// widened returns the foreign key with both keys added. It is no longer MATCH
-// FULL, which would forbid a NULL beside the key.
+// widened returns the foreign key with both tables' keys added. It is no longer MATCH FULL, which would forbid a NULL in the other columns of
+// a row whose key is set.
 func (fk *foreignKey) widened() *foreignKey {
 	wide := *fk
 	wide.Columns = append(slices.Clone(fk.Columns), fk.from.Key)
 	wide.ReferencedColumns = append(slices.Clone(fk.ReferencedColumns), fk.to.Key)
-	wide.Definition = strings.Replace(fk.Definition, matchFull, ")", 1)
+	wide.Definition = strings.Replace(fk.Definition, ") MATCH FULL", ")", 1)
 	return &wide
 }
 
-const matchFull = ") MATCH FULL"
-
-// withoutUnsafeActions returns the foreign key without what a shard must not carry out.
+// withoutUnsafeActions returns the foreign key without the actions that a shard must not carry out.
 func (fk *foreignKey) withoutUnsafeActions() *foreignKey {
 	safe := *fk
 	safe.Constraint = fk.rule().WithoutUnsafeActions()
 	return &safe
 }
 
-// add makes a fix create the foreign key without blocking writes. Before
-// PostgreSQL 18 a partitioned table takes none that is NOT VALID, so its
-// partitions get theirs first.
+// add makes a fix create the foreign key without blocking writes. Before PostgreSQL 18 a partitioned table cannot have a NOT VALID foreign
+// key, so its partitions get theirs first.
 func (fk *foreignKey) add(f *fix) {
-	name := sqltext.Ident(fk.Name)
-	add := "ADD CONSTRAINT " + name + " " + fk.definition()
-	for _, leaf := range leaves(fk.from.below(fk.table)) {
-		f.swap = append(f.swap, alterTable(leaf.Name, add+" NOT VALID"))
-		if fk.Valid || fk.table.Kind == catalog.Partitioned && fk.enforced() {
-			f.validate = append(f.validate, alterTable(leaf.Name, "VALIDATE CONSTRAINT "+name))
+	definition := ddl.PrintForeignKey(fk.Constraint)
+	for _, leaf := range ordinaryTables(fk.from.family.Subtree(fk.table.Name)) {
+		f.swap = append(f.swap, addConstraint(leaf.Name, fk.Name, definition+" NOT VALID"))
+		if fk.Valid || fk.table.Kind == catalog.Partitioned && fk.Enforced() {
+			f.validate = append(f.validate, ddl.Table.Alter(leaf.Name, ddl.ValidateConstraint(fk.Name)))
 		}
 	}
 	if fk.table.Kind == catalog.Partitioned {
-		f.adopt = append(f.adopt, alterTable(fk.table.Name, add))
+		f.adopt = append(f.adopt, addConstraint(fk.table.Name, fk.Name, definition))
 	}
-	f.adopt = append(f.adopt, keepComment("CONSTRAINT "+name+" ON "+fk.table.Name.String(), fk.Comment)...)
+	f.adopt = append(f.adopt, ddl.ConstraintComments(fk.table.Name, []catalog.Constraint{fk.Constraint})...)
 }
-
-func (fk *foreignKey) definition() string {
-	sql := "FOREIGN KEY (" + sqltext.Idents(fk.Columns) + ") REFERENCES " + fk.Referenced().String() + " (" + sqltext.Idents(fk.ReferencedColumns) + ")"
-	if strings.Contains(fk.Definition, matchFull) {
-		sql += " MATCH FULL"
-	}
-	if fk.OnUpdate != catalog.NoAction {
-		sql += " ON UPDATE " + actionWords[fk.OnUpdate]
-	}
-	if fk.OnDelete != catalog.NoAction {
-		sql += " ON DELETE " + actionWords[fk.OnDelete]
-	}
-	if clears(fk.OnDelete) {
-		sql += " (" + sqltext.Idents(fk.ClearedColumns) + ")"
-	}
-	if sql += deferral(fk.Definition); !fk.enforced() {
-		sql += notEnforced
-	}
-	return sql
-}
-
-const notEnforced = " NOT ENFORCED"
-
-func (fk *foreignKey) enforced() bool { return !strings.HasSuffix(fk.Definition, notEnforced) }

@@ -2,30 +2,22 @@ package readiness
 
 import (
 	"context"
-	"sync"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 const (
 	coordinatorConnections = 5
 	workerConnections      = 2
-	// locksPerShard is for a shard and its row type. Each index takes one more.
+	// locksPerShard counts the locks on a shard and on its row type. Each index takes one more.
 	locksPerShard = 2
 )
 
-// measurement is what the nodes have answered, once it is done.
-type measurement struct {
-	done        sync.WaitGroup
-	room        capacity.Report
-	replication []verdict.Problem
-}
-
-// startMeasuring asks the nodes while the coordinator's catalog is being read. The group must have been chosen.
-func (s *survey) startMeasuring(ctx context.Context) error {
+// checkCapacity compares what the job needs with what the nodes have. The group must have been chosen.
+func (s *survey) checkCapacity(ctx context.Context) error {
 	if len(s.members) == 0 {
 		return nil
 	}
@@ -34,21 +26,10 @@ func (s *survey) startMeasuring(ctx context.Context) error {
 	for _, worker := range s.nodes.Workers() {
 		needs = append(needs, s.workerNeed(worker, shards[worker.ID]))
 	}
-	m := &s.measured
-	m.done.Go(func() {
-		m.room = capacity.Measure(ctx, s.cluster, needs)
-		m.replication = m.room.ProbeReplication(ctx, needs[0])
-	})
-	return nil
-}
-
-// checkCapacity compares what the job needs with what the nodes have.
-func (s *survey) checkCapacity(ctx context.Context) error {
-	s.measured.done.Wait()
-	s.report.Room = s.measured.room
-	s.report.Capacity = append(s.report.Capacity, s.report.Room.Checks...)
-	s.refuse(s.report.Room.Problems...)
-	s.refuse(s.measured.replication...)
+	s.report.Resources = capacity.Measure(ctx, s.cluster, needs)
+	replication := s.report.Resources.ProbeReplication(ctx, needs[0])
+	s.report.Capacity = append(s.report.Capacity, s.report.Resources.Checks...)
+	s.refuse(slices.Concat(s.report.Resources.Problems, replication)...)
 	return ctx.Err()
 }
 
@@ -66,7 +47,7 @@ func (s *survey) coordinatorNeed() capacity.Need {
 		if !m.Reference() {
 			relations = ddl.RouterRelations(s.report.Shards)
 		}
-		need.Locks += 2 * relations * len(leaves(m.family))
+		need.Locks += 2 * relations * len(ordinaryTables(m.family))
 	}
 	return need
 }
@@ -81,8 +62,8 @@ func (s *survey) workerNeed(worker cluster.Node, shards int) capacity.Need {
 		if m.Reference() {
 			placements = 1
 		}
-		for _, leaf := range leaves(m.family) {
-			need.Locks += placements * (locksPerShard + len(leaf.Indexes))
+		for _, leaf := range ordinaryTables(m.family) {
+			need.Locks += placements * (locksPerShard + len(leaf.Def.Indexes))
 		}
 	}
 	return need

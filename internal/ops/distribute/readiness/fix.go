@@ -4,22 +4,24 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// fix is a schema change in stages, each a transaction of its own, so that no
-// table is read while a lock that blocks the application is held.
+// fix is a schema change in stages. Each stage is a transaction of its own, so that no table is scanned under a lock that blocks the
+// application. Every fix can run alone, after any other fix of the same report, and a second time.
 //
 // Every fix can run alone, after any other of the same report, and again.
 type fix struct {
 	// build holds the statements that say CONCURRENTLY.
 	build []string
-	// mark adds checks without a look at the rows, and prove looks.
-	mark, prove []string
+	// addChecks adds constraints as NOT VALID, and validateChecks reads the rows for them.
+	addChecks, validateChecks []string
 	// swap changes the catalog only.
 	swap []string
-	// validate reads the rows for new foreign keys, and adopt gives those to partitioned tables.
+	// validate reads the rows for new foreign keys, and adopt then adds those keys to the partitioned tables.
 	validate, adopt []string
 }
 
@@ -28,7 +30,7 @@ func (f *fix) String() string {
 	if len(f.build) > 0 {
 		parts = append(parts, statements(f.build...))
 	}
-	for _, stage := range [][]string{f.mark, f.prove, f.swap, f.validate, f.adopt} {
+	for _, stage := range [][]string{f.addChecks, f.validateChecks, f.swap, f.validate, f.adopt} {
 		if len(stage) > 0 {
 			parts = append(parts, "BEGIN;\n"+statements(stage...)+"\nCOMMIT;")
 		}
@@ -38,57 +40,25 @@ func (f *fix) String() string {
 
 func statements(list ...string) string { return strings.Join(list, ";\n") + ";" }
 
-// giveUp marks a fix that removes something on which the application may rely.
-func giveUp(what, statement string) string { return givesUp(what) + statements(statement) }
+// lossyFix returns a statement under a comment that says what the application loses by it.
+func lossyFix(what, statement string) string { return lossComment(what) + statements(statement) }
 
-func givesUp(what string) string { return "-- This gives up " + what + ".\n" }
-
-func alterTable(table sqltext.Name, action string) string {
-	return "ALTER TABLE " + table.String() + " " + action
-}
+func lossComment(what string) string { return "-- This gives up " + what + ".\n" }
 
 func dropConstraint(table sqltext.Name, name string) string {
-	return alterTable(table, "DROP CONSTRAINT IF EXISTS "+sqltext.Ident(name))
+	return ddl.Table.Alter(table, ddl.DropConstraintIfExists(name))
 }
 
-func keepComment(object, text string) []string {
-	if text == "" {
-		return nil
-	}
-	return []string{"COMMENT ON " + object + " IS " + sqltext.Literal(text)}
+func addConstraint(table sqltext.Name, name, definition string) string {
+	return ddl.Table.Alter(table, ddl.AddConstraint(catalog.Constraint{Name: name, Definition: definition}))
 }
 
-// deferral returns the DEFERRABLE clause of a constraint's definition, if it has one.
-func deferral(definition string) string {
-	tail := definition[strings.LastIndex(definition, ")")+1:]
-	for _, clause := range []string{" DEFERRABLE INITIALLY DEFERRED", " DEFERRABLE"} {
-		if strings.Contains(tail, clause) {
-			return clause
-		}
+// addCheck makes the fix add a check as NOT VALID, in place of any that an earlier run has left.
+func (f *fix) addCheck(table sqltext.Name, name, condition string, validate bool) {
+	f.addChecks = append(f.addChecks, dropConstraint(table, name), addConstraint(table, name, ddl.Unvalidated(ddl.CheckConstraintOf(name, condition)).Definition))
+	if validate {
+		f.validateChecks = append(f.validateChecks, ddl.Table.Alter(table, ddl.ValidateConstraint(name)))
 	}
-	return ""
-}
-
-// listEnd returns the offset of the bracket that closes the first one in SQL that PostgreSQL has printed.
-func listEnd(sql string) int {
-	var depth int
-	var quote rune
-	for i, r := range sql {
-		switch {
-		case r == quote:
-			quote = 0
-		case quote != 0:
-		case r == '"' || r == '\'':
-			quote = r
-		case r == '(':
-			depth++
-		case r == ')':
-			if depth--; depth == 0 {
-				return i
-			}
-		}
-	}
-	return len(sql)
 }
 
 // allFixes joins the fixes. Problems with one cause have the same fix, which is needed once.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -18,12 +19,12 @@ type foreignKey struct {
 	table catalog.Table
 	// from and to are nil unless that end is a sharded member.
 	from, to *member
-	// toReference says that it points at a reference table, be it one of this job.
+	// toReference says that it points at a reference table, which may be one that this job makes.
 	toReference bool
-	// widening is the fix for the narrow index that it rests on, if it does.
+	// widening is the fix for the index that it references, if that index lacks the key.
 	widening string
-	// keylessRows says that some rows refer to another although their own key is NULL. It is set only for a foreign key that is to be widened.
-	keylessRows bool
+	// hasNullKeys says that some rows refer to another although their own key is NULL. It is set only for a foreign key that is to be widened.
+	hasNullKeys bool
 }
 
 // readForeignKeys collects the foreign keys that touch a sharded member.
@@ -44,11 +45,9 @@ func (s *survey) readForeignKeys(ctx context.Context) error {
 		}
 	}
 	var pointing []catalog.Reference
-	for _, m := range s.sharded() {
-		for _, t := range m.family {
-			collect(t)
-			pointing = append(pointing, m.dependents[t.OID].References...)
-		}
+	for m, t := range definitions(s.sharded()...) {
+		collect(t)
+		pointing = append(pointing, m.dependents[t.OID].References...)
 	}
 	for _, reference := range pointing {
 		if !seen[reference.TableOID] {
@@ -69,12 +68,12 @@ func (s *survey) shardedMember(name sqltext.Name) *member {
 	return nil
 }
 
-// checkForeignKeys refuses those that a shard could not enforce by itself.
+// checkForeignKeys refuses the foreign keys that a shard could not enforce by itself.
 func (s *survey) checkForeignKeys(context.Context) error {
 	for _, fk := range s.foreignKeys {
 		switch {
 		case fk.from != nil && fk.from.keyType == "", fk.to != nil && fk.to.keyType == "":
-			// It cannot be judged before the key is right.
+			// The foreign key cannot be checked until both tables have a usable key.
 		case fk.violates(rules.CrossesShards):
 			s.refuse(fk.refusal())
 		default:
@@ -88,7 +87,7 @@ func (fk *foreignKey) String() string {
 	return fmt.Sprintf("Foreign key %s from %s to %s", sqltext.Ident(fk.Name), fk.table.Name, fk.Referenced())
 }
 
-// canWiden reports whether adding both keys makes the foreign key local.
+// canWiden reports whether adding both tables' keys to the foreign key keeps it within one shard.
 func (fk *foreignKey) canWiden() bool {
 	return fk.from != nil && fk.to != nil && fk.from.keyType == fk.to.keyType && !strings.Contains(fk.Definition, ", PERIOD ") &&
 		!slices.Contains(fk.Columns, fk.from.Key) && !slices.Contains(fk.ReferencedColumns, fk.to.Key)
@@ -97,7 +96,7 @@ func (fk *foreignKey) canWiden() bool {
 func (fk *foreignKey) refusal() verdict.Problem {
 	refuse := func(format string, args ...any) verdict.Problem {
 		return verdict.Problemf("foreign_key", "%s %s", fk, fmt.Sprintf(format, args...)).
-			WithFix(giveUp("a foreign key", dropConstraint(fk.table.Name, fk.Name)))
+			WithFix(lossyFix("a foreign key", dropConstraint(fk.table.Name, fk.Name)))
 	}
 	switch {
 	case fk.from == nil:
@@ -114,7 +113,7 @@ func (fk *foreignKey) refusal() verdict.Problem {
 	return refuse("%s Choose keys that it matches, make %s a reference table, or drop the foreign key.", unpaired, fk.to.Name)
 }
 
-// checkActions refuses a local foreign key whose action a shard must not carry out.
+// checkActions refuses a foreign key that stays within one shard, but has an action that a shard must not carry out.
 func (fk *foreignKey) checkActions() []verdict.Problem {
 	var reason string
 	switch {
@@ -128,24 +127,22 @@ func (fk *foreignKey) checkActions() []verdict.Problem {
 	f := &fix{swap: []string{dropConstraint(fk.table.Name, fk.Name)}}
 	fk.withoutUnsafeActions().add(f)
 	return []verdict.Problem{verdict.Problemf("foreign_key_action", "%s %s The fix takes that part of the action away, and leaves it to the application.",
-		fk, reason).WithFix(givesUp("a foreign key's action") + f.String())}
+		fk, reason).WithFix(lossComment("a foreign key's action") + f.String())}
 }
 
-// checkDeferred deals with constraints that a worker checks at its commit, when another worker may have committed.
+// checkDeferred refuses or warns of constraints that a worker checks at its commit, when another worker may have committed already.
 func (s *survey) checkDeferred(context.Context) error {
 	for _, fk := range s.foreignKeys {
 		if fk.violates(rules.Deferred) {
 			s.refuse(verdict.Problemf("foreign_key_deferred", "%s is checked at commit, so a delete that one worker refuses would stay on the others' copies.", fk).
-				WithFix("ALTER TABLE " + fk.table.Name.String() + " ALTER CONSTRAINT " + sqltext.Ident(fk.Name) + " NOT DEFERRABLE;"))
+				WithFix(statements(ddl.Table.Alter(fk.table.Name, ddl.FixDeferred(fk.Name)))))
 		}
 	}
-	for _, m := range s.sharded() {
-		for _, t := range m.family {
-			for _, c := range t.Constraints {
-				if c.IsDeferrable && !c.Inherited {
-					s.warn("deferred", "SET CONSTRAINTS will not reach %s of %s. If it is checked at commit and fails on one worker, "+
-						"the same transaction's writes on other workers stay.", sqltext.Ident(c.Name), t.Name)
-				}
+	for _, t := range definitions(s.sharded()...) {
+		for _, c := range t.Constraints {
+			if c.IsDeferrable && !c.Inherited {
+				s.warn("deferred", "SET CONSTRAINTS will not reach %s of %s. If it is checked at commit and fails on one worker, "+
+					"the same transaction's writes on other workers stay.", sqltext.Ident(c.Name), t.Name)
 			}
 		}
 	}

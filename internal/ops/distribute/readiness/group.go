@@ -41,7 +41,7 @@ func (s *survey) chooseGroup(ctx context.Context) (err error) {
 		return err
 	}
 	if id != 0 {
-		// The group goes with its last table, which may just have left.
+		// A group is deleted with its last table, which may just have been undistributed.
 		if s.report.Group, err = topology.LoadGroup(ctx, s.conn.Q, id); !pgerr.IsNoRows(err) {
 			s.report.Shards = len(s.report.Group.Placements)
 			return err

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -18,7 +19,7 @@ func (s *survey) warnOfRouters(context.Context) error {
 	if len(s.sharded()) == 0 {
 		return nil
 	}
-	tables := listed(s.sharded())
+	tables := joinNames(s.sharded())
 	s.warn("statements", "On %s, these give another result and no error: a write that also reads its table may see its own writes, "+
 		"and so may an open cursor; a volatile function in an INSERT does not see that statement's earlier rows; ONLY finds no rows; "+
 		"TABLESAMPLE, SKIP LOCKED and NOWAIT are ignored; LIMIT with FOR UPDATE may lock every match; ctid and xmin no longer tell rows apart.%s "+
@@ -41,7 +42,7 @@ func (s *survey) cascadeWarning() string {
 	if len(cyclic) == 0 {
 		return ""
 	}
-	return " Foreign key actions come back to " + listed(cyclic) + ", so an UPDATE or DELETE there may skip rows that an action has reached first, " +
+	return " Foreign key actions come back to " + joinNames(cyclic) + ", so an UPDATE or DELETE there may skip rows that an action has reached first, " +
 		"and leave them out of RETURNING and its row count."
 }
 
@@ -58,7 +59,7 @@ func (s *survey) changedByActions(written *member) []*member {
 	return reached[1:]
 }
 
-// warnOfExtensions adds to the hazard "statements" what the members' extensions cost.
+// warnOfExtensions adds a sentence to the hazard "statements" if the members use an extension.
 func (s *survey) warnOfExtensions(context.Context) error {
 	i := slices.IndexFunc(s.report.Hazards, func(h verdict.Hazard) bool { return h.Code == "statements" })
 	if i >= 0 && slices.ContainsFunc(s.objects, func(o sharedobj.Object) bool { return o.Kind == sharedobj.Extension }) {
@@ -72,21 +73,15 @@ func (s *survey) warnOfReferences(context.Context) error {
 	if references := s.references(); len(references) > 0 {
 		s.warn("reference_writes", "Each write to %s will be repeated on every worker, and fail while one is down. "+
 			"A worker that crashes or restarts during its commit, even cleanly, can leave the copies apart until they are repaired from the drift page. "+
-			"One TRUNCATE cannot name both a reference table and a sharded table that points at it. PREPARE TRANSACTION will fail after such a write.", listed(references))
+			"One TRUNCATE cannot name both a reference table and a sharded table that points at it. PREPARE TRANSACTION will fail after such a write.", joinNames(references))
 	}
 	return nil
 }
 
 // warnOfJob says what the application may notice while the job runs.
 func (s *survey) warnOfJob(context.Context) error {
-	var logging []*member
-	for _, m := range s.members {
-		if s.logsWholeRows(m) {
-			logging = append(logging, m)
-		}
-	}
-	if len(logging) > 0 {
-		s.warn("whole_row_logging", "Until the job ends, each update and delete in %s logs the whole old row, which writes more WAL.", listed(logging))
+	if logging := slices.DeleteFunc(slices.Clone(s.members), func(m *member) bool { return !s.logsWholeRows(m) }); len(logging) > 0 {
+		s.warn("whole_row_logging", "Until the job ends, each update and delete in %s logs the whole old row, which writes more WAL.", joinNames(logging))
 	}
 	if s.OpenLinks && !s.report.Empty && len(s.sharded()) > 0 {
 		s.warn("open_links", "In the last seconds before cutover, sessions that write open their connections to the workers, "+
@@ -113,31 +108,27 @@ func (s *survey) warnOfFunctions(ctx context.Context) error {
 // shardedNames returns the bare names of the sharded members and their partitions.
 func (s *survey) shardedNames() []string {
 	names := []string{}
-	for _, m := range s.sharded() {
-		for _, t := range m.family {
-			names = append(names, t.Name.Name)
-		}
+	for _, t := range definitions(s.sharded()...) {
+		names = append(names, t.Name.Name)
 	}
 	return names
 }
 
-// quirks tells how a statement fares once the members are distributed.
+// quirks returns the ways in which a statement will fail or behave differently once the members are distributed.
 func (s *survey) quirks(sql string) []script.Quirk {
 	var quirks []script.Quirk
 	lowered := strings.ToLower(sql)
-	for _, m := range s.sharded() {
-		for _, t := range m.family {
-			// Parsing is the costly part.
-			if strings.Contains(lowered, strings.ToLower(strings.ReplaceAll(t.Name.Name, `"`, `""`))) {
-				quirks = append(quirks, script.Quirks(sql, t.Name, m.Key)...)
-			}
+	for m, t := range definitions(s.sharded()...) {
+		// Parsing is slow, so a statement that does not contain the table's name is skipped.
+		if strings.Contains(lowered, strings.ToLower(strings.ReplaceAll(t.Name.Name, `"`, `""`))) {
+			quirks = append(quirks, script.Quirks(sql, t.Name, m.Key)...)
 		}
 	}
 	return quirks
 }
 
-// listed names members in a sentence.
-func listed(members []*member) string {
+// joinNames lists the members' names for use in a sentence.
+func joinNames(members []*member) string {
 	names := make([]string, len(members))
 	for i, m := range members {
 		names[i] = m.Name.String()
@@ -151,7 +142,7 @@ func listed(members []*member) string {
 
 func (s *survey) warnOfPartitions(context.Context) error {
 	for _, m := range s.sharded() {
-		if m.family[0].Kind == catalog.Partitioned {
+		if m.root().Kind == catalog.Partitioned {
 			s.warn("partition_moves", "An UPDATE that takes a row of %s to another partition will fail. Delete and insert it instead.", m.Name)
 		}
 	}
@@ -159,16 +150,14 @@ func (s *survey) warnOfPartitions(context.Context) error {
 }
 
 func (s *survey) warnOfChecks(ctx context.Context) error {
-	for _, m := range s.members {
-		for _, t := range m.family {
-			names, err := s.conn.Q.ListUnstableChecks(ctx, t.OID)
-			if err != nil {
-				return err
-			}
-			for _, name := range names {
-				s.warn("unstable_check", "Check %s of %s depends on the time or on settings. Workers will apply it to every row as it is "+
-					"copied, and to later writes, in the time zone UTC.", sqltext.Ident(name), t.Name)
-			}
+	for _, t := range definitions(s.members...) {
+		names, err := s.conn.Q.ListUnstableChecks(ctx, t.OID)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			s.warn("unstable_check", "Check %s of %s depends on the time or on settings. Workers will apply it to every row as it is "+
+				"copied, and to later writes, in the time zone UTC.", sqltext.Ident(name), t.Name)
 		}
 	}
 	return nil
@@ -178,10 +167,5 @@ func (s *survey) splits(m *member) bool { return !m.Reference() && s.report.Shar
 
 // logsWholeRows reports whether the job will have any of the member's tables log whole rows.
 func (s *survey) logsWholeRows(m *member) bool {
-	for _, leaf := range leaves(m.family) {
-		if !s.report.Empty && mover.NeedsWholeRows(leaf, s.splits(m)) {
-			return true
-		}
-	}
-	return false
+	return !s.report.Empty && slices.ContainsFunc(ordinaryTables(m.family), func(t ddl.Member) bool { return mover.NeedsWholeRows(t.Def, s.splits(m)) })
 }

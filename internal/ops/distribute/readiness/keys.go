@@ -13,11 +13,11 @@ import (
 )
 
 const (
-	// maxSampledColumns bounds the width of a sample; maxCandidates, the advice.
+	// maxSampledColumns bounds the columns that are sampled, and maxCandidates those that are suggested.
 	maxSampledColumns = 16
 	maxCandidates     = 6
-	// fewRows is too small a sample to judge a column by.
-	fewRows = 200
+	// minSampleRows is the smallest sample from which a column's values are scored.
+	minSampleRows = 200
 )
 
 // Candidate is a column that could be a table's key.
@@ -58,12 +58,12 @@ func (s *survey) suggestKeys(ctx context.Context) (err error) {
 }
 
 func (s *survey) candidates(ctx context.Context, m *member) ([]Candidate, error) {
-	namesakes, err := s.conn.Q.CountNamesakeColumns(ctx, m.root().OID)
+	sameName, err := s.conn.Q.CountNamesakeColumns(ctx, m.root().OID)
 	if err != nil {
 		return nil, err
 	}
 	sharing := map[string]int{}
-	for _, row := range namesakes {
+	for _, row := range sameName {
 		sharing[row.Name] = int(row.Tables) - 1
 	}
 	var candidates []Candidate
@@ -77,10 +77,10 @@ func (s *survey) candidates(ctx context.Context, m *member) ([]Candidate, error)
 		s.weighRelations(&c, m, sharing[column.Name])
 		candidates = append(candidates, c)
 	}
-	if candidates = best(candidates, maxSampledColumns); len(candidates) == 0 {
+	if candidates = topCandidates(candidates, maxSampledColumns); len(candidates) == 0 {
 		return nil, nil
 	}
-	// Hashes keep long values out of memory.
+	// The sample holds hashes, so that long values are not read into memory.
 	hashes := make([]string, len(candidates))
 	for i, c := range candidates {
 		column := sqltext.Ident(c.Column)
@@ -90,10 +90,10 @@ func (s *survey) candidates(ctx context.Context, m *member) ([]Candidate, error)
 	for i := range candidates {
 		weighValues(&candidates[i], sampled, i, cmp.Or(s.report.Shards, s.Shards, DefaultShards))
 	}
-	return best(candidates, maxCandidates), err
+	return topCandidates(candidates, maxCandidates), err
 }
 
-func best(candidates []Candidate, n int) []Candidate {
+func topCandidates(candidates []Candidate, n int) []Candidate {
 	slices.SortStableFunc(candidates, func(a, b Candidate) int { return cmp.Compare(b.Score, a.Score) })
 	return candidates[:min(n, len(candidates))]
 }
@@ -102,7 +102,7 @@ func weighDefinition(c *Candidate, m *member, column catalog.Column) {
 	trial := member{Member: Member{Key: c.Column}, family: m.family}
 	switch narrow := len(trial.narrowIndexes()); {
 	case narrow > 0:
-		c.weigh(-10, "%s must be widened", counted(narrow, "unique index", "unique indexes"))
+		c.weigh(-10, "%s must be widened", plural(narrow, "unique index", "unique indexes"))
 	case slices.ContainsFunc(m.root().Indexes, func(index catalog.Index) bool { return index.IsUnique }):
 		c.weigh(15, "is in every unique index")
 	}
@@ -126,7 +126,7 @@ func (s *survey) weighRelations(c *Candidate, m *member, sharing int) {
 			break
 		}
 	}
-	// Every table has an id or a name of its own; those join nothing.
+	// A table's own identifier is not a column that other tables share, even if they have one of the same name.
 	own := c.Column == "id" || slices.ContainsFunc(root.Sequences, func(q catalog.Sequence) bool { return q.ColumnName == c.Column }) ||
 		slices.ContainsFunc(root.Indexes, func(index catalog.Index) bool {
 			return index.IsUnique && slices.Equal(index.Columns, []string{c.Column})
@@ -138,42 +138,42 @@ func (s *survey) weighRelations(c *Candidate, m *member, sharing int) {
 		c.weigh(40, "is the key of %s", s.known[i].Name)
 	}
 	if sharing > 0 {
-		c.weigh(min(45, 10*sharing), "is a column of %s", counted(sharing, "other table", "other tables"))
+		c.weigh(min(45, 10*sharing), "is a column of %s", plural(sharing, "other table", "other tables"))
 	}
 }
 
-// weighValues judges a column by how evenly its values can spread.
+// weighValues scores a column by how evenly its values would spread over the shards.
 func weighValues(c *Candidate, sampled sample, column, shards int) {
 	rows := len(sampled.rows)
-	if rows < fewRows {
+	if rows < minSampleRows {
 		return
 	}
 	counts := map[int64]int{}
-	var nulls, commonest int
+	var nulls, mostFrequent int
 	for _, row := range sampled.rows {
 		if hash := row[column]; hash == nil {
 			nulls++
 		} else {
 			counts[*hash]++
-			commonest = max(commonest, counts[*hash])
+			mostFrequent = max(mostFrequent, counts[*hash])
 		}
 	}
-	// More than twice a shard's fair share, and more than chance gives in a small sample.
-	crowds := func(n int) bool { return n*shards > 2*rows && n*50 > rows }
+	// A value overfills a shard if it has more than twice a shard's share of the rows, and more than chance gives in a small sample.
+	overfillsShard := func(n int) bool { return n*shards > 2*rows && n*50 > rows }
 	switch {
 	case len(counts) < min(shards, rows/2):
-		c.weigh(-60, "has only %s for %d shards", counted(len(counts), "value", "values"), shards)
-	case crowds(commonest):
-		c.weigh(-25, "one value holds %d%% of the rows", 100*commonest/rows)
+		c.weigh(-60, "has only %s for %d shards", plural(len(counts), "value", "values"), shards)
+	case overfillsShard(mostFrequent):
+		c.weigh(-25, "one value holds %d%% of the rows", 100*mostFrequent/rows)
 	default:
 		c.weigh(20, "has %d values in a sample of %d rows", len(counts), rows)
 	}
-	if crowds(nulls) {
+	if overfillsShard(nulls) {
 		c.weigh(-30, "%d%% of the rows are NULL, and all of those go to one shard", 100*nulls/rows)
 	}
 }
 
-func counted(n int, one, several string) string {
+func plural(n int, one, several string) string {
 	if n == 1 {
 		return "1 " + one
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -17,7 +18,6 @@ import (
 
 // readMembers reads the definition of every member that is a table of the application.
 func (s *survey) readMembers(ctx context.Context) error {
-	s.report.Families = make([][]catalog.Table, len(s.Members))
 	for i, asked := range s.Members {
 		if slices.ContainsFunc(s.Members[:i], func(m Member) bool { return m.Name == asked.Name }) {
 			s.refuse(verdict.Problemf("duplicate_table", "%s is named twice.", asked.Name).At(asked.field()))
@@ -28,7 +28,7 @@ func (s *survey) readMembers(ctx context.Context) error {
 			err = verdict.Problemf("unknown_table", "There is no table %s.", asked.Name).At(asked.field()).Err()
 		}
 		if err == nil {
-			s.members, s.report.Families[i] = append(s.members, m), m.family
+			s.members, s.report.Tables = append(s.members, m), append(s.report.Tables, m.family...)
 		} else if err := s.report.Absorb(err); err != nil {
 			return err
 		}
@@ -41,24 +41,43 @@ func (s *survey) readMember(ctx context.Context, asked Member) (*member, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := s.admit(asked, kind); err != nil {
+	if err := s.checkEligible(asked, kind); err != nil {
+		return nil, err
+	}
+	defs, err := catalog.ReadFamily(ctx, s.conn.Q, oid)
+	if err != nil {
 		return nil, err
 	}
 	m := &member{Member: asked, dependents: map[uint32]catalog.Dependents{}}
-	if m.family, err = catalog.ReadFamily(ctx, s.conn.Q, oid); err != nil || m.Reference() {
-		return m, err
-	}
-	for _, t := range m.family {
-		if m.dependents[t.OID], err = catalog.ReadDependents(ctx, s.conn.Q, t.OID); err != nil {
-			return nil, err
+	if !m.Reference() {
+		for _, t := range defs {
+			if m.dependents[t.OID], err = catalog.ReadDependents(ctx, s.conn.Q, t.OID); err != nil {
+				return nil, err
+			}
 		}
+		m.keyType, err = keyTypeOf(defs[0], m.Key, s.server.Encoding)
 	}
-	m.keyType, err = keyTypeOf(m.root(), m.Key, s.server.Encoding)
+	m.setFamily(defs, len(s.report.Tables))
 	return m, s.report.Absorb(err)
 }
 
-// admit refuses a relation that is not worth a closer look.
-func (s *survey) admit(asked Member, kind string) error {
+// setFamily makes the member's family from its definitions, with IDs that follow those of the earlier tables of the report.
+func (m *member) setFamily(defs []catalog.Table, earlier int) {
+	ids := map[uint32]int32{}
+	for i, def := range defs {
+		ids[def.OID] = -int32(earlier + i + 1)
+		t := topology.Table{
+			ID: ids[def.OID], ParentID: ids[def.ParentOID], Name: def.Name, Partitioned: def.Kind == catalog.Partitioned, Key: m.Key, KeyType: m.keyType,
+		}
+		if !m.Reference() {
+			t.GroupID = -1
+		}
+		m.family = append(m.family, ddl.Member{Table: t, Def: def})
+	}
+}
+
+// checkEligible refuses a relation that is distributed already, or is no table of the application.
+func (s *survey) checkEligible(asked Member, kind string) error {
 	name := asked.Name
 	known, isKnown := s.known.Find(name)
 	var p verdict.Problem
@@ -108,15 +127,15 @@ func keyTypeOf(t catalog.Table, key, encoding string) (shardkey.Type, error) {
 	return "", p.At("key").Err()
 }
 
-// checkRivals refuses a table that a queued job is going to distribute.
-func (s *survey) checkRivals(ctx context.Context) error {
+// checkQueuedJobs refuses a table that a queued job is going to distribute.
+func (s *survey) checkQueuedJobs(ctx context.Context) error {
 	for _, m := range s.members {
-		rivals, err := s.conn.Q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: Kind, Claims: []string{jobs.TableClaim(m.Name)}})
+		queued, err := s.conn.Q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: Kind, Claims: []string{jobs.TableClaim(m.Name)}})
 		if err != nil {
 			return err
 		}
-		if len(rivals) > 0 && rivals[0] != s.Job {
-			s.refuse(inProgress(rivals[0], m.Name).At(m.field()))
+		if len(queued) > 0 && queued[0] != s.Job {
+			s.refuse(inProgress(queued[0], m.Name).At(m.field()))
 		}
 	}
 	return nil
@@ -126,19 +145,17 @@ func inProgress(job int64, name sqltext.Name) verdict.Problem {
 	return verdict.Problemf("job_in_progress", "Job %d is distributing %s already. Wait for it or cancel it.", job, name)
 }
 
-// findRows decides whether the job can take the short path.
-func (s *survey) findRows(ctx context.Context) error {
+// checkEmpty finds out whether all tables are empty, in which case the job copies nothing.
+func (s *survey) checkEmpty(ctx context.Context) error {
 	if s.Manual || len(s.members) == 0 {
 		return nil
 	}
-	for _, m := range s.members {
-		for _, leaf := range leaves(m.family) {
-			if !leaf.Logged {
-				return nil // another session's temporary table cannot be read
-			}
-			if found, err := s.exists(ctx, "SELECT FROM ONLY "+leaf.Name.String()); err != nil || found {
-				return err
-			}
+	for _, leaf := range ordinaryTables(s.report.Tables) {
+		if !leaf.Def.Logged {
+			return nil // it may be another session's temporary table, which cannot be read
+		}
+		if found, err := s.exists(ctx, "SELECT FROM ONLY "+leaf.Name.String()); err != nil || found {
+			return err
 		}
 	}
 	s.report.Empty = true

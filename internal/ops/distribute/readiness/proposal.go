@@ -13,7 +13,7 @@ import (
 // maxReferenceBytes is the size beyond which a copy on every worker is not proposed.
 const maxReferenceBytes = 1 << 30
 
-// Role is what a proposal makes of a table.
+// Role says whether a proposal shards a table, copies it to every worker or leaves it alone.
 type Role string
 
 // The roles.
@@ -24,7 +24,7 @@ const (
 	Local Role = "local"
 )
 
-// Fate is what a proposal makes of a foreign key.
+// Fate says whether a proposal keeps, widens or drops a foreign key.
 type Fate string
 
 // The fates.
@@ -34,7 +34,7 @@ const (
 	Drop  Fate = "drop"
 )
 
-// Proposal is the whole set of tables that belong with a request: by foreign keys, or by a column like its key.
+// Proposal holds all tables that are related to a request's tables, by foreign keys or by having a column like their key.
 type Proposal struct {
 	Tables      []ProposedTable `json:"tables"`
 	ForeignKeys []ProposedKey   `json:"foreign_keys"`
@@ -90,8 +90,7 @@ type proposer struct {
 	columns       map[uint32][]queries.ListColumnNamesRow
 }
 
-// propose takes along every table that can share the key, makes reference
-// tables of the rest that those point at, and leaves the others local.
+// propose shards every related table that has the key, makes reference tables of the others that those point at, and leaves the rest local.
 func (s *survey) propose(ctx context.Context) error {
 	sharded := s.sharded()
 	if len(sharded) == 0 || slices.ContainsFunc(sharded, func(m *member) bool { return m.keyType != sharded[0].keyType || m.keyType == "" }) {
@@ -109,14 +108,14 @@ func (s *survey) propose(ctx context.Context) error {
 	}
 	for size := 0; size != len(p.Tables); {
 		size = len(p.Tables)
-		if err := p.spread(ctx); err != nil {
+		if err := p.addByForeignKey(ctx); err != nil {
 			return err
 		}
-		if err := p.gather(ctx); err != nil {
+		if err := p.addByTenantColumn(ctx); err != nil {
 			return err
 		}
 	}
-	if err := p.surround(ctx); err != nil {
+	if err := p.addUnsharded(ctx); err != nil {
 		return err
 	}
 	if len(p.ForeignKeys) > 0 || p.Adds() {
@@ -125,8 +124,8 @@ func (s *survey) propose(ctx context.Context) error {
 	return nil
 }
 
-// spread takes along the neighbours of sharded tables that have the key.
-func (p *proposer) spread(ctx context.Context) error {
+// addByForeignKey adds the tables that have the key and are tied to a sharded table by a foreign key.
+func (p *proposer) addByForeignKey(ctx context.Context) error {
 	for _, e := range p.edges {
 		fromKey, toKey := p.keyOf(e.FromOID), p.keyOf(e.ToOID)
 		var oid uint32
@@ -139,7 +138,7 @@ func (p *proposer) spread(ctx context.Context) error {
 		default:
 			continue
 		}
-		key, err := p.firstUsable(ctx, oid, wanted)
+		key, err := p.firstKeyColumn(ctx, oid, wanted)
 		if err == nil && key != "" && len(p.Tables) < MaxMembers {
 			err = p.add(ctx, oid, key, Sharded)
 		}
@@ -150,8 +149,8 @@ func (p *proposer) spread(ctx context.Context) error {
 	return nil
 }
 
-// gather takes along the tables that have the tenant's column, though no foreign key says so.
-func (p *proposer) gather(ctx context.Context) error {
+// addByTenantColumn adds the tables that have one of tenantColumns, even if no foreign key ties them to the others.
+func (p *proposer) addByTenantColumn(ctx context.Context) error {
 	oids, err := p.conn.Q.ListTablesWithColumns(ctx, p.tenantColumns)
 	if err != nil {
 		return err
@@ -160,7 +159,7 @@ func (p *proposer) gather(ctx context.Context) error {
 		if len(p.Tables) >= MaxMembers {
 			break
 		}
-		key, err := p.firstUsable(ctx, oid, p.tenantColumns)
+		key, err := p.firstKeyColumn(ctx, oid, p.tenantColumns)
 		if err == nil && key != "" {
 			err = p.add(ctx, oid, key, Sharded)
 		}
@@ -171,8 +170,8 @@ func (p *proposer) gather(ctx context.Context) error {
 	return nil
 }
 
-// surround settles the remaining neighbours, and then every foreign key that touches a sharded table.
-func (p *proposer) surround(ctx context.Context) error {
+// addUnsharded adds the other tables that a foreign key ties to a sharded table, and decides what becomes of each such foreign key.
+func (p *proposer) addUnsharded(ctx context.Context) error {
 	touching := slices.DeleteFunc(p.edges, func(e edge) bool { return p.keyOf(e.FromOID) == "" && p.keyOf(e.ToOID) == "" })
 	for _, e := range touching {
 		if err := p.add(ctx, e.ToOID, "", Reference); err != nil {
@@ -225,14 +224,14 @@ func (p *proposer) add(ctx context.Context, oid uint32, key string, wanted Role)
 	}
 	t.Added = !asked && !t.Done && t.Role != Local
 	p.position[oid], p.Tables = len(p.Tables), append(p.Tables, t)
-	if t.Role == Sharded && !slices.Contains(p.tenantColumns, key) && p.namesTenant(oid, key) {
+	if t.Role == Sharded && !slices.Contains(p.tenantColumns, key) && p.isTenantColumn(oid, key) {
 		p.tenantColumns = append(p.tenantColumns, key)
 	}
 	return nil
 }
 
-// namesTenant tells a key like tenant_id from a table's own id, which other tables have too and mean otherwise.
-func (p *proposer) namesTenant(oid uint32, key string) bool {
+// isTenantColumn tells a key such as tenant_id from a table's own id, whose name other tables use for something else.
+func (p *proposer) isTenantColumn(oid uint32, key string) bool {
 	return key != "id" && !slices.ContainsFunc(p.edges, func(e edge) bool {
 		return e.ToOID == oid && slices.Equal(e.ReferencedColumns, []string{key}) && e.Columns[0] != key
 	})
@@ -251,8 +250,8 @@ func (p *proposer) keyOf(oid uint32) string {
 	return p.Tables[p.position[oid]].Key
 }
 
-// firstUsable returns the first of the names that is a column of the table with the key's type, or "".
-func (p *proposer) firstUsable(ctx context.Context, oid uint32, names []string) (_ string, err error) {
+// firstKeyColumn returns the first of the names that is a column of the table with the key's type, or "".
+func (p *proposer) firstKeyColumn(ctx context.Context, oid uint32, names []string) (_ string, err error) {
 	if _, read := p.columns[oid]; !read {
 		if p.columns[oid], err = p.conn.Q.ListColumnNames(ctx, oid); err != nil {
 			return "", err

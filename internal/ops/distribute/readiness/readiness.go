@@ -1,6 +1,5 @@
-// Package readiness says whether tables can be distributed: what stands in the
-// way and the SQL that removes it, what will change for the application, and
-// whether the nodes have room. It changes nothing.
+// Package readiness says whether tables can be distributed: what prevents it and the SQL that fixes that, what will change for the
+// application, and whether the nodes have the capacity. It changes nothing.
 package readiness
 
 import (
@@ -10,7 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
-	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -59,47 +58,47 @@ type Request struct {
 	ColocateWith string `json:"colocate_with"`
 	OpenLinks    bool   `json:"open_links"`
 	transfer.Options
-	// Job is set when the job checks again as it starts: its own claims and rows are no rivals.
+	// Job is set when the job checks again as it starts, so that its own claims and metadata do not count as another job's.
 	Job int64 `json:"job,omitempty"`
 }
 
 // Report is the plan of a distribution.
 type Report struct {
 	verdict.Verdict
-	// Fixes is every problem's fix as one schema change, but for those that need an administrator.
+	// Fixes joins the problems' fixes into one schema change. It leaves out those that need an administrator.
 	Fixes string `json:"fixes"`
 	// Group is the group to join, or, without an ID, the one to create. It is
 	// zero if all members are reference tables.
 	Group  topology.Group `json:"-"`
 	Shards int            `json:"shards"`
-	// Families holds each member's definition as it was judged, followed by its partitions'.
-	Families [][]catalog.Table `json:"-"`
-	// Empty says that the job can take the short path, which needs no slot.
-	Empty bool            `json:"empty"`
-	Room  capacity.Report `json:"-"`
+	// Tables holds the members and their partitions with the definitions that were checked. Nothing is recorded yet, so
+	// their negative IDs only tell the tables apart, and their GroupID only tells sharded tables from reference tables.
+	Tables ddl.Family `json:"-"`
+	// Empty says that no table has rows, so the job copies nothing and needs no replication slot.
+	Empty     bool            `json:"empty"`
+	Resources capacity.Report `json:"-"`
 	// Capacity is what the job needs, and Links what the application's sessions will need afterwards.
 	Capacity []capacity.Check `json:"capacity"`
 	Links    []capacity.Check `json:"links"`
 
-	// The rest is set by Advise, where there is anything to say. Keys is for the first member.
+	// Only Advise sets the remaining fields, and only if it has found something. Keys is for the first member.
 	Keys     []Candidate `json:"keys,omitempty"`
 	Skew     *Skew       `json:"skew,omitempty"`
 	Usage    *Usage      `json:"statements,omitempty"`
 	Proposal *Proposal   `json:"proposal,omitempty"`
 }
 
-// A step adds its findings to the survey's report. It returns an error only if it could not look.
+// A step adds its findings to the survey's report. It returns an error only if it could not read what it needs.
 type step func(*survey, context.Context) error
 
 // checks are in order: a later one may use what an earlier one has read, and fixes are listed as they should run.
 var checks = []step{
 	(*survey).readMembers,
-	(*survey).checkRivals,
+	(*survey).checkQueuedJobs,
 	(*survey).chooseGroup,
-	(*survey).findRows,
-	(*survey).startMeasuring,
-	(*survey).checkShape,
-	(*survey).checkSurroundings,
+	(*survey).checkEmpty,
+	(*survey).checkTableKinds,
+	(*survey).checkOwnership,
 	(*survey).checkRowSecurity,
 	(*survey).checkTriggers,
 	(*survey).checkGeneratedColumns,
@@ -133,20 +132,20 @@ var advice = []step{
 	(*survey).propose,
 }
 
-// Check finds a request's problems and hazards, and measures the room for it.
-// A refusal is in the report; an error means that the coordinator failed.
+// Check finds a request's problems and hazards, and measures the nodes' capacity for it. A refusal is in the report; an error means that the
+// coordinator failed.
 func Check(ctx context.Context, c *cluster.Cluster, r Request) (Report, error) {
-	return conduct(ctx, c, r, checks)
+	return runSteps(ctx, c, r, checks)
 }
 
-// Advise is Check with what helps an operator to choose.
+// Advise is Check with advice for an operator: candidate keys, the expected skew, affected statements and related tables.
 func Advise(ctx context.Context, c *cluster.Cluster, r Request) (Report, error) {
-	return conduct(ctx, c, r, slices.Concat(checks, advice))
+	return runSteps(ctx, c, r, slices.Concat(checks, advice))
 }
 
 // SuggestKeys ranks a table's columns as keys. A table that cannot be distributed, or read just now, has none.
 func SuggestKeys(ctx context.Context, c *cluster.Cluster, table sqltext.Name) ([]Candidate, error) {
-	hurry := func(s *survey, ctx context.Context) error { return s.conn.Run(ctx, "SET lock_timeout = '100ms'") }
-	report, err := conduct(ctx, c, Request{Members: []Member{{Name: table}}}, []step{hurry, (*survey).readMembers, (*survey).suggestKeys})
+	shortenLockTimeout := func(s *survey, ctx context.Context) error { return s.conn.Run(ctx, "SET lock_timeout = '100ms'") }
+	report, err := runSteps(ctx, c, Request{Members: []Member{{Name: table}}}, []step{shortenLockTimeout, (*survey).readMembers, (*survey).suggestKeys})
 	return report.Keys, err
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 const (
 	sampleRows = 30_000
-	// scanBytes is the size up to which rows are sampled one by one. Sampling
-	// whole pages reads less, but misleads where like rows lie together.
+	// scanBytes is the size up to which rows are sampled one by one. Sampling whole pages reads less, but is biased if similar rows are stored
+	// together.
 	scanBytes = 128 << 20
 	// guessedRowBytes stands in for statistics that a table does not have yet.
 	guessedRowBytes = 100
@@ -55,9 +56,9 @@ type sample struct {
 	weight float64
 }
 
-// sample reads the same rows each time while the table stays as it is. One that cannot be read gives none.
+// sample reads the same rows each time while the table is unchanged. A table that cannot be read gives an empty sample.
 func (s *survey) sample(ctx context.Context, m *member, expressions []string) (sample, error) {
-	if slices.ContainsFunc(m.family, func(t catalog.Table) bool { return t.Kind == catalog.Foreign || temporary(t.Name) }) {
+	if slices.ContainsFunc(m.family, func(t ddl.Member) bool { return t.Def.Kind == catalog.Foreign || isTemporary(t.Name) }) {
 		return sample{}, nil
 	}
 	size, err := s.measure(ctx, m.root().OID)
@@ -75,7 +76,7 @@ func (s *survey) sample(ctx context.Context, m *member, expressions []string) (s
 	result, _ := s.conn.Query(ctx, fmt.Sprintf("SELECT "+ownQuery+" ARRAY[%s]::bigint[] FROM %s TABLESAMPLE %s (%g) REPEATABLE (1) LIMIT %d", // result carries the error
 		strings.Join(expressions, ", "), m.Name, method, 100*share, 3*sampleRows))
 	read, err := pgx.CollectRows(result, pgx.RowTo[[]*int64])
-	if unreadable(ctx, err) {
+	if isUnreadable(ctx, err) {
 		return sample{}, nil
 	}
 	return sample{rows: read, weight: 1 / share}, err

@@ -77,7 +77,7 @@ func (s *survey) findStatements(ctx context.Context) error {
 	if len(usage.Affected) > maxStatements {
 		usage.Affected, usage.Gap = usage.Affected[:maxStatements], "Only the most frequent are shown. "+usage.Gap
 	}
-	if unreadable(ctx, err) || pgerr.HasCode(err, pgerrcode.ObjectNotInPrerequisiteState) {
+	if isUnreadable(ctx, err) || pgerr.HasCode(err, pgerrcode.ObjectNotInPrerequisiteState) {
 		usage.Gap, err = "pg_stat_statements cannot be read: "+pgerr.Describe(err)+".", nil
 	}
 	return err

@@ -3,6 +3,7 @@ package readiness
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rehearsal"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
@@ -22,10 +24,10 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Outside its rehearsal a survey opens no transaction, so it holds no lock for longer than one statement.
-const patience = "SET lock_timeout = '1s'; SET statement_timeout = '20s'"
+// setTimeouts bounds each statement. Outside its rehearsal a survey opens no transaction, so it holds no lock for longer than one statement.
+const setTimeouts = "SET lock_timeout = '1s'; SET statement_timeout = '20s'"
 
-// survey is one look at a request.
+// survey holds what has been read and found while one request is checked.
 type survey struct {
 	Request
 	cluster *cluster.Cluster
@@ -37,39 +39,41 @@ type survey struct {
 	members     []*member
 	foreignKeys []*foreignKey
 	objects     []sharedobj.Object
-	measured    measurement
 	report      Report
 }
 
 // member is a table of the request with its definition.
 type member struct {
 	Member
-	family []catalog.Table
+	// family holds the table and its partitions.
+	family ddl.Family
 	// dependents holds what is bound to each table of a sharded member's family, by its OID.
 	dependents map[uint32]catalog.Dependents
 	// keyType is empty unless the key is usable.
 	keyType shardkey.Type
 }
 
-func (m *member) root() catalog.Table { return m.family[0] }
+func (m *member) root() catalog.Table { return m.family[0].Def }
 
-// below returns a table of the family and its partitions, each parent first.
-func (m *member) below(top catalog.Table) []catalog.Table {
-	tables, within := []catalog.Table{top}, map[uint32]bool{top.OID: true}
-	for _, t := range m.family {
-		if within[t.ParentOID] {
-			tables, within[t.OID] = append(tables, t), true
+// definitions yields each table of the members' families, with the member that it belongs to.
+func definitions(members ...*member) iter.Seq2[*member, catalog.Table] {
+	return func(yield func(*member, catalog.Table) bool) {
+		for _, m := range members {
+			for _, t := range m.family {
+				if !yield(m, t.Def) {
+					return
+				}
+			}
 		}
 	}
-	return tables
 }
 
-// leaves returns those of the tables that hold rows.
-func leaves(tables []catalog.Table) []catalog.Table {
-	return slices.DeleteFunc(slices.Clone(tables), func(t catalog.Table) bool { return t.Kind != catalog.Ordinary })
+// ordinaryTables leaves out partitioned tables and, unlike Family.Leaves, foreign partitions, which are refused.
+func ordinaryTables(family ddl.Family) ddl.Family {
+	return family.Where(func(m ddl.Member) bool { return m.Def.Kind == catalog.Ordinary })
 }
 
-func conduct(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (Report, error) {
+func runSteps(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (Report, error) {
 	s := &survey{Request: r, cluster: c, report: Report{
 		Verdict: verdict.New(), Capacity: []capacity.Check{}, Links: []capacity.Check{},
 	}}
@@ -81,21 +85,23 @@ func conduct(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (
 		return Report{}, err
 	}
 	defer s.conn.Release(ctx)
-	defer s.measured.done.Wait()
 	for _, run := range slices.Concat([]step{(*survey).readCluster}, steps) {
 		if err = run(s, ctx); err != nil {
 			break
 		}
 	}
 	if pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected) {
-		err = s.nameLockers(ctx)
+		err = s.reportLockHolders(ctx)
 	}
 	if pgerr.Code(err) != "" && !pgerr.IsUnreachable(err) && ctx.Err() == nil {
 		s.refuse(verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined, so the report is not complete: %s.", pgerr.Describe(err)))
 		err = nil
 	}
 	s.report.Fixes = allFixes(s.report.Problems)
-	return s.report, c.Coordinator().Wrap(err)
+	if err != nil {
+		return s.report, fmt.Errorf("check the tables: %w", c.Coordinator().Wrap(err))
+	}
+	return s.report, nil
 }
 
 func (s *survey) checkLimits() {
@@ -111,7 +117,7 @@ func (s *survey) checkLimits() {
 }
 
 func (s *survey) readCluster(ctx context.Context) (err error) {
-	if err := s.conn.Run(ctx, patience); err != nil {
+	if err := s.conn.Run(ctx, setTimeouts); err != nil {
 		return err
 	}
 	if s.server, err = s.conn.Q.DescribeServer(ctx); err != nil {
@@ -124,8 +130,8 @@ func (s *survey) readCluster(ctx context.Context) (err error) {
 	return err
 }
 
-// nameLockers reports who kept the survey from reading a table.
-func (s *survey) nameLockers(ctx context.Context) error {
+// reportLockHolders adds a problem that names the sessions whose locks kept the survey from reading a table.
+func (s *survey) reportLockHolders(ctx context.Context) error {
 	oids := []uint32{}
 	for _, m := range s.Members {
 		if oid, _, err := catalog.Find(ctx, s.conn.Q, m.Name); err == nil {
@@ -174,25 +180,25 @@ func (s *survey) references() []*member {
 // memberOf returns the member that a table is, or is a partition of, or nil.
 func (s *survey) memberOf(name sqltext.Name) *member {
 	for _, m := range s.members {
-		if slices.ContainsFunc(m.family, func(t catalog.Table) bool { return t.Name == name }) {
+		if slices.Contains(m.family.Names(), name) {
 			return m
 		}
 	}
 	return nil
 }
 
-// exists reports whether a query finds a row. One that may not, or cannot in time, is taken to have found one.
+// exists reports whether a query finds a row. If the query is not permitted or times out, it assumes that there is one.
 func (s *survey) exists(ctx context.Context, query string) (found bool, err error) {
 	err = s.conn.QueryRow(ctx, "SELECT "+ownQuery+" EXISTS ("+query+")").Scan(&found)
-	if unreadable(ctx, err) {
+	if isUnreadable(ctx, err) {
 		return true, nil
 	}
 	return found, err
 }
 
-// unreadable reports whether reading rows failed for want of a right or of time, or for a function
-// in an index that does not work in this session. The rehearsal reports the last.
-func unreadable(ctx context.Context, err error) bool {
+// isUnreadable reports whether reading rows failed because of a missing privilege, a timeout, or a function in an index that does not work in
+// this session. The rehearsal reports the last.
+func isUnreadable(ctx context.Context, err error) bool {
 	return ctx.Err() == nil && (pgerrcode.IsSyntaxErrororAccessRuleViolation(pgerr.Code(err)) ||
 		pgerr.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.QueryCanceled))
 }

@@ -30,7 +30,7 @@ type narrowIndex struct {
 
 func (m *member) narrowIndexes() []narrowIndex {
 	var narrow []narrowIndex
-	for _, t := range m.family {
+	for _, t := range definitions(m) {
 		for _, index := range t.Indexes {
 			c, _ := t.ConstraintOf(index)
 			if rules.LacksKey(t, index, m.Key) && !index.Inherited && (index.Valid || t.Kind == catalog.Partitioned) {
@@ -41,14 +41,14 @@ func (m *member) narrowIndexes() []narrowIndex {
 	return narrow
 }
 
-// checkUniqueness refuses narrow indexes. It leaves their fixes with the foreign keys that point at them.
+// checkUniqueness refuses the unique indexes that lack the key. It also stores each fix in the foreign keys that reference the index.
 func (s *survey) checkUniqueness(ctx context.Context) error {
 	for _, m := range s.sharded() {
 		if m.keyType == "" {
 			continue
 		}
 		for _, narrow := range m.narrowIndexes() {
-			if err := s.refuseNarrow(ctx, narrow); err != nil {
+			if err := s.refuseNarrowIndex(ctx, narrow); err != nil {
 				return err
 			}
 		}
@@ -56,7 +56,7 @@ func (s *survey) checkUniqueness(ctx context.Context) error {
 	return nil
 }
 
-func (s *survey) refuseNarrow(ctx context.Context, narrow narrowIndex) error {
+func (s *survey) refuseNarrowIndex(ctx context.Context, narrow narrowIndex) error {
 	views, err := s.conn.Q.ListViewsGroupedBy(ctx, narrow.constraint.OID)
 	if err != nil {
 		return err
@@ -74,29 +74,29 @@ func (s *survey) refuseNarrow(ctx context.Context, narrow narrowIndex) error {
 			return err
 		}
 	}
-	w.pointing = slices.DeleteFunc(slices.Clone(s.foreignKeys), func(fk *foreignKey) bool { return !narrow.serves(fk) })
-	for _, fk := range w.pointing {
-		if !fk.canWiden() || !w.mayLackKey(fk) {
+	w.referencing = slices.DeleteFunc(slices.Clone(s.foreignKeys), func(fk *foreignKey) bool { return !narrow.backs(fk) })
+	for _, fk := range w.referencing {
+		if !fk.canWiden() || !w.mayHaveNullKey(fk) {
 			continue
 		}
 		probed := sqltext.Idents(append(slices.Clone(fk.Columns), fk.from.Key))
-		fk.keylessRows, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %s FROM %s LIMIT %d) AS probed WHERE %s", probed, fk.table.Name, nullProbeRows, fk.keyless()))
+		fk.hasNullKeys, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %s FROM %s LIMIT %d) AS probed WHERE %s", probed, fk.table.Name, nullProbeRows, fk.nullKeyCondition()))
 		if err != nil {
 			return err
 		}
 	}
 	p := w.problem()
-	for _, fk := range w.pointing {
+	for _, fk := range w.referencing {
 		fk.widening = p.Fix
 	}
 	s.refuse(p)
 	return nil
 }
 
-// serves reports whether a foreign key may rest on the index, or on a partition's part of it.
-func (n narrowIndex) serves(fk *foreignKey) bool {
+// backs reports whether a foreign key may depend on the index, or on a partition's part of it.
+func (n narrowIndex) backs(fk *foreignKey) bool {
 	return !n.index.Partial &&
-		slices.ContainsFunc(n.below(n.table), func(t catalog.Table) bool { return t.Name == fk.Referenced() }) &&
+		slices.Contains(n.family.Subtree(n.table.Name).Names(), fk.Referenced()) &&
 		slices.Equal(slices.Sorted(slices.Values(fk.ReferencedColumns)), slices.Sorted(slices.Values(n.index.Columns)))
 }
 
@@ -111,18 +111,18 @@ func (w widening) problem() verdict.Problem {
 		"The fix adds " + key + ": rows that differ in it will no longer conflict, and an ON CONFLICT that lists the columns must list it too.",
 	}
 	switch {
-	case w.excludes() && !w.hasSeveralColumns():
+	case w.excludes() && !w.allowsSeveralColumns():
 		return verdict.Problemf(code, "%s Its index method takes only one column, so it can only be dropped.", sentences[0]).
-			WithFix(giveUp("an exclusion constraint", dropConstraint(w.table.Name, w.index.Name)))
+			WithFix(lossyFix("an exclusion constraint", dropConstraint(w.table.Name, w.index.Name)))
 	case w.excludes():
 		sentences = append(sentences, "PostgreSQL cannot build this index concurrently, so the table is blocked meanwhile.")
-	case w.demoted():
+	case w.losesPrimaryKey():
 		sentences = append(sentences, "Since "+key+" holds NULLs, it becomes a unique constraint.")
 	case w.forbidsNulls():
 		sentences = append(sentences, "It also makes "+key+" NOT NULL.")
 	}
-	for _, fk := range w.pointing {
-		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s %s.", sqltext.Ident(fk.Name), fk.table.Name, w.fateOf(fk)))
+	for _, fk := range w.referencing {
+		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s %s.", sqltext.Ident(fk.Name), fk.table.Name, w.describeEffect(fk)))
 	}
 	return verdict.Problemf(code, "%s", strings.Join(sentences, " ")).WithFix(w.fix())
 }

@@ -6,32 +6,33 @@ import (
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // widening replaces a narrow index with one of the same name that includes the key.
 type widening struct {
 	narrowIndex
-	// nullable and hasNulls are about the key.
+	// nullable says that the key column allows NULL, and hasNulls that some row has it.
 	nullable, hasNulls bool
-	// pointing holds the foreign keys that rest on the index.
-	pointing []*foreignKey
+	// referencing holds the foreign keys that depend on the index.
+	referencing []*foreignKey
 }
 
 // excludes is true of exclusion constraints, and of keys WITHOUT OVERLAPS.
 func (w widening) excludes() bool { return len(w.constraint.Operators) > 0 }
 
-func (w widening) hasSeveralColumns() bool {
+func (w widening) allowsSeveralColumns() bool {
 	return strings.HasPrefix(w.index.Body, "USING gist ") || strings.HasPrefix(w.index.Body, "USING btree ")
 }
 
-func (w widening) primary() bool      { return w.constraint.Kind == catalog.PrimaryKey }
-func (w widening) demoted() bool      { return w.primary() && w.hasNulls }
-func (w widening) forbidsNulls() bool { return w.primary() && w.nullable && !w.hasNulls }
+func (w widening) primary() bool         { return w.constraint.Kind == catalog.PrimaryKey }
+func (w widening) losesPrimaryKey() bool { return w.primary() && w.hasNulls }
+func (w widening) forbidsNulls() bool    { return w.primary() && w.nullable && !w.hasNulls }
 
 func (w widening) fix() string {
 	f := &fix{}
-	for _, fk := range w.pointing {
+	for _, fk := range w.referencing {
 		f.swap = append(f.swap, dropConstraint(fk.table.Name, fk.Name))
 	}
 	if w.excludes() {
@@ -39,14 +40,11 @@ func (w widening) fix() string {
 	} else {
 		w.replace(f)
 	}
-	name := sqltext.Ident(w.index.Name)
-	f.swap = slices.Concat(f.swap,
-		keepComment("CONSTRAINT "+name+" ON "+w.table.Name.String(), w.constraint.Comment),
-		keepComment("INDEX "+w.table.Name.Sibling(w.index.Name).String(), w.index.Comment))
+	f.swap = slices.Concat(f.swap, ddl.ConstraintComments(w.table.Name, []catalog.Constraint{w.constraint}), ddl.CommentOfIndex(w.table.Name, w.index))
 	var losses []string
-	for _, fk := range w.pointing {
+	for _, fk := range w.referencing {
 		if !fk.canWiden() {
-			losses = append(losses, givesUp("a foreign key"))
+			losses = append(losses, lossComment("a foreign key"))
 			continue
 		}
 		losses = append(losses, w.widenForeignKey(f, fk)...)
@@ -55,17 +53,17 @@ func (w widening) fix() string {
 	return strings.Join(slices.Compact(losses), "") + f.String()
 }
 
-// rebuild is for the constraints that cannot adopt an index.
+// rebuild drops the constraint and adds it again with the key. It is for constraints that cannot be added with USING INDEX.
 func (w widening) rebuild(f *fix) {
 	element := sqltext.Ident(w.Key)
 	if w.constraint.Kind == catalog.Exclusion {
 		element += " WITH ="
 	}
 	if strings.HasPrefix(w.index.Body, "USING gist ") {
-		f.mark = append(f.mark, "CREATE EXTENSION IF NOT EXISTS btree_gist")
+		f.addChecks = append(f.addChecks, ddl.FixMissingBtreeGist)
 	}
 	f.swap = append(f.swap, dropConstraint(w.table.Name, w.index.Name),
-		alterTable(w.table.Name, "ADD CONSTRAINT "+sqltext.Ident(w.index.Name)+" "+strings.Replace(w.constraint.Definition, "(", "("+element+", ", 1)))
+		addConstraint(w.table.Name, w.index.Name, strings.Replace(w.constraint.Definition, "(", "("+element+", ", 1)))
 }
 
 // replace builds the wide index on each table that holds rows. A partitioned table then adopts its partitions'.
@@ -74,27 +72,26 @@ func (w widening) replace(f *fix) {
 		w.forbidNulls(f)
 	}
 	if w.constraint.Kind == "" {
-		f.swap = append(f.swap, "DROP INDEX IF EXISTS "+w.table.Name.Sibling(w.index.Name).String())
+		f.swap = append(f.swap, ddl.Index.DropIfExists(w.table.Name.Sibling(w.index.Name)))
 	} else {
 		f.swap = append(f.swap, dropConstraint(w.table.Name, w.index.Name))
 	}
-	for _, leaf := range leaves(w.below(w.table)) {
-		w.replaceOn(f, leaf)
+	for _, leaf := range ordinaryTables(w.family.Subtree(w.table.Name)) {
+		w.replaceOn(f, leaf.Def)
 	}
 	if w.table.Kind != catalog.Partitioned {
 		return
 	}
-	name := sqltext.Ident(w.index.Name)
 	if w.constraint.Kind == "" {
-		f.swap = append(f.swap, "CREATE UNIQUE INDEX "+name+" ON "+w.table.Name.String()+" "+w.body())
+		f.swap = append(f.swap, ddl.CreateIndex(w.table.Name, catalog.Index{Name: w.index.Name, IsUnique: true, Body: w.body()}))
 		return
 	}
 	kind := w.kind()
-	if strings.Contains(w.body(), nullsNotDistinct) {
-		kind += nullsNotDistinct
+	if strings.Contains(w.body(), ddl.NullsNotDistinct) {
+		kind += ddl.NullsNotDistinct
 	}
 	_, columns, _ := strings.Cut(w.constraint.Definition, "(")
-	f.swap = append(f.swap, alterTable(w.table.Name, "ADD CONSTRAINT "+name+" "+kind+" "+w.withKey("("+columns)))
+	f.swap = append(f.swap, addConstraint(w.table.Name, w.index.Name, kind+" "+ddl.WithLastColumn("("+columns, w.Key)))
 }
 
 func (w widening) replaceOn(f *fix, leaf catalog.Table) {
@@ -108,23 +105,24 @@ func (w widening) replaceOn(f *fix, leaf catalog.Table) {
 	}
 	if slices.ContainsFunc(leaf.Indexes, func(index catalog.Index) bool { return index.Name == wide }) {
 		// An earlier run of this fix has stopped halfway.
-		for _, fk := range w.pointing {
-			f.build = append(f.build, fk.dropTrial()...)
+		for _, fk := range w.referencing {
+			f.build = append(f.build, fk.dropProvisional()...)
 		}
-		f.build = append(f.build, "DROP INDEX CONCURRENTLY IF EXISTS "+leaf.Name.Sibling(wide).String())
+		f.build = append(f.build, ddl.DropIndexConcurrently(leaf.Name.Sibling(wide)))
 	}
-	f.build = append(f.build, "CREATE UNIQUE INDEX CONCURRENTLY "+sqltext.Ident(wide)+" ON "+leaf.Name.String()+" "+w.body())
+	f.build = append(f.build, ddl.CreateIndexConcurrently(leaf.Name, catalog.Index{Name: wide, IsUnique: true, Body: w.body()}))
 	if w.constraint.Kind == "" {
-		f.swap = append(f.swap, "ALTER INDEX "+leaf.Name.Sibling(wide).String()+" RENAME TO "+sqltext.Ident(name))
+		f.swap = append(f.swap, ddl.Index.Rename(leaf.Name.Sibling(wide), name))
 	} else {
-		f.swap = append(f.swap, alterTable(leaf.Name,
-			"ADD CONSTRAINT "+sqltext.Ident(name)+" "+w.kind()+" USING INDEX "+sqltext.Ident(wide)+deferral(w.constraint.Definition)))
+		f.swap = append(f.swap, addConstraint(leaf.Name, name, w.kind()+" USING INDEX "+sqltext.Ident(wide)+w.constraint.Deferral()))
 	}
-	switch identifies := leaf.ReplicaIndex == name; {
-	case identifies && w.nullable && !w.forbidsNulls(), w.demoted() && leaf.ReplicaIdentity == "d":
-		f.swap = append(f.swap, alterTable(leaf.Name, "REPLICA IDENTITY FULL"))
-	case identifies:
-		f.swap = append(f.swap, alterTable(leaf.Name, "REPLICA IDENTITY USING INDEX "+sqltext.Ident(name)))
+	identifies := leaf.ReplicaIndex == name
+	needsFull := identifies && w.nullable && !w.forbidsNulls() || w.losesPrimaryKey() && leaf.ReplicaIdentity == "d"
+	if needsFull {
+		leaf.ReplicaIdentity = "f"
+	}
+	if needsFull || identifies {
+		f.swap = append(f.swap, ddl.Table.Alter(leaf.Name, ddl.ReplicaIdentity(leaf)))
 	}
 }
 
@@ -133,28 +131,25 @@ func (w widening) isPart(index catalog.Index) bool {
 	return index.OID == w.index.OID || index.Inherited && index.IsUnique && index.Body == w.index.Body
 }
 
-// forbidNulls proves NOT NULL with a check first, which spares SET NOT NULL its scan.
+// forbidNulls makes the key NOT NULL. It validates a check first, so that SET NOT NULL does not scan the table under its lock.
 func (w widening) forbidNulls(f *fix) {
-	key, check := sqltext.Ident(w.Key), sqltext.Suffixed(w.Key, "_is_set")
-	f.mark = append(f.mark, dropConstraint(w.table.Name, check),
-		alterTable(w.table.Name, "ADD CONSTRAINT "+sqltext.Ident(check)+" CHECK ("+key+" IS NOT NULL) NOT VALID"))
-	f.prove = append(f.prove, alterTable(w.table.Name, "VALIDATE CONSTRAINT "+sqltext.Ident(check)))
-	f.swap = append(f.swap, alterTable(w.table.Name, "ALTER "+key+" SET NOT NULL"), dropConstraint(w.table.Name, check))
+	check := sqltext.Suffixed(w.Key, "_is_set")
+	f.addCheck(w.table.Name, check, sqltext.Ident(w.Key)+" IS NOT NULL", true)
+	f.swap = append(f.swap, ddl.Table.Alter(w.table.Name, ddl.SetNotNull(w.Key, true)), dropConstraint(w.table.Name, check))
 }
 
 func (w widening) kind() string {
-	if w.primary() && !w.demoted() {
+	if w.primary() && !w.losesPrimaryKey() {
 		return "PRIMARY KEY"
 	}
 	return "UNIQUE"
 }
 
-const nullsNotDistinct = " NULLS NOT DISTINCT"
-
 // body returns the wide index's definition from USING on. Where the narrow one
 // could hold no NULL, rows with a NULL key go on conflicting with each other.
 func (w widening) body() string {
-	body := w.withKey(w.index.Body)
+	// The key goes last, so that the index still serves every query that it served.
+	body := ddl.WithLastColumn(w.index.Body, w.Key)
 	holdsNulls := slices.ContainsFunc(w.index.Columns, func(name string) bool {
 		column, _ := w.table.Column(name)
 		return !column.NotNull
@@ -162,15 +157,5 @@ func (w widening) body() string {
 	if !w.nullable || w.forbidsNulls() || holdsNulls {
 		return body
 	}
-	end := listEnd(body) + 1
-	if strings.HasPrefix(body[end:], " INCLUDE ") {
-		end += listEnd(body[end:]) + 1
-	}
-	return body[:end] + nullsNotDistinct + strings.TrimPrefix(body[end:], nullsNotDistinct)
-}
-
-// withKey puts the key last in a list of columns, so that the index still serves every query that it served.
-func (w widening) withKey(definition string) string {
-	end := listEnd(definition)
-	return definition[:end] + ", " + sqltext.Ident(w.Key) + definition[end:]
+	return ddl.WithNullsNotDistinct(body)
 }

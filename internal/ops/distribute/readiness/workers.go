@@ -19,14 +19,12 @@ import (
 
 const workerTimeout = 10 * time.Second
 
-// checkWorkers refuses what a worker lacks and cannot be given, or has in the way.
+// checkWorkers refuses the request if a worker lacks something that cannot be copied to it, or has a conflicting object.
 func (s *survey) checkWorkers(ctx context.Context) error {
 	var oids []uint32
-	for _, m := range s.members {
-		for _, t := range m.family {
-			if t.Kind != catalog.Foreign { // refused for what it is
-				oids = append(oids, t.OID)
-			}
+	for _, t := range definitions(s.members...) {
+		if t.Kind != catalog.Foreign { // a foreign partition has been refused already
+			oids = append(oids, t.OID)
 		}
 	}
 	found := verdict.New()
@@ -37,11 +35,11 @@ func (s *survey) checkWorkers(ctx context.Context) error {
 	s.refuse(found.Problems...)
 	s.objects = objects
 	for _, worker := range s.nodes.Workers() {
-		if _, answered := s.report.Room.Headroom[worker.ID]; !answered {
-			continue // the capacity check has said so
+		if _, answered := s.report.Resources.Headroom[worker.ID]; !answered {
+			continue // the capacity check has reported it
 		}
 		if err := s.checkWorker(ctx, worker, objects); err != nil {
-			s.report.Room.Unreachable = err
+			s.report.Resources.Unreachable = err
 			s.refuse(verdict.Problemf("node_unreachable", "Cannot check %s.", pgerr.Describe(worker.Wrap(err))))
 		}
 	}
@@ -70,7 +68,7 @@ func (s *survey) checkWorker(ctx context.Context, worker cluster.Node, objects [
 		if problems, err = rules.CheckReservedColumns(ctx, s.conn.Q, q, worker.Name, m.Name, catalog.ColumnNames(m.root().Columns)); err != nil {
 			return err
 		}
-		// Several workers would each have the one fix.
+		// Several workers may report the same column, and its fix must appear only once.
 		s.refuse(slices.DeleteFunc(problems, func(p verdict.Problem) bool {
 			return slices.ContainsFunc(s.report.Problems, func(other verdict.Problem) bool { return other.Fix == p.Fix })
 		})...)
@@ -100,7 +98,7 @@ func (s *survey) checkCopy(ctx context.Context, q *queries.Queries, worker clust
 	return err
 }
 
-// measureLinks compares the application's sessions with a worker's room: each may open a link to it, and keeps it.
+// measureLinks compares the application's sessions with a worker's free connections, since each session may open a link and keep it.
 func (s *survey) measureLinks(ctx context.Context, q *queries.Queries, worker cluster.Node) error {
 	if len(s.references()) == 0 && s.report.Group.ShardsPerWorker()[worker.ID] == 0 {
 		return nil
@@ -109,11 +107,11 @@ func (s *survey) measureLinks(ctx context.Context, q *queries.Queries, worker cl
 	if err != nil {
 		return err
 	}
-	room := s.report.Room.Headroom[worker.ID]
+	free := s.report.Resources.Headroom[worker.ID]
 	links := capacity.Check{
 		Node: worker.Name, What: "connections for links", Setting: "max_connections",
-		Need: int(s.report.Room.Headroom[topology.CoordinatorID].ApplicationSessions),
-		Have: int(max(0, room.MaxConnections-room.ReservedConnections-room.OtherConnections+open-workerConnections)),
+		Need: int(s.report.Resources.Headroom[topology.CoordinatorID].ApplicationSessions),
+		Have: int(max(0, free.MaxConnections-free.ReservedConnections-free.OtherConnections+open-workerConnections)),
 	}
 	s.report.Links = append(s.report.Links, links)
 	if !links.OK() {
@@ -123,19 +121,18 @@ func (s *survey) measureLinks(ctx context.Context, q *queries.Queries, worker cl
 	return nil
 }
 
-// checkRoutingWorkers refuses what a routing worker lacks for a router: a role, a free name, a trigger's table.
+// checkRoutingWorkers refuses the request if a routing worker lacks what a router needs: a role, a free name or a trigger's table.
 func (s *survey) checkRoutingWorkers(ctx context.Context) error {
-	tables := s.family()
 	for _, worker := range s.nodes.Routing() {
-		// One that cannot be reached has been refused for that.
-		if _, reached := s.report.Room.Headroom[worker.ID]; !reached {
+		// The capacity check has already reported a worker that cannot be reached.
+		if _, reached := s.report.Resources.Headroom[worker.ID]; !reached {
 			continue
 		}
 		conn, err := s.cluster.Connect(ctx, worker, cluster.Session{})
 		if err != nil {
 			return err
 		}
-		err = s.report.Absorb(routing.CheckNew(ctx, s.conn.Q, conn, tables))
+		err = s.report.Absorb(routing.CheckNew(ctx, s.conn.Q, conn, s.report.Tables))
 		conn.Release(ctx)
 		if err != nil {
 			return err
