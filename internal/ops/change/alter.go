@@ -21,7 +21,7 @@ type alteration struct {
 	table topology.Table
 	// only leaves the table's partitions alone. A router's foreign partitions always follow.
 	only          bool
-	before, after family
+	before, after ddl.Family
 }
 
 func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) error {
@@ -97,7 +97,7 @@ func (a *alteration) setForeignKeysAside(ctx context.Context) error {
 	a.cmd.Actions = slices.Clone(a.cmd.Actions)
 	for i, action := range a.cmd.Actions {
 		named := action.Kind == script.DropConstraint || action.Kind == script.ValidateConstraint || action.Kind == script.AlterConstraint
-		if action.ForeignKey || named && !defs[0].hasConstraint(action.Name) {
+		if action.ForeignKey || named && !defs[0].HasConstraint(action.Name) {
 			a.cmd.Actions[i].Kind = script.AlterSurface
 		}
 	}
@@ -147,7 +147,7 @@ func (a *alteration) run(ctx context.Context) error {
 	if err := a.alterRouter(ctx); err != nil {
 		return err
 	}
-	if a.rehearsal && len(a.after[0].Sequences) > 0 {
+	if a.rehearsal && len(a.after[0].Def.Sequences) > 0 {
 		a.unseen = max(a.unseen, routerNames)
 	}
 	return a.adoptSequences(ctx)
@@ -174,7 +174,7 @@ func (a *alteration) alterRouter(ctx context.Context) error {
 		return action.Kind == script.RetypeColumn && !action.Expression.Empty()
 	})
 	addsIdentity := slices.ContainsFunc(a.addedColumns(), func(c catalog.Column) bool { return c.Identity != "" })
-	if addsIdentity || a.cmd.Has(script.AlterIdentity) && a.before.inheritsIdentity() || converts && a.rehearsal {
+	if addsIdentity || a.cmd.Has(script.AlterIdentity) && a.before.InheritsIdentity() || converts && a.rehearsal {
 		return a.changeBareRouters(ctx, a.before, a.after, statement(true)...)
 	}
 	change := func() error { return a.changeRouters(ctx, a.before, a.after, statement(false)...) }
@@ -202,11 +202,11 @@ func (a *alteration) reachesRouter(action script.Action) bool {
 	case script.AddConstraint, script.AdoptIndex, script.AlterConstraint, script.AlterStorage:
 		return false
 	case script.DropConstraint:
-		return a.before[0].namesNotNull(action.Name)
+		return a.before[0].HasValidNotNull(action.Name)
 	case script.SetNotNull:
 		return !slices.ContainsFunc(a.validatedNotNulls(), func(c catalog.Constraint) bool { return c.Columns[0] == action.Name })
 	case script.ValidateConstraint:
-		return a.before[0].mirrored(action.Name) && !a.cmd.Does(script.DropConstraint, action.Name)
+		return a.before[0].HasMirror(action.Name) && !a.cmd.Does(script.DropConstraint, action.Name)
 	default:
 		// PostgreSQL drops a column from partitions first, and would then miss it there.
 		return !action.Strips || !a.cmd.Does(script.DropColumn, action.Name)
@@ -257,14 +257,14 @@ func (a *alteration) shardActions(ctx context.Context, action script.Action) (no
 		now, err = a.retypeColumn(ctx, action)
 	case script.SetDefault:
 		// The old default goes first, since it may not survive a change of type.
-		if _, existed := a.before[0].Column(action.Name); existed && !a.cmd.Does(script.DropColumn, action.Name) {
+		if _, existed := a.before[0].Def.Column(action.Name); existed && !a.cmd.Does(script.DropColumn, action.Name) {
 			now = []string{ddl.DropDefault(action.Name)}
 		}
-		if column, exists := a.after[0].Column(action.Name); exists && column.Expression != "" {
+		if column, exists := a.after[0].Def.Column(action.Name); exists && column.Expression != "" {
 			later = []string{ddl.ShardDefault(column)}
 		}
 	case script.DropConstraint:
-		if a.before[0].hasConstraint(action.Name) {
+		if a.before[0].HasConstraint(action.Name) {
 			now = []string{action.SQL}
 		}
 	case script.DropColumn, script.SetNotNull, script.AlterColumn, script.AdoptIndex:
@@ -283,30 +283,12 @@ func (a *alteration) assess(added additions, rewrites bool) {
 	if rewrites {
 		a.warn(HazardRewrite, a.saferColumns(), "rewrites every row of %s, and blocks %s meanwhile.", a.table.Name, a.out.lock.Blocks())
 	}
-	a.warnOfIndexes(added, func(def definition, index catalog.Index) string {
-		c, _ := def.ConstraintOf(index)
+	a.warnOfIndexes(added, func(def ddl.Member, index catalog.Index) string {
+		c, _ := def.Def.ConstraintOf(index)
 		if c.Kind == catalog.Exclusion || c.IsDeferrable || len(a.cmd.Actions) > 1 || a.cmd.Has(script.AddColumn) {
 			return ""
 		}
-		name, kind := sqltext.Ident(index.Name), "UNIQUE"
-		if c.Kind == catalog.PrimaryKey {
-			kind = "PRIMARY KEY"
-		}
-		return ddl.CreateIndexConcurrently(a.table.Name, index) + ";\n" +
-			"ALTER TABLE " + a.table.Name.String() + " ADD CONSTRAINT " + name + " " + kind + " USING INDEX " + name + ";"
+		adopt := ddl.Table.Alter(a.table.Name, ddl.AddKeyUsingIndex(index.Name, c.Kind == catalog.PrimaryKey))
+		return ddl.CreateIndexConcurrently(a.table.Name, index) + ";\n" + adopt + ";"
 	})
-}
-
-// screenReferences refuses the foreign keys that must not get as far as the templates.
-func (op *operation) screenReferences(from topology.Table) error {
-	for _, name := range op.References {
-		switch r := op.names[name]; {
-		case from.Reference() && r.sharded():
-			return refusef("foreign_key", "reference table %s cannot refer to distributed table %s.", from.Name, r.name)
-		case !from.Reference() && !r.managed():
-			return refusef("foreign_key", "%s is distributed, and cannot refer to %s, which the workers do not have. "+
-				"Make that a reference table or distribute it first, or leave the foreign key out.", from.Name, r.name)
-		}
-	}
-	return nil
 }

@@ -2,11 +2,13 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -78,7 +80,7 @@ func (s *session) fires(ctx context.Context, tables topology.Tables, event catal
 	}
 	hooks, err := s.q.ListHooks(ctx, routersOf(tables))
 	if err != nil {
-		return false, err
+		return false, fmt.Errorf("read the routers' triggers: %w", err)
 	}
 	for _, t := range tables {
 		hooks = append(hooks, s.hooks[t.Router]...)
@@ -88,7 +90,7 @@ func (s *session) fires(ctx context.Context, tables topology.Tables, event catal
 
 // plainDefaults reports whether a shard can fill the columns that an INSERT leaves out, and may take those that it gives.
 func (op *operation) plainDefaults(ctx context.Context, table topology.Table, given []string) (plain bool, err error) {
-	var defs family
+	var defs ddl.Family
 	err = op.attempt(ctx, func() (err error) {
 		defs, err = op.read(ctx, topology.Tables{table})
 		return err
@@ -96,7 +98,7 @@ func (op *operation) plainDefaults(ctx context.Context, table topology.Table, gi
 	if err != nil {
 		return false, err
 	}
-	for _, column := range defs[0].StoredColumns() {
+	for _, column := range defs[0].Def.StoredColumns() {
 		omitted := !slices.Contains(given, column.Name)
 		if column.Identity == "a" || omitted && (column.Identity != "" || column.UsesRelation) {
 			return false, nil

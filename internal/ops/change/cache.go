@@ -59,11 +59,7 @@ func (s *session) foreignKeys(ctx context.Context) ([]queries.ListKeyActionsRow,
 	if s.learned.hasKeys {
 		return s.learned.keys, nil
 	}
-	var templates []uint32
-	for _, t := range s.tables {
-		templates = append(templates, s.templates[t.ID].OID)
-	}
-	keys, err := s.q.ListKeyActions(ctx, templates)
+	keys, err := s.q.ListKeyActions(ctx, s.templateOIDs(s.tables))
 	s.learned.keys, s.learned.hasKeys = keys, err == nil
 	return keys, err
 }

@@ -4,10 +4,14 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -19,9 +23,7 @@ func (a *alteration) addedColumns() []catalog.Column {
 	if len(a.after) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(a.after[0].Columns), func(c catalog.Column) bool {
-		return slices.ContainsFunc(a.before[0].Columns, func(former catalog.Column) bool { return former.Number == c.Number })
-	})
+	return missingParts(a.before[0].Def.Columns, a.after[0].Def.Columns, func(c catalog.Column) int { return int(c.Number) }, nil)
 }
 
 // addedColumnsSQL returns a statement that adds the new columns without their constraints, or "".
@@ -59,7 +61,7 @@ func (a *alteration) addColumn(ctx context.Context, action script.Action) (now, 
 
 // fillFor returns the expression that gives a new column's value in the rows that exist.
 func (a *alteration) fillFor(ctx context.Context, action script.Action, column catalog.Column) (string, error) {
-	sequence, numbered := a.after[0].sequence(column.Name)
+	sequence, numbered := a.after[0].SequenceOf(column.Name)
 	fill, err := a.defaultOf(ctx, action, column)
 	if err != nil {
 		return "", err
@@ -103,16 +105,16 @@ func (a *alteration) defaultOf(ctx context.Context, action script.Action, column
 
 // fillLater returns a script that adds a column without a rewrite, and fills it afterwards.
 func (a *alteration) fillLater(column catalog.Column) string {
-	if _, numbered := a.after[0].sequence(column.Name); numbered || column.IsGenerated() || column.Expression == "" {
+	if _, numbered := a.after[0].SequenceOf(column.Name); numbered || column.IsGenerated() || column.Expression == "" {
 		return ""
 	}
 	table, name := a.table.Name, sqltext.Ident(column.Name)
 	empty := column
 	empty.NotNull, empty.NotNullName = false, ""
-	statements := append(ddl.Alter(table, false, ddl.AddColumn(empty, ""), "ALTER "+name+" SET DEFAULT "+column.Expression),
+	statements := append(ddl.Alter(table, false, ddl.AddColumn(empty, ""), ddl.RestoreDefault(column)),
 		"COMMIT", "UPDATE "+table.String()+" SET "+name+" = DEFAULT WHERE "+name+" IS NULL")
 	if column.NotNull {
-		statements = append(statements, ddl.Alter(table, false, "ALTER "+name+" SET NOT NULL")...)
+		statements = append(statements, ddl.Table.Alter(table, ddl.SetNotNull(column.Name, true)))
 	}
 	return lines(statements...)
 }
@@ -143,20 +145,44 @@ func (a *alteration) retypeColumn(ctx context.Context, action script.Action) ([]
 // shareConversions gives workers what the USING expressions need. The catalog
 // keeps no trace of those, so each stands on the template as a check for a moment.
 func (a *alteration) shareConversions(ctx context.Context) error {
-	template := ddl.Template(a.table)
+	template, check := ddl.Template(a.table), "shardhelm_using"
 	for _, action := range a.cmd.Actions {
 		if using := action.Expression; action.Kind != script.RetypeColumn || len(using.Functions)+len(using.Types) == 0 {
 			continue
 		}
-		check := "ADD CONSTRAINT shardhelm_using CHECK ((" + action.Expression.String() + ") IS NULL) NOT VALID"
-		if err := a.exec(ctx, ddl.Alter(template, false, check)...); err != nil {
+		if err := a.exec(ctx, ddl.Table.Alter(template, ddl.AddDependencyCheck(check, action.Expression.String()))); err != nil {
 			return err
 		}
 		if err := a.share(ctx, topology.Tables{a.table}); err != nil {
 			return err
 		}
-		if err := a.exec(ctx, ddl.Alter(template, false, "DROP CONSTRAINT shardhelm_using")...); err != nil {
+		if err := a.exec(ctx, ddl.Table.Alter(template, ddl.DropConstraint(check))); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// keywordTimeout bounds the wait for the workers' keywords, during which the step holds its locks.
+const keywordTimeout = 1500 * time.Millisecond
+
+// checkReserved refuses new names for a table's columns that only a worker's newer PostgreSQL reserves.
+func (op *operation) checkReserved(ctx context.Context, table topology.Table, columns ...string) error {
+	if !slices.ContainsFunc(columns, sqltext.IsKeyword) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, keywordTimeout)
+	defer cancel()
+	for _, worker := range op.nodes.Workers() {
+		problems, err := cluster.Query(ctx, op.cluster, worker, func(q *queries.Queries) ([]verdict.Problem, error) {
+			return rules.CheckReservedColumns(ctx, op.q, q, worker.Name, table.Name, columns)
+		})
+		if err != nil {
+			return refusef("node_unreachable", "cannot check which words are reserved on %s.", pgerr.Describe(err))
+		}
+		if len(problems) > 0 {
+			// The problem's fix is for a column that exists.
+			return problems[0].WithFix("").Err()
 		}
 	}
 	return nil

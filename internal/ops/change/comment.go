@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // comment stays on the coordinator. The template keeps the comment for a mirror that is made anew, or that the router cannot have.
@@ -18,20 +18,20 @@ func (op *operation) comment(ctx context.Context, cmd script.Comment) error {
 	if err != nil {
 		return err
 	}
-	template, name := templateName(target).String(), sqltext.Ident(cmd.Name)
-	object, onRouter := "TABLE "+template, true
+	template := templateName(target)
+	statement, onRouter := ddl.Table.SetComment(template, cmd.Text), true
 	switch {
 	case cmd.Part == script.Column:
-		object = "COLUMN " + template + "." + name
-	case cmd.Part == script.Constraint && target.table.Reference() && !defs[0].hasConstraint(cmd.Name):
+		statement = ddl.SetColumnComment(template, cmd.Name, cmd.Text)
+	case cmd.Part == script.Constraint && target.table.Reference() && !defs[0].HasConstraint(cmd.Name):
 		return op.onOwnTable(ctx)
 	case cmd.Part == script.Constraint:
-		object, onRouter = "CONSTRAINT "+name+" ON "+template, defs[0].mirrored(cmd.Name) || defs[0].namesNotNull(cmd.Name)
+		statement, onRouter = ddl.SetConstraintComment(template, cmd.Name, cmd.Text), defs[0].HasMirror(cmd.Name) || defs[0].HasValidNotNull(cmd.Name)
 	case cmd.Index:
-		object, onRouter = "INDEX "+template, defs[0].mirrored(target.name.Name)
+		statement, onRouter = ddl.Index.SetComment(template, cmd.Text), defs[0].HasMirror(target.name.Name)
 	}
 	op.out.rehearsed = true
-	if err := op.exec(ctx, "COMMENT ON "+object+" IS "+sqltext.Literal(cmd.Text)); err != nil || !onRouter {
+	if err := op.exec(ctx, statement); err != nil || !onRouter {
 		return err
 	}
 	return op.onRouters(ctx, op.String())

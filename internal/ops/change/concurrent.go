@@ -117,7 +117,7 @@ func (j *job) shareForIndex(ctx context.Context, name string, at int, e effect) 
 		if err := op.share(ctx, e.tables); err != nil {
 			return err
 		}
-		if err := s.exec(ctx, "DROP INDEX "+template.Sibling(e.solo.build.Name).String()); err != nil {
+		if err := s.exec(ctx, ddl.Index.Drop(template.Sibling(e.solo.build.Name))); err != nil {
 			return err
 		}
 		if err := op.finish(ctx); err != nil {
@@ -250,8 +250,5 @@ func (j *job) retrying(ctx context.Context, conn *cluster.Conn, sql string) erro
 		}
 		return err
 	})
-	if lost != nil {
-		return lost
-	}
-	return err
+	return cmp.Or(lost, err)
 }

@@ -14,77 +14,10 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-func (d definition) constraint(name string) (catalog.Constraint, bool) {
-	i := slices.IndexFunc(d.Constraints, func(c catalog.Constraint) bool { return c.Name == name })
-	if i < 0 {
-		return catalog.Constraint{}, false
-	}
-	return d.Constraints[i], true
-}
-
-func (d definition) hasConstraint(name string) bool {
-	_, found := d.constraint(name)
-	return found || d.namesNotNull(name) || slices.ContainsFunc(d.NotNulls, func(c catalog.Constraint) bool { return c.Name == name })
-}
-
-// additions is the constraints and indexes that a statement added, under the names that PostgreSQL gave them.
-type additions struct {
-	// to is the table that the statement names. Its partitions inherit checks and foreign keys.
-	to                  topology.Table
-	checks, foreignKeys []catalog.Constraint
-	// indexes includes those of constraints, and has partitions' before their parent's.
-	indexes []newIndex
-}
-
-// constraintNames includes the names of indexes, which their constraints share.
-func (a additions) constraintNames() []string {
-	var names []string
-	for _, c := range slices.Concat(a.checks, a.foreignKeys) {
-		names = append(names, c.Name)
-	}
-	for _, n := range a.indexes {
-		names = append(names, n.index.Name)
-	}
-	return names
-}
-
-type newIndex struct {
-	def   definition
-	index catalog.Index
-}
-
-// additionsBetween compares two definitions. It leaves out what rebuilt says is an old part made anew.
-func additionsBetween(before, after family, rebuilt func(former definition, name string) bool) additions {
-	added := additions{to: after[0].table}
-	for _, c := range after[0].Constraints {
-		former, existed := before.find(added.to.ID).constraint(c.Name)
-		switch {
-		case existed && (former.OID == c.OID || rebuilt(before[0], c.Name)):
-		case c.Kind == catalog.Check:
-			added.checks = append(added.checks, c)
-		case c.Kind == catalog.ForeignKey:
-			added.foreignKeys = append(added.foreignKeys, c)
-		}
-	}
-	for _, def := range slices.Backward(after) {
-		former := before.find(def.table.ID)
-		for _, index := range def.Indexes {
-			if !slices.ContainsFunc(former.Indexes, func(old catalog.Index) bool {
-				return old.OID == index.OID || old.Name == index.Name && rebuilt(former, index.Name)
-			}) {
-				added.indexes = append(added.indexes, newIndex{def, index})
-			}
-		}
-	}
-	return added
-}
-
-func neverRebuilt(definition, string) bool { return false }
-
 // additions knows that a change of type makes a column's constraints and indexes anew, as each shard will by itself.
 func (a *alteration) additions() additions {
-	return additionsBetween(a.before, a.after, func(former definition, name string) bool {
-		c, _ := former.constraint(name)
+	return additionsBetween(a.before, a.after, func(former ddl.Member, name string) bool {
+		c, _ := former.Constraint(name)
 		dropped := a.cmd.Does(script.DropConstraint, name) ||
 			slices.ContainsFunc(c.Columns, func(column string) bool { return a.cmd.Does(script.DropColumn, column) })
 		return a.cmd.Has(script.RetypeColumn, script.AlterColumn) && !dropped
@@ -111,9 +44,9 @@ func (op *operation) checkAdditions(ctx context.Context, added additions, first 
 }
 
 func (n newIndex) check(first string) error {
-	table, key := n.def.table, sqltext.Ident(n.def.table.Key)
-	c, owned := n.def.ConstraintOf(n.index)
-	if table.Reference() || !rules.LacksKey(n.def.Table, n.index, table.Key) {
+	table, key := n.def.Table, sqltext.Ident(n.def.Key)
+	c, owned := n.def.Def.ConstraintOf(n.index)
+	if table.Reference() || !rules.LacksKey(n.def.Def, n.index, table.Key) {
 		return nil
 	}
 	widened := "(" + key + ", "
@@ -123,7 +56,7 @@ func (n newIndex) check(first string) error {
 	var fix, columns string
 	if owned {
 		c.Definition = strings.Replace(c.Definition, "(", widened, 1)
-		fix, columns = "ALTER TABLE "+table.Name.String()+" ADD "+c.Definition, c.Definition
+		fix, columns = ddl.Table.Alter(table.Name, ddl.AddUnnamedConstraint(c)), c.Definition
 	} else {
 		n.index.Body = strings.Replace(n.index.Body, "(", widened, 1)
 		fix, columns = ddl.CreateIndex(table.Name, n.index), n.index.Body
@@ -163,8 +96,8 @@ func (op *operation) checkForeignKey(from topology.Table, c catalog.Constraint, 
 
 // checkDeferrals checks the foreign keys that ALTER CONSTRAINT has made INITIALLY DEFERRED.
 func (a *alteration) checkDeferrals() error {
-	for _, c := range a.after[0].ForeignKeys() {
-		if former, existed := a.before[0].constraint(c.Name); existed && c.Deferred() && !former.Deferred() {
+	for _, c := range a.after[0].Def.ForeignKeys() {
+		if former, existed := a.before[0].Constraint(c.Name); existed && c.Deferred() && !former.Deferred() {
 			if err := a.checkForeignKey(a.table, c, 0); err != nil {
 				return err
 			}
@@ -175,8 +108,8 @@ func (a *alteration) checkDeferrals() error {
 
 func (op *operation) addIndexes(added additions) {
 	for _, n := range added.indexes {
-		op.onShards(n.def.table, func(index int) []string {
-			return []string{ddl.AddIndex(ddl.Shard(n.def.table, index), n.def.Table, n.index)}
+		op.onShards(n.def.Table, func(index int) []string {
+			return []string{ddl.AddIndex(ddl.Shard(n.def.Table, index), n.def.Def, n.index)}
 		})
 	}
 }
@@ -191,9 +124,9 @@ func (op *operation) addForeignKeys(t topology.Table, keys []catalog.Constraint)
 }
 
 // warnOfIndexes adds the hazard of building indexes under a lock. A partitioned table has no safer way.
-func (op *operation) warnOfIndexes(added additions, safer func(definition, catalog.Index) string) {
+func (op *operation) warnOfIndexes(added additions, safer func(ddl.Member, catalog.Index) string) {
 	for _, n := range added.indexes {
-		if n.def.table.ID != added.to.ID || !n.index.Valid {
+		if n.def.ID != added.to.ID || !n.index.Valid {
 			continue
 		}
 		var sql string
@@ -202,4 +135,18 @@ func (op *operation) warnOfIndexes(added additions, safer func(definition, catal
 		}
 		op.warn(HazardBlockingIndex, sql, "builds index %s on %s, and blocks %s meanwhile.", sqltext.Ident(n.index.Name), added.to.Name, op.out.lock.Blocks())
 	}
+}
+
+// screenReferences refuses the foreign keys that must not get as far as the templates.
+func (op *operation) screenReferences(from topology.Table) error {
+	for _, name := range op.References {
+		switch r := op.names[name]; {
+		case from.Reference() && r.sharded():
+			return refusef("foreign_key", "reference table %s cannot refer to distributed table %s.", from.Name, r.name)
+		case !from.Reference() && !r.managed():
+			return refusef("foreign_key", "%s is distributed, and cannot refer to %s, which the workers do not have. "+
+				"Make that a reference table or distribute it first, or leave the foreign key out.", from.Name, r.name)
+		}
+	}
+	return nil
 }

@@ -93,7 +93,7 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 		return err
 	}
 	d.tables = s.tables
-	cut := cutter{session: s, autocommit: d.script.Autocommit}
+	cut := cutter{session: s, autocommit: d.script.Autocommit, temporary: map[string]int{}}
 	known := sketches{}
 	for i := range d.script.Len() {
 		st, err := s.statement(ctx, d.script, i)

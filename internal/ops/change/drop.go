@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -67,7 +68,7 @@ func (op *operation) dropTables(ctx context.Context, managed []relation) error {
 			return err
 		}
 	}
-	if _, err := op.onTemplates(ctx, own(op.dropSQL("TABLE", templates, false))); err != nil {
+	if _, err := op.onTemplates(ctx, own(ddl.Table.DropAll(templates, false, op.Cascade))); err != nil {
 		return err
 	}
 	op.out.locksPerRoute = locksToDropRoute
@@ -78,11 +79,11 @@ func (op *operation) dropTables(ctx context.Context, managed []relation) error {
 		}
 		op.onShards(t, func(index int) []string { return ddl.DropShard(t, index) })
 		if err := topology.ForgetTable(ctx, op.q, t); err != nil {
-			return err
+			return fmt.Errorf("remove %s from the metadata: %w", t.Name, err)
 		}
 		if t.HasOld() {
 			// It may draw from the router's sequences, and nothing would know of it afterwards.
-			old = append(old, "DROP TABLE IF EXISTS "+t.Old.String()+" CASCADE")
+			old = append(old, ddl.Cascade(ddl.Table.DropIfExists(t.Old)))
 			schemas = append(schemas, ddl.DropSchemaIfEmpty(t.Old.Schema))
 		}
 		schemas = append(schemas, ddl.DropRouteSchemas(t)...)
@@ -104,8 +105,8 @@ func (op *operation) dropSchemas(ctx context.Context, cmd script.DropSchemas) er
 	case slices.ContainsFunc(cmd.Names, ddl.IsHiddenSchema):
 		return refusef("hidden_schema", "a script cannot drop Shardhelm's own schemas.")
 	case len(inside) > 0:
-		return verdict.Problemf("router_alone", "this would drop %s without the shards. Drop the tables first.", list(inside)).
-			WithFix(lines(op.dropSQL("TABLE", inside, false), op.String())).Err()
+		return verdict.Problemf("router_alone", "this would drop %s without the shards. Drop the tables first.", ddl.JoinNames(inside)).
+			WithFix(lines(ddl.Table.DropAll(inside, false, op.Cascade), op.String())).Err()
 	case op.Cascade:
 		op.warn(HazardDataLoss, "", "drops schema %s, with all that is in it.", sqltext.Idents(cmd.Names))
 	}

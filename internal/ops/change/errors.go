@@ -63,9 +63,9 @@ func prefixed(text string, err error) error {
 func suspectDrift(err error) error {
 	failed, placed := errors.AsType[*pgerr.NodeError](err)
 	code := pgerr.Code(err)
-	definition := pgerrcode.IsSyntaxErrororAccessRuleViolation(code) && code != pgerrcode.InsufficientPrivilege ||
+	aboutDefinition := pgerrcode.IsSyntaxErrororAccessRuleViolation(code) && code != pgerrcode.InsufficientPrivilege ||
 		pgerr.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.DependentObjectsStillExist)
-	if !placed || failed.Node == topology.CoordinatorName || !definition {
+	if !placed || failed.Node == topology.CoordinatorName || !aboutDefinition {
 		return err
 	}
 	return fmt.Errorf("%w The shard may have drifted from its template: see /drift", err)

@@ -57,9 +57,7 @@ func consequences(keys []queries.ListKeyActionsRow, first []rowChange, related f
 func (s *session) relatedTemplates(template uint32) []uint32 {
 	var related []uint32
 	for _, t := range s.withTemplates([]uint32{template}) {
-		for _, relative := range slices.Concat(s.lineage(t), s.tree(t)) {
-			related = append(related, s.templates[relative.ID].OID)
-		}
+		related = append(related, s.templateOIDs(s.relatives(t))...)
 	}
 	return related
 }
@@ -114,4 +112,48 @@ func (op *operation) pushedDown(ctx context.Context, write *script.Write, table 
 	return write.PushedDown(classifier(columns)) &&
 		!slices.ContainsFunc(hooks, func(h hook) bool { return catalog.Event(h.Events)&event == event }) &&
 		(write.Verb == script.Delete || !slices.ContainsFunc(columns, func(c queries.ListColumnTraitsRow) bool { return c.Generated })), err
+}
+
+// triggerEvents returns the events for which a table, or one above or below it, has a trigger.
+func (s *session) triggerEvents(ctx context.Context, table topology.Table) (catalog.Event, error) {
+	return s.enabledEvents(ctx, s.relatives(table))
+}
+
+// screenCascades refuses triggers for some events on a table whose foreign keys cause those on the shards.
+func (s *session) screenCascades(ctx context.Context, table topology.Table, events catalog.Event) error {
+	if table.ID == 0 || table.Reference() || events&(catalog.OnUpdate|catalog.OnDelete) == 0 {
+		return nil
+	}
+	defs, err := s.read(ctx, s.tree(table))
+	for _, def := range defs {
+		for _, c := range def.Def.ForeignKeys() {
+			if c.TriggerEvents()&events != 0 {
+				return skipsTriggers(def.Table, c)
+			}
+		}
+	}
+	return err
+}
+
+// screenEnabled is screenCascades for the triggers that a table has now.
+func (s *session) screenEnabled(ctx context.Context, table topology.Table) error {
+	events, err := s.triggerEvents(ctx, table)
+	if err != nil {
+		return err
+	}
+	return s.screenCascades(ctx, table, events)
+}
+
+// screenInnerEnabling is screenEnabled for a statement in a body. Only a rehearsal has followed it so far.
+func (s *session) screenInnerEnabling(ctx context.Context, cmd script.AlterTable) error {
+	r, err := s.resolve(ctx, cmd.Relation)
+	if err != nil || !s.rehearsal || !r.sharded() || !cmd.EnablesTriggers() {
+		return err
+	}
+	return s.screenEnabled(ctx, r.table)
+}
+
+func skipsTriggers(table topology.Table, c catalog.Constraint) error {
+	return refusef("foreign_key_action", "the action of foreign key %s would change rows on the shards of %s, where the table's triggers do not fire. "+
+		"Do without the trigger, or without the action and leave that to the application.", sqltext.Ident(c.Name), table.Name)
 }

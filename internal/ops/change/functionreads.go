@@ -91,12 +91,8 @@ func (op *operation) screenCallsOfWrite(ctx context.Context, write *script.Write
 		if err != nil {
 			return err
 		}
-		stale, err := op.overlapping(ctx, read.stable, written)
-		if err != nil {
+		if err := op.screenFunctionReads(ctx, function, read.stable, written); err != nil {
 			return err
-		}
-		if len(stale) > 0 {
-			return seesOwnWrites(stale[0], "calls "+function+", which reads", "Put the function's results in a table first.").Err()
 		}
 		if err := op.screenBatching(ctx, write, function, read.fresh, written); err != nil {
 			return err

@@ -3,7 +3,6 @@ package change
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -14,7 +13,7 @@ import (
 )
 
 // reshape runs SQL on the templates of the touched tables, and returns their definitions from before and after.
-func (op *operation) reshape(ctx context.Context, text script.Text) (before, after family, err error) {
+func (op *operation) reshape(ctx context.Context, text script.Text) (before, after ddl.Family, err error) {
 	if before, err = op.read(ctx, op.out.tables); err != nil {
 		return nil, nil, err
 	}
@@ -52,7 +51,7 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 	if err != nil {
 		return err
 	}
-	added := additionsBetween(before, after, neverRebuilt)
+	added := additionsBetween(before, after, nil)
 	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
@@ -65,7 +64,7 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 		return nil
 	}
 	op.addIndexes(added)
-	op.warnOfIndexes(added, func(definition, catalog.Index) string { return lines(cmd.Concurrently()) })
+	op.warnOfIndexes(added, func(ddl.Member, catalog.Index) string { return lines(cmd.Concurrently()) })
 	if table.Reference() {
 		return op.onRouters(ctx, ddl.CreateIndex(table.Name, added.indexes[0].index))
 	}
@@ -100,8 +99,8 @@ func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex,
 }
 
 // buildConcurrently builds on the placements first. The template and the router get the index once all have it.
-func (op *operation) buildConcurrently(before, after family, index catalog.Index) {
-	table := after[0].table
+func (op *operation) buildConcurrently(before, after ddl.Family, index catalog.Index) {
+	table := after[0].Table
 	op.out.lock = lockwait.ShareUpdateExclusive
 	op.onShards(table, func(shard int) []string {
 		return []string{ddl.CreateIndexConcurrently(ddl.Shard(table, shard), index)}
@@ -132,15 +131,12 @@ func (op *operation) dropIndexes(ctx context.Context, cmd script.Drop, managed [
 			return err
 		}
 	}
-	statement := op.dropSQL("INDEX", templates, false)
+	statement := ddl.Index.DropAll(templates, false, op.Cascade)
 	before, after, err := op.reshape(ctx, own(statement))
 	if err != nil {
 		return err
 	}
-	routers := func(f family) family {
-		return slices.DeleteFunc(f, func(d definition) bool { return d.table.Reference() })
-	}
-	before, after = routers(before), routers(after)
+	before, after = before.Sharded(), after.Sharded()
 	if r := managed[0]; cmd.Concurrent {
 		// The index leaves the template first. It is then a stray, which even a canceled job removes.
 		mirror, _ := remirror(before, after, nil, false)
@@ -151,13 +147,13 @@ func (op *operation) dropIndexes(ctx context.Context, cmd script.Drop, managed [
 	}
 	for _, r := range managed {
 		op.onShards(r.table, func(index int) []string {
-			return []string{op.dropSQL("INDEX", []sqltext.Name{ddl.Shard(r.table, index).Sibling(r.name.Name)}, true)}
+			return []string{ddl.Index.DropAll([]sqltext.Name{ddl.Shard(r.table, index).Sibling(r.name.Name)}, true, op.Cascade)}
 		})
 	}
 	if len(local) == 0 {
 		return op.changeRouters(ctx, before, after)
 	}
-	return op.changeRouters(ctx, before, after, op.dropSQL("INDEX", local, cmd.IfExists))
+	return op.changeRouters(ctx, before, after, ddl.Index.DropAll(local, cmd.IfExists, op.Cascade))
 }
 
 // alterIndex leaves a mirror's options alone: a partitioned index has none.
@@ -186,23 +182,4 @@ func (op *operation) forShard(index int) script.Substitution {
 		r := op.names[name]
 		return ddl.Shard(r.table, index).Sibling(r.name.Name)
 	}}
-}
-
-func (op *operation) dropSQL(kind string, names []sqltext.Name, ifExists bool) string {
-	sql := "DROP " + kind + " "
-	if ifExists {
-		sql += "IF EXISTS "
-	}
-	if sql += list(names); op.Cascade {
-		sql += " CASCADE"
-	}
-	return sql
-}
-
-func list(names []sqltext.Name) string {
-	texts := make([]string, len(names))
-	for i, name := range names {
-		texts[i] = name.String()
-	}
-	return strings.Join(texts, ", ")
 }

@@ -82,7 +82,7 @@ func (j *job) buildIndex(ctx context.Context, e effect, r room) error {
 			}
 			left = append(left, c)
 		case !row.Valid:
-			c.statements = append([]string{all[i].index(index.Name).drop()}, c.statements...)
+			c.statements = append([]string{ddl.DropIndexConcurrently(all[i].name.Sibling(index.Name))}, c.statements...)
 			left = append(left, c)
 		case c.table != "":
 			j.run.Mark(jobs.CellDone, c.cell)

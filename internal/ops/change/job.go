@@ -53,7 +53,7 @@ func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 		return jobs.Work{}, err
 	}
 	if j.script, err = script.Parse([]byte(j.spec.Text)); err != nil {
-		return jobs.Work{}, err
+		return jobs.Work{}, fmt.Errorf("parse the stored script: %w", err)
 	}
 	return jobs.Work{
 		Phases: []jobs.Phase{
@@ -150,7 +150,7 @@ func (j *job) runStep(ctx context.Context, index int) error {
 	if len(st.Heavy) > 0 {
 		tables, err := topology.LoadTables(ctx, c.Queries)
 		if err != nil {
-			return err
+			return fmt.Errorf("read the distributed tables: %w", err)
 		}
 		heavy := withIDs(tables, st.Heavy)
 		if r.sizes = measure(ctx, c, j.nodes, heavy); st.Kind == Concurrent || !r.sizes.empty(heavy) {

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -32,8 +33,6 @@ type placedIndex struct {
 	Node topology.NodeID `json:"node"`
 	Name sqltext.Name    `json:"name"`
 }
-
-func (i placedIndex) drop() string { return "DROP INDEX CONCURRENTLY IF EXISTS " + i.Name.String() }
 
 // matches reports whether an index looks like one that the statement has left.
 func (s stray) matches(row queries.ListPlacedIndexesRow) bool {
@@ -99,7 +98,7 @@ func (j *job) survey(ctx context.Context, all []site, wanted string) (map[site][
 			return err
 		})
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("list the indexes of %s: %w", all[0].name.Name, err)
 		}
 	}
 	return found, nil
@@ -157,7 +156,7 @@ func (j *job) removeStrays(ctx context.Context) error {
 			return err
 		}
 		for _, index := range found {
-			chores = append(chores, chore{node: index.Node, statements: []string{index.drop()}})
+			chores = append(chores, chore{node: index.Node, statements: []string{ddl.DropIndexConcurrently(index.Name)}})
 		}
 	}
 	if err := j.runChores(ctx, chores, solo{}, nil, func(context.Context) {}); err != nil {
@@ -177,11 +176,11 @@ func (j *job) locate(ctx context.Context, s stray) (all []site, meant []string, 
 	}
 	q := j.run.Cluster.Queries
 	tables, err := topology.LoadTables(ctx, q)
-	if tables = withIDs(tables, []int32{s.TableID}); err != nil || len(tables) == 0 || tables[0].Partitioned {
+	table := tables.Get(s.TableID)
+	if err != nil || table.ID == 0 || table.Partitioned {
 		return nil, nil, err
 	}
-	table := tables[0]
-	group := topology.Group{Placements: workerIDs(j.nodes)}
+	group := topology.Group{Placements: j.nodes.Workers().IDs()}
 	if !table.Reference() {
 		if group, err = topology.LoadGroup(ctx, q, table.GroupID); err != nil {
 			return nil, nil, err

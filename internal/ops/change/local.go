@@ -142,13 +142,13 @@ func (op *operation) screenLocal(ctx context.Context, st script.Statement) error
 
 // published returns the distributed and reference tables that a publication covers without naming them.
 func (op *operation) published(ctx context.Context, cmd script.Publish) ([]sqltext.Name, error) {
-	env, err := op.environment(ctx)
+	path, err := op.schemasFor(ctx, sqltext.Name{})
 	if err != nil {
 		return nil, err
 	}
 	schemas := cmd.Schemas
-	if slices.Contains(schemas, "") && len(env.path) > 0 {
-		schemas = slices.Concat(schemas, env.path[:1])
+	if slices.Contains(schemas, "") && len(path) > 0 {
+		schemas = slices.Concat(schemas, path[:1])
 	}
 	var names []sqltext.Name
 	for _, t := range op.tables {

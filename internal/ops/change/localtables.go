@@ -55,10 +55,6 @@ func (s *session) changeLocals(ctx context.Context, names []sqltext.Name, change
 	return nil
 }
 
-func (op *operation) noteFilled(ctx context.Context, names []sqltext.Name) error {
-	return op.changeLocals(ctx, names, func(t *localTable) { t.filledAt = op.Line() })
-}
-
 func (op *operation) noteEmptied(ctx context.Context, names []sqltext.Name) error {
 	return op.changeLocals(ctx, names, func(t *localTable) { t.filledAt, t.deleted = 0, true })
 }
@@ -76,7 +72,7 @@ func (op *operation) followLocals(ctx context.Context, st script.Statement) erro
 		if err := op.noteEmptied(ctx, cmd.Emptied); err != nil {
 			return err
 		}
-		return op.noteFilled(ctx, cmd.Filled)
+		return op.changeLocals(ctx, cmd.Filled, func(t *localTable) { t.filledAt = op.Line() })
 	case script.Truncate:
 		op.locals.opaque = op.locals.opaque || st.Cascade
 		return op.noteEmptied(ctx, cmd.Tables)

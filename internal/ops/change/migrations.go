@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
@@ -45,7 +46,7 @@ func refuseApplied(ctx context.Context, q *queries.Queries, sp spec) error {
 	case pgerr.IsNoRows(err):
 		return nil
 	case err != nil:
-		return err
+		return fmt.Errorf("look up the applied file %s: %w", sp.Name, err)
 	case applied.Checksum == sp.Checksum:
 		return verdict.Problemf("already_applied", "Job %d has already applied %s.", applied.JobID, sp.Name).Err()
 	}
@@ -63,7 +64,7 @@ func (s *Service) resumeStopped(ctx context.Context, sp spec, by string) (int64,
 		return 0, nil
 	}
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("look for a stopped job of %s: %w", sp.Name, err)
 	}
 	return id, s.runner.Request(ctx, id, jobs.Resume, by)
 }

@@ -7,13 +7,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
-
-// namesNotNull reports whether a name is that of a valid NOT NULL constraint, which has one since PostgreSQL 18.
-func (d definition) namesNotNull(name string) bool {
-	return slices.ContainsFunc(d.Columns, func(c catalog.Column) bool { return c.NotNullName == name })
-}
 
 // impliedNotNulls returns the actions for columns that a new primary key has made NOT NULL.
 func (a *alteration) impliedNotNulls() []string {
@@ -21,10 +15,10 @@ func (a *alteration) impliedNotNulls() []string {
 		return nil
 	}
 	var actions []string
-	for _, c := range a.after[0].Constraints {
+	for _, c := range a.after[0].Def.Constraints {
 		for _, name := range c.Columns {
-			if former, _ := a.before[0].Column(name); c.Kind == catalog.PrimaryKey && (!former.NotNull || a.cmd.Does(script.AddColumn, name)) {
-				actions = append(actions, "ALTER "+sqltext.Ident(name)+" SET NOT NULL")
+			if former, _ := a.before[0].Def.Column(name); c.Kind == catalog.PrimaryKey && (!former.NotNull || a.cmd.Does(script.AddColumn, name)) {
+				actions = append(actions, ddl.SetNotNull(name, true))
 			}
 		}
 	}
@@ -36,16 +30,17 @@ func (a *alteration) validatedNotNulls() []catalog.Constraint {
 	if len(a.after) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(a.before[0].UnvalidatedNotNulls(), func(c catalog.Constraint) bool { return !a.after[0].namesNotNull(c.Name) })
+	return slices.DeleteFunc(a.before[0].Def.UnvalidatedNotNulls(), func(c catalog.Constraint) bool { return !a.after[0].HasValidNotNull(c.Name) })
 }
 
 // addValidatedNotNulls returns the statements that give a router the constraints that it could not have while old rows might break them.
 func (a *alteration) addValidatedNotNulls() []string {
 	validated := a.validatedNotNulls()
-	for i, c := range validated {
-		validated[i].Definition = "NOT NULL " + sqltext.Ident(c.Columns[0])
+	var actions []string
+	for _, c := range validated {
+		actions = append(actions, ddl.AddValidNotNull(c))
 	}
-	return append(ddl.AddConstraints(a.table.Name, validated), ddl.ConstraintComments(a.table.Name, validated)...)
+	return append(ddl.Alter(a.table.Name, false, actions...), ddl.ConstraintComments(a.table.Name, validated)...)
 }
 
 // freeNames takes names that constraints are about to get away from the NOT NULL constraints of a newer worker's shards.

@@ -112,9 +112,6 @@ func (op *operation) dispatch(ctx context.Context) error {
 
 func (op *operation) resolveNames(ctx context.Context) error {
 	if op.Temporary != "" {
-		if op.settings.temporary == nil {
-			op.settings.temporary = map[string]bool{}
-		}
 		op.settings.temporary[op.Temporary] = true
 		op.forget()
 	}
@@ -144,7 +141,7 @@ func (op *operation) claim(r relation, changed bool) {
 	var claims []string
 	switch {
 	case r.managed():
-		for _, t := range slices.Concat(op.lineage(r.table), op.tree(r.table)) {
+		for _, t := range op.relatives(r.table) {
 			claims = append(claims, jobs.TableClaim(t.Name))
 		}
 	case changed && r.index:
@@ -183,7 +180,7 @@ func (s *session) forget() {
 func (op *operation) touch(ctx context.Context, table topology.Table) error {
 	op.out.place, op.out.reach = OnShards, max(op.out.reach, lanes)
 	for _, t := range op.tree(table) {
-		if !slices.ContainsFunc(op.out.tables, func(known topology.Table) bool { return known.ID == t.ID }) {
+		if op.out.tables.Get(t.ID).ID == 0 {
 			op.out.tables = append(op.out.tables, t)
 			op.out.locksPerShard++
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -58,7 +59,7 @@ func (op *operation) followOwners(ctx context.Context) error {
 		if r := op.names[name]; o.role == "" && !r.index {
 			roles, err := op.q.ListOtherOwners(ctx, max(r.oid, r.table.Router))
 			if err != nil {
-				return err
+				return fmt.Errorf("read the owner of %s: %w", r.name, err)
 			}
 			if len(roles) > 0 {
 				o.displaced, o.role = r.name, roles[0]
@@ -75,5 +76,5 @@ func (o owners) hazards() []verdict.Hazard {
 	role := sqltext.Ident(o.role)
 	return []verdict.Hazard{{Code: HazardOwnership, Message: fmt.Sprintf(
 		"The script drops or renames %s, which belongs to %s, and leaves %s to the console's role, so the application may lose access. "+
-			"Begin the script with SET ROLE %[2]s, and repeat the old table's grants.", o.displaced, role, list(o.own))}}
+			"Begin the script with SET ROLE %[2]s, and repeat the old table's grants.", o.displaced, role, ddl.JoinNames(o.own))}}
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -57,8 +58,8 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 	if err != nil {
 		return err
 	}
-	table = def.table
-	added := additionsBetween(nil, family{def}, neverRebuilt)
+	table = def.Table
+	added := additionsBetween(nil, ddl.Family{def}, nil)
 	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
@@ -71,8 +72,8 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 	placements := op.placements(table)
 	// Standing alone until it is attached, a shard needs a hash check of its own.
 	op.onShards(table, func(index int) []string {
-		return slices.Concat(ddl.CreateShard(table, def.Table, index, op.cluster.LinkRole(placements[index])),
-			[]string{ddl.AddHashCheck(table, index)}, ddl.AddConstraintsAndIndexes(ddl.Shard(table, index), def.Table))
+		return slices.Concat(ddl.CreateShard(table, def.Def, index, op.cluster.LinkRole(placements[index])),
+			[]string{ddl.AddHashCheck(table, index)}, ddl.AddConstraintsAndIndexes(ddl.Shard(table, index), def.Def))
 	})
 	op.addForeignKeys(table, added.foreignKeys)
 	op.attachShards(parent, def)
@@ -94,13 +95,13 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 }
 
 // enlist adds a partition to the metadata. Until it has a router, its template stands in.
-func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (definition, error) {
+func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (ddl.Member, error) {
 	def, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, ddl.Template(table)) })
 	if err != nil {
-		return definition{}, err
+		return ddl.Member{}, fmt.Errorf("read the template of %s: %w", table.Name, err)
 	}
 	if !def.Logged {
-		return definition{}, refusef("unsupported", "%s cannot be unlogged, since a crash would empty only some of its shards.", table.Name)
+		return ddl.Member{}, refusef("unsupported", "%s cannot be unlogged, since a crash would empty only some of its shards.", table.Name)
 	}
 	table.ParentID, table.Partitioned, table.Old = parent.ID, def.Kind == catalog.Partitioned, sqltext.Name{}
 	table.ID, err = op.q.InsertTable(ctx, queries.InsertTableParams{
@@ -108,61 +109,61 @@ func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (
 		JobID: parent.JobID, ParentID: parent.ID, Partitioned: table.Partitioned,
 	})
 	if err != nil {
-		return definition{}, err
+		return ddl.Member{}, fmt.Errorf("record partition %s: %w", table.Name, err)
 	}
 	op.out.tables = append(op.out.tables, table)
-	return definition{table, def}, op.activate(ctx, table, def.Name)
+	return ddl.Member{Table: table, Def: def}, op.activate(ctx, table, def.Name)
 }
 
 func (op *operation) activate(ctx context.Context, table topology.Table, router sqltext.Name) error {
 	if err := op.q.ActivateTable(ctx, queries.ActivateTableParams{ID: table.ID, Router: router.String()}); err != nil {
-		return err
+		return fmt.Errorf("record the router of %s: %w", table.Name, err)
 	}
 	return op.reload(ctx)
 }
 
 // createRouter leaves out the unique mirrors, which attachRouter adds.
-func (op *operation) createRouter(ctx context.Context, def definition, replaced *catalog.Table) error {
-	name := def.table.Name
+func (op *operation) createRouter(ctx context.Context, def ddl.Member, replaced *catalog.Table) error {
+	name := def.Name
 	if replaced != nil {
-		if err := op.exec(ctx, "DROP TABLE "+name.String()); err != nil {
+		if err := op.exec(ctx, ddl.Table.Drop(name)); err != nil {
 			return err
 		}
 	}
-	if err := op.asScript(ctx, func() error { return op.exec(ctx, ddl.CreateRouter(name, def.table, def.Table)...) }); err != nil {
+	if err := op.asScript(ctx, func() error { return op.exec(ctx, ddl.CreateRouter(name, def.Table, def.Def)...) }); err != nil {
 		return err
 	}
-	mirrors := slices.DeleteFunc(def.mirrors(), func(m ddl.Mirror) bool { return m.Unique })
-	statements := append(ddl.CreateRoutes(name, def.table, op.placements(def.table)), ddl.AddMirrors(mirrors)...)
+	mirrors := slices.DeleteFunc(def.Mirrors(), func(m ddl.Mirror) bool { return m.Unique })
+	statements := append(ddl.CreateRoutes(name, def.Table, op.placements(def.Table)), ddl.AddMirrors(mirrors)...)
 	if err := op.exec(ctx, statements...); err != nil || replaced == nil {
 		return err
 	}
-	if err := op.exec(ctx, ddl.Alter(name, false, "OWNER TO "+sqltext.Ident(replaced.Owner))...); err != nil {
+	if err := op.exec(ctx, ddl.Table.SetOwner(name, replaced.Owner)); err != nil {
 		return err
 	}
 	router, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, name) })
 	if err != nil {
-		return err
+		return fmt.Errorf("read the router of %s: %w", name, err)
 	}
 	grants := ddl.Regrant(name, replaced.Owner,
 		ddl.Privileges{Explicit: router.HasGrants, Grants: router.Grants}, ddl.Privileges{Explicit: replaced.HasGrants, Grants: replaced.Grants})
 	return op.exec(ctx, slices.Concat(grants, ddl.Triggers(name, *replaced), ddl.Comments(name, *replaced))...)
 }
 
-func (op *operation) attachShards(parent topology.Table, partition definition) {
+func (op *operation) attachShards(parent topology.Table, partition ddl.Member) {
 	op.onShards(parent, func(index int) []string {
-		return []string{ddl.Attach(ddl.Shard(parent, index), ddl.Shard(partition.table, index), partition.Table)}
+		return []string{ddl.Attach(ddl.Shard(parent, index), ddl.Shard(partition.Table, index), partition.Def)}
 	})
 }
 
 // attachRouter lets the unique mirrors above a partition step aside, since PostgreSQL would extend them to its foreign partitions.
-func (op *operation) attachRouter(ctx context.Context, parent topology.Table, partition definition) error {
-	line, err := op.read(ctx, append(op.lineage(parent), partition.table))
+func (op *operation) attachRouter(ctx context.Context, parent topology.Table, partition ddl.Member) error {
+	line, err := op.read(ctx, append(op.lineage(parent), partition.Table))
 	if err != nil {
 		return err
 	}
 	drop, add := remirror(line, line, isUnique, false)
-	return op.onRouters(ctx, slices.Concat(drop, []string{ddl.Attach(parent.Name, partition.table.Name, partition.Table)}, add)...)
+	return op.onRouters(ctx, slices.Concat(drop, []string{ddl.Attach(parent.Name, partition.Name, partition.Def)}, add)...)
 }
 
 func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable, parent topology.Table) error {
@@ -186,7 +187,7 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 	}
 	// The partition gets the parent's indexes that it lacked under the names that the template gave them.
 	before, after = before[1:], after[1:]
-	added := additionsBetween(before, after, neverRebuilt)
+	added := additionsBetween(before, after, nil)
 	op.addIndexes(added)
 	op.attachShards(parent, after[0])
 	op.out.scans = true
@@ -207,17 +208,15 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable, parent topology.Table) error {
 	action := cmd.Actions[0]
 	partition := op.names[action.Other]
-	detach := func(parent, partition sqltext.Name) []string {
-		return ddl.Alter(parent, false, "DETACH PARTITION "+partition.String())
-	}
+	detach := ddl.Detach(parent.Name, partition.name)
 	if action.Concurrent || parent.Reference() {
 		return verdict.Problemf("unsupported", "only a distributed table's partition can be detached, and not concurrently: "+
-			"that cannot commit on all shards at once.").WithFix(lines(detach(parent.Name, partition.name)...)).Err()
+			"that cannot commit on all shards at once.").WithFix(lines(detach)).Err()
 	}
 	if err := op.touchParent(ctx, parent); err != nil {
 		return err
 	}
-	var before family
+	var before ddl.Family
 	if partition.sharded() {
 		var err error
 		if before, err = op.read(ctx, op.tree(partition.table)); err != nil {
@@ -228,9 +227,9 @@ func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable,
 		return err
 	}
 	op.onShards(parent, func(index int) []string {
-		return detach(ddl.Shard(parent, index), ddl.Shard(partition.table, index))
+		return []string{ddl.Detach(ddl.Shard(parent, index), ddl.Shard(partition.table, index))}
 	})
-	if err := op.detachRouter(ctx, before, detach(parent.Name, partition.name)); err != nil {
+	if err := op.detachRouter(ctx, before, detach); err != nil {
 		return err
 	}
 	if err := op.dropClones(ctx, partition.table); err != nil {
@@ -239,16 +238,16 @@ func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable,
 	return op.setParent(ctx, partition.table, 0)
 }
 
-func (op *operation) detachRouter(ctx context.Context, partition family, detach []string) error {
-	if !partition.inheritsIdentity() {
-		return op.onRouters(ctx, detach...)
+func (op *operation) detachRouter(ctx context.Context, partition ddl.Family, detach string) error {
+	if !partition.InheritsIdentity() {
+		return op.onRouters(ctx, detach)
 	}
-	return op.changeBareRouters(ctx, partition, partition, detach...)
+	return op.changeBareRouters(ctx, partition, partition, detach)
 }
 
 func (op *operation) setParent(ctx context.Context, t topology.Table, parent int32) error {
 	if err := op.q.SetTableParent(ctx, queries.SetTableParentParams{ID: t.ID, ParentID: parent}); err != nil {
-		return err
+		return fmt.Errorf("record the parent of %s: %w", t.Name, err)
 	}
 	return op.reload(ctx)
 }

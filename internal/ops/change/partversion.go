@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -15,11 +16,7 @@ func (s *session) shapes(ctx context.Context) (shapes, error) {
 	if len(s.tables) == 0 {
 		return shapes{}, nil
 	}
-	var oids []uint32
-	for _, t := range s.tables {
-		oids = append(oids, t.Router, s.templates[t.ID].OID)
-	}
-	rows, err := s.q.ListShapes(ctx, oids)
+	rows, err := s.q.ListShapes(ctx, append(routersOf(s.tables), s.templateOIDs(s.tables)...))
 	found := shapes{}
 	for _, row := range rows {
 		if found[row.OID] == nil {
@@ -47,7 +44,7 @@ func (s *session) compareShapes(ctx context.Context, before shapes) error {
 		// Without a lock of ours on it, the change is another job's.
 		locks, err := s.q.ListOwnLocks(ctx)
 		if err != nil {
-			return err
+			return fmt.Errorf("read the transaction's locks: %w", err)
 		}
 		if slices.ContainsFunc(locks, func(l queries.ListOwnLocksRow) bool { return l.OID == t.Router || l.IndexedTable == t.Router }) {
 			return refusef("router_alone", "this would change %s (%s) without its shards. Make that change in a statement of its own.", t.Name, part)

@@ -3,6 +3,7 @@ package change
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -34,7 +35,7 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if obstacle != nil {
 		return obstacle
 	}
-	reads, err := op.readsRouters(ctx, op.Relations)
+	read, err := op.behind(ctx, op.Relations...)
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if err != nil {
 		return err
 	}
-	if op.mayUseLinks(); reads || writes {
+	if op.mayUseLinks(); len(read) > 0 || writes {
 		op.throughRouters(writes)
 	}
 	if !op.rehearsal {
@@ -80,12 +81,6 @@ func (op *operation) throughRouters(writes bool) {
 	}
 }
 
-// readsRouters reports whether one of the relations is a router, or a view over one.
-func (s *session) readsRouters(ctx context.Context, names []sqltext.Name) (bool, error) {
-	tables, err := s.behind(ctx, names...)
-	return len(tables) > 0, err
-}
-
 // behind returns the ids of the distributed tables that some relations are, or are views over.
 func (s *session) behind(ctx context.Context, names ...sqltext.Name) ([]int32, error) {
 	var ids []int32
@@ -100,7 +95,7 @@ func (s *session) behind(ctx context.Context, names ...sqltext.Name) ([]int32, e
 		case r.kind == catalog.PlainView || r.kind == catalog.MaterializedView:
 			read, err := s.q.ListTablesBehind(ctx, r.oid)
 			if err != nil {
-				return nil, err
+				return nil, fmt.Errorf("list the tables that view %s reads: %w", r.name, err)
 			}
 			ids = appendNew(ids, read...)
 		}
@@ -115,5 +110,6 @@ func (s *session) usesLinks(ctx context.Context, names []sqltext.Name) (bool, er
 			return r.managed(), err
 		}
 	}
-	return s.readsRouters(ctx, names)
+	tables, err := s.behind(ctx, names...)
+	return len(tables) > 0, err
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -26,35 +27,32 @@ func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 	if err != nil {
 		return err
 	}
-	if cmd.Part == script.Constraint && table.Reference() && !before[0].hasConstraint(cmd.From) {
+	if cmd.Part == script.Constraint && table.Reference() && !before[0].HasConstraint(cmd.From) {
 		return op.onOwnTable(ctx)
 	}
 	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(table))); err != nil {
 		return err
 	}
-	def, from, to := before[0], sqltext.Ident(cmd.From), sqltext.Ident(cmd.To)
-	onRouter, action := true, "RENAME TO "+to
+	def, onRouter := before[0], true
+	statement := func(name sqltext.Name) string { return ddl.Table.Rename(name, cmd.To) }
 	switch {
 	case cmd.Part == script.Column:
 		if err := op.checkReserved(ctx, table, cmd.To); err != nil {
 			return err
 		}
-		action, onRouter = "RENAME COLUMN "+from+" TO "+to, !target.index
+		statement, onRouter = func(name sqltext.Name) string { return ddl.RenameColumn(name, cmd.From, cmd.To) }, !target.index
 	case cmd.Part == script.Constraint:
 		op.freeNames(table, cmd.To)
-		action, onRouter = "RENAME CONSTRAINT "+from+" TO "+to, def.mirrored(cmd.From) || def.namesNotNull(cmd.From)
+		statement = func(name sqltext.Name) string { return ddl.RenameConstraint(name, cmd.From, cmd.To) }
+		onRouter = def.HasMirror(cmd.From) || def.HasValidNotNull(cmd.From)
 	case target.index:
-		onRouter = def.mirrored(target.name.Name)
-	}
-	verb := "ALTER TABLE "
-	if target.index && cmd.Part == script.Whole {
-		verb = "ALTER INDEX "
+		statement, onRouter = func(name sqltext.Name) string { return ddl.Index.Rename(name, cmd.To) }, def.HasMirror(target.name.Name)
 	}
 	op.onShards(table, func(index int) []string {
-		return []string{verb + ddl.Shard(table, index).Sibling(target.name.Name).String() + " " + action}
+		return []string{statement(ddl.Shard(table, index).Sibling(target.name.Name))}
 	})
 	if onRouter {
-		if err := op.onRouters(ctx, verb+target.name.String()+" "+action); err != nil {
+		if err := op.onRouters(ctx, statement(target.name)); err != nil {
 			return err
 		}
 	}
@@ -88,7 +86,7 @@ func (op *operation) record(ctx context.Context, tables ...topology.Table) error
 	for _, t := range tables {
 		op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
 		if err := op.q.UpdateTable(ctx, queries.UpdateTableParams{ID: t.ID, SchemaID: t.SchemaID, Name: t.Name.Name, KeyColumn: t.Key}); err != nil {
-			return err
+			return fmt.Errorf("record the name and key of %s: %w", t.Name, err)
 		}
 	}
 	return op.reload(ctx)
@@ -101,7 +99,7 @@ func (op *operation) named(ctx context.Context, t topology.Table, name sqltext.N
 	}
 	id, err := op.q.NumberSchema(ctx, name.Schema)
 	if err != nil {
-		return t, err
+		return t, fmt.Errorf("number schema %s: %w", name.Schema, err)
 	}
 	t.Name, t.SchemaID = name, id
 	return t, op.exec(ctx, ddl.CreateSchema(ddl.TemplateSchema(id)))
@@ -120,17 +118,14 @@ func (op *operation) setSchema(ctx context.Context, cmd script.SetSchema) error 
 	if err != nil {
 		return err
 	}
-	move := func(table sqltext.Name, schema string) []string {
-		return ddl.Alter(table, false, "SET SCHEMA "+sqltext.Ident(schema))
-	}
-	if _, err := op.onTemplates(ctx, own(move(ddl.Template(from), ddl.Template(to).Schema)[0])); err != nil {
+	if _, err := op.onTemplates(ctx, own(ddl.Table.SetSchema(ddl.Template(from), ddl.Template(to).Schema))); err != nil {
 		return err
 	}
 	if err := op.takeGroupTurn(ctx, from); err != nil {
 		return err
 	}
 	op.out.locksPerRoute, op.out.locksPerShard = locksToDropRoute, op.out.locksPerShard+2
-	if err := op.onRouters(ctx, append(move(from.Name, cmd.Schema), ddl.MoveRoutes(from, to)...)...); err != nil {
+	if err := op.onRouters(ctx, append([]string{ddl.Table.SetSchema(from.Name, cmd.Schema)}, ddl.MoveRoutes(from, to)...)...); err != nil {
 		return err
 	}
 	if from.Reference() {
@@ -143,7 +138,7 @@ func (op *operation) setSchema(ctx context.Context, cmd script.SetSchema) error 
 	placements := op.placements(from)
 	op.onShards(from, func(index int) []string {
 		shard := ddl.Shard(from, index)
-		statements := move(shard, ddl.Shard(to, index).Schema)
+		statements := []string{ddl.Table.SetSchema(shard, ddl.Shard(to, index).Schema)}
 		if from.Reference() {
 			return statements
 		}
@@ -160,7 +155,7 @@ func (op *operation) renameSchema(ctx context.Context, cmd script.RenameSchema) 
 	// Those still on their way count too.
 	tables, err := topology.LoadTables(ctx, op.q)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the distributed tables: %w", err)
 	}
 	for _, t := range tables {
 		if t.Name.Schema == cmd.From {
@@ -171,7 +166,7 @@ func (op *operation) renameSchema(ctx context.Context, cmd script.RenameSchema) 
 		return err
 	}
 	if err := op.q.RenameSchema(ctx, queries.RenameSchemaParams{OldName: cmd.From, NewName: cmd.To}); err != nil {
-		return err
+		return fmt.Errorf("record the new name of schema %s: %w", cmd.From, err)
 	}
 	return op.reload(ctx)
 }

@@ -41,13 +41,9 @@ func (s *session) resolve(ctx context.Context, name sqltext.Name) (relation, err
 	if known, ok := s.resolved[name]; ok {
 		return known, nil
 	}
-	schemas := []string{name.Schema}
-	if name.Schema == "" {
-		env, err := s.environment(ctx)
-		if err != nil {
-			return relation{}, err
-		}
-		schemas = env.path
+	schemas, err := s.schemasFor(ctx, name)
+	if err != nil {
+		return relation{}, err
 	}
 	searched := append([]string{}, schemas...)
 	for _, t := range s.tables {
@@ -74,6 +70,18 @@ func (s *session) resolve(ctx context.Context, name sqltext.Name) (relation, err
 	}
 	s.resolved[name] = found
 	return found, nil
+}
+
+// schemasFor returns the schemas in which a name is looked up: its own, or else those of the search path.
+func (s *session) schemasFor(ctx context.Context, name sqltext.Name) ([]string, error) {
+	if name.Schema != "" {
+		return []string{name.Schema}, nil
+	}
+	env, err := s.environment(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return env.path, nil
 }
 
 func (s *session) findIn(name sqltext.Name, rows []queries.ListNamesakesRow) relation {

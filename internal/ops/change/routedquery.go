@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -101,11 +100,8 @@ func (op *operation) screenOwnWrites(ctx context.Context, cmd script.Query, call
 		if call.Volatility == "v" {
 			continue
 		}
-		if stale, err = op.overlapping(ctx, script.Mentions(call.Source), written); err != nil {
+		if err := op.screenFunctionReads(ctx, call.Name, script.Mentions(call.Source), written); err != nil {
 			return err
-		}
-		if len(stale) > 0 {
-			return seesOwnWrites(stale[0], "calls "+call.Name+", which reads", "Put the function's results in a table first.").Err()
 		}
 	}
 	for i := 1; i < len(cmd.Written); i++ {
@@ -122,13 +118,19 @@ func (op *operation) screenOwnWrites(ctx context.Context, cmd script.Query, call
 	return nil
 }
 
+func (s *session) screenFunctionReads(ctx context.Context, function string, read []sqltext.Name, written []int32) error {
+	stale, err := s.overlapping(ctx, read, written)
+	if err != nil || len(stale) == 0 {
+		return err
+	}
+	return seesOwnWrites(stale[0], "calls "+function+", which reads", "Put the function's results in a table first.").Err()
+}
+
 // overlapping returns the relations that show rows of one of the tables: as that table, its parent, its partition or a view.
 func (s *session) overlapping(ctx context.Context, names []sqltext.Name, tables []int32) ([]sqltext.Name, error) {
-	var related []int32
+	var related topology.Tables
 	for _, t := range withIDs(s.tables, tables) {
-		for _, relative := range slices.Concat(s.lineage(t), s.tree(t)) {
-			related = append(related, relative.ID)
-		}
+		related = append(related, s.relatives(t)...)
 	}
 	var found []sqltext.Name
 	for _, name := range names {
@@ -136,7 +138,7 @@ func (s *session) overlapping(ctx context.Context, names []sqltext.Name, tables 
 		if err != nil {
 			return nil, err
 		}
-		if s.resolved[name].kind != catalog.MaterializedView && slices.ContainsFunc(ids, func(id int32) bool { return slices.Contains(related, id) }) {
+		if s.resolved[name].kind != catalog.MaterializedView && len(withIDs(related, ids)) > 0 {
 			found = append(found, name)
 		}
 	}

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -41,7 +42,7 @@ func (r routers) follow(ctx context.Context, together bool, onShards func() erro
 	}
 	update, err := r.baseline.Since(ctx, r.session.q)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the changes for the routing workers: %w", err)
 	}
 	locks := r.locks()
 	if update.Empty() && len(locks) == 0 || r.session.routed && update.Empty() {

@@ -3,7 +3,6 @@ package change
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -23,21 +22,11 @@ type fill struct {
 	sequence uint32
 }
 
-func (d definition) sequence(column string) (catalog.Sequence, bool) {
-	i := slices.IndexFunc(d.Sequences, func(s catalog.Sequence) bool { return s.ColumnName == column })
-	if i < 0 {
-		return catalog.Sequence{}, false
-	}
-	return d.Sequences[i], true
-}
-
 // numberRows returns the expression that numbers a shard's rows.
 func (a *alteration) numberRows(column catalog.Column, s catalog.Sequence) string {
 	scratch := sqltext.Name{Schema: "shardhelm", Name: fmt.Sprintf("fill_%d_%d", a.table.ID, column.Number)}
-	workers := int64(len(a.workers))
 	a.onEachWorker(func(index int) []string {
-		return []string{fmt.Sprintf("CREATE SEQUENCE %s START %d INCREMENT %d MINVALUE %d MAXVALUE %d",
-			scratch, s.Start+int64(index)*s.Increment, workers*s.Increment, s.Min, s.Max)}
+		return []string{ddl.CreateInterleavedSequence(scratch, s, index, len(a.workers))}
 	})
 	a.out.fills = append(a.out.fills, fill{column: column.Name, scratch: scratch})
 	return "pg_catalog.nextval(" + scratch.Regclass() + ")"
@@ -55,17 +44,16 @@ func (a *alteration) adoptSequences(ctx context.Context) error {
 	}
 	router, err := catalog.WithStandardSettings(ctx, a.q, func() (catalog.Table, error) { return catalog.Read(ctx, a.q, a.table.Router) })
 	if err != nil {
-		return err
+		return fmt.Errorf("read the router of %s: %w", a.table.Name, err)
 	}
 	for i, f := range a.out.fills {
-		sequence, _ := definition{Table: router}.sequence(f.column)
+		sequence, _ := ddl.Member{Def: router}.SequenceOf(f.column)
 		if a.out.fills[i].sequence = sequence.OID; sequence.IsIdentity {
 			continue
 		}
 		column, _ := router.Column(f.column)
-		spare, _ := a.after[0].sequence(f.column)
-		statements := ddl.Alter(ddl.Template(a.table), false, "ALTER "+sqltext.Ident(f.column)+" SET DEFAULT "+column.Expression)
-		if err := a.exec(ctx, append(statements, "DROP SEQUENCE "+spare.Qualified().String())...); err != nil {
+		spare, _ := a.after[0].SequenceOf(f.column)
+		if err := a.exec(ctx, ddl.Table.Alter(ddl.Template(a.table), ddl.RestoreDefault(column)), ddl.Sequence.Drop(spare.Qualified())); err != nil {
 			return err
 		}
 	}
@@ -80,13 +68,13 @@ func (f fill) settle(ctx context.Context, txn *fanout.Txn, workers []topology.No
 			if used, err = conn.Q.LastSequenceValue(ctx, f.scratch.String()); err != nil {
 				return err
 			}
-			return conn.Run(ctx, "DROP SEQUENCE "+f.scratch.String())
+			return conn.Run(ctx, ddl.Sequence.Drop(f.scratch))
 		})
 		if err == nil && len(used) > 0 {
 			err = txn.Coordinator.Q.SkipSequenceValues(ctx, queries.SkipSequenceValuesParams{OID: f.sequence, Used: used[0]})
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("advance the sequence of column %s: %w", sqltext.Ident(f.column), err)
 		}
 	}
 	return nil

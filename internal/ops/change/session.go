@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -88,11 +89,12 @@ type session struct {
 
 func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
 	s := &session{
-		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: workerIDs(nodes), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
+		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: nodes.Workers().IDs(), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
 		functions: map[string]calls{}, groups: map[int32]topology.Group{}, routerLocks: map[int32]lockwait.Mode{},
 		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
 		hooked: map[int32]bool{}, linked: map[string][]int32{}, unmade: map[string][]routine{},
 		cursors: cursors{}, locals: locals{tables: map[sqltext.Name]localTable{}}, pinged: time.Now(),
+		settings: settings{temporary: map[string]bool{}},
 	}
 	if err := s.reload(ctx); err != nil {
 		return nil, err
@@ -105,19 +107,11 @@ func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, no
 	return s, err
 }
 
-func workerIDs(nodes cluster.Nodes) []topology.NodeID {
-	var ids []topology.NodeID
-	for _, worker := range nodes.Workers() {
-		ids = append(ids, worker.ID)
-	}
-	return ids
-}
-
 // reload reads the metadata again. A table that is still being distributed is a local table.
 func (s *session) reload(ctx context.Context) error {
 	tables, err := topology.LoadTables(ctx, s.q)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the distributed tables: %w", err)
 	}
 	files, err := s.q.ListTemplateFiles(ctx)
 	s.tables, s.resolved = tables.Where(topology.Table.Active), map[sqltext.Name]relation{}
@@ -157,11 +151,15 @@ func (s *session) tree(t topology.Table) topology.Tables {
 
 // lineage returns a table's ancestors from the root down, followed by the table.
 func (s *session) lineage(t topology.Table) topology.Tables {
-	i := slices.IndexFunc(s.tables, func(parent topology.Table) bool { return parent.ID == t.ParentID })
-	if i < 0 {
-		return topology.Tables{t}
+	if parent := s.tables.Get(t.ParentID); parent.ID != 0 {
+		return append(s.lineage(parent), t)
 	}
-	return append(s.lineage(s.tables[i]), t)
+	return topology.Tables{t}
+}
+
+// relatives returns the tables that share rows with a table: its ancestors and its partitions. The table itself appears twice.
+func (s *session) relatives(t topology.Table) topology.Tables {
+	return slices.Concat(s.lineage(t), s.tree(t))
 }
 
 // mayUseLinks is called before a statement that runs queries.

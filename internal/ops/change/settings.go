@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -79,7 +80,7 @@ func (s *session) environment(ctx context.Context) (*environment, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the session's settings: %w", err)
 	}
 	env.names, env.values = append(env.names, "search_path"), append(env.values, sqltext.Idents(env.path))
 	s.settings.current = env
@@ -154,15 +155,12 @@ func (op *operation) setConstraints(ctx context.Context, cmd script.SetConstrain
 		return err
 	}
 	for _, name := range cmd.Names {
-		var templates []uint32
-		for _, t := range op.tables {
-			if !t.Reference() && (t.Name.Schema == name.Schema || name.Schema == "" && slices.Contains(env.path, t.Name.Schema)) {
-				templates = append(templates, op.templates[t.ID].OID)
-			}
-		}
+		templates := op.templateOIDs(op.tables.Where(func(t topology.Table) bool {
+			return !t.Reference() && (t.Name.Schema == name.Schema || name.Schema == "" && slices.Contains(env.path, t.Name.Schema))
+		}))
 		having, err := op.q.ListConstrainedRelations(ctx, queries.ListConstrainedRelationsParams{Name: name.Name, Oids: templates})
 		if err != nil {
-			return err
+			return fmt.Errorf("look up constraint %s: %w", name, err)
 		}
 		if len(having) == 0 && !op.rehearsal {
 			if err := op.exec(ctx, "SET CONSTRAINTS "+name.String()+mode); err != nil {

@@ -86,8 +86,8 @@ func (c *cutter) add(st script.Statement, e *effect) error {
 		c.close()
 		return nil
 	}
-	definition, _ := st.Command.(script.Definition)
-	if c.open != nil && (c.open.newLabels && !definition.AddsLabel || e.reach == alone ||
+	def, _ := st.Command.(script.Definition)
+	if c.open != nil && (c.open.newLabels && !def.AddsLabel || e.reach == alone ||
 		e.reach != anywhere && c.open.reach != anywhere && e.reach != c.open.reach) {
 		c.open = nil
 	}
@@ -102,7 +102,7 @@ func (c *cutter) add(st script.Statement, e *effect) error {
 	}
 	c.join(e)
 	unreached := c.checkConstraints(st, e)
-	if c.open.newLabels = definition.AddsLabel; e.reach == alone || c.autocommit && c.begun == nil {
+	if c.open.newLabels = def.AddsLabel; e.reach == alone || c.autocommit && c.begun == nil {
 		c.close()
 	}
 	return cmp.Or(unreached, c.checkTemporary(st))
@@ -191,9 +191,6 @@ func (c *cutter) join(e *effect) {
 
 func (c *cutter) checkTemporary(st script.Statement) error {
 	if st.Temporary != "" {
-		if c.temporary == nil {
-			c.temporary = map[string]int{}
-		}
 		c.temporary[st.Temporary] = len(c.steps)
 	}
 	for _, name := range st.Relations {

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -14,34 +15,25 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// definition is a table with what its template holds.
-type definition struct {
-	table topology.Table
-	catalog.Table
-}
-
-// family is the definitions of a table and its partitions, each parent before its partitions.
-type family []definition
-
-func (f family) find(id int32) definition {
-	if i := slices.IndexFunc(f, func(d definition) bool { return d.table.ID == id }); i >= 0 {
-		return f[i]
-	}
-	return definition{}
-}
-
-func (s *session) read(ctx context.Context, tables topology.Tables) (family, error) {
-	return catalog.WithStandardSettings(ctx, s.q, func() (family, error) {
-		f := make(family, len(tables))
+func (s *session) read(ctx context.Context, tables topology.Tables) (ddl.Family, error) {
+	return catalog.WithStandardSettings(ctx, s.q, func() (ddl.Family, error) {
+		f := make(ddl.Family, len(tables))
 		for i, t := range tables {
 			def, err := catalog.Read(ctx, s.q, s.templates[t.ID].OID)
 			if err != nil {
-				return nil, err
+				return nil, fmt.Errorf("read the template of %s: %w", t.Name, err)
 			}
-			f[i] = definition{t, def}
+			f[i] = ddl.Member{Table: t, Def: def}
 		}
 		return f, nil
 	})
+}
+
+func (s *session) templateOIDs(tables topology.Tables) (oids []uint32) {
+	for _, t := range tables {
+		oids = append(oids, s.templates[t.ID].OID)
+	}
+	return oids
 }
 
 // withTemplates returns the tables that have the given templates.
@@ -95,7 +87,7 @@ func own(sql string) script.Text { return script.Text{SQL: sql} }
 func (op *operation) followLocks(ctx context.Context) error {
 	rows, err := op.q.ListOwnLocks(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the transaction's locks: %w", err)
 	}
 	known := map[uint32]bool{}
 	for lock := range op.heldLocks {
@@ -162,13 +154,9 @@ func (op *operation) guard(rewritten topology.Tables) {
 // share adds the tasks that bring workers in line with the coordinator's shared
 // objects, and give them those that some tables' templates now need.
 func (op *operation) share(ctx context.Context, tables topology.Tables) error {
-	var templates []uint32
-	for _, t := range tables {
-		templates = append(templates, op.templates[t.ID].OID)
-	}
 	_, block := op.Command.(script.Block)
 	changes, err := catalog.WithStandardSettings(ctx, op.q, func() (sharedobj.Changes, error) {
-		return op.shared.Follow(ctx, templates, op.Cascade || block)
+		return op.shared.Follow(ctx, op.templateOIDs(tables), op.Cascade || block)
 	})
 	if err != nil || changes.Empty() {
 		return err

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
@@ -51,7 +52,7 @@ func (s *session) loadHooks(ctx context.Context) error {
 	}
 	hooks, err := s.q.ListHooks(ctx, routersOf(s.tables))
 	if err != nil {
-		return err
+		return fmt.Errorf("read the routers' triggers: %w", err)
 	}
 	s.hooks = map[uint32][]hook{}
 	for _, h := range hooks {
@@ -91,7 +92,9 @@ func (s *session) followHooks(ctx context.Context, st script.Statement) error {
 	case script.AlterTable:
 		return s.switchTriggers(ctx, cmd)
 	case script.DropFunctions:
-		return s.dropCallers(ctx, cmd.Plain, st.Cascade)
+		if st.Cascade {
+			return s.dropCallers(ctx, cmd.Plain)
+		}
 	case script.DropSchemas:
 		if st.Cascade {
 			return s.dropHooks(ctx, func(h hook) bool { return slices.Contains(cmd.Names, h.FunctionSchema) })
@@ -154,13 +157,9 @@ func (s *session) addHook(ctx context.Context, cmd script.Hook) error {
 
 // findFunction looks up a function without arguments. Its OID is 0 if the rehearsal has not made it.
 func (s *session) findFunction(ctx context.Context, name sqltext.Name) (queries.FindPlainFunctionRow, error) {
-	schemas := []string{name.Schema}
-	if name.Schema == "" {
-		env, err := s.environment(ctx)
-		if err != nil {
-			return queries.FindPlainFunctionRow{}, err
-		}
-		schemas = env.path
+	schemas, err := s.schemasFor(ctx, name)
+	if err != nil {
+		return queries.FindPlainFunctionRow{}, err
 	}
 	function, err := s.q.FindPlainFunction(ctx, queries.FindPlainFunctionParams{Name: name.Name, Schemas: schemas})
 	if pgerr.IsNoRows(err) {
@@ -186,10 +185,7 @@ func (s *session) switchTriggers(ctx context.Context, cmd script.AlterTable) err
 	return nil
 }
 
-func (s *session) dropCallers(ctx context.Context, functions []sqltext.Name, cascade bool) error {
-	if !cascade {
-		return nil
-	}
+func (s *session) dropCallers(ctx context.Context, functions []sqltext.Name) error {
 	for _, name := range functions {
 		function, err := s.findFunction(ctx, name)
 		if err != nil {

@@ -3,6 +3,7 @@ package change
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -33,21 +34,24 @@ func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 	}
 	for _, t := range emptied {
 		// The templates have shown that the cascade goes no further than it may.
-		op.onShards(t, func(index int) []string { return []string{"TRUNCATE " + ddl.Shard(t, index).String() + " CASCADE"} })
+		op.onShards(t, func(index int) []string {
+			return []string{ddl.Truncate([]sqltext.Name{ddl.Shard(t, index)}, false, true)}
+		})
 		if t.Reference() {
 			local = append(local, t.Name)
 		}
 	}
 	op.guard(emptied)
 	routers := op.out.tables.Where(func(t topology.Table) bool { return !t.Reference() })
-	if hooked, err := op.enabledEvents(ctx, routers); err != nil || hooked&onTruncate != 0 {
-		if err == nil {
-			err = refusef("trigger_skipped", "emptying the shards would skip a TRUNCATE trigger. Use DELETE, or drop the trigger first.")
-		}
+	fired, err := op.enabledEvents(ctx, routers)
+	if err != nil {
 		return err
 	}
+	if fired&onTruncate != 0 {
+		return refusef("trigger_skipped", "emptying the shards would skip a TRUNCATE trigger. Use DELETE, or drop the trigger first.")
+	}
 	if len(local) > 0 {
-		if err := op.onRouters(ctx, "SET LOCAL shardhelm.copies = off", op.truncateSQL(local, cmd.RestartIdentity), "SET LOCAL shardhelm.copies = on"); err != nil {
+		if err := op.onRouters(ctx, "SET LOCAL shardhelm.copies = off", ddl.Truncate(local, cmd.RestartIdentity, op.Cascade), "SET LOCAL shardhelm.copies = on"); err != nil {
 			return err
 		}
 	}
@@ -85,11 +89,11 @@ func (op *operation) truncateTemplates(ctx context.Context, managed []relation) 
 	}
 	// Only in a subtransaction of its own is every table sure to get a new file.
 	err = op.attempt(ctx, func() (err error) {
-		emptied, err = op.onTemplates(ctx, own(op.truncateSQL(templates, false)))
+		emptied, err = op.onTemplates(ctx, own(ddl.Truncate(templates, false, op.Cascade)))
 		return err
 	})
 	for _, t := range emptied {
-		if !slices.ContainsFunc(op.out.tables, func(named topology.Table) bool { return named.ID == t.ID }) {
+		if op.out.tables.Get(t.ID).ID == 0 {
 			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
 		}
 		if err := op.touch(ctx, t); err != nil {
@@ -99,25 +103,14 @@ func (op *operation) truncateTemplates(ctx context.Context, managed []relation) 
 	return emptied, err
 }
 
-func (op *operation) truncateSQL(tables []sqltext.Name, restart bool) string {
-	sql := "TRUNCATE " + list(tables)
-	if restart {
-		sql += " RESTART IDENTITY"
-	}
-	if op.Cascade {
-		sql += " CASCADE"
-	}
-	return sql
-}
-
 func (op *operation) restartSequences(ctx context.Context, routers topology.Tables) error {
 	for _, t := range routers {
 		sequences, err := op.q.ListOwnedSequences(ctx, t.Router)
 		if err != nil {
-			return err
+			return fmt.Errorf("list the sequences of %s: %w", t.Name, err)
 		}
 		for _, s := range sequences {
-			if err := op.onRouters(ctx, "ALTER SEQUENCE "+catalog.Sequence(s).Qualified().String()+" RESTART"); err != nil {
+			if err := op.onRouters(ctx, ddl.RestartSequence(catalog.Sequence(s).Qualified())); err != nil {
 				return err
 			}
 		}

@@ -32,15 +32,12 @@ func (s *source) queries(statement span) []string {
 			i++
 			continue
 		}
-		query := span{i, s.queryEnd(span{i, statement.to})}
+		// A query ends early if it stands in brackets, or at the head of a loop.
+		rest := span{i, statement.to}
+		query := span{i, min(s.find(rest, ")"), s.find(rest, "loop"))}
 		queries, i = append(queries, s.plainQuery(query)), query.to
 	}
 	return queries
-}
-
-// queryEnd finds the end of a query that may stand in brackets, or at the head of a loop.
-func (s *source) queryEnd(sp span) int {
-	return min(s.find(sp, ")"), s.find(sp, "loop"))
 }
 
 // plainQuery takes PL/pgSQL's PERFORM and INTO out of a query.

@@ -6,8 +6,6 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 var (
@@ -156,7 +154,7 @@ func (st *Statement) definitionCommand(node proto.Message) Command {
 		return create
 	case *pg.IndexStmt:
 		return CreateIndex{
-			Table: st.target(node.GetRelation()), Name: node.GetIdxname(), Only: !node.GetRelation().GetInh(),
+			Table: st.target(node.GetRelation()), Name: node.GetIdxname(),
 			Concurrent: node.GetConcurrent(), IfNotExists: node.GetIfNotExists(), statement: st.Fragment,
 		}
 	case *pg.DropStmt:
@@ -184,7 +182,8 @@ func (st *Statement) definitionCommand(node proto.Message) Command {
 	case *pg.ClosePortalStmt:
 		return CloseCursor{Name: node.GetPortalname()}
 	case *pg.CreatePolicyStmt:
-		return Policy{Table: st.target(node.GetTable())}
+		st.target(node.GetTable())
+		return Policy{}
 	case *pg.CreatePublicationStmt:
 		return Publish{All: node.GetForAllTables(), Schemas: publishedSchemas(node.GetPubobjects())}
 	case *pg.AlterPublicationStmt:
@@ -224,15 +223,6 @@ func publishedSchemas(objects []*pg.Node) []string {
 		}
 	}
 	return schemas
-}
-
-func (st *Statement) target(relation *pg.RangeVar) sqltext.Name {
-	return st.namedTarget(relationName(relation))
-}
-
-func (st *Statement) namedTarget(name sqltext.Name) sqltext.Name {
-	st.Targets, st.Relations = append(st.Targets, name), append(st.Relations, name)
-	return name
 }
 
 // confined lists the statements that are known to stay with what they name.

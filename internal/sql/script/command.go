@@ -68,9 +68,9 @@ type CreateTable struct {
 // CreateIndex creates an index. Name is empty if PostgreSQL is to choose.
 type CreateIndex struct {
 	command
-	Table                         sqltext.Name
-	Name                          string
-	Concurrent, IfNotExists, Only bool
+	Table                   sqltext.Name
+	Name                    string
+	Concurrent, IfNotExists bool
 
 	statement Fragment
 }
@@ -185,10 +185,7 @@ type DropFunctions struct {
 }
 
 // Policy creates or alters a row security policy.
-type Policy struct {
-	command
-	Table sqltext.Name
-}
+type Policy struct{ command }
 
 // Publish adds the relations that the statement names to a publication.
 type Publish struct {

@@ -109,3 +109,12 @@ func (st *Statement) maintain(node proto.Message) Maintain {
 	}
 	return m
 }
+
+func (st *Statement) target(relation *pg.RangeVar) sqltext.Name {
+	return st.namedTarget(relationName(relation))
+}
+
+func (st *Statement) namedTarget(name sqltext.Name) sqltext.Name {
+	st.Targets, st.Relations = append(st.Targets, name), append(st.Relations, name)
+	return name
+}

@@ -182,3 +182,37 @@ func selectNode(values []*pg.Node, from, where *pg.Node) *pg.Node {
 func insertNode(s *pg.InsertStmt) *pg.Node { return &pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: s}} }
 func updateNode(s *pg.UpdateStmt) *pg.Node { return &pg.Node{Node: &pg.Node_UpdateStmt{UpdateStmt: s}} }
 func deleteNode(s *pg.DeleteStmt) *pg.Node { return &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: s}} }
+
+// Staged returns a script in which the statement reads temporary copies of some of its sources, or "".
+func (st Statement) Staged(names []sqltext.Name) string {
+	if st.src.abridged != "" {
+		return ""
+	}
+	return rewriteStaged(st.tree.GetStmt(), func(relation *pg.RangeVar) bool { return slices.Contains(names, relationName(relation)) })
+}
+
+// rewriteStaged copies rows before the write begins. A MATERIALIZED query would not do: it is read only as its rows are needed.
+func rewriteStaged(original *pg.Node, stage func(*pg.RangeVar) bool) string {
+	statement := proto.CloneOf(original)
+	var copies strings.Builder
+	var staged []sqltext.Name
+	for _, relation := range sources(statement) {
+		if !stage(relation) {
+			continue
+		}
+		name := relationName(relation)
+		copied := "old_" + name.Name
+		if !slices.ContainsFunc(staged, func(other sqltext.Name) bool { return other.Name == name.Name }) {
+			staged = append(staged, name)
+			copies.WriteString("CREATE TEMPORARY TABLE " + sqltext.Ident(copied) + " ON COMMIT DROP AS SELECT * FROM " + name.String() + ";\n")
+		}
+		if relation.GetAlias() == nil {
+			relation.Alias = &pg.Alias{Aliasname: name.Name}
+		}
+		relation.Schemaname, relation.Relname = "", copied
+	}
+	if sql := deparse(statement); sql != "" && len(staged) > 0 {
+		return copies.String() + sql
+	}
+	return ""
+}

@@ -104,3 +104,31 @@ func (st Statement) CallsBetweenRows(w *Write) []sqltext.Name {
 	})
 	return distinct(names)
 }
+
+// sources returns the relations that a statement reads, other than as the target of a write.
+func sources(tree proto.Message) []*pg.RangeVar {
+	var found, targets []*pg.RangeVar
+	walk(tree, func(node proto.Message) bool {
+		switch node := node.(type) {
+		case *pg.LockingClause, *pg.IntoClause:
+			return false
+		case writeTree:
+			targets = append(targets, node.GetRelation())
+		case *pg.RangeVar:
+			if !slices.Contains(targets, node) {
+				found = append(found, node)
+			}
+		}
+		return true
+	})
+	return found
+}
+
+// Sources lists the relations that the statement reads, other than as the target of a write.
+func (st Statement) Sources() []sqltext.Name {
+	var names []sqltext.Name
+	for _, relation := range sources(st.tree) {
+		names = append(names, relationName(relation))
+	}
+	return distinct(names)
+}

@@ -88,10 +88,10 @@ func (w *Write) StaysOnShards(keyOf KeyOf) bool {
 	switch tree := w.tree.(type) {
 	case *pg.UpdateStmt:
 		s.members = []*member{target}
-		return !slices.Contains(w.Columns, key) && s.addAll(tree.GetFromClause()) && s.holds(tree.GetWhereClause(), tree)
+		return !slices.Contains(w.Columns, key) && every(tree.GetFromClause(), s.add) && s.holds(tree.GetWhereClause(), tree)
 	case *pg.DeleteStmt:
 		s.members = []*member{target}
-		return s.addAll(tree.GetUsingClause()) && s.holds(tree.GetWhereClause(), tree)
+		return every(tree.GetUsingClause(), s.add) && s.holds(tree.GetWhereClause(), tree)
 	case *pg.InsertStmt:
 		conflict := tree.GetOnConflictClause()
 		return !slices.Contains(columnNames(conflict.GetTargetList()), key) && len(collect[*pg.SubLink](conflict)) == 0 &&
@@ -146,7 +146,7 @@ func (s *scope) keepsKey(query *pg.SelectStmt, index int) bool {
 	outputs := query.GetTargetList()
 	acrossRows := query.GetLimitCount() != nil || query.GetLimitOffset() != nil || len(query.GetDistinctClause()) > 0 ||
 		slices.ContainsFunc(collect[*pg.FuncCall](query), func(call *pg.FuncCall) bool { return call.GetOver() != nil })
-	if index < 0 || index >= len(outputs) || acrossRows || !s.addAll(query.GetFromClause()) {
+	if index < 0 || index >= len(outputs) || acrossRows || !every(query.GetFromClause(), s.add) {
 		return false
 	}
 	for _, output := range outputs[:index] {
@@ -164,10 +164,6 @@ func (s *scope) keepsKey(query *pg.SelectStmt, index int) bool {
 	}
 	source.pinned = true
 	return s.holds(query.GetWhereClause(), query)
-}
-
-func (s *scope) addAll(items []*pg.Node) bool {
-	return !slices.ContainsFunc(items, func(item *pg.Node) bool { return !s.add(item) })
 }
 
 func (s *scope) add(item *pg.Node) bool {
@@ -274,7 +270,7 @@ func (s *scope) holds(where *pg.Node, query proto.Message) bool {
 			return ok
 		}
 		inner := &scope{keyOf: s.keyOf, outer: s}
-		ok = ok && (s.whole(sub) || sub.GetLarg() == nil && inner.addAll(sub.GetFromClause()) && inner.holds(sub.GetWhereClause(), sub))
+		ok = ok && (s.whole(sub) || sub.GetLarg() == nil && every(sub.GetFromClause(), inner.add) && inner.holds(sub.GetWhereClause(), sub))
 		return false
 	})
 	return ok
