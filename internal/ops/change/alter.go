@@ -19,7 +19,7 @@ type alteration struct {
 	*operation
 	cmd   script.AlterTable
 	table topology.Table
-	// only leaves the table's partitions alone. A router's foreign partitions always follow.
+	// only says that the statement has ONLY, and leaves the table's partitions alone. A router's foreign partitions always change with it.
 	only          bool
 	before, after ddl.Family
 }
@@ -36,7 +36,7 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 	}
 	switch {
 	case !target.managed():
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	case target.index:
 		return op.alterIndex(ctx, cmd, target)
 	case cmd.Has(script.Attach):
@@ -45,11 +45,11 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 		return op.detachPartition(ctx, cmd, target.table)
 	}
 	a := &alteration{operation: op, cmd: cmd, table: target.table, only: cmd.Only && target.table.Partitioned}
-	if err := a.screen(); err != nil {
+	if err := a.checkActions(); err != nil {
 		return err
 	}
 	if a.table.Reference() {
-		if err := a.setForeignKeysAside(ctx); err != nil {
+		if err := a.excludeForeignKeys(ctx); err != nil {
 			return err
 		}
 	}
@@ -60,16 +60,17 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 	if err := run(ctx); err != nil || !cmd.EnablesTriggers() {
 		return err
 	}
-	return a.screenEnabled(ctx, a.table)
+	return a.checkEnabledTriggers(ctx, a.table)
 }
 
-// reachesTemplate is false for the owner and the triggers, which only a router has.
+// reachesTemplate reports whether an action must run on the template. A change of owner or triggers need not, since only a router has
+// those.
 func reachesTemplate(action script.Action) bool {
-	return action.Kind != script.AlterSurface && action.Kind != script.DisableTriggers
+	return action.Kind != script.AlterCoordinatorOnly && action.Kind != script.DisableTriggers
 }
 
-// screen refuses what no distributed table can have, before anything runs.
-func (a *alteration) screen() error {
+// checkActions refuses what no distributed table can have, before anything runs.
+func (a *alteration) checkActions() error {
 	name := a.table.Name
 	for _, action := range a.cmd.Actions {
 		switch kind := action.Kind; {
@@ -77,19 +78,19 @@ func (a *alteration) screen() error {
 			return refusef("key_column", "%s is the key of %s, and cannot be dropped or change its type. Undistribute the table first.",
 				sqltext.Ident(action.Name), name)
 		case kind == script.EnableRowSecurity:
-			return rowSecurity(name)
+			return rowSecurityRefusal(name)
 		case kind == script.Restructure:
 			return refusef("unsupported", "%s is on the workers, and cannot take %s.", name, action.SQL)
 		case kind == script.DisableTriggers && a.table.Reference():
 			return refusef("unsupported", "this would also stop the triggers that keep the copies of %s current. Disable your own by name.", name)
 		}
 	}
-	return a.screenReferences(a.table)
+	return a.checkReferences(a.table)
 }
 
-// setForeignKeysAside leaves a reference table's foreign keys to the table itself: its template and its copies have none.
-func (a *alteration) setForeignKeysAside(ctx context.Context) error {
-	defs, err := a.read(ctx, topology.Tables{a.table})
+// excludeForeignKeys keeps actions on a reference table's foreign keys away from its template and its copies, which have no foreign keys.
+func (a *alteration) excludeForeignKeys(ctx context.Context) error {
+	defs, err := a.readTemplates(ctx, topology.Tables{a.table})
 	if err != nil {
 		return err
 	}
@@ -98,32 +99,32 @@ func (a *alteration) setForeignKeysAside(ctx context.Context) error {
 	for i, action := range a.cmd.Actions {
 		named := action.Kind == script.DropConstraint || action.Kind == script.ValidateConstraint || action.Kind == script.AlterConstraint
 		if action.ForeignKey || named && !defs[0].HasConstraint(action.Name) {
-			a.cmd.Actions[i].Kind = script.AlterSurface
+			a.cmd.Actions[i].Kind = script.AlterCoordinatorOnly
 		}
 	}
 	return nil
 }
 
-func rowSecurity(table sqltext.Name) error {
+func rowSecurityRefusal(table sqltext.Name) error {
 	return refusef("row_security", "%s is on the workers, where row security would not be enforced on writes. Use a view WITH CHECK OPTION instead.", table)
 }
 
 func (a *alteration) run(ctx context.Context) error {
-	if err := a.touch(ctx, a.table); err != nil {
+	if err := a.markChanged(ctx, a.table); err != nil {
 		return err
 	}
 	var err error
-	if a.before, err = a.read(ctx, a.out.tables); err != nil {
+	if a.before, err = a.readTemplates(ctx, a.out.tables); err != nil {
 		return err
 	}
 	if err := a.shareConversions(ctx); err != nil {
 		return err
 	}
-	rewritten, err := a.onTemplates(ctx, a.cmd.Keeping(reachesTemplate, a.forTemplates(a.table)))
+	rewritten, err := a.onTemplates(ctx, a.cmd.RenderActions(reachesTemplate, a.forTemplates(a.table)))
 	if err != nil {
 		return err
 	}
-	if a.after, err = a.read(ctx, a.out.tables); err != nil {
+	if a.after, err = a.readTemplates(ctx, a.out.tables); err != nil {
 		return err
 	}
 	if err := a.checkReserved(ctx, a.table, catalog.ColumnNames(a.addedColumns())...); err != nil {
@@ -136,26 +137,26 @@ func (a *alteration) run(ctx context.Context) error {
 	if err := a.checkDeferrals(); err != nil {
 		return err
 	}
-	if err := a.share(ctx, a.out.tables); err != nil {
+	if err := a.syncSharedObjects(ctx, a.out.tables); err != nil {
 		return err
 	}
 	if err := a.alterShards(ctx, added); err != nil {
 		return err
 	}
 	a.guard(rewritten)
-	a.assess(added, len(rewritten) > 0)
+	a.reportCost(added, len(rewritten) > 0)
 	if err := a.alterRouter(ctx); err != nil {
 		return err
 	}
 	if a.rehearsal && len(a.after[0].Def.Sequences) > 0 {
-		a.unseen = max(a.unseen, routerNames)
+		a.skipped = max(a.skipped, skippedRenames)
 	}
 	return a.adoptSequences(ctx)
 }
 
 func (a *alteration) alterRouter(ctx context.Context) error {
 	if a.table.Reference() {
-		return a.onOwnTable(ctx)
+		return a.onReferenceTable(ctx)
 	}
 	statement := func(using bool) []string {
 		var actions []string
@@ -175,28 +176,28 @@ func (a *alteration) alterRouter(ctx context.Context) error {
 	})
 	addsIdentity := slices.ContainsFunc(a.addedColumns(), func(c catalog.Column) bool { return c.Identity != "" })
 	if addsIdentity || a.cmd.Has(script.AlterIdentity) && a.before.InheritsIdentity() || converts && a.rehearsal {
-		return a.changeBareRouters(ctx, a.before, a.after, statement(true)...)
+		return a.changeRoutersWithoutRoutes(ctx, a.before, a.after, statement(true)...)
 	}
 	change := func() error { return a.changeRouters(ctx, a.before, a.after, statement(false)...) }
 	if !converts {
 		return change()
 	}
 	// A router holds no rows, so it needs USING only where the two types have no cast.
-	if err := a.attempt(ctx, change); !pgerr.HasCode(err, pgerrcode.DatatypeMismatch) {
+	if err := a.inSavepoint(ctx, change); !pgerr.HasCode(err, pgerrcode.DatatypeMismatch) {
 		return err
 	}
-	return a.changeBareRouters(ctx, a.before, a.after, statement(true)...)
+	return a.changeRoutersWithoutRoutes(ctx, a.before, a.after, statement(true)...)
 }
 
-// onOwnTable runs the statement as written on a reference table, which is its own router.
-func (op *operation) onOwnTable(ctx context.Context) error {
+// onReferenceTable runs the statement as written on a reference table, which is its own router.
+func (op *operation) onReferenceTable(ctx context.Context) error {
 	if op.rehearsal {
 		return op.onRouters(ctx)
 	}
 	return op.send(ctx, op.Render(script.Substitution{}))
 }
 
-// reachesRouter is false for what a router cannot have, and for what it gets as a mirror.
+// reachesRouter reports whether an action runs on the router. It does not if a router cannot have its result, or gets that as a mirror.
 func (a *alteration) reachesRouter(action script.Action) bool {
 	switch action.Kind {
 	case script.AddConstraint, script.AdoptIndex, script.AlterConstraint, script.AlterStorage:
@@ -208,8 +209,8 @@ func (a *alteration) reachesRouter(action script.Action) bool {
 	case script.ValidateConstraint:
 		return a.before[0].HasMirror(action.Name) && !a.cmd.Does(script.DropConstraint, action.Name)
 	default:
-		// PostgreSQL drops a column from partitions first, and would then miss it there.
-		return !action.Strips || !a.cmd.Does(script.DropColumn, action.Name)
+		// PostgreSQL drops a column from the partitions first, and an action that alters the column would then not find it there.
+		return !action.DropsProperty || !a.cmd.Does(script.DropColumn, action.Name)
 	}
 }
 
@@ -229,7 +230,7 @@ func (a *alteration) alterShards(ctx context.Context, added additions) error {
 		actions = append(actions, ddl.AddConstraint(c))
 	}
 	table, only := a.table, a.only
-	a.freeNames(table, added.constraintNames()...)
+	a.freeConstraintNames(table, added.constraintNames()...)
 	a.onShards(table, func(index int) []string {
 		shard := ddl.Shard(table, index)
 		return slices.Concat(ddl.Alter(shard, only, actions...), ddl.Alter(shard, only, afterwards...))
@@ -274,8 +275,8 @@ func (a *alteration) shardActions(ctx context.Context, action script.Action) (no
 	return now, later, err
 }
 
-// assess says what the statement costs.
-func (a *alteration) assess(added additions, rewrites bool) {
+// reportCost records whether the statement rewrites or scans the table, and adds the hazards that follow from that.
+func (a *alteration) reportCost(added additions, rewrites bool) {
 	valid := func(c catalog.Constraint) bool { return c.Valid }
 	a.out.rewrites = rewrites
 	a.out.scans = len(added.indexes) > 0 || len(a.impliedNotNulls()) > 0 || a.cmd.Has(script.SetNotNull, script.ValidateConstraint) ||

@@ -11,11 +11,11 @@ import (
 
 // runAtomic runs a step as one transaction. The coordinator runs all of it
 // first, so that a statement that it rejects has touched no worker.
-func (j *job) runAtomic(ctx context.Context, index int, r room) error {
+func (j *job) runAtomic(ctx context.Context, index int, r resources) error {
 	st := j.saved.Steps[index]
 	return j.transact(ctx, stepName(index), st.From, r, func(ctx context.Context, txn *fanout.Txn, s *session) error {
 		s.routed = st.Kind == Routed
-		routers, err := j.watchRouters(ctx, txn, s)
+		routers, err := j.newRoutingWorkers(ctx, txn, s)
 		if err != nil {
 			return err
 		}
@@ -23,15 +23,16 @@ func (j *job) runAtomic(ctx context.Context, index int, r room) error {
 		if err != nil {
 			return err
 		}
-		if err := routers.follow(ctx, work.ordered, func() error { return j.onWorkers(ctx, txn, s, work, r) }); err != nil {
+		if err := routers.apply(ctx, work.ordered, func() error { return j.onWorkers(ctx, txn, s, work, r) }); err != nil {
 			return err
 		}
 		return j.recordFile(ctx, s, index)
 	})
 }
 
-// transact runs body atomically, in a session with the settings that the statements before an index have made.
-func (j *job) transact(ctx context.Context, name string, from int, r room, body func(context.Context, *fanout.Txn, *session) error) error {
+// transact runs body on all nodes atomically. Its session first repeats the settings that the script made before the statement at index
+// from.
+func (j *job) transact(ctx context.Context, name string, from int, r resources, body func(context.Context, *fanout.Txn, *session) error) error {
 	step := fanout.Step{
 		Name: name, Locks: j.spec.Locks, Lanes: r.lanes, Prepared: r.prepared, Session: cluster.Session{AsApplication: true}, Done: jobs.CellDone,
 	}
@@ -62,15 +63,15 @@ func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, 
 		if err != nil {
 			return backlog{}, err
 		}
-		if err := j.foreseen(st, e); err != nil {
+		if err := j.checkAgainstPlan(st, e); err != nil {
 			return backlog{}, err
 		}
-		s.meanwhile(ctx, statement.String(), func() { work.add(e) })
+		s.withKeepAlive(ctx, statement.String(), func() { work.add(e) })
 	}
 	if len(work.tasks) == 0 || !s.opaque {
 		return work, nil
 	}
-	// Our lanes would wait for the link's locks, and the coordinator could not prepare.
+	// A link in use holds locks on workers for which the step's lanes would wait, and it keeps the coordinator from preparing.
 	linked, err := s.q.LinkUsed(ctx)
 	if err == nil && linked {
 		err = refusef("link_in_step", "A function, trigger or DO block reached a distributed table in a step that also changes the workers. "+

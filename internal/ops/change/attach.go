@@ -16,7 +16,7 @@ import (
 type candidate struct {
 	catalog.Table
 	filled bool
-	// dependent describes something that could not stay with the table, or is "".
+	// dependent describes an object that depends on the table and could not move to its router. It is empty if there is none.
 	dependent string
 }
 
@@ -28,7 +28,7 @@ func (op *operation) attachLocal(ctx context.Context, parent topology.Table, loc
 		return refusef("partition", "line %d puts rows in %s, which can become a partition only while it is empty. "+
 			"Keep the rows in another table, attach %[2]s, and then insert them into %s.", known.filledAt, local.name, parent.Name)
 	case known.refers:
-		return unfitPartition(local.name, parent)
+		return unfitPartitionRefusal(local.name, parent)
 	case op.rehearsal && !op.created[local.oid]:
 		return op.rehearseAttach(ctx, parent, local, known)
 	}
@@ -47,29 +47,29 @@ func (op *operation) attachLocal(ctx context.Context, parent topology.Table, loc
 
 // rehearseAttach is attachLocal for a table that the rehearsal did not make, and so must not lock.
 func (op *operation) rehearseAttach(ctx context.Context, parent topology.Table, local relation, known localTable) error {
-	c, seen, err := op.peek(ctx, known.origin)
+	c, seen, err := op.tryReadCandidate(ctx, known.origin)
 	if err != nil {
 		return err
 	}
 	c.filled = c.filled && !known.deleted && !op.locals.opaque
 	switch {
 	case !seen:
-	case op.unseen == definitions && (op.locals.dropped || op.locals.opaque):
+	case op.skipped == skippedAnything && (op.locals.dropped || op.locals.opaque):
 		err = c.checkRows(local.name, parent)
 	default:
 		err = c.check(local.name, parent)
 	}
-	if err == nil && seen && op.unseen < definitions {
+	if err == nil && seen && op.skipped < skippedAnything {
 		err = op.replaceLocal(ctx, parent, local.name, c.Table)
 	}
 	if err == nil {
-		op.unseen, op.out.note = definitions, local.name.String()+" must be empty."
+		op.skipped, op.out.note = skippedAnything, local.name.String()+" must be empty."
 	}
 	return err
 }
 
-// peek reads one of the application's tables unless that is locked or not ours to read, and keeps no lock on it.
-func (op *operation) peek(ctx context.Context, local relation) (c candidate, seen bool, err error) {
+// tryReadCandidate reads one of the application's tables, and keeps no lock on it. Seen is false if the table is locked or may not be read.
+func (op *operation) tryReadCandidate(ctx context.Context, local relation) (c candidate, seen bool, err error) {
 	if local.oid == 0 || local.stale {
 		return c, false, nil
 	}
@@ -99,7 +99,7 @@ func (op *operation) readCandidate(ctx context.Context, local relation) (candida
 func (c candidate) check(name sqltext.Name, parent topology.Table) error {
 	switch {
 	case c.Kind != catalog.Ordinary || c.RowSecurity || len(c.ForeignKeys())+len(c.Sequences) > 0:
-		return unfitPartition(name, parent)
+		return unfitPartitionRefusal(name, parent)
 	case c.dependent != "":
 		return refusef("partition", "a router takes the place of %s as it is attached, and %s cannot follow. Drop that first.", name, c.dependent)
 	}
@@ -114,13 +114,13 @@ func (c candidate) checkRows(name sqltext.Name, parent topology.Table) error {
 		"Distribute it together with %s first, or create a new partition and insert its rows into %[2]s.", name, parent.Name)
 }
 
-func unfitPartition(name sqltext.Name, parent topology.Table) error {
+func unfitPartitionRefusal(name sqltext.Name, parent topology.Table) error {
 	return refusef("partition", "%s can be attached only as an empty ordinary table without row security, foreign keys or sequences of its own. "+
 		"Distribute it together with %s first, or insert its rows into a new partition.", name, parent.Name)
 }
 
 func (op *operation) replaceLocal(ctx context.Context, parent topology.Table, name sqltext.Name, def catalog.Table) error {
-	table, err := op.named(ctx, parent, name)
+	table, err := op.withName(ctx, parent, name)
 	if err != nil {
 		return err
 	}
@@ -135,10 +135,10 @@ func (op *operation) replaceLocal(ctx context.Context, parent topology.Table, na
 		return err
 	}
 	if op.rehearsal {
-		if err := op.adoptHooks(ctx, name, def.OID); err != nil {
+		if err := op.adoptTriggers(ctx, name, def.OID); err != nil {
 			return err
 		}
 	}
 	table, _ = op.tables.Find(name)
-	return op.screenEnabled(ctx, table)
+	return op.checkEnabledTriggers(ctx, table)
 }

@@ -15,7 +15,7 @@ import (
 
 var events = map[script.Verb]catalog.Event{script.Insert: catalog.OnInsert, script.Update: catalog.OnUpdate, script.Delete: catalog.OnDelete}
 
-// backfill gives a write to the shards, inside the step, if that is sure to do the same as a plain table would.
+// backfill sends a write straight to the shards, inside the step, if that is sure to have the same result as on a plain table.
 func (op *operation) backfill(ctx context.Context, write *script.Write, calls calls) (done bool, err error) {
 	table := op.names[write.Table].table
 	if !op.colocated(table, write) || calls.volatile() && write.HasSubqueries() {
@@ -28,7 +28,7 @@ func (op *operation) backfill(ctx context.Context, write *script.Write, calls ca
 	if table.Partitioned && write.Verb == script.Update {
 		event |= catalog.OnInsert | catalog.OnDelete // a row may move to another partition
 	}
-	if hooked, err := op.fires(ctx, op.tree(table), event); err != nil || hooked {
+	if hasTrigger, err := op.mayFireTriggers(ctx, op.withPartitions(table), event); err != nil || hasTrigger {
 		op.out.note = "It goes through the router, so that the table's triggers fire."
 		return false, err
 	}
@@ -41,23 +41,23 @@ func (op *operation) backfill(ctx context.Context, write *script.Write, calls ca
 		}
 	}
 
-	if err := op.touch(ctx, table); err != nil {
+	if err := op.markChanged(ctx, table); err != nil {
 		return false, err
 	}
 	op.out.scans, op.out.lock = true, lockwait.RowExclusive
-	frozen, err := op.freeze(ctx, op.Fragment)
+	pinned, err := op.pinConstants(ctx, op.Fragment)
 	if err != nil {
 		return false, err
 	}
 	op.onShards(table, func(index int) []string {
 		shard := op.forShard(index)
-		shard.Constants = frozen.Constants
+		shard.Constants = pinned.Constants
 		return []string{op.Render(shard).SQL}
 	})
-	// On the empty templates it changes nothing, but a mistake in it shows before a worker hears of it.
+	// The write changes nothing on the empty templates, but running it there exposes a mistake before any worker gets it.
 	check := func() error { return op.send(ctx, op.Render(op.forTemplates(table))) }
 	if op.out.rehearsed = true; op.rehearsal {
-		return true, op.attempt(ctx, check)
+		return true, op.inSavepoint(ctx, check)
 	}
 	return true, check()
 }
@@ -72,27 +72,27 @@ func (op *operation) colocated(table topology.Table, write *script.Write) bool {
 	return write.StaysOnShards(func(name sqltext.Name) string { return op.names[name].table.Key })
 }
 
-// fires reports whether one of the routers may have a trigger or a rule for one of some events. A plan also counts
+// mayFireTriggers reports whether one of the routers may have a trigger or a rule for one of some events. A plan also counts
 // one that the script has dropped or disabled, since a DO block may not have, and the routers are right either way.
-func (s *session) fires(ctx context.Context, tables topology.Tables, event catalog.Event) (bool, error) {
-	if slices.ContainsFunc(tables, func(t topology.Table) bool { return s.hooked[t.ID] }) {
+func (s *session) mayFireTriggers(ctx context.Context, tables topology.Tables, event catalog.Event) (bool, error) {
+	if slices.ContainsFunc(tables, func(t topology.Table) bool { return s.hasTrigger[t.ID] }) {
 		return true, nil
 	}
-	hooks, err := s.q.ListHooks(ctx, routersOf(tables))
+	triggers, err := s.q.ListHooks(ctx, routersOf(tables))
 	if err != nil {
 		return false, fmt.Errorf("read the routers' triggers: %w", err)
 	}
 	for _, t := range tables {
-		hooks = append(hooks, s.hooks[t.Router]...)
+		triggers = append(triggers, s.triggers[t.Router]...)
 	}
-	return slices.ContainsFunc(hooks, func(h hook) bool { return h.Enabled && catalog.Event(h.Events)&event != 0 }), nil
+	return slices.ContainsFunc(triggers, func(h trigger) bool { return h.Enabled && catalog.Event(h.Events)&event != 0 }), nil
 }
 
 // plainDefaults reports whether a shard can fill the columns that an INSERT leaves out, and may take those that it gives.
 func (op *operation) plainDefaults(ctx context.Context, table topology.Table, given []string) (plain bool, err error) {
 	var defs ddl.Family
-	err = op.attempt(ctx, func() (err error) {
-		defs, err = op.read(ctx, topology.Tables{table})
+	err = op.inSavepoint(ctx, func() (err error) {
+		defs, err = op.readTemplates(ctx, topology.Tables{table})
 		return err
 	})
 	if err != nil {
@@ -119,4 +119,35 @@ func (op *operation) plainDefaults(ctx context.Context, table topology.Table, gi
 		}
 	}
 	return true, nil
+}
+
+// routedBackfills finds the backfills that are the only reason why a BEGIN block cannot be one routed step. The plan then sends them through
+// routers too, so that the block stays in one transaction.
+type routedBackfills struct {
+	// found holds their indexes.
+	found map[int]bool
+
+	// The remaining fields describe the current BEGIN block.
+	backfills              []int
+	begun, routed, defines bool
+}
+
+func (w *routedBackfills) add(index int, st script.Statement, e effect) {
+	switch cmd := st.Command.(type) {
+	case script.Begin:
+		*w = routedBackfills{found: w.found, begun: true}
+	case script.Commit:
+		if w.begun && w.routed && !w.defines {
+			for _, backfill := range w.backfills {
+				w.found[backfill] = true
+			}
+		}
+		*w = routedBackfills{found: w.found, begun: cmd.Chain}
+	case script.Query:
+		if w.routed = w.routed || e.txnKind == unpreparedTxn; e.txnKind == preparedTxn {
+			w.backfills = append(w.backfills, index)
+		}
+	default:
+		w.routed, w.defines = w.routed || e.txnKind == unpreparedTxn, w.defines || e.txnKind == preparedTxn || e.txnKind == noTxn
+	}
 }

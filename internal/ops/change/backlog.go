@@ -14,25 +14,25 @@ import (
 )
 
 const (
-	// condenseAbove is the size of a script whose tasks are too many to keep their statements' trees.
+	// condenseAbove is the script size above which tasks keep only their SQL, since their parse trees would take too much memory.
 	condenseAbove = 16 << 10
-	// batchWeight bounds the SQL that is spelled out for the workers at one time.
-	batchWeight = 16 << 20
-	// statementWeight is about what a statement on its way to a worker takes beyond its text.
-	statementWeight = 200
+	// batchBytes bounds the memory of the SQL that is generated for the workers at one time.
+	batchBytes = 16 << 20
+	// statementOverhead estimates the bytes that a queued statement takes in addition to its text.
+	statementOverhead = 200
 )
 
 // backlog is the work that a step has for the workers, once the coordinator has done its part.
 type backlog struct {
-	// condense makes tasks keep their SQL, rather than what it is made from.
+	// condense makes tasks keep their SQL text instead of the parse trees from which it is generated.
 	condense bool
 
 	tasks []task
 	fills []fill
 	// ordered says that some tasks conflict on something that a worker's shards share.
 	ordered bool
-	// weight is that of the tasks' statements for one shard.
-	weight  int
+	// size is the memory that the tasks' statements take for one shard.
+	size    int
 	targets map[topology.Table]*target
 }
 
@@ -54,7 +54,7 @@ func (b *backlog) add(e effect) {
 		}
 		first := t.sql(0)
 		for _, sql := range first {
-			b.weight += len(sql) + statementWeight
+			b.size += len(sql) + statementOverhead
 		}
 		if b.condense {
 			t.sql = condensed(t, first)
@@ -63,7 +63,8 @@ func (b *backlog) add(e effect) {
 	}
 }
 
-// condensed returns a task's SQL as the first shard's with other schemas, if that is right for every shard.
+// condensed returns a function that derives each shard's SQL from the first shard's by replacing the schema name. If that would be wrong
+// for some shard, it returns the task's own function.
 func condensed(t task, first []string) func(index int) []string {
 	group := t.table.GroupID
 	sql := func(index int) []string {
@@ -82,13 +83,13 @@ func condensed(t task, first []string) func(index int) []string {
 	return sql
 }
 
-func (j *job) onWorkers(ctx context.Context, txn *fanout.Txn, s *session, work backlog, r room) error {
+func (j *job) onWorkers(ctx context.Context, txn *fanout.Txn, s *session, work backlog, r resources) error {
 	oneLane := true
 	for _, lanes := range r.lanes {
 		oneLane = oneLane && lanes == 1
 	}
 	// Work on one shard that does not fit in a batch can stay in one transaction only if its worker has one lane.
-	ordered := oneLane || work.ordered || work.weight > batchWeight
+	ordered := oneLane || work.ordered || work.size > batchBytes
 	arrange := unitsByShard
 	if ordered {
 		arrange = unitsInOrder
@@ -99,29 +100,29 @@ func (j *job) onWorkers(ctx context.Context, txn *fanout.Txn, s *session, work b
 		}
 	}
 	for _, f := range work.fills {
-		if err := f.settle(ctx, txn, s.workers); err != nil {
+		if err := f.advanceSequence(ctx, txn, s.workers); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// batches gathers units until they weigh batchWeight.
+// batches groups units into batches of about batchBytes bytes.
 func batches(units iter.Seq[fanout.Unit]) iter.Seq[[]fanout.Unit] {
 	return func(yield func([]fanout.Unit) bool) {
 		var batch []fanout.Unit
-		weight := 0
+		size := 0
 		for unit := range units {
 			for _, statement := range unit.Statements {
-				weight += len(statement.SQL) + statementWeight
+				size += len(statement.SQL) + statementOverhead
 			}
-			if batch = append(batch, unit); weight < batchWeight {
+			if batch = append(batch, unit); size < batchBytes {
 				continue
 			}
 			if !yield(batch) {
 				return
 			}
-			batch, weight = nil, 0
+			batch, size = nil, 0
 		}
 		if len(batch) > 0 {
 			yield(batch)
@@ -130,7 +131,7 @@ func batches(units iter.Seq[fanout.Unit]) iter.Seq[[]fanout.Unit] {
 }
 
 // unitsInOrder runs task after task, on one lane per worker.
-func unitsInOrder(tasks []task, shown tracked, sizes sizes) iter.Seq[fanout.Unit] {
+func unitsInOrder(tasks []task, shown progressCells, sizes sizes) iter.Seq[fanout.Unit] {
 	return func(yield func(fanout.Unit) bool) {
 		current := map[topology.NodeID]*environment{}
 		for _, t := range tasks {
@@ -149,7 +150,7 @@ func unitsInOrder(tasks []task, shown tracked, sizes sizes) iter.Seq[fanout.Unit
 }
 
 // unitsByShard keeps all the work on one shard index of a group together, so that no lane waits for another.
-func unitsByShard(tasks []task, shown tracked, sizes sizes) iter.Seq[fanout.Unit] {
+func unitsByShard(tasks []task, shown progressCells, sizes sizes) iter.Seq[fanout.Unit] {
 	var groups []int32
 	byGroup := map[int32][]task{}
 	for _, t := range tasks {
@@ -179,12 +180,12 @@ func unitsByShard(tasks []task, shown tracked, sizes sizes) iter.Seq[fanout.Unit
 	}
 }
 
-// tracked holds, for each table that has tasks, a statement without SQL that says where the job's progress shows it.
-type tracked map[*target]fanout.Statement
+// progressCells holds, for each table that has tasks, a statement without SQL whose Table and Cell locate the table in the job's progress.
+type progressCells map[*target]fanout.Statement
 
-// track shows the placements of some tasks.
-func (j *job) track(tasks []task) tracked {
-	shown := tracked{}
+// track adds the placements of some tasks to the job's progress.
+func (j *job) track(tasks []task) progressCells {
+	shown := progressCells{}
 	for _, t := range tasks {
 		if _, known := shown[t.target]; !known && t.table.ID != 0 {
 			name := t.table.Name.String()
@@ -194,7 +195,7 @@ func (j *job) track(tasks []task) tracked {
 	return shown
 }
 
-func (shown tracked) statements(t task, index int) []fanout.Statement {
+func (shown progressCells) statements(t task, index int) []fanout.Statement {
 	var statements []fanout.Statement
 	for _, sql := range t.sql(index) {
 		statement := shown[t.target]

@@ -11,25 +11,25 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// doings is what a body does, itself or through the functions that it calls.
-type doings struct {
+// bodyAccess is the tables that a DO block or a function uses, directly or through the functions that it calls.
+type bodyAccess struct {
 	// queried holds the tables that its queries name, and filled those that they add rows to.
 	queried, filled []sqltext.Name
 }
 
-func (d *doings) add(more doings) {
+func (d *bodyAccess) add(more bodyAccess) {
 	d.queried, d.filled = appendNew(d.queried, more.queried...), appendNew(d.filled, more.filled...)
 }
 
-// screened holds the doings of the functions that have been screened for one statement, by their source.
-type screened map[string]doings
+// checkedFunctions holds, by their source text, the functions that have already been checked for one statement, with the tables that they use.
+type checkedFunctions map[string]bodyAccess
 
 func (op *operation) block(ctx context.Context, cmd script.Block) error {
-	done, err := op.screenBody(ctx, "this DO block", cmd.Body, screened{})
+	done, err := op.checkBody(ctx, "this DO block", cmd.Body, checkedFunctions{})
 	if err != nil {
 		return err
 	}
-	if err := op.screenCursors(ctx, op.cursors, done.filled); err != nil {
+	if err := op.checkCursors(ctx, op.cursors, done.filled); err != nil {
 		return err
 	}
 	if err := op.claimObjects(ctx); err != nil {
@@ -42,78 +42,78 @@ func (op *operation) block(ctx context.Context, cmd script.Block) error {
 	if op.mayUseLinks(); linked {
 		op.throughRouters(true)
 	}
-	op.meanwhile(ctx, op.String(), func() { op.warnOfCatalog(cmd.Body) })
+	op.withKeepAlive(ctx, op.String(), func() { op.warnOfCatalog(cmd.Body) })
 	if op.rehearsal {
-		op.unseen, op.locals.opaque = definitions, true
+		op.skipped, op.locals.opaque = skippedAnything, true
 		return nil
 	}
 	return op.runLocal(ctx, true)
 }
 
-// screenBody refuses in a block or a function, and in those that it calls, what would be refused outside.
-func (op *operation) screenBody(ctx context.Context, subject string, body script.Body, seen screened) (doings, error) {
+// checkBody refuses a DO block or a function if it, or a function that it calls, has a statement that would be refused in a script.
+func (op *operation) checkBody(ctx context.Context, subject string, body script.Body, seen checkedFunctions) (bodyAccess, error) {
 	if body.Commits {
-		return doings{}, refusef("transaction_control", "%s commits or rolls back, which it cannot do inside a step. "+
+		return bodyAccess{}, refusef("transaction_control", "%s commits or rolls back, which it cannot do inside a step. "+
 			"Take that out, or write each batch as a statement with COMMIT after it.", subject)
 	}
-	if err := op.screenAltered(ctx, subject, body.Altered, ""); err != nil {
-		return doings{}, err
+	if err := op.checkNotManaged(ctx, subject, body.Altered, ""); err != nil {
+		return bodyAccess{}, err
 	}
-	done, open := doings{queried: slices.Clone(body.Queried)}, cursors{}
+	done, open := bodyAccess{queried: slices.Clone(body.Queried)}, cursors{}
 	for st := range body.Statements() {
-		if err := op.stayAlive(ctx); err != nil {
-			return doings{}, err
+		if err := op.pingIfIdle(ctx); err != nil {
+			return bodyAccess{}, err
 		}
-		if err := op.follow(ctx, st, open); err != nil {
-			return doings{}, err
+		if err := op.track(ctx, st, open); err != nil {
+			return bodyAccess{}, err
 		}
-		more, err := op.screenInner(ctx, subject, st, open, seen)
+		more, err := op.checkInner(ctx, subject, st, open, seen)
 		if err != nil {
-			return doings{}, err
+			return bodyAccess{}, err
 		}
 		done.add(more)
 	}
 	return done, nil
 }
 
-// screenInner screens one statement of a body.
-func (op *operation) screenInner(ctx context.Context, subject string, st script.Statement, open cursors, seen screened) (doings, error) {
-	within := func(err error) error { return prefixed("in "+subject+": ", err) }
+// checkInner checks one statement of a body.
+func (op *operation) checkInner(ctx context.Context, subject string, st script.Statement, open cursors, seen checkedFunctions) (bodyAccess, error) {
+	within := func(err error) error { return prefixRefusal("in "+subject+": ", err) }
 	switch cmd := st.Command.(type) {
 	case script.Calls:
-		called, err := op.screenCalls(ctx, st.Functions, seen)
+		called, err := op.checkCalls(ctx, st.Functions, seen)
 		if err != nil {
-			return doings{}, err
+			return bodyAccess{}, err
 		}
-		return called, within(op.screenCursors(ctx, open, called.filled))
+		return called, within(op.checkCursors(ctx, open, called.filled))
 	case script.Query:
-		called, err := op.screenCalls(ctx, st.Functions, seen)
+		called, err := op.checkCalls(ctx, st.Functions, seen)
 		if err != nil {
-			return doings{}, err
+			return bodyAccess{}, err
 		}
-		err = op.operation(st).screenInnerQuery(ctx, cmd, open, called)
-		called.add(doings{filled: cmd.Filled})
+		err = op.operation(st).checkInnerQuery(ctx, cmd, open, called)
+		called.add(bodyAccess{filled: cmd.Filled})
 		return called, within(err)
 	case script.Truncate:
-		return doings{}, within(op.screenTruncate(ctx, st, cmd))
+		return bodyAccess{}, within(op.checkTruncate(ctx, st, cmd))
 	case script.AlterTable:
-		if err := op.screenInnerEnabling(ctx, cmd); err != nil {
-			return doings{}, within(err)
+		if err := op.checkInnerEnableTrigger(ctx, cmd); err != nil {
+			return bodyAccess{}, within(err)
 		}
 	case script.Unsupported:
 		if cmd.Code == script.CodeTooLong {
-			return doings{}, within(refusef(cmd.Code, "%s", cmd.Reason))
+			return bodyAccess{}, within(refusef(cmd.Code, "%s", cmd.Reason))
 		}
 	}
 	if concernsShards(st) {
-		if err := op.screenAltered(ctx, subject, st.Targets, fixFor(st)); err != nil {
-			return doings{}, err
+		if err := op.checkNotManaged(ctx, subject, st.Targets, fixFor(st)); err != nil {
+			return bodyAccess{}, err
 		}
 	}
-	return doings{}, op.screenLocal(ctx, st)
+	return bodyAccess{}, op.checkLocal(ctx, st)
 }
 
-func (op *operation) screenInnerQuery(ctx context.Context, cmd script.Query, open cursors, called doings) (err error) {
+func (op *operation) checkInnerQuery(ctx context.Context, cmd script.Query, open cursors, called bodyAccess) (err error) {
 	for _, name := range op.Relations {
 		if op.names[name], err = op.resolve(ctx, name); err != nil {
 			return err
@@ -123,38 +123,38 @@ func (op *operation) screenInnerQuery(ctx context.Context, cmd script.Query, ope
 	if err != nil {
 		return err
 	}
-	if err := op.routerObstacle(ctx, cmd, calls, true); err != nil {
+	if err := op.checkRoutedQuery(ctx, cmd, calls, true); err != nil {
 		return err
 	}
-	return op.followCursors(ctx, open, cmd, called)
+	return op.trackCursors(ctx, open, cmd, called)
 }
 
-// screenCalls is screenBody for the functions of some names. It reads each only once.
-func (op *operation) screenCalls(ctx context.Context, names []sqltext.Name, seen screened) (doings, error) {
+// checkCalls is checkBody for the functions of some names. It reads each only once.
+func (op *operation) checkCalls(ctx context.Context, names []sqltext.Name, seen checkedFunctions) (bodyAccess, error) {
 	calls, err := op.calls(ctx, script.Fragment{Functions: names})
 	if err != nil {
-		return doings{}, err
+		return bodyAccess{}, err
 	}
-	var all doings
+	var all bodyAccess
 	for _, call := range calls {
 		done, known := seen[call.Source]
 		if !known && call.Source != "" {
-			seen[call.Source] = doings{}
+			seen[call.Source] = bodyAccess{}
 			var body script.Body
-			op.meanwhile(ctx, call.Source, func() { body = script.ReadBody(call.Source) })
-			done, err = op.screenBody(ctx, "function "+sqltext.Ident(call.Name), body, seen)
+			op.withKeepAlive(ctx, call.Source, func() { body = script.ReadBody(call.Source) })
+			done, err = op.checkBody(ctx, "function "+sqltext.Ident(call.Name), body, seen)
 			seen[call.Source] = done
 		}
 		if err != nil {
-			return doings{}, err
+			return bodyAccess{}, err
 		}
 		all.add(done)
 	}
 	return all, nil
 }
 
-// screenAltered refuses a body that would change the definition of a distributed or reference table.
-func (op *operation) screenAltered(ctx context.Context, subject string, names []sqltext.Name, fix string) error {
+// checkNotManaged refuses a body that would change the definition of a distributed or reference table.
+func (op *operation) checkNotManaged(ctx context.Context, subject string, names []sqltext.Name, fix string) error {
 	for _, name := range names {
 		r, err := op.resolve(ctx, name)
 		if err != nil {
@@ -168,12 +168,12 @@ func (op *operation) screenAltered(ctx context.Context, subject string, names []
 	return nil
 }
 
-// fixFor returns a body's statement as a script, or "" if it is not written out.
+// fixFor returns a body's statement as a script, or "" if a part of it is known only at run time.
 func fixFor(st script.Statement) string {
-	if st.Guessed() {
+	if st.HasUnknownParts() {
 		return ""
 	}
-	return lines(st.String())
+	return joinStatements(st.String())
 }
 
 // concernsShards reports whether a statement, if its target were distributed, would have work for the shards.
@@ -189,7 +189,7 @@ func concernsShards(st script.Statement) bool {
 	return false
 }
 
-// warnOfCatalog is for a block that may decide what to do from the catalog's account of a distributed or reference table.
+// warnOfCatalog warns of a DO block that may decide what to do from what the catalog says about a distributed or reference table.
 func (op *operation) warnOfCatalog(body script.Body) {
 	if !slices.ContainsFunc(body.Queried, isCatalog) {
 		return

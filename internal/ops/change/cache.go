@@ -9,31 +9,31 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// mostRemembered bounds the names whose meaning a session keeps.
-const mostRemembered = 10_000
+// maxCachedNames bounds the names whose meaning a session keeps.
+const maxCachedNames = 10_000
 
-// learned is what a session has read of templates and functions in order to judge queries. Reading it takes
-// no lock on a table. It is thrown away whenever a definition may have changed.
-type learned struct {
-	columns  map[int32][]queries.ListColumnTraitsRow
-	readings map[string]reading
+// catalogCache holds what a session has read of templates and functions in order to check queries. Reading it takes no lock on a table. It is
+// cleared whenever a definition may have changed.
+type catalogCache struct {
+	columns map[int32][]queries.ListColumnTraitsRow
+	reads   map[string]functionReads
 	// keys holds the foreign keys of all templates, if hasKeys.
 	keys    []queries.ListKeyActionsRow
 	hasKeys bool
 }
 
-func nothingLearned() learned {
-	return learned{columns: map[int32][]queries.ListColumnTraitsRow{}, readings: map[string]reading{}}
+func newCatalogCache() catalogCache {
+	return catalogCache{columns: map[int32][]queries.ListColumnTraitsRow{}, reads: map[string]functionReads{}}
 }
 
 func (s *session) columnsOf(ctx context.Context, t topology.Table) ([]queries.ListColumnTraitsRow, error) {
-	columns, known := s.learned.columns[t.ID]
+	columns, known := s.catalogCache.columns[t.ID]
 	if known {
 		return columns, nil
 	}
 	columns, err := s.q.ListColumnTraits(ctx, s.templates[t.ID].OID)
 	if err == nil {
-		s.learned.columns[t.ID] = columns
+		s.catalogCache.columns[t.ID] = columns
 	}
 	return columns, err
 }
@@ -54,12 +54,12 @@ func classifier(columns []queries.ListColumnTraitsRow) func(string) script.Colum
 	}
 }
 
-// foreignKeys returns those of the distributed tables, as their templates have them.
+// foreignKeys returns the foreign keys of the distributed tables, as their templates have them.
 func (s *session) foreignKeys(ctx context.Context) ([]queries.ListKeyActionsRow, error) {
-	if s.learned.hasKeys {
-		return s.learned.keys, nil
+	if s.catalogCache.hasKeys {
+		return s.catalogCache.keys, nil
 	}
 	keys, err := s.q.ListKeyActions(ctx, s.templateOIDs(s.tables))
-	s.learned.keys, s.learned.hasKeys = keys, err == nil
+	s.catalogCache.keys, s.catalogCache.hasKeys = keys, err == nil
 	return keys, err
 }

@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// coordinatorConnections is a step's lane on the coordinator, and the one that decides its commit.
+	// coordinatorConnections counts a step's lane on the coordinator and the connection that decides its commit.
 	coordinatorConnections = 2
 	measureTimeout         = 10 * time.Second
 )
 
-// needs returns the least that each node must have for the most demanding of some steps.
-func needs(nodes cluster.Nodes, steps ...step) []capacity.Need {
+// capacityNeeds returns the least that each node must have for the most demanding of some steps.
+func capacityNeeds(nodes cluster.Nodes, steps ...step) []capacity.Need {
 	var all []capacity.Need
 	for _, node := range nodes {
 		need := capacity.Need{Node: node}
@@ -62,9 +62,9 @@ func (s sizes) empty(tables topology.Tables) bool {
 	})
 }
 
-// measure asks the workers for the size of some tables. Sizes only inform a
+// measureSizes asks the workers for the size of some tables. Sizes only inform a
 // plan and arrange the work, so a worker that does not answer is left out.
-func measure(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables topology.Tables) sizes {
+func measureSizes(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes, tables topology.Tables) sizes {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
 	found := sizes{}

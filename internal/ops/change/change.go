@@ -25,7 +25,7 @@ const Kind = "change"
 // DefaultLanes is the most connections per worker that a request uses unless it says otherwise.
 const DefaultLanes = 4
 
-// LargeBytes is the size above which scripts take turns, since each may need a good part of the console's memory.
+// LargeBytes is the size above which scripts run one at a time, since each may need much of the console's memory.
 const LargeBytes = 128 << 10
 
 // largeClaim is held by the job of a script over LargeBytes.
@@ -46,8 +46,8 @@ const (
 
 const (
 	// scriptField is the form field that holds the script.
-	scriptField = "sql"
-	longestName = 500
+	scriptField  = "sql"
+	maxNameBytes = 500
 )
 
 // Request asks for a script to be run.
@@ -90,7 +90,7 @@ func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 
 // Plan says what a request would do. It changes nothing, and waits for no table of the application.
 func (s *Service) Plan(ctx context.Context, request Request) (Outline, error) {
-	parsed, sp, err := read(request)
+	parsed, sp, err := parseRequest(request)
 	if err == nil {
 		err = refuseApplied(ctx, s.cluster.Queries, sp)
 	}
@@ -109,7 +109,7 @@ func (s *Service) Plan(ctx context.Context, request Request) (Outline, error) {
 // Start queues the job for a request, unless its plan has a problem or a hazard that is not accepted.
 // A recorded file that once stopped between two steps goes on from there.
 func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
-	parsed, sp, err := read(request)
+	parsed, sp, err := parseRequest(request)
 	if err != nil {
 		return 0, err
 	}
@@ -138,7 +138,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	})
 }
 
-func read(request Request) (script.Script, spec, error) {
+func parseRequest(request Request) (script.Script, spec, error) {
 	parsed, err := script.Parse(request.Script)
 	bad, unreadable := errors.AsType[*script.Error](err)
 	switch {
@@ -148,8 +148,8 @@ func read(request Request) (script.Script, spec, error) {
 		err = verdict.Problemf(bad.Code, "%s", bad).At(scriptField).Err()
 	case request.Record && request.Name == "":
 		err = verdict.Problemf("bad_field", "Only an uploaded file can be recorded as applied.").At("file").Err()
-	case len(request.Name) > longestName:
-		err = verdict.Problemf("bad_field", "A file's name may have %d bytes.", longestName).At("file").Err()
+	case len(request.Name) > maxNameBytes:
+		err = verdict.Problemf("bad_field", "A file's name may have %d bytes.", maxNameBytes).At("file").Err()
 	case request.Name == "" && strings.TrimSpace(parsed.Text) == "":
 		err = verdict.Problemf("empty", "Type some SQL, or choose a file.").At(scriptField).Err()
 	}
@@ -179,7 +179,7 @@ func summary(parsed script.Script, from, to, longest int) string {
 	return excerpt(strings.TrimSuffix(text.String(), "\n"), longest)
 }
 
-// excerpt shortens a text to about some bytes.
+// excerpt cuts a text to at most a number of bytes, and marks the cut with an ellipsis.
 func excerpt(text string, longest int) string {
 	if len(text) <= longest {
 		return text

@@ -22,7 +22,7 @@ func TestAnOutlineWritesTheJSONOfItsPlan(t *testing.T) {
 	}
 	o := Outline{Verdict: verdict.New(), script: parsed, steps: []step{{Kind: Atomic, To: 3}, {Kind: Concurrent, From: 3, To: 4}}}
 	o.Problems = append(o.Problems, verdict.Problemf("code", `"steps":[`))
-	known := sketches{}
+	known := sharedPlans{}
 	for range parsed.Len() {
 		o.statements = append(o.statements, known.outline(effect{place: OnCoordinator}))
 	}
@@ -34,7 +34,7 @@ func TestAnOutlineWritesTheJSONOfItsPlan(t *testing.T) {
 		t.Errorf("got  %s\nwant %s\n%v", &got, &want, err)
 	}
 	if first := o.First(2); len(first.Steps) != 1 || first.AllSteps != 2 || first.Omitted != 2 || len(known) != 1 {
-		t.Errorf("got %+v, from %d sketches", first, len(known))
+		t.Errorf("got %+v, from %d shared plans", first, len(known))
 	}
 }
 
@@ -61,7 +61,7 @@ func TestForeignKeyActionsAreFollowedRoundACycle(t *testing.T) {
 		{template: 2, column: "id"}: "[{1 k back} {1 two back}]",
 		{template: 2, column: "v"}:  "[]",
 	} {
-		if got := fmt.Sprint(consequences(keys, []rowChange{first}, func(template uint32) []uint32 { return []uint32{template} })); got != want {
+		if got := fmt.Sprint(cascadedChanges(keys, []rowChange{first}, func(template uint32) []uint32 { return []uint32{template} })); got != want {
 			t.Errorf("%v: got %s, want %s", first, got, want)
 		}
 	}
@@ -76,7 +76,7 @@ func TestACheckpointThatListsNoForeignIndexesLoads(t *testing.T) {
 	if again, err := json.Marshal(saved); err != nil || string(again) != stored {
 		t.Errorf("got %s, %v", again, err)
 	}
-	if s := saved.Strays[0]; !s.matches(queries.ListPlacedIndexesRow{Name: "i"}) || s.matches(queries.ListPlacedIndexesRow{Name: "other"}) {
-		t.Error("the stray is not the index of its name alone")
+	if s := saved.Leftovers[0]; !s.matches(queries.ListPlacedIndexesRow{Name: "i"}) || s.matches(queries.ListPlacedIndexesRow{Name: "other"}) {
+		t.Error("the leftover is not the index of its name alone")
 	}
 }

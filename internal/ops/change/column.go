@@ -18,7 +18,7 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// addedColumns leaves out those that IF NOT EXISTS found.
+// addedColumns returns the columns that the statement added. Those that IF NOT EXISTS found are not among them.
 func (a *alteration) addedColumns() []catalog.Column {
 	if len(a.after) == 0 {
 		return nil
@@ -34,11 +34,11 @@ func (a *alteration) addedColumnsSQL() string {
 			actions = append(actions, action.Bare)
 		}
 	}
-	return lines(ddl.Alter(a.table.Name, false, actions...)...)
+	return joinStatements(ddl.Alter(a.table.Name, false, actions...)...)
 }
 
-// lines returns statements as a script.
-func lines(statements ...string) string {
+// joinStatements returns statements as a script.
+func joinStatements(statements ...string) string {
 	if len(statements) == 0 {
 		return ""
 	}
@@ -82,10 +82,10 @@ func (a *alteration) fillFor(ctx context.Context, action script.Action, column c
 		return "", verdict.Problemf("sequence_default", "shards cannot draw from a sequence on the coordinator. Add column %s, and then fill it.",
 			sqltext.Ident(column.Name)).WithFix(a.fillLater(column)).Err()
 	case calls.volatile():
-		frozen, err := a.freeze(ctx, fill)
-		return fill.Render(frozen).SQL, err
+		pinned, err := a.pinConstants(ctx, fill)
+		return fill.Render(pinned).SQL, err
 	case len(calls)+len(fill.Constants) > 0:
-		// PostgreSQL would evaluate it once, and each worker would by itself.
+		// PostgreSQL evaluates such a default once. Each worker would evaluate it separately and could get another value.
 		return a.evaluate(ctx, fill.String())
 	}
 	return fill.String(), nil
@@ -116,7 +116,7 @@ func (a *alteration) fillLater(column catalog.Column) string {
 	if column.NotNull {
 		statements = append(statements, ddl.Table.Alter(table, ddl.SetNotNull(column.Name, true)))
 	}
-	return lines(statements...)
+	return joinStatements(statements...)
 }
 
 // saferColumns returns another way to do a rewrite that only adds a column, or "".
@@ -138,12 +138,12 @@ func (a *alteration) retypeColumn(ctx context.Context, action script.Action) ([]
 	if a.table.Reference() && calls.volatile() {
 		return nil, refusef("volatile_value", "each copy of %s would get other values from this USING. Add a column, and fill it with UPDATE.", a.table.Name)
 	}
-	frozen, err := a.freeze(ctx, action.Expression)
-	return []string{action.Bare + " USING " + action.Expression.Render(frozen).SQL}, err
+	pinned, err := a.pinConstants(ctx, action.Expression)
+	return []string{action.Bare + " USING " + action.Expression.Render(pinned).SQL}, err
 }
 
-// shareConversions gives workers what the USING expressions need. The catalog
-// keeps no trace of those, so each stands on the template as a check for a moment.
+// shareConversions gives workers the functions and types that USING expressions need. The catalog records no dependencies for those
+// expressions, so each is added to the template as a check for a moment.
 func (a *alteration) shareConversions(ctx context.Context) error {
 	template, check := ddl.Template(a.table), "shardhelm_using"
 	for _, action := range a.cmd.Actions {
@@ -153,7 +153,7 @@ func (a *alteration) shareConversions(ctx context.Context) error {
 		if err := a.exec(ctx, ddl.Table.Alter(template, ddl.AddDependencyCheck(check, action.Expression.String()))); err != nil {
 			return err
 		}
-		if err := a.share(ctx, topology.Tables{a.table}); err != nil {
+		if err := a.syncSharedObjects(ctx, topology.Tables{a.table}); err != nil {
 			return err
 		}
 		if err := a.exec(ctx, ddl.Table.Alter(template, ddl.DropConstraint(check))); err != nil {

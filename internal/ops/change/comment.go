@@ -8,13 +8,14 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 )
 
-// comment stays on the coordinator. The template keeps the comment for a mirror that is made anew, or that the router cannot have.
+// comment runs COMMENT on the coordinator only. The template stores the comment too, because a mirror may be created again from the
+// template, and some objects have no mirror.
 func (op *operation) comment(ctx context.Context, cmd script.Comment) error {
 	target := op.names[cmd.Relation]
 	if !target.managed() {
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	}
-	defs, err := op.read(ctx, topology.Tables{target.table})
+	defs, err := op.readTemplates(ctx, topology.Tables{target.table})
 	if err != nil {
 		return err
 	}
@@ -24,7 +25,7 @@ func (op *operation) comment(ctx context.Context, cmd script.Comment) error {
 	case cmd.Part == script.Column:
 		statement = ddl.SetColumnComment(template, cmd.Name, cmd.Text)
 	case cmd.Part == script.Constraint && target.table.Reference() && !defs[0].HasConstraint(cmd.Name):
-		return op.onOwnTable(ctx)
+		return op.onReferenceTable(ctx)
 	case cmd.Part == script.Constraint:
 		statement, onRouter = ddl.SetConstraintComment(template, cmd.Name, cmd.Text), defs[0].HasMirror(cmd.Name) || defs[0].HasValidNotNull(cmd.Name)
 	case cmd.Index:

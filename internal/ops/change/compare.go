@@ -25,11 +25,11 @@ type additions struct {
 	// to is the table that the statement names. Its partitions inherit checks and foreign keys.
 	to                  topology.Table
 	checks, foreignKeys []catalog.Constraint
-	// indexes includes those of constraints, and has partitions' before their parent's.
+	// indexes includes the indexes of constraints. A partition's indexes come before those of its parent.
 	indexes []newIndex
 }
 
-// constraintNames includes the names of indexes, which their constraints share.
+// constraintNames returns the names of the added constraints. It includes those of indexes, since an index and its constraint share one.
 func (a additions) constraintNames() []string {
 	var names []string
 	for _, c := range slices.Concat(a.checks, a.foreignKeys) {

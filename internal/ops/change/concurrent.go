@@ -9,6 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/fault"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -23,36 +24,36 @@ import (
 //  2. Record what it may leave behind.
 //  3. Run it on the coordinator, and then placement by placement.
 //  4. Commit the templates' and routers' part, and with it the step.
-func (j *job) runConcurrent(ctx context.Context, index int, r room) error {
+func (j *job) runConcurrent(ctx context.Context, index int, r resources) error {
 	st := j.saved.Steps[index]
 	at := st.From
-	for onlyMarks(j.script.Statement(at)) {
+	for isSettingOrTxnControl(j.script.Statement(at)) {
 		at++
 	}
 	e, err := j.rehearseOne(ctx, at)
 	if err != nil {
 		return err
 	}
-	if err := j.foreseen(st, e); err != nil {
+	if err := j.checkAgainstPlan(st, e); err != nil {
 		return err
 	}
-	// An earlier owner was cut off. Only a build of the same index can use what that left.
-	resumed := len(j.saved.Strays) > 0
-	if resumed && (e.solo.build == nil || j.saved.StrayStep != stepName(index) || j.saved.Strays[0].Index != e.solo.build.Name) {
-		if err := j.removeStrays(ctx); err != nil {
+	// Recorded leftovers mean that an earlier owner of the job was interrupted. Only a build of the same index can reuse them.
+	resumed := len(j.saved.Leftovers) > 0
+	if resumed && (e.standalone.build == nil || j.saved.LeftoverStep != stepName(index) || j.saved.Leftovers[0].Index != e.standalone.build.Name) {
+		if err := j.dropLeftovers(ctx); err != nil {
 			return err
 		}
 		return j.runConcurrent(ctx, index, r)
 	}
 	if !resumed {
-		if err := j.watchStrays(ctx, stepName(index), e.solo.strays); err != nil {
+		if err := j.recordLeftovers(ctx, stepName(index), e.standalone.leftovers); err != nil {
 			return err
 		}
 	}
 
 	run := j.maintainPlacements
-	if e.solo.build != nil {
-		if err := j.screenNamesakes(ctx, *e.solo.build); err != nil {
+	if e.standalone.build != nil {
+		if err := j.checkIndexNameFree(ctx, *e.standalone.build); err != nil {
 			return err
 		}
 		if err := j.shareForIndex(ctx, stepName(index)+"-objects", at, e); err != nil {
@@ -63,16 +64,16 @@ func (j *job) runConcurrent(ctx context.Context, index int, r room) error {
 	if err := run(ctx, e, r); err != nil {
 		return err
 	}
-	return j.transact(ctx, stepName(index), at, room{}, func(ctx context.Context, _ *fanout.Txn, s *session) error {
-		if err := s.exec(ctx, e.solo.publish...); err != nil {
-			return placed(j.script.Statement(at), err)
+	return j.transact(ctx, stepName(index), at, resources{}, func(ctx context.Context, _ *fanout.Txn, s *session) error {
+		if err := s.exec(ctx, e.standalone.onCommit...); err != nil {
+			return atStatement(j.script.Statement(at), err)
 		}
 		return j.recordFile(ctx, s, index)
 	})
 }
 
-// onlyMarks reports whether a statement belongs to whichever step it stands in.
-func onlyMarks(st script.Statement) bool {
+// isSettingOrTxnControl reports whether a statement is SET, BEGIN or COMMIT, which never makes a step of its own.
+func isSettingOrTxnControl(st script.Statement) bool {
 	switch st.Command.(type) {
 	case script.Setting, script.Begin, script.Commit:
 		return true
@@ -109,15 +110,15 @@ func (j *job) shareForIndex(ctx context.Context, name string, at int, e effect) 
 	if !slices.ContainsFunc(e.tasks, func(t task) bool { return t.table.ID == 0 }) {
 		return nil
 	}
-	return j.transact(ctx, name, at, room{}, func(ctx context.Context, txn *fanout.Txn, s *session) error {
+	return j.transact(ctx, name, at, resources{}, func(ctx context.Context, txn *fanout.Txn, s *session) error {
 		op, template := s.operation(j.script.Statement(at)), ddl.Template(e.tables[0])
-		if err := s.exec(ctx, ddl.CreateIndex(template, *e.solo.build)); err != nil {
+		if err := s.exec(ctx, ddl.CreateIndex(template, *e.standalone.build)); err != nil {
 			return err
 		}
-		if err := op.share(ctx, e.tables); err != nil {
+		if err := op.syncSharedObjects(ctx, e.tables); err != nil {
 			return err
 		}
-		if err := s.exec(ctx, ddl.Index.Drop(template.Sibling(e.solo.build.Name))); err != nil {
+		if err := s.exec(ctx, ddl.Index.Drop(template.Sibling(e.standalone.build.Name))); err != nil {
 			return err
 		}
 		if err := op.finish(ctx); err != nil {
@@ -125,12 +126,12 @@ func (j *job) shareForIndex(ctx context.Context, name string, at int, e effect) 
 		}
 		var work backlog
 		work.add(op.out)
-		return j.onWorkers(ctx, txn, s, work, room{})
+		return j.onWorkers(ctx, txn, s, work, resources{})
 	})
 }
 
-// chore is statements for one placement, or for the coordinator, each of which commits by itself.
-type chore struct {
+// nodeWork is the statements for one placement, or for the coordinator. Each of them commits by itself.
+type nodeWork struct {
 	node       topology.NodeID
 	statements []string
 	// table is empty, and cell means nothing, on the coordinator.
@@ -139,43 +140,43 @@ type chore struct {
 	bytes int64
 }
 
-func (j *job) maintainPlacements(ctx context.Context, e effect, r room) error {
-	var chores []chore
-	if len(e.solo.local) > 0 {
-		local := chore{node: topology.CoordinatorID, statements: e.solo.local}
-		if e.solo.role != "" {
-			local.statements = append([]string{"SET ROLE " + sqltext.Ident(e.solo.role)}, local.statements...)
+func (j *job) maintainPlacements(ctx context.Context, e effect, r resources) error {
+	var pending []nodeWork
+	if len(e.standalone.local) > 0 {
+		local := nodeWork{node: topology.CoordinatorID, statements: e.standalone.local}
+		if e.standalone.role != "" {
+			local.statements = append([]string{"SET ROLE " + sqltext.Ident(e.standalone.role)}, local.statements...)
 		}
-		chores = append(chores, local)
+		pending = append(pending, local)
 	}
 	for _, t := range e.tasks {
-		chores = append(chores, j.chores(t, r.sizes)...)
+		pending = append(pending, j.splitByPlacement(t, r.sizes)...)
 	}
-	return j.runChores(ctx, chores, e.solo, r.lanes, func(context.Context) {})
+	return j.runOnNodes(ctx, pending, e.standalone, r.lanes)
 }
 
-func (j *job) chores(t task, sizes sizes) []chore {
+func (j *job) splitByPlacement(t task, sizes sizes) []nodeWork {
 	name := t.table.Name.String()
 	shown := j.run.ShowTable(name, t.nodes)
-	chores := make([]chore, len(t.nodes))
+	pending := make([]nodeWork, len(t.nodes))
 	for index, node := range t.nodes {
-		chores[index] = chore{node, t.sql(index), name, jobs.Cell{Table: shown, Shard: index}, sizes[t.table.ID][index]}
-		j.run.Mark(jobs.CellQueued, chores[index].cell)
+		pending[index] = nodeWork{node, t.sql(index), name, jobs.Cell{Table: shown, Shard: index}, sizes[t.table.ID][index]}
+		j.run.Mark(jobs.CellQueued, pending[index].cell)
 	}
-	return chores
+	return pending
 }
 
-// runChores runs the coordinator's chores, and then the workers', largest first. It calls done after each.
-func (j *job) runChores(ctx context.Context, chores []chore, how solo, lanes topology.Counts, done func(context.Context)) error {
-	slices.SortStableFunc(chores, func(a, b chore) int { return cmp.Compare(b.bytes, a.bytes) })
+// runOnNodes runs the coordinator's work, and then the workers', with the largest placements first.
+func (j *job) runOnNodes(ctx context.Context, pending []nodeWork, how standalone, lanes topology.Counts) error {
+	slices.SortStableFunc(pending, func(a, b nodeWork) int { return cmp.Compare(b.bytes, a.bytes) })
 	for _, coordinator := range []bool{true, false} {
-		queues, counts := map[topology.NodeID]chan chore{}, topology.Counts{}
-		for _, c := range chores {
+		queues, counts := map[topology.NodeID]chan nodeWork{}, topology.Counts{}
+		for _, c := range pending {
 			if (c.node == topology.CoordinatorID) != coordinator {
 				continue
 			}
 			if queues[c.node] == nil {
-				queues[c.node] = make(chan chore, len(chores))
+				queues[c.node] = make(chan nodeWork, len(pending))
 			}
 			queues[c.node] <- c
 			counts[c.node] = min(counts[c.node]+1, max(1, lanes[c.node]))
@@ -188,10 +189,12 @@ func (j *job) runChores(ctx context.Context, chores []chore, how solo, lanes top
 				return err
 			}
 			for c := range queues[conn.Node.ID] {
-				if err := j.runChore(ctx, watch, conn, c, how.blocking); err != nil {
+				if err := j.runNodeWork(ctx, watch, conn, c, how.blocking); err != nil {
 					return err
 				}
-				done(ctx)
+				if how.build != nil {
+					fault.At(ctx, fault.AfterShardIndex)
+				}
 			}
 			return nil
 		})
@@ -202,8 +205,9 @@ func (j *job) runChores(ctx context.Context, chores []chore, how solo, lanes top
 	return nil
 }
 
-// preamble leaves lock waits unbounded where nobody queues behind them: a concurrent build must outwait old snapshots.
-func (s solo) preamble(policy lockwait.Policy) []string {
+// preamble returns the settings for a lane. It sets no lock timeout unless the statement blocks the application, since a concurrent index
+// build must wait for old snapshots to end.
+func (s standalone) preamble(policy lockwait.Policy) []string {
 	var statements []string
 	if s.settings != nil {
 		statements = s.settings.statements(false)
@@ -214,7 +218,7 @@ func (s solo) preamble(policy lockwait.Policy) []string {
 	return statements
 }
 
-func (j *job) runChore(ctx context.Context, watch *lockwait.Watch, conn *cluster.Conn, c chore, blocking bool) error {
+func (j *job) runNodeWork(ctx context.Context, watch *lockwait.Watch, conn *cluster.Conn, c nodeWork, blocking bool) error {
 	var cells []jobs.Cell
 	if c.table != "" {
 		cells = append(cells, c.cell)

@@ -14,7 +14,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// additions knows that a change of type makes a column's constraints and indexes anew, as each shard will by itself.
+// additions returns what the statement added. A change of type creates a column's constraints and indexes again, but those do not count,
+// since each shard does the same by itself.
 func (a *alteration) additions() additions {
 	return additionsBetween(a.before, a.after, func(former ddl.Member, name string) bool {
 		c, _ := former.Constraint(name)
@@ -24,7 +25,7 @@ func (a *alteration) additions() additions {
 	})
 }
 
-// checkAdditions refuses what no single shard could enforce. A fix starts with the given statements.
+// checkAdditions refuses constraints and indexes that no single shard could enforce. A suggested fix starts with the SQL in first.
 func (op *operation) checkAdditions(ctx context.Context, added additions, first string) error {
 	for _, n := range slices.Backward(added.indexes) {
 		if err := n.check(first); err != nil {
@@ -65,7 +66,7 @@ func (n newIndex) check(first string) error {
 	return verdict.Problemf("unique_without_key",
 		"each shard of %s sees only its own rows, so %s must include the key %s to be enforced, as in (%s.",
 		table.Name, sqltext.Ident(n.index.Name), key, columns,
-	).WithFix(first + lines(fix)).Err()
+	).WithFix(first + joinStatements(fix)).Err()
 }
 
 func (op *operation) checkForeignKey(from topology.Table, c catalog.Constraint, triggers catalog.Event) error {
@@ -89,7 +90,7 @@ func (op *operation) checkForeignKey(from topology.Table, c catalog.Constraint, 
 	case found.Has(rules.KeysUnmatched):
 		return refuse("it must match key " + sqltext.Ident(from.Key) + " with key " + sqltext.Ident(to.Key) + ".")
 	case found.Has(rules.SkipsTriggers):
-		return skipsTriggers(from, c)
+		return skippedTriggersRefusal(from, c)
 	}
 	return nil
 }
@@ -123,7 +124,7 @@ func (op *operation) addForeignKeys(t topology.Table, keys []catalog.Constraint)
 	}
 }
 
-// warnOfIndexes adds the hazard of building indexes under a lock. A partitioned table has no safer way.
+// warnOfIndexes adds the hazard of building indexes under a lock. It suggests no safer SQL for a partitioned table, since there is none.
 func (op *operation) warnOfIndexes(added additions, safer func(ddl.Member, catalog.Index) string) {
 	for _, n := range added.indexes {
 		if n.def.ID != added.to.ID || !n.index.Valid {
@@ -137,8 +138,9 @@ func (op *operation) warnOfIndexes(added additions, safer func(ddl.Member, catal
 	}
 }
 
-// screenReferences refuses the foreign keys that must not get as far as the templates.
-func (op *operation) screenReferences(from topology.Table) error {
+// checkReferences refuses foreign keys between tables that workers do not both have. It must run before the statement reaches the
+// templates.
+func (op *operation) checkReferences(from topology.Table) error {
 	for _, name := range op.References {
 		switch r := op.names[name]; {
 		case from.Reference() && r.sharded():

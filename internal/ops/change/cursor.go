@@ -12,8 +12,8 @@ import (
 // cursors holds, by the name of each open cursor, the relations of which it may yet begin to read a shard.
 type cursors map[string][]sqltext.Name
 
-// follow notes a statement that closes cursors.
-func (open cursors) follow(st script.Statement) {
+// track notes a statement that closes cursors.
+func (open cursors) track(st script.Statement) {
 	switch cmd := st.Command.(type) {
 	case script.Commit:
 		clear(open)
@@ -24,17 +24,17 @@ func (open cursors) follow(st script.Statement) {
 	}
 }
 
-// screenCursors refuses inserts into a table that a cursor is reading. A link begins to read
+// checkCursors refuses inserts into a table that a cursor is reading. A link begins to read
 // a shard only when the cursor gets there, and then sees what has been inserted since.
-func (s *session) screenCursors(ctx context.Context, open cursors, filled []sqltext.Name) error {
+func (s *session) checkCursors(ctx context.Context, open cursors, filled []sqltext.Name) error {
 	if len(open) == 0 {
 		return nil
 	}
-	written, err := s.behind(ctx, filled...)
+	written, err := s.distributedTablesOf(ctx, filled...)
 	if err != nil || len(written) == 0 {
 		return err
 	}
-	read, err := s.overlapping(ctx, slices.Concat(slices.Collect(maps.Values(open))...), written)
+	read, err := s.sharingRows(ctx, slices.Concat(slices.Collect(maps.Values(open))...), written)
 	if err != nil || len(read) == 0 {
 		return err
 	}
@@ -42,9 +42,9 @@ func (s *session) screenCursors(ctx context.Context, open cursors, filled []sqlt
 		"also read the new rows. Copy the rows to a table first, and read that.", read[0])
 }
 
-// followCursors screens the inserts of a query and of the functions that it calls, and notes a cursor that it declares.
-func (op *operation) followCursors(ctx context.Context, open cursors, cmd script.Query, called doings) error {
-	if err := op.screenCursors(ctx, open, slices.Concat(cmd.Filled, called.filled)); err != nil || cmd.Cursor == "" && len(called.filled) == 0 {
+// trackCursors checks the inserts of a query and of the functions that it calls, and notes a cursor that it declares.
+func (op *operation) trackCursors(ctx context.Context, open cursors, cmd script.Query, called bodyAccess) error {
+	if err := op.checkCursors(ctx, open, slices.Concat(cmd.Filled, called.filled)); err != nil || cmd.Cursor == "" && len(called.filled) == 0 {
 		return err
 	}
 	streamed, err := op.streamed(ctx)
@@ -54,7 +54,7 @@ func (op *operation) followCursors(ctx context.Context, open cursors, cmd script
 	if cmd.Cursor != "" {
 		open[cmd.Cursor] = streamed
 	}
-	return op.screenCursors(ctx, cursors{"": streamed}, called.filled)
+	return op.checkCursors(ctx, cursors{"": streamed}, called.filled)
 }
 
 // streamed returns the relations of which a query may begin to read a shard after it has given a row.

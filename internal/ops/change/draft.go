@@ -21,24 +21,24 @@ import (
 )
 
 const (
-	// rehearsalPatience outlasts another plan's hold on a template, but not another job's.
-	rehearsalPatience = 300 * time.Millisecond
-	// mostRemarks bounds the problems, and the hazards of one code, in a plan.
-	mostRemarks = 20
-	// mostSteps bounds what a job keeps, and saves, of its steps.
-	mostSteps = 250_000
+	// rehearsalLockTimeout is long enough to wait for another plan's lock on a template, but not for a running job's.
+	rehearsalLockTimeout = 300 * time.Millisecond
+	// maxFindings bounds the problems, and the hazards of one code, in a plan.
+	maxFindings = 20
+	// maxSteps bounds what a job keeps, and saves, of its steps.
+	maxSteps = 250_000
 )
 
 // draft is a script that has been rehearsed and cut into steps.
 type draft struct {
 	verdict.Verdict
 	script     script.Script
-	statements []outlined
-	// alone says of each claim whether the job must have it to itself.
-	alone map[string]bool
-	split splitWrites
-	steps []step
-	room  capacity.Report
+	statements []statementPlan
+	// exclusive says of each claim whether the job must hold it exclusively.
+	exclusive map[string]bool
+	split     routedBackfills
+	steps     []step
+	report    capacity.Report
 	// nodes and tables are as they were before the script.
 	nodes  cluster.Nodes
 	tables topology.Tables
@@ -46,13 +46,13 @@ type draft struct {
 
 var refusedEffect = effect{place: Nowhere, note: "This statement is refused."}
 
-// buildPlan rehearses a script and checks that the nodes have room for it.
+// buildPlan rehearses a script and checks that the nodes have the capacity for it.
 func buildPlan(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft, error) {
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	// A reading that turns out not to be needed ends by itself. Cancelling it would cost its pool a connection.
+	// The capacity queries are never canceled, since that would cost their pool a connection. They end by themselves.
 	readings := capacity.Read(context.WithoutCancel(ctx), c, nodes)
 	d := newDraft(parsed, nodes)
 	err = d.rehearse(ctx, c, nil)
@@ -63,21 +63,22 @@ func buildPlan(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*
 	if err != nil {
 		return nil, c.Coordinator().Wrap(err)
 	}
-	d.room = readings.Compare(ctx, needs(nodes, d.steps...))
-	d.Problems = append(d.Problems, d.room.Problems...)
+	d.report = readings.Compare(ctx, capacityNeeds(nodes, d.steps...))
+	d.Problems = append(d.Problems, d.report.Problems...)
 	return d, nil
 }
 
 func newDraft(parsed script.Script, nodes cluster.Nodes) *draft {
 	return &draft{
-		Verdict: verdict.New(), script: parsed, nodes: nodes, statements: make([]outlined, 0, parsed.Len()),
+		Verdict: verdict.New(), script: parsed, nodes: nodes, statements: make([]statementPlan, 0, parsed.Len()),
 		// With this claim, no other job changes a shared object or the set of workers under this one.
-		alone: map[string]bool{jobs.SharedObjectsClaim: false},
-		split: splitWrites{found: map[int]bool{}},
+		exclusive: map[string]bool{jobs.SharedObjectsClaim: false},
+		split:     routedBackfills{found: map[int]bool{}},
 	}
 }
 
-// rehearse sends the statements at the given indexes through routers, if they can go that way.
+// rehearse runs the script on the templates and cuts it into steps. The statements at the indexes in routed go through routers if they
+// can.
 func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int]bool) error {
 	conn, err := c.Connect(ctx, c.Coordinator(), cluster.Session{Name: "shardhelm plan", AsApplication: true})
 	if err != nil {
@@ -85,7 +86,7 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 	}
 	defer conn.Release(ctx)
 	// Checking a function's body would lock the tables that it names.
-	if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(rehearsalPatience), "SET LOCAL check_function_bodies = off"); err != nil {
+	if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(rehearsalLockTimeout), "SET LOCAL check_function_bodies = off"); err != nil {
 		return err
 	}
 	s, err := openSession(ctx, c, conn, d.nodes, true)
@@ -94,57 +95,57 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int
 	}
 	d.tables = s.tables
 	cut := cutter{session: s, autocommit: d.script.Autocommit, temporary: map[string]int{}}
-	known := sketches{}
+	known := sharedPlans{}
 	for i := range d.script.Len() {
 		st, err := s.statement(ctx, d.script, i)
 		if err != nil {
 			return err
 		}
 		s.routed = s.routed || routed[i]
-		e, err := d.try(ctx, s, st)
+		e, err := d.rehearseStatement(ctx, s, st)
 		if err != nil {
 			return err
 		}
 		if err := d.absorb(cut.add(st, &e)); err != nil {
 			return err
 		}
-		if len(cut.steps) > mostSteps {
+		if len(cut.steps) > maxSteps {
 			d.statements = nil
-			return d.Absorb(placed(st, refusef("too_long", "the script has more than 250,000 steps. Split it, or commit less often.")))
+			return d.Absorb(atStatement(st, refusef("too_long", "the script has more than 250,000 steps. Split it, or commit less often.")))
 		}
 		d.statements = append(d.statements, known.outline(e))
 		d.split.add(i, st, e)
 		d.claim(e)
-		d.note(e.hazards)
+		d.addHazards(e.hazards)
 	}
-	d.note(s.owners.hazards())
+	d.addHazards(s.owners.hazards())
 	steps, err := cut.finish()
 	if d.steps = steps; len(steps) > 1 {
-		d.note([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
+		d.addHazards([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
 			"The script runs as %d steps, each committed by itself. If one fails, those before it stay, and the job can be resumed.", len(steps))}})
 	}
 	return d.absorb(err)
 }
 
-// try rehearses one statement. PostgreSQL's refusal is a problem only if the
-// rehearsal has done all that the script does before it.
-func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effect, error) {
+// rehearseStatement rehearses one statement. An error from PostgreSQL counts as a problem only if the rehearsal has skipped nothing that the statement
+// could depend on.
+func (d *draft) rehearseStatement(ctx context.Context, s *session, st script.Statement) (effect, error) {
 	e, err := s.apply(ctx, st)
 	if pgerr.Code(err) == "" || pgerr.IsUnreachable(err) {
 		if err != nil {
-			s.unseen, e = definitions, refusedEffect
+			s.skipped, e = skippedAnything, refusedEffect
 		}
 		switch st.Command.(type) {
 		case script.Rename, script.RenameSchema, script.SetSchema, script.CreateTable:
-			if e.reach == lanes {
-				s.unseen = max(s.unseen, routerNames)
+			if e.txnKind == preparedTxn {
+				s.skipped = max(s.skipped, skippedRenames)
 			}
 		}
 		return e, d.absorb(err)
 	}
-	sure := s.unseen == nothing || s.unseen < definitions && e.place == OnShards ||
-		s.unseen == routerParts && pgerr.HasCode(err, pgerrcode.UndefinedTable)
-	e.rehearsed, s.unseen = false, definitions
+	sure := s.skipped == skippedNothing || s.skipped < skippedAnything && e.place == OnShards ||
+		s.skipped == skippedRouterChanges && pgerr.HasCode(err, pgerrcode.UndefinedTable)
+	e.rehearsed, s.skipped = false, skippedAnything
 	switch {
 	case pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
 		e.note = "Another job is changing this now, so it is checked when its turn comes."
@@ -157,16 +158,16 @@ func (d *draft) try(ctx context.Context, s *session, st script.Statement) (effec
 }
 
 func (d *draft) absorb(err error) error {
-	if _, refused := errors.AsType[*verdict.RefusedError](err); refused && len(d.Problems) >= mostRemarks {
+	if _, refused := errors.AsType[*verdict.RefusedError](err); refused && len(d.Problems) >= maxFindings {
 		return nil
 	}
 	return d.Absorb(err)
 }
 
-func (d *draft) note(hazards []verdict.Hazard) {
+func (d *draft) addHazards(hazards []verdict.Hazard) {
 	for _, h := range hazards {
 		alike := slices.DeleteFunc(slices.Clone(d.Hazards), func(other verdict.Hazard) bool { return other.Code != h.Code })
-		if len(alike) < mostRemarks {
+		if len(alike) < maxFindings {
 			d.Hazards = appendNew(d.Hazards, h)
 		}
 	}
@@ -174,19 +175,19 @@ func (d *draft) note(hazards []verdict.Hazard) {
 
 func (d *draft) claim(e effect) {
 	for _, claim := range e.shared {
-		if _, known := d.alone[claim]; !known {
-			d.alone[claim] = false
+		if _, known := d.exclusive[claim]; !known {
+			d.exclusive[claim] = false
 		}
 	}
 	for _, claim := range e.exclusive {
-		d.alone[claim] = true
+		d.exclusive[claim] = true
 	}
 }
 
 // claims returns what the job must have to itself, and what it may share.
 func (d *draft) claims() (exclusive, shared []string) {
-	for _, claim := range slices.Sorted(maps.Keys(d.alone)) {
-		if d.alone[claim] {
+	for _, claim := range slices.Sorted(maps.Keys(d.exclusive)) {
+		if d.exclusive[claim] {
 			exclusive = append(exclusive, claim)
 		} else {
 			shared = append(shared, claim)

@@ -12,8 +12,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// sort parts a statement's names into managed relations and the rest.
-func (op *operation) sort(names []sqltext.Name) (managed []relation, local []sqltext.Name) {
+// splitManaged separates the names of distributed and reference tables, and of their indexes, from all other names.
+func (op *operation) splitManaged(names []sqltext.Name) (managed []relation, local []sqltext.Name) {
 	for _, name := range names {
 		if r := op.names[name]; r.managed() {
 			managed = append(managed, r)
@@ -32,7 +32,7 @@ func (op *operation) noteCreation(name sqltext.Name) {
 
 // mayHoldData reports whether a table may have rows from before the script.
 func (op *operation) mayHoldData(r relation) bool {
-	return r.managed() || !op.scratch[r.name] && (r.exists() || op.unseen == definitions)
+	return r.managed() || !op.scratch[r.name] && (r.exists() || op.skipped == skippedAnything)
 }
 
 func (op *operation) warnOfLoss(verb string, names []sqltext.Name) {
@@ -47,12 +47,12 @@ func (op *operation) drop(ctx context.Context, cmd script.Drop) error {
 	if !cmd.Index {
 		op.warnOfLoss("drops", cmd.Names)
 	}
-	switch managed, local := op.sort(cmd.Names); {
+	switch managed, local := op.splitManaged(cmd.Names); {
 	case len(managed) == 0 && cmd.Concurrent:
-		op.runAlone(op.String())
+		op.runStandalone(op.String())
 		return nil
 	case len(managed) == 0:
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	case cmd.Index:
 		return op.dropIndexes(ctx, cmd, managed, local)
 	default:
@@ -64,17 +64,17 @@ func (op *operation) dropTables(ctx context.Context, managed []relation) error {
 	var templates []sqltext.Name
 	for _, r := range managed {
 		templates = append(templates, templateName(r))
-		if err := op.touch(ctx, r.table); err != nil {
+		if err := op.markChanged(ctx, r.table); err != nil {
 			return err
 		}
 	}
-	if _, err := op.onTemplates(ctx, own(ddl.Table.DropAll(templates, false, op.Cascade))); err != nil {
+	if _, err := op.onTemplates(ctx, generatedSQL(ddl.Table.DropAll(templates, false, op.Cascade))); err != nil {
 		return err
 	}
 	op.out.locksPerRoute = locksToDropRoute
 	var old, schemas []string
 	for _, t := range slices.Backward(op.out.tables) {
-		if err := op.takeGroupTurn(ctx, t); err != nil {
+		if err := op.lockGroupSchemas(ctx, t); err != nil {
 			return err
 		}
 		op.onShards(t, func(index int) []string { return ddl.DropShard(t, index) })
@@ -82,7 +82,7 @@ func (op *operation) dropTables(ctx context.Context, managed []relation) error {
 			return fmt.Errorf("remove %s from the metadata: %w", t.Name, err)
 		}
 		if t.HasOld() {
-			// It may draw from the router's sequences, and nothing would know of it afterwards.
+			// The table kept from before cutover may use the router's sequences, and no metadata would refer to it afterwards.
 			old = append(old, ddl.Cascade(ddl.Table.DropIfExists(t.Old)))
 			schemas = append(schemas, ddl.DropSchemaIfEmpty(t.Old.Schema))
 		}
@@ -106,9 +106,9 @@ func (op *operation) dropSchemas(ctx context.Context, cmd script.DropSchemas) er
 		return refusef("hidden_schema", "a script cannot drop Shardhelm's own schemas.")
 	case len(inside) > 0:
 		return verdict.Problemf("router_alone", "this would drop %s without the shards. Drop the tables first.", ddl.JoinNames(inside)).
-			WithFix(lines(ddl.Table.DropAll(inside, false, op.Cascade), op.String())).Err()
+			WithFix(joinStatements(ddl.Table.DropAll(inside, false, op.Cascade), op.String())).Err()
 	case op.Cascade:
 		op.warn(HazardDataLoss, "", "drops schema %s, with all that is in it.", sqltext.Idents(cmd.Names))
 	}
-	return op.define(ctx)
+	return op.runOnCoordinator(ctx)
 }

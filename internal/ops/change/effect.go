@@ -9,24 +9,24 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// reach is what a statement demands of its step.
-type reach int
+// txnKind is the kind of transaction that a statement needs its step to be.
+type txnKind int
 
 const (
-	// anywhere fits into any transaction.
-	anywhere reach = iota
-	// lanes has work for workers, so its transaction must be prepared.
-	lanes
-	// unprepared goes through a link, or does something else after which a transaction cannot be prepared.
-	unprepared
-	// alone runs outside any transaction.
-	alone
+	// anyTxn fits into any transaction.
+	anyTxn txnKind = iota
+	// preparedTxn has work for workers, so its transaction must be prepared.
+	preparedTxn
+	// unpreparedTxn goes through a link, or does something else after which a transaction cannot be prepared.
+	unpreparedTxn
+	// noTxn runs outside any transaction.
+	noTxn
 )
 
-// effect is what one statement does, and what is left of it once the coordinator has done its part.
+// effect describes what one statement does, and holds the work that remains once the coordinator has done its part.
 type effect struct {
-	place Place
-	reach reach
+	place   Place
+	txnKind txnKind
 	// tables holds the distributed and reference tables that it changes, partitions included.
 	tables          topology.Tables
 	lock            lockwait.Mode
@@ -44,8 +44,8 @@ type effect struct {
 	// ordered says that its tasks conflict on something that a worker's shards share.
 	ordered bool
 	fills   []fill
-	// solo is set where reach is alone.
-	solo solo
+	// standalone is set if the statement runs outside a transaction.
+	standalone standalone
 }
 
 func (e effect) heavy() bool { return e.rewrites || e.scans }
@@ -66,8 +66,8 @@ type target struct {
 	nodes []topology.NodeID
 }
 
-// solo is the part of an effect that runs outside a transaction.
-type solo struct {
+// standalone is the part of an effect that runs outside a transaction.
+type standalone struct {
 	// local runs on the coordinator, before the tasks.
 	local    []string
 	role     string
@@ -76,10 +76,10 @@ type solo struct {
 	blocking bool
 	// build is the index that is built on each placement of the effect's table.
 	build *catalog.Index
-	// strays are indexes that the statement may leave behind.
-	strays []stray
-	// publish is the coordinator's part, which commits once the tasks are done.
-	publish []string
+	// leftovers are indexes that the statement may leave behind.
+	leftovers []leftover
+	// onCommit is the coordinator's part, which commits once the tasks are done.
+	onCommit []string
 }
 
 func withIDs(tables topology.Tables, ids []int32) topology.Tables {

@@ -30,18 +30,18 @@ func (e *statementError) Error() string {
 
 func (e *statementError) Unwrap() error { return e.err }
 
-// located places an error where PostgreSQL points in a text, if it does.
-func located(text script.Text, err error) error {
+// atErrorPosition adds to an error the position in the script that PostgreSQL points at, if it points at one.
+func atErrorPosition(text script.Text, err error) error {
 	if pg, ok := errors.AsType[*pgconn.PgError](err); ok && pg.Position > 0 {
 		return &statementError{at: text.Locate(pg.Position), err: err}
 	}
 	return err
 }
 
-// placed says which statement an error or a refusal is about.
-func placed(st script.Statement, err error) error {
+// atStatement says which statement an error or a refusal is about.
+func atStatement(st script.Statement, err error) error {
 	if _, refused := errors.AsType[*verdict.RefusedError](err); refused {
-		return prefixed(fmt.Sprintf("Line %d: ", st.Line()), err)
+		return prefixRefusal(fmt.Sprintf("Line %d: ", st.Line()), err)
 	}
 	if _, known := errors.AsType[*statementError](err); known || pgerr.Code(err) == "" {
 		return err
@@ -49,8 +49,8 @@ func placed(st script.Statement, err error) error {
 	return &statementError{at: st.Start(), err: err}
 }
 
-// prefixed puts a text before the messages of a refusal, and leaves any other error alone.
-func prefixed(text string, err error) error {
+// prefixRefusal puts a text before the messages of a refusal, and leaves any other error alone.
+func prefixRefusal(text string, err error) error {
 	if refusal, ok := errors.AsType[*verdict.RefusedError](err); ok {
 		for i, p := range refusal.Problems {
 			refusal.Problems[i].Message = text + p.Message
@@ -59,13 +59,13 @@ func prefixed(text string, err error) error {
 	return err
 }
 
-// suspectDrift points to the drift page when a shard rejects for its definition what the template took.
-func suspectDrift(err error) error {
-	failed, placed := errors.AsType[*pgerr.NodeError](err)
+// withDriftHint points to the drift page when a shard rejects for its definition what the template took.
+func withDriftHint(err error) error {
+	failed, onNode := errors.AsType[*pgerr.NodeError](err)
 	code := pgerr.Code(err)
 	aboutDefinition := pgerrcode.IsSyntaxErrororAccessRuleViolation(code) && code != pgerrcode.InsufficientPrivilege ||
 		pgerr.HasCode(err, pgerrcode.InvalidSchemaName, pgerrcode.DependentObjectsStillExist)
-	if !placed || failed.Node == topology.CoordinatorName || !aboutDefinition {
+	if !onNode || failed.Node == topology.CoordinatorName || !aboutDefinition {
 		return err
 	}
 	return fmt.Errorf("%w The shard may have drifted from its template: see /drift", err)

@@ -10,8 +10,8 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// nodeBound starts the names of the built-in functions that answer for the node that they run on.
-var nodeBound = []string{
+// nodeLocalFunctions holds the name prefixes of the built-in functions whose result depends on the node that they run on.
+var nodeLocalFunctions = []string{
 	"nextval", "currval", "lastval", "setval", "set_config", "setseed", "version", "format_type", "obj_description", "col_description",
 	"current_", "pg_", "has_", "to_reg", "txid_", "inet_client", "inet_server", "lo_", "ts_stat", "query_to_", "table_to_",
 }
@@ -28,7 +28,7 @@ func (s *session) calls(ctx context.Context, f script.Fragment) (calls, error) {
 			if described, err = s.q.DescribeCalls(ctx, name.Name); err != nil {
 				return nil, err
 			}
-			if len(s.functions) >= mostRemembered {
+			if len(s.functions) >= maxCachedNames {
 				clear(s.functions)
 			}
 			s.functions[name.Name] = described
@@ -67,7 +67,7 @@ func (c calls) opaque() bool {
 	return slices.ContainsFunc(c, func(f queries.DescribeCallsRow) bool { return f.Source != "" })
 }
 
-// portable reports whether a worker makes of a fragment what the coordinator would, once its constants are frozen.
+// portable reports whether a fragment gives the same result on a worker as on the coordinator, once its constants are pinned.
 func (s *session) portable(ctx context.Context, f script.Fragment, c calls) (bool, error) {
 	for _, name := range f.Functions {
 		if !c.has(name.Name) {
@@ -75,7 +75,7 @@ func (s *session) portable(ctx context.Context, f script.Fragment, c calls) (boo
 		}
 	}
 	for _, call := range c {
-		bound := slices.ContainsFunc(nodeBound, func(prefix string) bool { return strings.HasPrefix(call.Name, prefix) })
+		bound := slices.ContainsFunc(nodeLocalFunctions, func(prefix string) bool { return strings.HasPrefix(call.Name, prefix) })
 		if call.Builtin && bound || !call.Builtin && (!call.Shared || call.Source != "" && call.Volatility != "i") {
 			return false, nil
 		}
@@ -86,8 +86,8 @@ func (s *session) portable(ctx context.Context, f script.Fragment, c calls) (boo
 	return s.q.WorkersKnowTypes(ctx, bareNames(f.Types))
 }
 
-// freeze gives each of a fragment's constants, such as now(), the value that it has on the coordinator.
-func (s *session) freeze(ctx context.Context, f script.Fragment) (script.Substitution, error) {
+// pinConstants gives each of a fragment's constants, such as now(), the value that it has on the coordinator.
+func (s *session) pinConstants(ctx context.Context, f script.Fragment) (script.Substitution, error) {
 	values := map[string]string{}
 	for _, constant := range f.Constants {
 		value, err := s.evaluate(ctx, constant)
@@ -106,7 +106,7 @@ func (s *session) evaluate(ctx context.Context, expression string) (string, erro
 	}
 	var value *string
 	var kind string
-	err := s.asScript(ctx, func() error {
+	err := s.asScriptRole(ctx, func() error {
 		const query = "SELECT v::pg_catalog.text, pg_catalog.format_type(pg_catalog.pg_typeof(v), -1) FROM (SELECT "
 		return s.conn.QueryRow(ctx, query+expression+" AS v OFFSET 0) once").Scan(&value, &kind)
 	})

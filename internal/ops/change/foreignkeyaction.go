@@ -39,8 +39,9 @@ func causedBy(key queries.ListKeyActionsRow, change rowChange) []rowChange {
 	return caused
 }
 
-// consequences returns all that foreign keys' actions do after some changes. Related returns a template's parents and partitions with it.
-func consequences(keys []queries.ListKeyActionsRow, first []rowChange, related func(template uint32) []uint32) []rowChange {
+// cascadedChanges returns all the changes that foreign key actions make after the first ones. Related must return a template together with
+// its ancestors and partitions.
+func cascadedChanges(keys []queries.ListKeyActionsRow, first []rowChange, related func(template uint32) []uint32) []rowChange {
 	changes := slices.Clone(first)
 	for i := 0; i < len(changes); i++ {
 		changed := related(changes[i].template)
@@ -62,10 +63,10 @@ func (s *session) relatedTemplates(template uint32) []uint32 {
 	return related
 }
 
-// screenCycle refuses an UPDATE or a DELETE whose foreign key actions come back to its own table, unless each shard gets it whole.
+// checkCycle refuses an UPDATE or a DELETE whose foreign key actions come back to its own table, unless each shard gets it whole.
 // Otherwise a router writes row by row, by ctid, and the actions run after each: a row that they have deleted goes
 // unreported, and one that they have updated has another ctid, and is missed.
-func (op *operation) screenCycle(ctx context.Context, write *script.Write, table topology.Table) error {
+func (op *operation) checkCycle(ctx context.Context, write *script.Write, table topology.Table) error {
 	if write.Verb == script.Insert {
 		return nil
 	}
@@ -81,7 +82,7 @@ func (op *operation) screenCycle(ctx context.Context, write *script.Write, table
 	for _, column := range write.Columns {
 		first = append(first, rowChange{template: template, column: column})
 	}
-	own, changes := op.relatedTemplates(template), consequences(keys, first, op.relatedTemplates)
+	own, changes := op.relatedTemplates(template), cascadedChanges(keys, first, op.relatedTemplates)
 	i := slices.IndexFunc(changes, func(c rowChange) bool { return slices.Contains(own, c.template) && (c.column != "" || write.Returns()) })
 	if i < 0 {
 		return nil
@@ -107,10 +108,10 @@ func (op *operation) pushedDown(ctx context.Context, write *script.Write, table 
 	if err != nil {
 		return false, err
 	}
-	hooks, err := op.hooksOf(ctx, op.tree(table))
+	triggers, err := op.triggersOf(ctx, op.withPartitions(table))
 	event := forEachRow | events[write.Verb]
 	return write.PushedDown(classifier(columns)) &&
-		!slices.ContainsFunc(hooks, func(h hook) bool { return catalog.Event(h.Events)&event == event }) &&
+		!slices.ContainsFunc(triggers, func(h trigger) bool { return catalog.Event(h.Events)&event == event }) &&
 		(write.Verb == script.Delete || !slices.ContainsFunc(columns, func(c queries.ListColumnTraitsRow) bool { return c.Generated })), err
 }
 
@@ -119,41 +120,42 @@ func (s *session) triggerEvents(ctx context.Context, table topology.Table) (cata
 	return s.enabledEvents(ctx, s.relatives(table))
 }
 
-// screenCascades refuses triggers for some events on a table whose foreign keys cause those on the shards.
-func (s *session) screenCascades(ctx context.Context, table topology.Table, events catalog.Event) error {
+// checkCascades refuses triggers for events that the table's foreign key actions cause on its shards, where the triggers would not fire.
+func (s *session) checkCascades(ctx context.Context, table topology.Table, events catalog.Event) error {
 	if table.ID == 0 || table.Reference() || events&(catalog.OnUpdate|catalog.OnDelete) == 0 {
 		return nil
 	}
-	defs, err := s.read(ctx, s.tree(table))
+	defs, err := s.readTemplates(ctx, s.withPartitions(table))
 	for _, def := range defs {
 		for _, c := range def.Def.ForeignKeys() {
 			if c.TriggerEvents()&events != 0 {
-				return skipsTriggers(def.Table, c)
+				return skippedTriggersRefusal(def.Table, c)
 			}
 		}
 	}
 	return err
 }
 
-// screenEnabled is screenCascades for the triggers that a table has now.
-func (s *session) screenEnabled(ctx context.Context, table topology.Table) error {
+// checkEnabledTriggers is checkCascades for the triggers that a table has now.
+func (s *session) checkEnabledTriggers(ctx context.Context, table topology.Table) error {
 	events, err := s.triggerEvents(ctx, table)
 	if err != nil {
 		return err
 	}
-	return s.screenCascades(ctx, table, events)
+	return s.checkCascades(ctx, table, events)
 }
 
-// screenInnerEnabling is screenEnabled for a statement in a body. Only a rehearsal has followed it so far.
-func (s *session) screenInnerEnabling(ctx context.Context, cmd script.AlterTable) error {
+// checkInnerEnableTrigger is checkEnabledTriggers for an ALTER TABLE in a body. It checks only in a rehearsal, since only that has tracked the
+// statement's effect.
+func (s *session) checkInnerEnableTrigger(ctx context.Context, cmd script.AlterTable) error {
 	r, err := s.resolve(ctx, cmd.Relation)
 	if err != nil || !s.rehearsal || !r.sharded() || !cmd.EnablesTriggers() {
 		return err
 	}
-	return s.screenEnabled(ctx, r.table)
+	return s.checkEnabledTriggers(ctx, r.table)
 }
 
-func skipsTriggers(table topology.Table, c catalog.Constraint) error {
+func skippedTriggersRefusal(table topology.Table, c catalog.Constraint) error {
 	return refusef("foreign_key_action", "the action of foreign key %s would change rows on the shards of %s, where the table's triggers do not fire. "+
 		"Do without the trigger, or without the action and leave that to the application.", sqltext.Ident(c.Name), table.Name)
 }

@@ -17,8 +17,8 @@ type routine struct {
 	callees   []sqltext.Name
 }
 
-// reading is the relations that a call may read, itself or through the functions that it calls.
-type reading struct {
+// functionReads is the relations that a call may read, itself or through the functions that it calls.
+type functionReads struct {
 	// fresh holds those read under a volatile function, which sees what the calling statement has written so far.
 	// The others are read as they were when the statement began.
 	fresh, stable []sqltext.Name
@@ -27,7 +27,7 @@ type reading struct {
 // routines returns the functions of a name.
 func (s *session) routines(ctx context.Context, name string) ([]routine, error) {
 	calls, err := s.calls(ctx, script.Fragment{Functions: []sqltext.Name{{Name: name}}})
-	routines := slices.Clone(s.unmade[name])
+	routines := slices.Clone(s.skippedFunctions[name])
 	for _, call := range calls {
 		body := script.ReadBody(call.Source)
 		r := routine{volatile: call.Volatility == "v", relations: body.Queried}
@@ -45,75 +45,74 @@ func (s *session) routines(ctx context.Context, name string) ([]routine, error) 
 	return routines, err
 }
 
-func (s *session) readingOf(ctx context.Context, function string) (reading, error) {
-	if known, ok := s.learned.readings[function]; ok {
+func (s *session) readsOf(ctx context.Context, function string) (functionReads, error) {
+	if known, ok := s.catalogCache.reads[function]; ok {
 		return known, nil
 	}
-	type visit struct {
+	type pendingCall struct {
 		function string
 		fresh    bool
 	}
-	var found reading
-	visits := []visit{{function: function}}
-	for i := 0; i < len(visits); i++ {
-		routines, err := s.routines(ctx, visits[i].function)
+	var found functionReads
+	queue := []pendingCall{{function: function}}
+	for i := 0; i < len(queue); i++ {
+		routines, err := s.routines(ctx, queue[i].function)
 		if err != nil {
-			return reading{}, err
+			return functionReads{}, err
 		}
 		for _, r := range routines {
-			fresh := visits[i].fresh || r.volatile
+			fresh := queue[i].fresh || r.volatile
 			if fresh {
 				found.fresh = appendNew(found.fresh, r.relations...)
 			} else {
 				found.stable = appendNew(found.stable, r.relations...)
 			}
 			for _, callee := range r.callees {
-				visits = appendNew(visits, visit{callee.Name, fresh})
+				queue = appendNew(queue, pendingCall{callee.Name, fresh})
 			}
 		}
 	}
-	s.learned.readings[function] = found
+	s.catalogCache.reads[function] = found
 	return found, nil
 }
 
-// screenCallsOfWrite refuses a write of several rows that calls a function which would misread the table between them.
-func (op *operation) screenCallsOfWrite(ctx context.Context, write *script.Write, calls calls, written []int32) error {
+// checkCallsOfWrite refuses a write of several rows that calls a function which would misread the table between them.
+func (op *operation) checkCallsOfWrite(ctx context.Context, write *script.Write, calls calls, written []int32) error {
 	if write.OneRow() && !calls.returnsSet() {
 		return nil
 	}
-	functions := op.CallsBetweenRows(write)
 	defaults, err := op.defaultCalls(ctx, write, withIDs(op.tables, written))
 	if err != nil {
 		return err
 	}
-	for _, function := range slices.Concat(bareNames(functions), defaults) {
-		read, err := op.readingOf(ctx, function)
+	for _, function := range slices.Concat(bareNames(op.CallsBetweenRows(write)), defaults) {
+		read, err := op.readsOf(ctx, function)
 		if err != nil {
 			return err
 		}
-		if err := op.screenFunctionReads(ctx, function, read.stable, written); err != nil {
+		if err := op.checkFunctionReads(ctx, function, read.stable, written); err != nil {
 			return err
 		}
-		if err := op.screenBatching(ctx, write, function, read.fresh, written); err != nil {
+		if err := op.checkBatching(ctx, write, function, read.fresh, written); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// screenBatching refuses an INSERT whose rows postgres_fdw holds back while a function looks for them.
+// checkBatching refuses an INSERT whose rows postgres_fdw holds back while a function looks for them.
 // It sends each row at once if the statement has RETURNING, or the table a row trigger for inserts.
-func (op *operation) screenBatching(ctx context.Context, write *script.Write, function string, read []sqltext.Name, written []int32) error {
+func (op *operation) checkBatching(ctx context.Context, write *script.Write, function string, read []sqltext.Name, written []int32) error {
 	if write.Verb != script.Insert || write.Returns() {
 		return nil
 	}
-	missed, err := op.overlapping(ctx, read, written)
+	missed, err := op.sharingRows(ctx, read, written)
 	if err != nil || len(missed) == 0 {
 		return err
 	}
-	hooks, err := op.hooksOf(ctx, withIDs(op.tables, written))
+	triggers, err := op.triggersOf(ctx, withIDs(op.tables, written))
 	const rowInsert = forEachRow | catalog.OnInsert
-	if err != nil || slices.ContainsFunc(hooks, func(h hook) bool { return catalog.Event(h.Events)&rowInsert == rowInsert }) {
+	if err != nil || slices.ContainsFunc(triggers, func(h trigger) bool { return catalog.Event(h.Events)&rowInsert == rowInsert }) {
 		return err
 	}
 	return refusef("batched_insert", "this INSERT calls %s, which reads %s. A router sends rows in batches, so the function would miss "+

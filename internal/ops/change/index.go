@@ -12,29 +12,29 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// reshape runs SQL on the templates of the touched tables, and returns their definitions from before and after.
-func (op *operation) reshape(ctx context.Context, text script.Text) (before, after ddl.Family, err error) {
-	if before, err = op.read(ctx, op.out.tables); err != nil {
+// alterTemplates runs SQL on the templates of the tables marked as changed, and returns their definitions from before and after.
+func (op *operation) alterTemplates(ctx context.Context, text script.Text) (before, after ddl.Family, err error) {
+	if before, err = op.readTemplates(ctx, op.out.tables); err != nil {
 		return nil, nil, err
 	}
 	if _, err = op.onTemplates(ctx, text); err != nil {
 		return nil, nil, err
 	}
-	after, err = op.read(ctx, op.out.tables)
+	after, err = op.readTemplates(ctx, op.out.tables)
 	return before, after, err
 }
 
 func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) error {
 	target := op.names[cmd.Table]
 	if cmd.Concurrent {
-		op.runAlone()
+		op.runStandalone()
 	}
 	if !target.managed() {
 		if !cmd.Concurrent {
-			return op.define(ctx)
+			return op.runOnCoordinator(ctx)
 		}
-		op.runAlone(op.String())
-		return op.watchLocalIndexes(ctx, target.name, cmd.Name)
+		op.runStandalone(op.String())
+		return op.recordLocalIndexes(ctx, target.name, cmd.Name)
 	}
 	table := target.table
 	if taken, err := op.indexNameTaken(ctx, cmd, table); err != nil || taken {
@@ -44,10 +44,10 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 		return refusef("unsupported", "PostgreSQL cannot create an index on partitioned table %s concurrently. "+
 			"Create it concurrently on each partition, and then on the table, which adopts them.", table.Name)
 	}
-	if err := op.touch(ctx, table); err != nil {
+	if err := op.markChanged(ctx, table); err != nil {
 		return err
 	}
-	before, after, err := op.reshape(ctx, cmd.Blocking(op.forTemplates(table)))
+	before, after, err := op.alterTemplates(ctx, cmd.Blocking(op.forTemplates(table)))
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
-	if err := op.share(ctx, op.out.tables); err != nil {
+	if err := op.syncSharedObjects(ctx, op.out.tables); err != nil {
 		return err
 	}
 	op.out.scans = true
@@ -64,27 +64,28 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 		return nil
 	}
 	op.addIndexes(added)
-	op.warnOfIndexes(added, func(ddl.Member, catalog.Index) string { return lines(cmd.Concurrently()) })
+	op.warnOfIndexes(added, func(ddl.Member, catalog.Index) string { return joinStatements(cmd.Concurrently()) })
 	if table.Reference() {
 		return op.onRouters(ctx, ddl.CreateIndex(table.Name, added.indexes[0].index))
 	}
 	return op.changeRouters(ctx, before, after)
 }
 
-// indexNameTaken looks beside the router as well as among the templates, which lack the application's other relations.
+// indexNameTaken reports whether the index's name is in use. It looks in the router's schema too, since the template's schema lacks the
+// application's other relations.
 func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex, table topology.Table) (bool, error) {
 	if cmd.Name == "" {
 		return false, nil
 	}
-	namesake, err := op.resolve(ctx, table.Name.Sibling(cmd.Name))
+	existing, err := op.resolve(ctx, table.Name.Sibling(cmd.Name))
 	switch {
-	case err != nil || !namesake.exists():
+	case err != nil || !existing.exists():
 		return false, err
 	case cmd.IfNotExists:
-		op.out.note = namesake.name.String() + " exists already, so nothing is built."
+		op.out.note = existing.name.String() + " exists already, so nothing is built."
 		// An earlier statement that a rehearsal left out may drop it.
-		op.out.reach = max(op.out.reach, lanes)
-		// PostgreSQL checks the definition even so.
+		op.out.txnKind = max(op.out.txnKind, preparedTxn)
+		// PostgreSQL checks the definition even when the index exists.
 		if err := op.exec(ctx, "SAVEPOINT checked"); err != nil {
 			return true, err
 		}
@@ -92,10 +93,10 @@ func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex,
 			return true, err
 		}
 		return true, op.exec(ctx, "ROLLBACK TO checked", "RELEASE checked")
-	case namesake.managed() || op.unseen == definitions:
+	case existing.managed() || op.skipped == skippedAnything:
 		return false, nil
 	}
-	return true, refusef(CodeRejected, "relation %s already exists.", namesake.name)
+	return true, refusef(CodeRejected, "relation %s already exists.", existing.name)
 }
 
 // buildConcurrently builds on the placements first. The template and the router get the index once all have it.
@@ -105,12 +106,12 @@ func (op *operation) buildConcurrently(before, after ddl.Family, index catalog.I
 	op.onShards(table, func(shard int) []string {
 		return []string{ddl.CreateIndexConcurrently(ddl.Shard(table, shard), index)}
 	})
-	solo := &op.out.solo
-	solo.build, solo.strays = &index, []stray{{TableID: table.ID, Index: index.Name}}
-	solo.publish = []string{ddl.CreateIndex(ddl.Template(table), index)}
+	standalone := &op.out.standalone
+	standalone.build, standalone.leftovers = &index, []leftover{{TableID: table.ID, Index: index.Name}}
+	standalone.onCommit = []string{ddl.CreateIndex(ddl.Template(table), index)}
 	if !table.Reference() {
 		_, mirror := remirror(before, after, nil, false)
-		solo.publish = append(solo.publish, mirror...)
+		standalone.onCommit = append(standalone.onCommit, mirror...)
 	}
 }
 
@@ -119,7 +120,7 @@ func (op *operation) dropIndexes(ctx context.Context, cmd script.Drop, managed [
 		return refusef(CodeRejected, "DROP INDEX CONCURRENTLY takes one index, of a table that is not partitioned, and no CASCADE.")
 	}
 	if cmd.Concurrent {
-		op.runAlone()
+		op.runStandalone()
 	}
 	var templates []sqltext.Name
 	for _, r := range managed {
@@ -127,21 +128,21 @@ func (op *operation) dropIndexes(ctx context.Context, cmd script.Drop, managed [
 		if r.table.Reference() {
 			local = append(local, r.name)
 		}
-		if err := op.touch(ctx, r.table); err != nil {
+		if err := op.markChanged(ctx, r.table); err != nil {
 			return err
 		}
 	}
 	statement := ddl.Index.DropAll(templates, false, op.Cascade)
-	before, after, err := op.reshape(ctx, own(statement))
+	before, after, err := op.alterTemplates(ctx, generatedSQL(statement))
 	if err != nil {
 		return err
 	}
 	before, after = before.Sharded(), after.Sharded()
 	if r := managed[0]; cmd.Concurrent {
-		// The index leaves the template first. It is then a stray, which even a canceled job removes.
+		// The template loses the index first. The placements' indexes are then leftovers, which even a canceled job drops.
 		mirror, _ := remirror(before, after, nil, false)
-		op.out.lock, op.out.solo.publish = lockwait.ShareUpdateExclusive, append([]string{statement}, mirror...)
-		op.out.solo.strays = []stray{{TableID: r.table.ID, Index: r.name.Name}}
+		op.out.lock, op.out.standalone.onCommit = lockwait.ShareUpdateExclusive, append([]string{statement}, mirror...)
+		op.out.standalone.leftovers = []leftover{{TableID: r.table.ID, Index: r.name.Name}}
 		op.out.note = "Once the coordinator has dropped it, each placement does, concurrently."
 		return nil
 	}
@@ -156,27 +157,27 @@ func (op *operation) dropIndexes(ctx context.Context, cmd script.Drop, managed [
 	return op.changeRouters(ctx, before, after, ddl.Index.DropAll(local, cmd.IfExists, op.Cascade))
 }
 
-// alterIndex leaves a mirror's options alone: a partitioned index has none.
+// alterIndex runs ALTER INDEX on the template and the shards. It leaves the mirror's options alone, since a partitioned index has none.
 func (op *operation) alterIndex(ctx context.Context, cmd script.AlterTable, target relation) error {
 	if !slices.ContainsFunc(cmd.Actions, reachesTemplate) {
 		op.out.place, op.out.note = Nowhere, "An index always has its table's owner."
 		return nil
 	}
-	if err := op.touch(ctx, target.table); err != nil {
+	if err := op.markChanged(ctx, target.table); err != nil {
 		return err
 	}
-	before, after, err := op.reshape(ctx, cmd.Keeping(reachesTemplate, op.forTemplates(target.table)))
+	before, after, err := op.alterTemplates(ctx, cmd.RenderActions(reachesTemplate, op.forTemplates(target.table)))
 	if err != nil {
 		return err
 	}
-	op.onShards(target.table, func(index int) []string { return []string{cmd.Keeping(reachesTemplate, op.forShard(index)).SQL} })
+	op.onShards(target.table, func(index int) []string { return []string{cmd.RenderActions(reachesTemplate, op.forShard(index)).SQL} })
 	if target.table.Reference() {
-		return op.onOwnTable(ctx)
+		return op.onReferenceTable(ctx)
 	}
 	return op.changeRouters(ctx, before, after)
 }
 
-// forShard aims a statement, all of whose relations are managed, at one shard index.
+// forShard returns the substitution that points a statement at the shards with one index. All its relations must be managed.
 func (op *operation) forShard(index int) script.Substitution {
 	return script.Substitution{Relation: func(name sqltext.Name) sqltext.Name {
 		r := op.names[name]

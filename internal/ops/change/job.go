@@ -19,8 +19,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// longestStep bounds the SQL that a job's progress shows of one step.
-const longestStep = 400
+// maxStepSQLBytes bounds the SQL that a job's progress shows of one step.
+const maxStepSQLBytes = 400
 
 // job is one run of a script.
 type job struct {
@@ -35,9 +35,9 @@ type job struct {
 // checkpoint is what a job must know when it goes on after a crash or a failure.
 type checkpoint struct {
 	Steps []step `json:"steps"`
-	// Strays are those of the step called StrayStep, until they have been looked for.
-	Strays    []stray `json:"strays"`
-	StrayStep string  `json:"stray_step"`
+	// Leftovers are the indexes that the step called LeftoverStep may have left. They are kept here until they have been looked for.
+	Leftovers    []leftover `json:"strays"`
+	LeftoverStep string     `json:"stray_step"`
 }
 
 func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
@@ -58,11 +58,11 @@ func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	return jobs.Work{
 		Phases: []jobs.Phase{
 			{Name: "check", Run: j.check, Brief: true},
-			{Name: "apply", Run: func(ctx context.Context) error { return suspectDrift(j.apply(ctx)) }},
-			{Name: "finish", Run: j.removeStrays, Final: true, Brief: true},
+			{Name: "apply", Run: func(ctx context.Context) error { return withDriftHint(j.apply(ctx)) }},
+			{Name: "finish", Run: j.dropLeftovers, Final: true, Brief: true},
 		},
 		Committed: j.committed,
-		Undo:      j.removeStrays,
+		Undo:      j.dropLeftovers,
 	}, nil
 }
 
@@ -89,7 +89,7 @@ func (j *job) check(ctx context.Context) error {
 	j.saved.Steps = d.steps
 	shown := make([]jobs.StepProgress, len(j.saved.Steps))
 	for i, st := range j.saved.Steps {
-		shown[i].SQL = summary(j.script, st.From, st.To, longestStep)
+		shown[i].SQL = summary(j.script, st.From, st.To, maxStepSQLBytes)
 	}
 	j.run.Update(func(p *jobs.Progress) { p.Steps, p.Tables = shown, nil })
 	return jobs.Save(ctx, j.run, j.saved)
@@ -111,8 +111,8 @@ func (j *job) apply(ctx context.Context) error {
 				p.Steps[i].Committed = true
 			}
 		})
-		if j.saved.StrayStep == stepName(i) {
-			if err := j.removeStrays(ctx); err != nil {
+		if j.saved.LeftoverStep == stepName(i) {
+			if err := j.dropLeftovers(ctx); err != nil {
 				return j.stopped(i+1, err)
 			}
 		}
@@ -127,8 +127,8 @@ func (j *job) committed(ctx context.Context) (bool, error) {
 	return fanout.Committed(ctx, j.run, stepName(len(j.saved.Steps)-1))
 }
 
-// room is what a step may use.
-type room struct {
+// resources is the lanes and prepared transactions that a step may use, with the sizes of its tables.
+type resources struct {
 	lanes, prepared topology.Counts
 	sizes           sizes
 }
@@ -136,12 +136,12 @@ type room struct {
 // runStep checks the nodes' capacity and reserves connections, before any lock is taken.
 func (j *job) runStep(ctx context.Context, index int) error {
 	st, c := j.saved.Steps[index], j.run.Cluster
-	free := capacity.Measure(ctx, c, needs(j.nodes, st))
+	free := capacity.Measure(ctx, c, capacityNeeds(j.nodes, st))
 	if err := free.Err(); err != nil {
 		return err
 	}
-	// Work on catalogs and empty shards is bound by round trips, which one pipelined lane saves best.
-	most, r := 1, room{prepared: free.Prepared}
+	// Work on catalogs and empty shards spends its time on round trips, so one pipelined lane per worker is fastest.
+	most, r := 1, resources{prepared: free.Prepared}
 	for _, worker := range j.nodes.Routing() {
 		if r.prepared[worker.ID] > 1 {
 			r.prepared[worker.ID]-- // for its routers' lane
@@ -153,7 +153,7 @@ func (j *job) runStep(ctx context.Context, index int) error {
 			return fmt.Errorf("read the distributed tables: %w", err)
 		}
 		heavy := withIDs(tables, st.Heavy)
-		if r.sizes = measure(ctx, c, j.nodes, heavy); st.Kind == Concurrent || !r.sizes.empty(heavy) {
+		if r.sizes = measureSizes(ctx, c, j.nodes, heavy); st.Kind == Concurrent || !r.sizes.empty(heavy) {
 			most = j.spec.Lanes
 		}
 	}
@@ -178,10 +178,10 @@ func (j *job) runStep(ctx context.Context, index int) error {
 	return j.runAtomic(ctx, index, r)
 }
 
-// foreseen stops a statement that does more than its plan said. A plan can
+// checkAgainstPlan stops a statement that does more than its plan said. A plan can
 // misjudge one that depends on another that it does not run.
-func (j *job) foreseen(st step, e effect) error {
-	if (e.reach == alone) != (st.Kind == Concurrent) {
+func (j *job) checkAgainstPlan(st step, e effect) error {
+	if (e.txnKind == noTxn) != (st.Kind == Concurrent) {
 		return refusef("unforeseen", "A statement's table is not the kind that the plan took it for. Run the rest of the script as a new change.")
 	}
 	// The other hazards follow from the text alone, which the plan has seen.

@@ -15,17 +15,17 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// stray stands for the indexes that a concurrent statement may leave on a table:
-// the named one, or else any that is invalid, unless the table is meant to have them.
-type stray struct {
+// leftover describes the indexes that a concurrent statement may leave on a table: the one called Index, or else any invalid one. Indexes
+// that the table is meant to have are never among them.
+type leftover struct {
 	// TableID is a managed table's, whose template says what it is meant to have.
 	TableID int32  `json:"table_id,omitempty"`
 	Index   string `json:"index,omitempty"`
 	// Local is a local table, and Had the indexes that it had before.
 	Local sqltext.Name `json:"local,omitzero"`
 	Had   []string     `json:"had,omitempty"`
-	// Foreign holds those on a managed table's placements that were there before the statement, and so are never dropped.
-	Foreign []placedIndex `json:"foreign,omitempty"`
+	// Preexisting holds the matching indexes that a managed table's placements had before the statement. They are never dropped.
+	Preexisting []placedIndex `json:"foreign,omitempty"`
 }
 
 // placedIndex is one index on one node.
@@ -35,7 +35,7 @@ type placedIndex struct {
 }
 
 // matches reports whether an index looks like one that the statement has left.
-func (s stray) matches(row queries.ListPlacedIndexesRow) bool {
+func (s leftover) matches(row queries.ListPlacedIndexesRow) bool {
 	if s.Index != "" {
 		return row.Name == s.Index
 	}
@@ -43,25 +43,25 @@ func (s stray) matches(row queries.ListPlacedIndexesRow) bool {
 	return !row.Valid && (s.TableID == 0 || strings.Contains(row.Name, "_ccnew") || strings.Contains(row.Name, "_ccold"))
 }
 
-// site is one real table on one node.
-type site struct {
+// placedTable is one physical table on one node.
+type placedTable struct {
 	node topology.NodeID
 	name sqltext.Name
 }
 
-// sites returns a table's placements by index, followed by a reference table's own.
-func sites(t topology.Table, placements []topology.NodeID) []site {
-	all := make([]site, len(placements))
+// placedTables returns a table's placements in order of index. For a reference table, the coordinator's own table follows them.
+func placedTables(t topology.Table, placements []topology.NodeID) []placedTable {
+	all := make([]placedTable, len(placements))
 	for index, node := range placements {
-		all[index] = site{node, ddl.Shard(t, index)}
+		all[index] = placedTable{node, ddl.Shard(t, index)}
 	}
 	if t.Reference() {
-		all = append(all, site{topology.CoordinatorID, t.Name})
+		all = append(all, placedTable{topology.CoordinatorID, t.Name})
 	}
 	return all
 }
 
-func (s site) index(name string) placedIndex { return placedIndex{s.node, s.name.Sibling(name)} }
+func (s placedTable) index(name string) placedIndex { return placedIndex{s.node, s.name.Sibling(name)} }
 
 func indexNames(ctx context.Context, q *queries.Queries, table sqltext.Name) ([]string, error) {
 	rows, err := q.ListPlacedIndexes(ctx, queries.ListPlacedIndexesParams{TableName: table.Name, Schemas: []string{table.Schema}})
@@ -72,27 +72,27 @@ func indexNames(ctx context.Context, q *queries.Queries, table sqltext.Name) ([]
 	return names, err
 }
 
-// watchLocalIndexes makes a concurrent statement on a local table clean up after itself too.
-func (op *operation) watchLocalIndexes(ctx context.Context, table sqltext.Name, index string) error {
+// recordLocalIndexes records a local table's indexes, so that those that a concurrent statement leaves behind can be dropped.
+func (op *operation) recordLocalIndexes(ctx context.Context, table sqltext.Name, index string) error {
 	had, err := indexNames(ctx, op.q, table)
-	op.out.solo.strays = append(op.out.solo.strays, stray{Local: table, Index: index, Had: had})
+	op.out.standalone.leftovers = append(op.out.standalone.leftovers, leftover{Local: table, Index: index, Had: had})
 	return err
 }
 
-// survey lists the indexes at each site, with the definition of a wanted one.
-func (j *job) survey(ctx context.Context, all []site, wanted string) (map[site][]queries.ListPlacedIndexesRow, error) {
+// listIndexes lists the indexes of each table. Only the index called wanted comes with its definition.
+func (j *job) listIndexes(ctx context.Context, all []placedTable, wanted string) (map[placedTable][]queries.ListPlacedIndexesRow, error) {
 	schemas := map[topology.NodeID][]string{}
 	for _, s := range all {
 		schemas[s.node] = append(schemas[s.node], s.name.Schema)
 	}
-	found := map[site][]queries.ListPlacedIndexesRow{}
+	found := map[placedTable][]queries.ListPlacedIndexesRow{}
 	for node := range schemas {
 		// Connecting ends an earlier owner's builds, so what is invalid now stays so.
 		err := j.run.On(ctx, j.run.Nodes.Get(node), func(conn *cluster.Conn) error {
 			table := all[0].name.Name
 			rows, err := conn.Q.ListPlacedIndexes(ctx, queries.ListPlacedIndexesParams{TableName: table, Schemas: schemas[node], Wanted: wanted})
 			for _, row := range rows {
-				at := site{node, sqltext.Name{Schema: row.Schema, Name: table}}
+				at := placedTable{node, sqltext.Name{Schema: row.Schema, Name: table}}
 				found[at] = append(found[at], row)
 			}
 			return err
@@ -104,75 +104,75 @@ func (j *job) survey(ctx context.Context, all []site, wanted string) (map[site][
 	return found, nil
 }
 
-// watchStrays saves what a step may leave behind, with the indexes that look the same and are there already.
-func (j *job) watchStrays(ctx context.Context, step string, strays []stray) error {
-	for i, s := range strays {
+// recordLeftovers saves what a step may leave behind, with the indexes that look the same and are there already.
+func (j *job) recordLeftovers(ctx context.Context, step string, leftovers []leftover) error {
+	for i, s := range leftovers {
 		if s.TableID == 0 {
 			continue
 		}
-		found, err := j.findStrays(ctx, s)
+		found, err := j.findLeftovers(ctx, s)
 		if err != nil {
 			return err
 		}
-		strays[i].Foreign = found
+		leftovers[i].Preexisting = found
 	}
-	j.saved.Strays, j.saved.StrayStep = strays, step
+	j.saved.Leftovers, j.saved.LeftoverStep = leftovers, step
 	return jobs.Save(ctx, j.run, j.saved)
 }
 
-func (j *job) findStrays(ctx context.Context, s stray) ([]placedIndex, error) {
-	all, meant, err := j.locate(ctx, s)
+func (j *job) findLeftovers(ctx context.Context, s leftover) ([]placedIndex, error) {
+	all, meant, err := j.leftoverTables(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	found, err := j.survey(ctx, all, "")
-	var strays []placedIndex
+	found, err := j.listIndexes(ctx, all, "")
+	var leftovers []placedIndex
 	for _, at := range all {
 		for _, row := range found[at] {
-			if s.matches(row) && !slices.Contains(meant, row.Name) && !slices.Contains(s.Foreign, at.index(row.Name)) {
-				strays = append(strays, at.index(row.Name))
+			if s.matches(row) && !slices.Contains(meant, row.Name) && !slices.Contains(s.Preexisting, at.index(row.Name)) {
+				leftovers = append(leftovers, at.index(row.Name))
 			}
 		}
 	}
-	return strays, err
+	return leftovers, err
 }
 
-// removeStrays drops what the last concurrent step has left that should not stay.
-func (j *job) removeStrays(ctx context.Context) error {
-	if len(j.saved.Strays) == 0 {
+// dropLeftovers drops what the last concurrent step has left that should not stay.
+func (j *job) dropLeftovers(ctx context.Context) error {
+	if len(j.saved.Leftovers) == 0 {
 		return nil
 	}
-	committed, err := fanout.Committed(ctx, j.run, j.saved.StrayStep)
+	committed, err := fanout.Committed(ctx, j.run, j.saved.LeftoverStep)
 	if err != nil {
 		return err
 	}
-	var chores []chore
-	for _, s := range j.saved.Strays {
+	var pending []nodeWork
+	for _, s := range j.saved.Leftovers {
 		if s.TableID == 0 && committed {
 			continue
 		}
-		found, err := j.findStrays(ctx, s)
+		found, err := j.findLeftovers(ctx, s)
 		if err != nil {
 			return err
 		}
 		for _, index := range found {
-			chores = append(chores, chore{node: index.Node, statements: []string{ddl.DropIndexConcurrently(index.Name)}})
+			pending = append(pending, nodeWork{node: index.Node, statements: []string{ddl.DropIndexConcurrently(index.Name)}})
 		}
 	}
-	if err := j.runChores(ctx, chores, solo{}, nil, func(context.Context) {}); err != nil {
+	if err := j.runOnNodes(ctx, pending, standalone{}, nil); err != nil {
 		return err
 	}
 	if !committed {
 		j.run.Update(func(p *jobs.Progress) { p.Replace(jobs.CellQueued, jobs.CellDone) })
 	}
-	j.saved.Strays = nil
+	j.saved.Leftovers = nil
 	return jobs.Save(ctx, j.run, j.saved)
 }
 
-// locate returns where a stray may be, and the indexes that are meant to be there.
-func (j *job) locate(ctx context.Context, s stray) (all []site, meant []string, err error) {
+// leftoverTables returns the tables on which a leftover may be, and the indexes that they are meant to have.
+func (j *job) leftoverTables(ctx context.Context, s leftover) (all []placedTable, meant []string, err error) {
 	if s.TableID == 0 {
-		return []site{{topology.CoordinatorID, s.Local}}, s.Had, nil
+		return []placedTable{{topology.CoordinatorID, s.Local}}, s.Had, nil
 	}
 	q := j.run.Cluster.Queries
 	tables, err := topology.LoadTables(ctx, q)
@@ -187,5 +187,5 @@ func (j *job) locate(ctx context.Context, s stray) (all []site, meant []string, 
 		}
 	}
 	meant, err = indexNames(ctx, q, ddl.Template(table))
-	return sites(table, group.Placements), meant, err
+	return placedTables(table, group.Placements), meant, err
 }

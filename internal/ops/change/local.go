@@ -11,29 +11,29 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// define runs a statement that changes the coordinator's catalog and no shard.
+// runOnCoordinator runs a statement that changes the coordinator's catalog and no shard.
 // Workers follow whatever it does to a shared object.
-func (op *operation) define(ctx context.Context) error {
-	if err := op.screenLocal(ctx, op.Statement); err != nil {
+func (op *operation) runOnCoordinator(ctx context.Context) error {
+	if err := op.checkLocal(ctx, op.Statement); err != nil {
 		return err
 	}
 	if cmd, ok := op.Command.(script.Definition); ok && cmd.View.Name != "" {
-		if _, err := op.screenCalls(ctx, op.Functions, screened{}); err != nil {
+		if _, err := op.checkCalls(ctx, op.Functions, checkedFunctions{}); err != nil {
 			return err
 		}
 	}
-	if err := op.remember(ctx); err != nil {
+	if err := op.noteDefinition(ctx); err != nil {
 		return err
 	}
 	if err := op.claimObjects(ctx); err != nil {
 		return err
 	}
-	if op.rehearsal && !op.harmless() {
-		op.unseen = definitions
+	if op.rehearsal && !op.safeToRehearse() {
+		op.skipped = skippedAnything
 		return nil
 	}
-	managed, _ := op.sort(op.Targets)
-	if err := op.runLocal(ctx, !op.Confined || len(managed) > 0); err != nil {
+	managed, _ := op.splitManaged(op.Targets)
+	if err := op.runLocal(ctx, !op.LocksOnlyNamed || len(managed) > 0); err != nil {
 		return err
 	}
 	op.out.rehearsed = true
@@ -49,49 +49,50 @@ func (op *operation) define(ctx context.Context) error {
 	return nil
 }
 
-// harmless reports whether a rehearsal can run the statement without touching anything that the application uses.
-func (op *operation) harmless() bool {
+// safeToRehearse reports whether a rehearsal can run the statement without touching anything that the application uses.
+func (op *operation) safeToRehearse() bool {
 	for _, r := range op.names {
 		if r.managed() || r.oid != 0 && !op.created[r.oid] {
 			return false
 		}
 	}
-	return op.Confined
+	return op.LocksOnlyNamed
 }
 
-// runLocal runs the statement as written. An opaque one may do anything, so the routers are compared around it.
+// runLocal runs the statement as written. An opaque statement may do anything, so the routers' definitions are compared before and after
+// it.
 func (op *operation) runLocal(ctx context.Context, opaque bool) error {
 	run := func() error {
-		return op.asScript(ctx, func() error { return op.send(ctx, op.Render(script.Substitution{})) })
+		return op.asScriptRole(ctx, func() error { return op.send(ctx, op.Render(script.Substitution{})) })
 	}
 	if query, ok := op.Command.(script.Query); ok && !opaque && query.Creates.Name == "" {
 		return run()
 	}
-	var before shapes
+	var before partVersions
 	var err error
 	if opaque {
-		if before, err = op.shapes(ctx); err != nil {
+		if before, err = op.partVersions(ctx); err != nil {
 			return err
 		}
 	}
 	if err := run(); err != nil {
 		return err
 	}
-	op.forget()
+	op.clearCaches()
 	if opaque {
-		if err := op.compareShapes(ctx, before); err != nil {
+		if err := op.checkRoutersUnchanged(ctx, before); err != nil {
 			return err
 		}
 	}
-	return op.share(ctx, nil)
+	return op.syncSharedObjects(ctx, nil)
 }
 
-// screenLocal refuses a statement that PostgreSQL would take on a router, where it would not do what it says.
-func (op *operation) screenLocal(ctx context.Context, st script.Statement) error {
+// checkLocal refuses a statement that PostgreSQL would take on a router, where it would not do what it says.
+func (op *operation) checkLocal(ctx context.Context, st script.Statement) error {
 	suspects := st.References
 	switch cmd := st.Command.(type) {
-	case script.Hook:
-		if err := op.screenQuirks(ctx, st, misreads(false)); err != nil {
+	case script.CreateTrigger:
+		if err := op.checkQuirks(ctx, st, refusedInReads(false)); err != nil {
 			return err
 		}
 		suspects = st.Targets
@@ -105,7 +106,7 @@ func (op *operation) screenLocal(ctx context.Context, st script.Statement) error
 		suspects = slices.Concat(st.Relations, published)
 	case script.Definition:
 		if cmd.View.Name != "" || cmd.Routine.Name != "" {
-			return op.screenQuirks(ctx, st, misreads(true))
+			return op.checkQuirks(ctx, st, refusedInReads(true))
 		}
 	}
 	for _, name := range suspects {
@@ -116,13 +117,13 @@ func (op *operation) screenLocal(ctx context.Context, st script.Statement) error
 		switch cmd := st.Command.(type) {
 		case script.Policy:
 			if r.managed() {
-				return rowSecurity(r.name)
+				return rowSecurityRefusal(r.name)
 			}
-		case script.Hook:
-			if r.sharded() && cmd.Demanding {
+		case script.CreateTrigger:
+			if r.sharded() && cmd.ConstraintOrTransition {
 				return refusef("unsupported", "%s is distributed, and can have neither a constraint trigger nor one with transition tables.", r.name)
 			}
-			if err := op.screenCascades(ctx, r.table, catalog.Event(cmd.Events)); err != nil {
+			if err := op.checkCascades(ctx, r.table, catalog.Event(cmd.Events)); err != nil {
 				return err
 			}
 		case script.Publish:
@@ -159,18 +160,18 @@ func (op *operation) published(ctx context.Context, cmd script.Publish) ([]sqlte
 	return names, nil
 }
 
-// remember notes what later statements must know of this one, though a rehearsal may not run it.
-func (op *operation) remember(ctx context.Context) error {
+// noteDefinition records what later statements must know about this one, since a rehearsal may skip it.
+func (op *operation) noteDefinition(ctx context.Context) error {
 	switch cmd := op.Command.(type) {
 	case script.Notify:
-		op.out.reach = unprepared
+		op.out.txnKind = unpreparedTxn
 	case script.Definition:
-		if name := cmd.Routine.Name; name != "" && op.rehearsal && !op.harmless() {
-			op.unmade[name] = append(op.unmade[name], routine{volatile: cmd.Routine.Volatile, relations: op.Relations, callees: op.Functions})
-			op.learned = nothingLearned()
+		if name := cmd.Routine.Name; name != "" && op.rehearsal && !op.safeToRehearse() {
+			op.skippedFunctions[name] = append(op.skippedFunctions[name], routine{volatile: cmd.Routine.Volatile, relations: op.Relations, callees: op.Functions})
+			op.catalogCache = newCatalogCache()
 		}
 		if cmd.View.Name != "" {
-			linked, err := op.behind(ctx, op.Relations...)
+			linked, err := op.distributedTablesOf(ctx, op.Relations...)
 			op.linked[cmd.View.Name] = linked
 			return err
 		}
@@ -178,7 +179,7 @@ func (op *operation) remember(ctx context.Context) error {
 	return nil
 }
 
-// claimObjects looks for shared objects among those that the statement changes.
+// claimObjects claims the shared objects for the job if the statement changes one, and marks the statement as running on workers too.
 func (op *operation) claimObjects(ctx context.Context) error {
 	if len(op.Objects) == 0 {
 		return nil
@@ -189,7 +190,7 @@ func (op *operation) claimObjects(ctx context.Context) error {
 		if !slices.ContainsFunc(op.Objects, func(bare string) bool { return strings.HasSuffix("."+name, "."+sqltext.Ident(bare)) }) {
 			continue
 		}
-		op.out.place, op.out.reach = OnWorkers, max(op.out.reach, lanes)
+		op.out.place, op.out.txnKind = OnWorkers, max(op.out.txnKind, preparedTxn)
 		op.out.exclusive = append(op.out.exclusive, jobs.SharedObjectsClaim)
 		if op.Cascade && object.Kind != "schema" {
 			op.warn(HazardDataLoss, "", "drops whatever uses %s %s, columns of distributed tables included.", object.Kind, object.Identity)

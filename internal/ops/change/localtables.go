@@ -59,8 +59,8 @@ func (op *operation) noteEmptied(ctx context.Context, names []sqltext.Name) erro
 	return op.changeLocals(ctx, names, func(t *localTable) { t.filledAt, t.deleted = 0, true })
 }
 
-// followLocals notes what a statement does to local tables. It is the operation's own, or one in a body that this runs.
-func (op *operation) followLocals(ctx context.Context, st script.Statement) error {
+// trackLocalTables notes what a statement does to local tables. It is the operation's own, or one in a body that this runs.
+func (op *operation) trackLocalTables(ctx context.Context, st script.Statement) error {
 	if !op.rehearsal {
 		return nil
 	}
@@ -95,7 +95,7 @@ func (op *operation) followLocals(ctx context.Context, st script.Statement) erro
 		return op.changeLocals(ctx, []sqltext.Name{cmd.Relation}, func(t *localTable) {
 			t.refers, op.locals.dropped = len(st.References) > 0 || t.refers && !drops, op.locals.dropped || drops
 		})
-	case script.Definition, script.Unhook, script.DropFunctions, script.DropSchemas, script.Publish:
+	case script.Definition, script.DropOrRenameTrigger, script.DropFunctions, script.DropSchemas, script.Publish:
 		op.locals.dropped = true
 	}
 	return nil

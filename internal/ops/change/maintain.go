@@ -11,12 +11,12 @@ import (
 
 // maintain runs VACUUM, ANALYZE, REINDEX and CLUSTER one placement at a time. They change no definition.
 func (op *operation) maintain(ctx context.Context, cmd script.Maintain) error {
-	managed, _ := op.sort(op.Relations)
+	managed, _ := op.splitManaged(op.Relations)
 	if len(cmd.Subjects) > 0 && len(managed) == 0 && cmd.Transactional {
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	}
-	op.runAlone()
-	op.out.solo.blocking = cmd.Rewrites || cmd.Reindexes && !cmd.Concurrent
+	op.runStandalone()
+	op.out.standalone.blocking = cmd.Rewrites || cmd.Reindexes && !cmd.Concurrent
 	if len(cmd.Subjects) == 0 {
 		return op.maintainAll(ctx, cmd)
 	}
@@ -25,18 +25,18 @@ func (op *operation) maintain(ctx context.Context, cmd script.Maintain) error {
 		statement := cmd.Verb + " " + r.name.String() + " " + subject.Rest
 		switch {
 		case !r.sharded():
-			op.runAlone(statement)
+			op.runStandalone(statement)
 		case cmd.Analyzes:
-			op.runAlone("ANALYZE " + r.name.String() + " " + subject.Rest)
+			op.runStandalone("ANALYZE " + r.name.String() + " " + subject.Rest)
 		}
 		var err error
 		switch {
 		case r.managed():
 			err = op.maintainShards(ctx, cmd, r, subject.Rest)
 		case cmd.Concurrent && r.index:
-			err = op.watchLocalIndexes(ctx, r.indexed, "")
+			err = op.recordLocalIndexes(ctx, r.indexed, "")
 		case cmd.Concurrent:
-			err = op.watchLocalIndexes(ctx, r.name, "")
+			err = op.recordLocalIndexes(ctx, r.name, "")
 		}
 		if err != nil {
 			return err
@@ -49,7 +49,7 @@ func (op *operation) maintainAll(ctx context.Context, cmd script.Maintain) error
 	if cmd.Reindexes || cmd.Clusters {
 		return refusef("unsupported", "this would not reach the shards. Name each table in a statement of its own.")
 	}
-	op.runAlone(cmd.Verb)
+	op.runStandalone(cmd.Verb)
 	for _, t := range op.tables.Where(func(t topology.Table) bool { return t.ParentID == 0 }) {
 		r := relation{name: t.Name, table: t}
 		op.claim(r, true)
@@ -61,7 +61,7 @@ func (op *operation) maintainAll(ctx context.Context, cmd script.Maintain) error
 }
 
 func (op *operation) maintainShards(ctx context.Context, cmd script.Maintain, r relation, rest string) error {
-	if err := op.touch(ctx, r.table); err != nil {
+	if err := op.markChanged(ctx, r.table); err != nil {
 		return err
 	}
 	op.onShards(r.table, func(index int) []string {
@@ -73,19 +73,19 @@ func (op *operation) maintainShards(ctx context.Context, cmd script.Maintain, r 
 		op.out.lock = lockwait.AccessExclusive
 		op.warn(HazardRewrite, "", "rewrites %s, and blocks reads and writes on each shard while it is that shard's turn.", r.name)
 	case cmd.Concurrent:
-		for _, t := range op.tree(r.table) {
-			op.out.solo.strays = append(op.out.solo.strays, stray{TableID: t.ID})
+		for _, t := range op.withPartitions(r.table) {
+			op.out.standalone.leftovers = append(op.out.standalone.leftovers, leftover{TableID: t.ID})
 		}
 	case cmd.Reindexes:
 		// The planner opens every index of a table, so readers wait too.
 		op.out.lock = lockwait.AccessExclusive
-		op.warn(HazardBlockingIndex, lines(cmd.Verb+" CONCURRENTLY "+r.name.String()),
+		op.warn(HazardBlockingIndex, joinStatements(cmd.Verb+" CONCURRENTLY "+r.name.String()),
 			"rebuilds indexes of %s, and blocks reads and writes on each shard while it is that shard's turn.", r.table.Name)
 	}
 	if cmd.Clusters && !r.table.Partitioned {
-		// The template learns which index the table is clustered on.
+		// The template must record which index the table is clustered on.
 		statement := cmd.Verb + " " + templateName(r).String() + " " + rest
-		op.out.solo.publish, op.out.rehearsed = []string{statement}, true
+		op.out.standalone.onCommit, op.out.rehearsed = []string{statement}, true
 		return op.exec(ctx, statement)
 	}
 	return nil

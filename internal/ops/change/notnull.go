@@ -43,9 +43,9 @@ func (a *alteration) addValidatedNotNulls() []string {
 	return append(ddl.Alter(a.table.Name, false, actions...), ddl.ConstraintComments(a.table.Name, validated)...)
 }
 
-// freeNames takes names that constraints are about to get away from the NOT NULL constraints of a newer worker's shards.
-func (op *operation) freeNames(table topology.Table, names ...string) {
-	for _, t := range op.tree(table) {
+// freeConstraintNames makes constraint names available on the shards. A worker with a newer PostgreSQL may have given them to NOT NULL constraints.
+func (op *operation) freeConstraintNames(table topology.Table, names ...string) {
+	for _, t := range op.withPartitions(table) {
 		op.onShards(t, func(index int) []string {
 			var statements []string
 			for _, name := range names {

@@ -13,7 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// operation is one statement on its way through a session.
+// operation is the state of one statement while a session rehearses or runs it.
 type operation struct {
 	*session
 	script.Statement
@@ -22,8 +22,8 @@ type operation struct {
 	names map[sqltext.Name]relation
 }
 
-// apply runs the coordinator's part of a statement: on the templates, and then
-// on the routers. No worker hears of it before the caller runs the effect's tasks.
+// apply runs the coordinator's part of a statement: on the templates, and then on the routers. Nothing reaches a worker until the caller
+// runs the effect's tasks.
 func (s *session) apply(ctx context.Context, st script.Statement) (effect, error) {
 	op := s.operation(st)
 	work := func() error {
@@ -31,11 +31,11 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 			return err
 		}
 		if s.rehearsal {
-			if err := op.followOwners(ctx); err != nil {
+			if err := op.trackOwners(ctx); err != nil {
 				return err
 			}
 		}
-		if err := op.follow(ctx, st, op.cursors); err != nil {
+		if err := op.track(ctx, st, op.cursors); err != nil {
 			return err
 		}
 		if err := op.dispatch(ctx); err != nil {
@@ -45,24 +45,25 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 	}
 	var err error
 	if _, queries := st.Command.(script.Query); s.rehearsal && !queries {
-		err = s.attempt(ctx, work)
+		err = s.inSavepoint(ctx, work)
 	} else {
 		err = work()
 	}
-	return op.out, placed(st, err)
+	return op.out, atStatement(st, err)
 }
 
 func (s *session) operation(st script.Statement) *operation {
 	return &operation{session: s, Statement: st, out: effect{place: OnCoordinator}, names: map[sqltext.Name]relation{}}
 }
 
-// follow notes what later statements must know of one, which is the operation's own or one in a body that this runs.
-func (op *operation) follow(ctx context.Context, st script.Statement, open cursors) error {
-	open.follow(st)
-	if err := op.followHooks(ctx, st); err != nil {
+// track records a statement's effect on cursors, triggers and local tables. The statement is the operation's own, or one in a body that
+// it runs.
+func (op *operation) track(ctx context.Context, st script.Statement, open cursors) error {
+	open.track(st)
+	if err := op.trackTriggers(ctx, st); err != nil {
 		return err
 	}
-	return op.followLocals(ctx, st)
+	return op.trackLocalTables(ctx, st)
 }
 
 func (op *operation) dispatch(ctx context.Context) error {
@@ -99,21 +100,21 @@ func (op *operation) dispatch(ctx context.Context) error {
 	case script.Maintain:
 		return op.maintain(ctx, cmd)
 	case script.Standalone:
-		op.runAlone(op.String())
+		op.runStandalone(op.String())
 		return nil
 	case script.Query:
 		return op.query(ctx, cmd)
 	case script.Block:
 		return op.block(ctx, cmd)
 	default:
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	}
 }
 
 func (op *operation) resolveNames(ctx context.Context) error {
 	if op.Temporary != "" {
 		op.settings.temporary[op.Temporary] = true
-		op.forget()
+		op.clearCaches()
 	}
 	for _, name := range slices.Concat(op.Relations, op.Targets) {
 		r, err := op.resolve(ctx, name)
@@ -126,17 +127,17 @@ func (op *operation) resolveNames(ctx context.Context) error {
 			return refusef("hidden_schema", "%s is in one of Shardhelm's own schemas, which a script cannot change.", r.name)
 		}
 		if r.name.Schema == "pg_temp" {
-			op.out.reach = unprepared
+			op.out.txnKind = unpreparedTxn
 		}
 		if _, query := op.Command.(script.Query); op.routing && changed && r.managed() && !query {
-			op.out.reach = max(op.out.reach, lanes)
+			op.out.txnKind = max(op.out.txnKind, preparedTxn)
 		}
 		op.claim(r, changed)
 	}
 	return nil
 }
 
-// claim keeps other jobs from a relation. A local table needs that too, since it may be on its way to the workers.
+// claim keeps other jobs away from a relation. A local table needs a claim too, since another job may be distributing it.
 func (op *operation) claim(r relation, changed bool) {
 	var claims []string
 	switch {
@@ -158,39 +159,39 @@ func (op *operation) claim(r relation, changed bool) {
 
 // finish gives the tasks the settings under which the statement ran.
 func (op *operation) finish(ctx context.Context) error {
-	if len(op.out.tasks) == 0 && op.out.reach != alone {
+	if len(op.out.tasks) == 0 && op.out.txnKind != noTxn {
 		return nil
 	}
 	env, err := op.environment(ctx)
 	for i := range op.out.tasks {
 		op.out.tasks[i].settings = env
 	}
-	op.out.solo.settings = env
+	op.out.standalone.settings = env
 	return err
 }
 
-// forget drops what the session remembers of names and settings.
-func (s *session) forget() {
+// clearCaches clears what the session has cached about names, functions and settings.
+func (s *session) clearCaches() {
 	clear(s.resolved)
 	clear(s.functions)
-	s.settings.current, s.learned = nil, nothingLearned()
+	s.settings.current, s.catalogCache = nil, newCatalogCache()
 }
 
-// touch declares that the statement changes a table and its partitions on the workers.
-func (op *operation) touch(ctx context.Context, table topology.Table) error {
-	op.out.place, op.out.reach = OnShards, max(op.out.reach, lanes)
-	for _, t := range op.tree(table) {
+// markChanged declares that the statement changes a table and its partitions on the workers.
+func (op *operation) markChanged(ctx context.Context, table topology.Table) error {
+	op.out.place, op.out.txnKind = OnShards, max(op.out.txnKind, preparedTxn)
+	for _, t := range op.withPartitions(table) {
 		if op.out.tables.Get(t.ID).ID == 0 {
 			op.out.tables = append(op.out.tables, t)
 			op.out.locksPerShard++
 		}
 	}
-	// A worker's lanes would wait for each other on its one copy.
+	// A worker has one copy of a reference table, so several lanes would wait for each other's locks on it.
 	op.out.ordered = op.out.ordered || table.Reference()
 	return op.loadGroup(ctx, table)
 }
 
-// onShards adds work for each placement of a table that has been touched.
+// onShards adds work for each placement of a table. The caller must have passed the table to markChanged.
 func (op *operation) onShards(t topology.Table, sql func(index int) []string) {
 	if len(op.placements(t)) > 0 && len(sql(0)) > 0 {
 		op.out.tasks = append(op.out.tasks, task{target: &target{t, op.placements(t)}, sql: sql})
@@ -208,9 +209,9 @@ func (op *operation) onEachWorker(sql func(index int) []string) {
 	}
 }
 
-// runAlone makes the statement a step of its own, with some statements for the coordinator.
-func (op *operation) runAlone(local ...string) {
-	op.out.reach, op.out.solo.local, op.out.solo.role = alone, append(op.out.solo.local, local...), op.settings.role
+// runStandalone makes the statement a step of its own, outside any transaction. The statements in local run on the coordinator.
+func (op *operation) runStandalone(local ...string) {
+	op.out.txnKind, op.out.standalone.local, op.out.standalone.role = noTxn, append(op.out.standalone.local, local...), op.settings.role
 }
 
 func (op *operation) warn(code, safer, format string, args ...any) {
@@ -220,5 +221,5 @@ func (op *operation) warn(code, safer, format string, args ...any) {
 
 // send runs the user's text on the coordinator, and throws away any rows.
 func (op *operation) send(ctx context.Context, text script.Text) error {
-	return located(text, op.conn.PgConn().Exec(ctx, text.SQL).Close())
+	return atErrorPosition(text, op.conn.PgConn().Exec(ctx, text.SQL).Close())
 }

@@ -22,28 +22,28 @@ type Outline struct {
 	checks     []capacity.Check
 	script     script.Script
 	steps      []step
-	statements []outlined
+	statements []statementPlan
 	sizes      sizes
 }
 
-// outlined is one statement's plan.
-type outlined struct {
-	*sketch
+// statementPlan is one statement's plan.
+type statementPlan struct {
+	*sharedPlan
 	shardSQL unique.Handle[string]
 }
 
-// sketch is the part of a statement's plan that many statements have in common.
-type sketch struct {
+// sharedPlan is the part of a statement's plan that many statements have in common.
+type sharedPlan struct {
 	Statement
 	// heavy holds the tables that it rewrites or scans.
 	heavy []int32
 }
 
-// sketches holds each distinct sketch of a script, by its printed form.
-type sketches map[string]*sketch
+// sharedPlans holds each distinct sharedPlan of a script, keyed by its printed form.
+type sharedPlans map[string]*sharedPlan
 
-func (known sketches) outline(e effect) outlined {
-	s := sketch{Statement: Statement{
+func (known sharedPlans) outline(e effect) statementPlan {
+	s := sharedPlan{Statement: Statement{
 		Place: e.place, Lock: e.lock.String(), Blocks: e.lock.Blocks(), Rewrites: e.rewrites, Scans: e.scans && !e.rewrites,
 		Rehearsed: e.rehearsed, Note: e.note,
 	}}
@@ -63,13 +63,13 @@ func (known sketches) outline(e effect) outlined {
 	}
 	var shardSQL string
 	if len(sample) > 0 {
-		shardSQL = excerpt(strings.Join(sample, ";\n")+";", longestShown)
+		shardSQL = excerpt(strings.Join(sample, ";\n")+";", maxShownSQLBytes)
 	}
 	key := fmt.Sprint(s)
 	if known[key] == nil {
 		known[key] = &s
 	}
-	return outlined{known[key], unique.Make(shardSQL)}
+	return statementPlan{known[key], unique.Make(shardSQL)}
 }
 
 // outline turns a draft into what the operator reads.
@@ -79,15 +79,15 @@ func (d *draft) outline(ctx context.Context, c *cluster.Cluster) Outline {
 		heavy = appendNew(heavy, st.Heavy...)
 	}
 	return Outline{
-		Verdict: d.Verdict, checks: d.room.Checks, script: d.script, steps: d.steps, statements: d.statements,
-		sizes: measure(ctx, c, d.nodes, withIDs(d.tables, heavy)),
+		Verdict: d.Verdict, checks: d.report.Checks, script: d.script, steps: d.steps, statements: d.statements,
+		sizes: measureSizes(ctx, c, d.nodes, withIDs(d.tables, heavy)),
 	}
 }
 
 func (o Outline) statement(index int) Statement {
 	kept := o.statements[index]
 	st := kept.Statement
-	st.Line, st.SQL, st.ShardSQL = o.script.Line(index), excerpt(o.script.SQL(index), longestShown), kept.shardSQL.Value()
+	st.Line, st.SQL, st.ShardSQL = o.script.Line(index), excerpt(o.script.SQL(index), maxShownSQLBytes), kept.shardSQL.Value()
 	for _, id := range kept.heavy {
 		st.Bytes += o.sizes.ofTable(id)
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// owners is what a rehearsal has seen of a script that may replace a role's table with one of the console's.
+// owners tracks table ownership in a rehearsal, to notice a script that replaces another role's table with one that the console's role
+// owns.
 type owners struct {
 	// own holds the tables that the script leaves to the console's role, under their latest names.
 	own []sqltext.Name
@@ -21,8 +22,8 @@ type owners struct {
 	role      string
 }
 
-// followOwners is called before a statement is rehearsed.
-func (op *operation) followOwners(ctx context.Context) error {
+// trackOwners records which tables a statement creates, drops or renames. It must be called before the statement is rehearsed.
+func (op *operation) trackOwners(ctx context.Context) error {
 	o := &op.owners
 	disown := func(name sqltext.Name) bool {
 		before := len(o.own)

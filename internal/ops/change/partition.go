@@ -16,25 +16,25 @@ import (
 
 func (op *operation) createTable(ctx context.Context, cmd script.CreateTable) error {
 	target := op.names[cmd.Table]
-	parents, _ := op.sort(cmd.Parents)
+	parents, _ := op.splitManaged(cmd.Parents)
 	switch {
 	case cmd.IfNotExists && target.managed():
 		op.out.place, op.out.note = Nowhere, target.name.String()+" exists already."
 		return nil
 	case len(parents) == 0:
 		op.noteCreation(cmd.Table)
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	case !cmd.Partition || parents[0].table.Reference() || op.Temporary != "":
 		return refusef("inheritance", "%s is on the workers, and cannot share a hierarchy with local table %s.", parents[0].name, target.name)
 	}
 	parent := parents[0].table
-	if err := op.screenReferences(parent); err != nil {
+	if err := op.checkReferences(parent); err != nil {
 		return err
 	}
-	if err := op.touchParent(ctx, parent); err != nil {
+	if err := op.markParentChanged(ctx, parent); err != nil {
 		return err
 	}
-	table, err := op.named(ctx, parent, target.name)
+	table, err := op.withName(ctx, parent, target.name)
 	if err != nil {
 		return err
 	}
@@ -44,9 +44,9 @@ func (op *operation) createTable(ctx context.Context, cmd script.CreateTable) er
 	return op.addPartition(ctx, parent, table, nil)
 }
 
-// touchParent touches a partitioned table but not the partitions that it has already.
-func (op *operation) touchParent(ctx context.Context, parent topology.Table) error {
-	err := op.touch(ctx, parent)
+// markParentChanged is markChanged for a partitioned table without the partitions that it already has.
+func (op *operation) markParentChanged(ctx context.Context, parent topology.Table) error {
+	err := op.markChanged(ctx, parent)
 	op.out.tables, op.out.locksPerShard = op.out.tables[:1], 1
 	return err
 }
@@ -54,7 +54,7 @@ func (op *operation) touchParent(ctx context.Context, parent topology.Table) err
 // addPartition gives a new partition, which so far has only its template, a router and shards.
 // The router takes the place of a local table, if there was one.
 func (op *operation) addPartition(ctx context.Context, parent, table topology.Table, replaced *catalog.Table) error {
-	def, err := op.enlist(ctx, parent, table)
+	def, err := op.registerPartition(ctx, parent, table)
 	if err != nil {
 		return err
 	}
@@ -63,14 +63,14 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
-	if err := op.share(ctx, topology.Tables{table}); err != nil {
+	if err := op.syncSharedObjects(ctx, topology.Tables{table}); err != nil {
 		return err
 	}
-	if err := op.takeGroupTurn(ctx, table); err != nil {
+	if err := op.lockGroupSchemas(ctx, table); err != nil {
 		return err
 	}
 	placements := op.placements(table)
-	// Standing alone until it is attached, a shard needs a hash check of its own.
+	// A new shard is a table of its own until it is attached, so it needs its own hash check.
 	op.onShards(table, func(index int) []string {
 		return slices.Concat(ddl.CreateShard(table, def.Def, index, op.cluster.LinkRole(placements[index])),
 			[]string{ddl.AddHashCheck(table, index)}, ddl.AddConstraintsAndIndexes(ddl.Shard(table, index), def.Def))
@@ -94,8 +94,8 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 	return op.attachRouter(ctx, parent, def)
 }
 
-// enlist adds a partition to the metadata. Until it has a router, its template stands in.
-func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (ddl.Member, error) {
+// registerPartition adds a partition to the metadata. Until the partition has a router, its template is recorded in the router's place.
+func (op *operation) registerPartition(ctx context.Context, parent, table topology.Table) (ddl.Member, error) {
 	def, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, ddl.Template(table)) })
 	if err != nil {
 		return ddl.Member{}, fmt.Errorf("read the template of %s: %w", table.Name, err)
@@ -122,7 +122,7 @@ func (op *operation) activate(ctx context.Context, table topology.Table, router 
 	return op.reload(ctx)
 }
 
-// createRouter leaves out the unique mirrors, which attachRouter adds.
+// createRouter creates a new partition's router, without the unique mirrors, which attachRouter adds.
 func (op *operation) createRouter(ctx context.Context, def ddl.Member, replaced *catalog.Table) error {
 	name := def.Name
 	if replaced != nil {
@@ -130,7 +130,7 @@ func (op *operation) createRouter(ctx context.Context, def ddl.Member, replaced 
 			return err
 		}
 	}
-	if err := op.asScript(ctx, func() error { return op.exec(ctx, ddl.CreateRouter(name, def.Table, def.Def)...) }); err != nil {
+	if err := op.asScriptRole(ctx, func() error { return op.exec(ctx, ddl.CreateRouter(name, def.Table, def.Def)...) }); err != nil {
 		return err
 	}
 	mirrors := slices.DeleteFunc(def.Mirrors(), func(m ddl.Mirror) bool { return m.Unique })
@@ -156,9 +156,10 @@ func (op *operation) attachShards(parent topology.Table, partition ddl.Member) {
 	})
 }
 
-// attachRouter lets the unique mirrors above a partition step aside, since PostgreSQL would extend them to its foreign partitions.
+// attachRouter attaches a partition's router. The unique mirrors of the partition and its ancestors are dropped meanwhile, since
+// PostgreSQL would try to extend them to the foreign partitions.
 func (op *operation) attachRouter(ctx context.Context, parent topology.Table, partition ddl.Member) error {
-	line, err := op.read(ctx, append(op.lineage(parent), partition.Table))
+	line, err := op.readTemplates(ctx, append(op.withAncestors(parent), partition.Table))
 	if err != nil {
 		return err
 	}
@@ -171,17 +172,17 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 	if parent.Reference() || partition.managed() && (partition.table.GroupID != parent.GroupID || partition.table.Key != parent.Key) {
 		return refusef("inheritance", "a partition of %s must be an empty local table, or be distributed by the same key and colocated with it.", parent.Name)
 	}
-	if err := op.touchParent(ctx, parent); err != nil {
+	if err := op.markParentChanged(ctx, parent); err != nil {
 		return err
 	}
 	if !partition.managed() {
 		return op.attachLocal(ctx, parent, partition)
 	}
-	if err := op.touch(ctx, partition.table); err != nil {
+	if err := op.markChanged(ctx, partition.table); err != nil {
 		return err
 	}
-	tree := op.tree(partition.table)
-	before, after, err := op.reshape(ctx, op.Render(op.forTemplates(parent)))
+	tree := op.withPartitions(partition.table)
+	before, after, err := op.alterTemplates(ctx, op.Render(op.forTemplates(parent)))
 	if err != nil {
 		return err
 	}
@@ -200,9 +201,9 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 	if err := op.attachRouter(ctx, parent, after[0]); err != nil {
 		return err
 	}
-	// The parent's triggers and foreign keys now meet the partition's.
+	// The parent's triggers and foreign keys now apply to the partition too, and may conflict with its own.
 	attached, _ := op.tables.Find(partition.name)
-	return op.screenEnabled(ctx, attached)
+	return op.checkEnabledTriggers(ctx, attached)
 }
 
 func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable, parent topology.Table) error {
@@ -211,15 +212,15 @@ func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable,
 	detach := ddl.Detach(parent.Name, partition.name)
 	if action.Concurrent || parent.Reference() {
 		return verdict.Problemf("unsupported", "only a distributed table's partition can be detached, and not concurrently: "+
-			"that cannot commit on all shards at once.").WithFix(lines(detach)).Err()
+			"that cannot commit on all shards at once.").WithFix(joinStatements(detach)).Err()
 	}
-	if err := op.touchParent(ctx, parent); err != nil {
+	if err := op.markParentChanged(ctx, parent); err != nil {
 		return err
 	}
 	var before ddl.Family
+	var err error
 	if partition.sharded() {
-		var err error
-		if before, err = op.read(ctx, op.tree(partition.table)); err != nil {
+		if before, err = op.readTemplates(ctx, op.withPartitions(partition.table)); err != nil {
 			return err
 		}
 	}
@@ -229,20 +230,18 @@ func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable,
 	op.onShards(parent, func(index int) []string {
 		return []string{ddl.Detach(ddl.Shard(parent, index), ddl.Shard(partition.table, index))}
 	})
-	if err := op.detachRouter(ctx, before, detach); err != nil {
+	if before.InheritsIdentity() {
+		err = op.changeRoutersWithoutRoutes(ctx, before, before, detach)
+	} else {
+		err = op.onRouters(ctx, detach)
+	}
+	if err != nil {
 		return err
 	}
-	if err := op.dropClones(ctx, partition.table); err != nil {
+	if err := op.dropInheritedTriggers(ctx, partition.table); err != nil {
 		return err
 	}
 	return op.setParent(ctx, partition.table, 0)
-}
-
-func (op *operation) detachRouter(ctx context.Context, partition ddl.Family, detach string) error {
-	if !partition.InheritsIdentity() {
-		return op.onRouters(ctx, detach)
-	}
-	return op.changeBareRouters(ctx, partition, partition, detach)
 }
 
 func (op *operation) setParent(ctx context.Context, t topology.Table, parent int32) error {

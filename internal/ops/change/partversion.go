@@ -9,15 +9,15 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// shapes holds, for each router and template, the version of each part that shards must agree with.
-type shapes map[uint32]map[string]string
+// partVersions holds, for each router and template, the version of each part that shards must agree with.
+type partVersions map[uint32]map[string]string
 
-func (s *session) shapes(ctx context.Context) (shapes, error) {
+func (s *session) partVersions(ctx context.Context) (partVersions, error) {
 	if len(s.tables) == 0 {
-		return shapes{}, nil
+		return partVersions{}, nil
 	}
 	rows, err := s.q.ListShapes(ctx, append(routersOf(s.tables), s.templateOIDs(s.tables)...))
-	found := shapes{}
+	found := partVersions{}
 	for _, row := range rows {
 		if found[row.OID] == nil {
 			found[row.OID] = map[string]string{}
@@ -27,11 +27,11 @@ func (s *session) shapes(ctx context.Context) (shapes, error) {
 	return found, err
 }
 
-// compareShapes refuses a statement that has changed a router by itself. A router
+// checkRoutersUnchanged refuses a statement that has changed a router by itself. A router
 // may only lose what its template lost too: that went with a shared object, and
 // the shards lose it with their copy.
-func (s *session) compareShapes(ctx context.Context, before shapes) error {
-	after, err := s.shapes(ctx)
+func (s *session) checkRoutersUnchanged(ctx context.Context, before partVersions) error {
+	after, err := s.partVersions(ctx)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (s *session) compareShapes(ctx context.Context, before shapes) error {
 		if !differs {
 			continue
 		}
-		// Without a lock of ours on it, the change is another job's.
+		// If this transaction holds no lock on the router, another job has made the change.
 		locks, err := s.q.ListOwnLocks(ctx)
 		if err != nil {
 			return fmt.Errorf("read the transaction's locks: %w", err)

@@ -5,8 +5,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// longestShown bounds the SQL of one statement in a plan.
-const longestShown = 4 << 10
+// maxShownSQLBytes bounds the SQL of one statement in a plan.
+const maxShownSQLBytes = 4 << 10
 
 // Plan is what a script would do.
 type Plan struct {

@@ -19,31 +19,31 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if err != nil {
 		return err
 	}
-	if err := op.screenWritten(cmd); err != nil {
+	if err := op.checkWrittenExist(cmd); err != nil {
 		return err
 	}
-	obstacle := op.routerObstacle(ctx, cmd, calls, cmd.Creates.Name != "" || cmd.Cursor != "" || calls.volatile())
-	if _, refused := errors.AsType[*verdict.RefusedError](obstacle); obstacle != nil && !refused {
-		return obstacle
+	refusal := op.checkRoutedQuery(ctx, cmd, calls, cmd.Creates.Name != "" || cmd.Cursor != "" || calls.volatile())
+	if _, refused := errors.AsType[*verdict.RefusedError](refusal); refusal != nil && !refused {
+		return refusal
 	}
 	// Where the step goes through routers anyway, a backfill joins it rather than starting another.
-	if cmd.Write != nil && op.names[cmd.Write.Table].sharded() && (!op.routed || obstacle != nil) {
+	if cmd.Write != nil && op.names[cmd.Write.Table].sharded() && (!op.routed || refusal != nil) {
 		if done, err := op.backfill(ctx, cmd.Write, calls); err != nil || done {
 			return err
 		}
 	}
-	if obstacle != nil {
-		return obstacle
+	if refusal != nil {
+		return refusal
 	}
-	read, err := op.behind(ctx, op.Relations...)
+	read, err := op.distributedTablesOf(ctx, op.Relations...)
 	if err != nil {
 		return err
 	}
-	called, err := op.screenCalls(ctx, op.Functions, screened{})
+	called, err := op.checkCalls(ctx, op.Functions, checkedFunctions{})
 	if err != nil {
 		return err
 	}
-	if err := op.followCursors(ctx, op.cursors, cmd, called); err != nil {
+	if err := op.trackCursors(ctx, op.cursors, cmd, called); err != nil {
 		return err
 	}
 	writes, err := op.usesLinks(ctx, slices.Concat(cmd.Written, called.queried))
@@ -58,15 +58,15 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	}
 	op.locals.opaque = op.locals.opaque || calls.opaque()
 	if op.noteCreation(cmd.Creates); cmd.Creates.Name != "" || calls.opaque() {
-		op.unseen = definitions
+		op.skipped = skippedAnything
 	}
 	return nil
 }
 
-// screenWritten refuses a write to a table that is sure not to exist, since a rehearsal does not run it.
-func (op *operation) screenWritten(cmd script.Query) error {
+// checkWrittenExist refuses a write to a table that is sure not to exist. A rehearsal skips the write, so PostgreSQL would not report that.
+func (op *operation) checkWrittenExist(cmd script.Query) error {
 	for _, name := range cmd.Written {
-		if r := op.names[name]; op.rehearsal && op.unseen < routerNames && !r.exists() && !strings.HasPrefix(r.name.Schema, "pg_") && !isCatalog(name) {
+		if r := op.names[name]; op.rehearsal && op.skipped < skippedRenames && !r.exists() && !strings.HasPrefix(r.name.Schema, "pg_") && !isCatalog(name) {
 			return refusef(CodeRejected, "relation %s does not exist.", name)
 		}
 	}
@@ -74,15 +74,15 @@ func (op *operation) screenWritten(cmd script.Query) error {
 }
 
 func (op *operation) throughRouters(writes bool) {
-	op.out.place, op.out.reach = ThroughRouters, unprepared
+	op.out.place, op.out.txnKind = ThroughRouters, unpreparedTxn
 	if writes {
 		op.out.hazards = append(op.out.hazards, verdict.Hazard{Code: HazardNotAtomic,
 			Message: "The script writes through routers, as an application does. If a node fails during that commit, some workers may have the rows and others not."})
 	}
 }
 
-// behind returns the ids of the distributed tables that some relations are, or are views over.
-func (s *session) behind(ctx context.Context, names ...sqltext.Name) ([]int32, error) {
+// distributedTablesOf returns the IDs of the distributed tables among some relations, and of those that the views among them read.
+func (s *session) distributedTablesOf(ctx context.Context, names ...sqltext.Name) ([]int32, error) {
 	var ids []int32
 	for _, name := range names {
 		r, err := s.resolve(ctx, name)
@@ -110,6 +110,6 @@ func (s *session) usesLinks(ctx context.Context, names []sqltext.Name) (bool, er
 			return r.managed(), err
 		}
 	}
-	tables, err := s.behind(ctx, names...)
+	tables, err := s.distributedTablesOf(ctx, names...)
 	return len(tables) > 0, err
 }

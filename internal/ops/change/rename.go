@@ -17,18 +17,18 @@ import (
 func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 	target := op.names[cmd.Relation]
 	if !target.managed() {
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	}
 	table := target.table
-	if err := op.touch(ctx, table); err != nil {
+	if err := op.markChanged(ctx, table); err != nil {
 		return err
 	}
-	before, err := op.read(ctx, topology.Tables{table})
+	before, err := op.readTemplates(ctx, topology.Tables{table})
 	if err != nil {
 		return err
 	}
 	if cmd.Part == script.Constraint && table.Reference() && !before[0].HasConstraint(cmd.From) {
-		return op.onOwnTable(ctx)
+		return op.onReferenceTable(ctx)
 	}
 	if _, err := op.onTemplates(ctx, op.Render(op.forTemplates(table))); err != nil {
 		return err
@@ -42,7 +42,7 @@ func (op *operation) rename(ctx context.Context, cmd script.Rename) error {
 		}
 		statement, onRouter = func(name sqltext.Name) string { return ddl.RenameColumn(name, cmd.From, cmd.To) }, !target.index
 	case cmd.Part == script.Constraint:
-		op.freeNames(table, cmd.To)
+		op.freeConstraintNames(table, cmd.To)
 		statement = func(name sqltext.Name) string { return ddl.RenameConstraint(name, cmd.From, cmd.To) }
 		onRouter = def.HasMirror(cmd.From) || def.HasValidNotNull(cmd.From)
 	case target.index:
@@ -70,19 +70,19 @@ func (op *operation) recordRename(ctx context.Context, cmd script.Rename, table 
 		for i := range renamed {
 			renamed[i].Key = cmd.To
 		}
-		return op.record(ctx, renamed...)
+		return op.saveTables(ctx, renamed...)
 	case cmd.Part == script.Whole:
 		if err := op.onRouters(ctx, ddl.RenameRoutes(table, cmd.To)...); err != nil {
 			return err
 		}
 		table.Name.Name = cmd.To
-		return op.record(ctx, table)
+		return op.saveTables(ctx, table)
 	}
 	return nil
 }
 
-// record saves the names and keys of tables.
-func (op *operation) record(ctx context.Context, tables ...topology.Table) error {
+// saveTables saves the names and keys of tables.
+func (op *operation) saveTables(ctx context.Context, tables ...topology.Table) error {
 	for _, t := range tables {
 		op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
 		if err := op.q.UpdateTable(ctx, queries.UpdateTableParams{ID: t.ID, SchemaID: t.SchemaID, Name: t.Name.Name, KeyColumn: t.Key}); err != nil {
@@ -92,8 +92,8 @@ func (op *operation) record(ctx context.Context, tables ...topology.Table) error
 	return op.reload(ctx)
 }
 
-// named returns a table under another name, whose schema then has a number and a place for templates.
-func (op *operation) named(ctx context.Context, t topology.Table, name sqltext.Name) (topology.Table, error) {
+// withName returns a table under another name. It gives the name's schema a number and a template schema, if it has none yet.
+func (op *operation) withName(ctx context.Context, t topology.Table, name sqltext.Name) (topology.Table, error) {
 	if ddl.IsHiddenSchema(name.Schema) {
 		return t, refusef("hidden_schema", "%s is one of Shardhelm's own schemas.", name.Schema)
 	}
@@ -108,20 +108,20 @@ func (op *operation) named(ctx context.Context, t topology.Table, name sqltext.N
 func (op *operation) setSchema(ctx context.Context, cmd script.SetSchema) error {
 	target := op.names[cmd.Table]
 	if !target.managed() || target.index {
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	}
 	from := target.table
-	if err := op.touch(ctx, from); err != nil || from.Name.Schema == cmd.Schema {
+	if err := op.markChanged(ctx, from); err != nil || from.Name.Schema == cmd.Schema {
 		return err
 	}
-	to, err := op.named(ctx, from, sqltext.Name{Schema: cmd.Schema, Name: from.Name.Name})
+	to, err := op.withName(ctx, from, sqltext.Name{Schema: cmd.Schema, Name: from.Name.Name})
 	if err != nil {
 		return err
 	}
-	if _, err := op.onTemplates(ctx, own(ddl.Table.SetSchema(ddl.Template(from), ddl.Template(to).Schema))); err != nil {
+	if _, err := op.onTemplates(ctx, generatedSQL(ddl.Table.SetSchema(ddl.Template(from), ddl.Template(to).Schema))); err != nil {
 		return err
 	}
-	if err := op.takeGroupTurn(ctx, from); err != nil {
+	if err := op.lockGroupSchemas(ctx, from); err != nil {
 		return err
 	}
 	op.out.locksPerRoute, op.out.locksPerShard = locksToDropRoute, op.out.locksPerShard+2
@@ -144,7 +144,7 @@ func (op *operation) setSchema(ctx context.Context, cmd script.SetSchema) error 
 		}
 		return slices.Concat(ddl.OpenShardSchema(to, index, op.cluster.LinkRole(placements[index])), statements, []string{ddl.DropSchemaIfEmpty(shard.Schema)})
 	})
-	return op.record(ctx, to)
+	return op.saveTables(ctx, to)
 }
 
 // renameSchema changes no shard, since their schemas are named from numbers.
@@ -152,7 +152,7 @@ func (op *operation) renameSchema(ctx context.Context, cmd script.RenameSchema) 
 	if ddl.IsHiddenSchema(cmd.From) || ddl.IsHiddenSchema(cmd.To) {
 		return refusef("hidden_schema", "names that start with shardhelm are kept for Shardhelm's own schemas.")
 	}
-	// Those still on their way count too.
+	// Tables that are still being distributed must be claimed too.
 	tables, err := topology.LoadTables(ctx, op.q)
 	if err != nil {
 		return fmt.Errorf("read the distributed tables: %w", err)
@@ -162,7 +162,7 @@ func (op *operation) renameSchema(ctx context.Context, cmd script.RenameSchema) 
 			op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
 		}
 	}
-	if err := op.define(ctx); err != nil {
+	if err := op.runOnCoordinator(ctx); err != nil {
 		return err
 	}
 	if err := op.q.RenameSchema(ctx, queries.RenameSchemaParams{OldName: cmd.From, NewName: cmd.To}); err != nil {

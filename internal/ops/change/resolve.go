@@ -23,7 +23,7 @@ type relation struct {
 	kind string
 	// indexed is a local index's table.
 	indexed sqltext.Name
-	// stale marks a router, or an index of one, that only a rehearsal has dropped or renamed.
+	// stale marks a router, or an index of one, that the script has dropped or renamed but that the rehearsal has left in place.
 	stale bool
 }
 
@@ -35,8 +35,8 @@ func (r relation) sharded() bool { return r.managed() && !r.table.Reference() }
 
 func (r relation) exists() bool { return r.managed() || r.oid != 0 && !r.stale }
 
-// resolve follows the search path as PostgreSQL does, but takes the metadata and
-// the templates over the routers, which a rehearsal leaves as they were.
+// resolve follows the search path as PostgreSQL does. It trusts the metadata and the templates rather than the routers, which a rehearsal
+// does not change.
 func (s *session) resolve(ctx context.Context, name sqltext.Name) (relation, error) {
 	if known, ok := s.resolved[name]; ok {
 		return known, nil
@@ -57,7 +57,7 @@ func (s *session) resolve(ctx context.Context, name sqltext.Name) (relation, err
 	}
 	found := relation{name: name}
 	for _, schema := range slices.Backward(schemas) {
-		// Going backwards, the earliest schema that has the name wins; with none, the first.
+		// The loop runs backwards, so the earliest schema that has the name wins. If none has it, the first schema does.
 		if r := s.findIn(sqltext.Name{Schema: schema, Name: name.Name}, rows); r.managed() || r.oid != 0 || !found.managed() && found.oid == 0 {
 			found = r
 		}
@@ -65,7 +65,7 @@ func (s *session) resolve(ctx context.Context, name sqltext.Name) (relation, err
 	if name.Schema == "" && s.settings.temporary[name.Name] {
 		found = relation{name: sqltext.Name{Schema: "pg_temp", Name: name.Name}}
 	}
-	if len(s.resolved) >= mostRemembered {
+	if len(s.resolved) >= maxCachedNames {
 		clear(s.resolved)
 	}
 	s.resolved[name] = found

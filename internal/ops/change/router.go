@@ -16,7 +16,7 @@ const (
 // onRouters runs statements on the application's own tables, unless this is a rehearsal.
 func (s *session) onRouters(ctx context.Context, statements ...string) error {
 	if s.rehearsal {
-		s.unseen = max(s.unseen, routerParts)
+		s.skipped = max(s.skipped, skippedRouterChanges)
 		return nil
 	}
 	return s.exec(ctx, statements...)
@@ -39,11 +39,11 @@ func (op *operation) changeRouters(ctx context.Context, before, after ddl.Family
 	return op.onRouters(ctx, slices.Concat(drop, statements, add)...)
 }
 
-// changeBareRouters is changeRouters for statements that PostgreSQL runs only
-// on a table without foreign partitions. It takes them off, and makes them anew.
-func (op *operation) changeBareRouters(ctx context.Context, before, after ddl.Family, statements ...string) error {
+// changeRoutersWithoutRoutes is changeRouters for statements that PostgreSQL runs only on a table without foreign partitions. It drops the foreign
+// partitions first, and creates them again afterwards.
+func (op *operation) changeRoutersWithoutRoutes(ctx context.Context, before, after ddl.Family, statements ...string) error {
 	op.out.locksPerRoute = locksToRebuildRoute
-	// A unique mirror that only steps aside must not take a view with it.
+	// CASCADE applies only to mirrors that go for good. A unique mirror that is dropped for a moment must not take a view with it.
 	kept, _ := remirror(before, after, nil, op.Cascade)
 	drop, _ := remirror(before, after, isUnique, false)
 	// A new foreign partition takes its parent's checks as validated, and the planner would then skip old rows that break one.

@@ -14,8 +14,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 )
 
-// routers is the routing workers' part of one transaction. Without any, it does nothing.
-type routers struct {
+// routingWorkers is the routing workers' part of one transaction. It does nothing if the cluster has none.
+type routingWorkers struct {
 	workers  []topology.NodeID
 	txn      *fanout.Txn
 	session  *session
@@ -24,19 +24,18 @@ type routers struct {
 	former topology.Tables
 }
 
-// watchRouters must be called before the transaction changes anything.
-func (j *job) watchRouters(ctx context.Context, txn *fanout.Txn, s *session) (r routers, err error) {
-	r = routers{workers: j.nodes.Routing().IDs(), txn: txn, session: s, former: slices.Clone(s.tables)}
+// newRoutingWorkers records the routers' present state. It must be called before the transaction changes anything.
+func (j *job) newRoutingWorkers(ctx context.Context, txn *fanout.Txn, s *session) (r routingWorkers, err error) {
+	r = routingWorkers{workers: j.nodes.Routing().IDs(), txn: txn, session: s, former: slices.Clone(s.tables)}
 	if len(r.workers) > 0 {
 		r.baseline, err = routing.TakeBaseline(ctx, s.q)
 	}
 	return r, err
 }
 
-// follow brings the routing workers in line with the coordinator, and has them
-// hold its locks, before it calls onShards. With together, those touch something
-// that routers use too, so the routers are completed afterwards, on the same lane.
-func (r routers) follow(ctx context.Context, together bool, onShards func() error) error {
+// apply makes the routing workers' routers equal to the coordinator's and takes the same locks on them, and then calls onShards. Together
+// says that the shards' work changes something that routers use too. The routers are then completed after it, on the same lane.
+func (r routingWorkers) apply(ctx context.Context, together bool, onShards func() error) error {
 	if len(r.workers) == 0 {
 		return onShards()
 	}
@@ -81,8 +80,7 @@ func (r routers) follow(ctx context.Context, together bool, onShards func() erro
 }
 
 // locks returns the locks that the transaction holds on the coordinator's routers.
-func (r routers) locks() []string {
-	var statements []string
+func (r routingWorkers) locks() (statements []string) {
 	for _, t := range r.former {
 		if mode := r.session.routerLocks[t.ID]; mode != lockwait.NoLock && !t.Reference() {
 			statements = append(statements, lockwait.Lock{Table: t.Name.String(), Mode: mode}.SQL())
@@ -91,8 +89,8 @@ func (r routers) locks() []string {
 	return statements
 }
 
-// functions returns the work that brings workers what new triggers call.
-func (r routers) functions(ctx context.Context, update *routing.Update) ([]fanout.Unit, error) {
+// functions returns the work that gives workers the functions that new triggers call.
+func (r routingWorkers) functions(ctx context.Context, update *routing.Update) ([]fanout.Unit, error) {
 	s := r.session
 	changes, err := catalog.WithStandardSettings(ctx, s.q, func() (sharedobj.Changes, error) {
 		templates, err := update.Templates(ctx, s.q)

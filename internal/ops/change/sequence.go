@@ -39,7 +39,7 @@ func (a *alteration) adoptSequences(ctx context.Context) error {
 		return nil
 	}
 	if a.rehearsal {
-		a.unseen = definitions
+		a.skipped = skippedAnything
 		return nil
 	}
 	router, err := catalog.WithStandardSettings(ctx, a.q, func() (catalog.Table, error) { return catalog.Read(ctx, a.q, a.table.Router) })
@@ -60,8 +60,8 @@ func (a *alteration) adoptSequences(ctx context.Context) error {
 	return nil
 }
 
-// settle moves the router's sequence beyond the numbers that the workers gave out.
-func (f fill) settle(ctx context.Context, txn *fanout.Txn, workers []topology.NodeID) error {
+// advanceSequence moves the router's sequence beyond the numbers that the workers gave out.
+func (f fill) advanceSequence(ctx context.Context, txn *fanout.Txn, workers []topology.NodeID) error {
 	for _, worker := range workers {
 		var used []int64
 		err := txn.OnFirstLane(ctx, worker, func(conn *cluster.Conn) (err error) {

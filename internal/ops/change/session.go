@@ -17,17 +17,17 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// gap is what a rehearsal has left out so far.
-type gap int
+// skipLevel says how much of the script a rehearsal has skipped so far.
+type skipLevel int
 
 const (
-	nothing gap = iota
-	// routerParts leaves the templates as they would be, but not the routers.
-	routerParts
-	// routerNames has also left out a new name of a router or of its sequence.
-	routerNames
-	// definitions may have left out anything.
-	definitions
+	skippedNothing skipLevel = iota
+	// skippedRouterChanges means that the templates are as the script would leave them, but the routers are not.
+	skippedRouterChanges
+	// skippedRenames means that a new name of a router, or of its sequence, has been skipped as well.
+	skippedRenames
+	// skippedAnything means that any definition may differ from what the script would leave.
+	skippedAnything
 )
 
 // session is one transaction on the coordinator: a step's, or a rehearsal's.
@@ -54,34 +54,34 @@ type session struct {
 	templates map[int32]queries.ListTemplateFilesRow
 	groups    map[int32]topology.Group
 	shared    *sharedobj.Tracker
-	// resolved and functions are forgotten whenever a name may have come to mean something else.
-	resolved  map[sqltext.Name]relation
-	functions map[string]calls
-	learned   learned
-	settings  settings
-	cursors   cursors
-	// pinged is when stayAlive last used the connection.
+	// resolved and functions are caches, which are cleared whenever a name may have come to mean something else.
+	resolved     map[sqltext.Name]relation
+	functions    map[string]calls
+	catalogCache catalogCache
+	settings     settings
+	cursors      cursors
+	// pinged is when pingIfIdle last used the connection.
 	pinged time.Time
 
 	// heldLocks is the transaction's locks, and earlierLocks those that a rehearsal took for earlier steps.
 	heldLocks, earlierLocks map[heldLock]bool
 	routerLocks             map[int32]lockwait.Mode
 
-	// The rest stands in for what a rehearsal does not run.
-	unseen gap
+	// The remaining fields record the effects of statements that a rehearsal skips.
+	skipped skipLevel
 	// routers holds the relations that were routers at the start.
 	routers map[uint32]bool
 	// created holds the relations that the rehearsal made, which nobody else can see.
 	created map[uint32]bool
 	// scratch holds the names of the local tables that the script makes, whose rows are no loss.
 	scratch map[sqltext.Name]bool
-	// hooked holds the tables that get a trigger or a rule.
-	hooked map[int32]bool
-	// hooks holds each router's triggers and rules as the script has left them. It is nil until they are needed.
-	hooks map[uint32][]hook
-	// unmade holds, by their bare names, the BEGIN ATOMIC functions that the script creates.
-	unmade map[string][]routine
-	locals locals
+	// hasTrigger holds the tables that get a trigger or a rule.
+	hasTrigger map[int32]bool
+	// triggers holds each router's triggers and rules as the script has left them. It is nil until they are needed.
+	triggers map[uint32][]trigger
+	// skippedFunctions holds, by their bare names, the BEGIN ATOMIC functions that the script creates.
+	skippedFunctions map[string][]routine
+	locals           locals
 	// linked holds, by their bare names, the distributed tables that new views read.
 	linked map[string][]int32
 	owners owners
@@ -92,7 +92,7 @@ func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, no
 		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: nodes.Workers().IDs(), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
 		functions: map[string]calls{}, groups: map[int32]topology.Group{}, routerLocks: map[int32]lockwait.Mode{},
 		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
-		hooked: map[int32]bool{}, linked: map[string][]int32{}, unmade: map[string][]routine{},
+		hasTrigger: map[int32]bool{}, linked: map[string][]int32{}, skippedFunctions: map[string][]routine{},
 		cursors: cursors{}, locals: locals{tables: map[sqltext.Name]localTable{}}, pinged: time.Now(),
 		settings: settings{temporary: map[string]bool{}},
 	}
@@ -115,7 +115,7 @@ func (s *session) reload(ctx context.Context) error {
 	}
 	files, err := s.q.ListTemplateFiles(ctx)
 	s.tables, s.resolved = tables.Where(topology.Table.Active), map[sqltext.Name]relation{}
-	s.templates, s.learned = map[int32]queries.ListTemplateFilesRow{}, nothingLearned()
+	s.templates, s.catalogCache = map[int32]queries.ListTemplateFilesRow{}, newCatalogCache()
 	for _, file := range files {
 		s.templates[file.ID] = file
 	}
@@ -138,31 +138,31 @@ func (s *session) placements(t topology.Table) []topology.NodeID {
 	return s.groups[t.GroupID].Placements
 }
 
-// tree returns a table and all its partitions, each parent before its partitions.
-func (s *session) tree(t topology.Table) topology.Tables {
+// withPartitions returns a table and all its partitions, each parent before its partitions.
+func (s *session) withPartitions(t topology.Table) topology.Tables {
 	tree := topology.Tables{t}
 	for _, partition := range s.tables {
 		if partition.ParentID == t.ID {
-			tree = append(tree, s.tree(partition)...)
+			tree = append(tree, s.withPartitions(partition)...)
 		}
 	}
 	return tree
 }
 
-// lineage returns a table's ancestors from the root down, followed by the table.
-func (s *session) lineage(t topology.Table) topology.Tables {
+// withAncestors returns a table's ancestors from the root down, followed by the table.
+func (s *session) withAncestors(t topology.Table) topology.Tables {
 	if parent := s.tables.Get(t.ParentID); parent.ID != 0 {
-		return append(s.lineage(parent), t)
+		return append(s.withAncestors(parent), t)
 	}
 	return topology.Tables{t}
 }
 
 // relatives returns the tables that share rows with a table: its ancestors and its partitions. The table itself appears twice.
 func (s *session) relatives(t topology.Table) topology.Tables {
-	return slices.Concat(s.lineage(t), s.tree(t))
+	return slices.Concat(s.withAncestors(t), s.withPartitions(t))
 }
 
-// mayUseLinks is called before a statement that runs queries.
+// mayUseLinks must be called before a statement that runs queries, since those may open links to workers.
 func (s *session) mayUseLinks() {
 	s.conn.MarkNotReusable()
 	if !s.opaque && s.watchLinks != nil {
@@ -173,20 +173,21 @@ func (s *session) mayUseLinks() {
 
 // statement parses one of a script's statements.
 func (s *session) statement(ctx context.Context, parsed script.Script, index int) (st script.Statement, err error) {
-	s.meanwhile(ctx, parsed.SQL(index), func() { st = parsed.Statement(index) })
-	return st, s.stayAlive(ctx)
+	s.withKeepAlive(ctx, parsed.SQL(index), func() { st = parsed.Statement(index) })
+	return st, s.pingIfIdle(ctx)
 }
 
-// meanwhile keeps the transaction from timing out during work on some SQL that may take long, and does not use the connection.
-func (s *session) meanwhile(ctx context.Context, sql string, work func()) {
+// withKeepAlive keeps the transaction from timing out while work parses or examines a large text. Work must not use the connection.
+func (s *session) withKeepAlive(ctx context.Context, sql string, work func()) {
 	if len(sql) > LargeBytes {
 		defer s.conn.KeepAlive(ctx)()
 	}
 	work()
 }
 
-// stayAlive is for a loop over statements that may be judged without a word to the coordinator, which ends an idle transaction.
-func (s *session) stayAlive(ctx context.Context) error {
+// pingIfIdle pings the coordinator at most once a second. A loop over statements may send nothing for a long time, and the coordinator ends
+// a transaction that stays idle.
+func (s *session) pingIfIdle(ctx context.Context) error {
 	if time.Since(s.pinged) < time.Second {
 		return nil
 	}
@@ -200,8 +201,8 @@ func (s *session) exec(ctx context.Context, statements ...string) error {
 	return err
 }
 
-// attempt runs work so that its failure leaves the transaction as it was.
-func (s *session) attempt(ctx context.Context, work func() error) error {
+// inSavepoint runs work so that its failure leaves the transaction as it was.
+func (s *session) inSavepoint(ctx context.Context, work func() error) error {
 	if err := s.exec(ctx, "SAVEPOINT attempt"); err != nil {
 		return err
 	}

@@ -14,15 +14,15 @@ import (
 )
 
 var (
-	// meaningSettings decide what an expression gives, so lanes always take the coordinator's.
-	meaningSettings = []string{
+	// semanticSettings affect the value of an expression, so lanes always take the coordinator's values.
+	semanticSettings = []string{
 		"TimeZone", "DateStyle", "IntervalStyle", "extra_float_digits", "bytea_output", "lc_monetary", "xmloption", "array_nulls",
 		"default_text_search_config",
 	}
-	// effortSettings are each worker's own, unless the script sets them.
-	effortSettings = []string{"statement_timeout", "work_mem", "maintenance_work_mem", "max_parallel_maintenance_workers"}
-	// ownSettings belong to the job: its lock policy, its transactions and its connection.
-	ownSettings = []string{
+	// resourceSettings keep each worker's own values, unless the script sets them.
+	resourceSettings = []string{"statement_timeout", "work_mem", "maintenance_work_mem", "max_parallel_maintenance_workers"}
+	// jobSettings belong to the job: its lock policy, its transactions and its connection.
+	jobSettings = []string{
 		"lock_timeout", "idle_in_transaction_session_timeout", "idle_session_timeout", "transaction_timeout", "client_encoding",
 		"application_name", "synchronous_commit", "transaction", "session characteristics", "transaction_isolation",
 	}
@@ -34,12 +34,12 @@ const noRole = "none"
 type settings struct {
 	// role is taken only around the script's own local statements: it has no rights on templates or metadata.
 	role string
-	// named holds the effort settings that the script has set.
+	// named holds the resourceSettings that the script has set.
 	named []string
 	// constraints is the latest SET CONSTRAINTS ALL.
 	constraints string
 	temporary   map[string]bool
-	// current is read when it is needed.
+	// current caches the environment. It is nil until that is needed.
 	current *environment
 }
 
@@ -72,8 +72,8 @@ func (s *session) environment(ctx context.Context) (*environment, error) {
 	if s.settings.current != nil {
 		return s.settings.current, nil
 	}
-	env := &environment{names: slices.Concat(meaningSettings, s.settings.named), constraints: s.settings.constraints}
-	err := s.asScript(ctx, func() (err error) {
+	env := &environment{names: slices.Concat(semanticSettings, s.settings.named), constraints: s.settings.constraints}
+	err := s.asScriptRole(ctx, func() (err error) {
 		if env.path, err = s.q.CurrentSchemas(ctx); err == nil {
 			env.values, err = s.q.ReadSettings(ctx, env.names)
 		}
@@ -87,8 +87,8 @@ func (s *session) environment(ctx context.Context) (*environment, error) {
 	return env, nil
 }
 
-// asScript runs work as the role that the script has set.
-func (s *session) asScript(ctx context.Context, work func() error) error {
+// asScriptRole runs work as the role that the script has set.
+func (s *session) asScriptRole(ctx context.Context, work func() error) error {
 	if s.settings.role == "" {
 		return work()
 	}
@@ -103,20 +103,20 @@ func (s *session) asScript(ctx context.Context, work func() error) error {
 
 func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	switch name := setting.Name; {
-	case slices.Contains(ownSettings, name):
+	case slices.Contains(jobSettings, name):
 		op.out.place, op.out.note = Nowhere, "The job keeps its own value of this setting."
 		return nil
 	case strings.HasPrefix(name, "shardhelm."), name == "session_authorization", name == "session_replication_role",
 		name == "standard_conforming_strings" && slices.Contains([]string{"off", "false", "no"}, strings.ToLower(setting.Value)):
 		return refusef("setting", "a script cannot set %s.", name)
-	case slices.Contains(effortSettings, name):
+	case slices.Contains(resourceSettings, name):
 		op.settings.named = appendNew(op.settings.named, name)
 	}
 	op.out.rehearsed = true
 	if err := op.send(ctx, op.Render(script.Substitution{})); err != nil {
 		return err
 	}
-	op.forget()
+	op.clearCaches()
 	if setting.Name != "role" {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	if op.settings.role = role[0]; role[0] == noRole {
 		op.settings.role = ""
 	}
-	// For the session, or the role would come back to commit what the console has prepared.
+	// The role is reset for the whole session. Otherwise the script's role would return, and run the console's COMMIT PREPARED.
 	return op.exec(ctx, "SET role = "+noRole)
 }
 
@@ -168,7 +168,7 @@ func (op *operation) setConstraints(ctx context.Context, cmd script.SetConstrain
 			}
 		}
 		for _, t := range op.withTemplates(having) {
-			if err := op.touch(ctx, t); err != nil {
+			if err := op.markChanged(ctx, t); err != nil {
 				return err
 			}
 			op.onShards(t, func(index int) []string {

@@ -2,6 +2,7 @@ package change
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -26,13 +27,7 @@ type step struct {
 
 // workers returns the workers on which the step has work.
 func (st step) workers() []topology.NodeID {
-	var workers []topology.NodeID
-	for node := range st.Locks {
-		if node != topology.CoordinatorID {
-			workers = append(workers, node)
-		}
-	}
-	return workers
+	return slices.DeleteFunc(slices.Collect(maps.Keys(st.Locks)), func(node topology.NodeID) bool { return node == topology.CoordinatorID })
 }
 
 // cutter cuts a script into the fewest steps that its statements and its own COMMITs allow.
@@ -46,14 +41,14 @@ type cutter struct {
 	open *openStep
 	// begun is the BEGIN that has had no COMMIT yet.
 	begun *script.Statement
-	// deferring is a SET CONSTRAINTS that defers those of shards, until the script's next COMMIT.
+	// deferring is a SET CONSTRAINTS that defers constraints of shards. It is kept until the script's next COMMIT.
 	deferring *script.Statement
 	// temporary holds the number of steps there were when each temporary relation was made.
 	temporary map[string]int
 }
 
 type openStep struct {
-	reach reach
+	txnKind txnKind
 	// newLabels says that an enum has values that cannot be used before a commit.
 	newLabels bool
 	// linked says that a statement goes through routers, and constraints is a SET CONSTRAINTS that concerns shards.
@@ -70,7 +65,7 @@ type openStep struct {
 func (c *cutter) add(st script.Statement, e *effect) error {
 	defer func() {
 		c.next++
-		c.session.routed = c.open != nil && c.open.reach == unprepared
+		c.session.routed = c.open != nil && c.open.txnKind == unpreparedTxn
 	}()
 	switch command := st.Command.(type) {
 	case script.Setting:
@@ -87,8 +82,8 @@ func (c *cutter) add(st script.Statement, e *effect) error {
 		return nil
 	}
 	def, _ := st.Command.(script.Definition)
-	if c.open != nil && (c.open.newLabels && !def.AddsLabel || e.reach == alone ||
-		e.reach != anywhere && c.open.reach != anywhere && e.reach != c.open.reach) {
+	if c.open != nil && (c.open.newLabels && !def.AddsLabel || e.txnKind == noTxn ||
+		e.txnKind != anyTxn && c.open.txnKind != anyTxn && e.txnKind != c.open.txnKind) {
 		c.open = nil
 	}
 	if c.open == nil {
@@ -102,13 +97,13 @@ func (c *cutter) add(st script.Statement, e *effect) error {
 	}
 	c.join(e)
 	unreached := c.checkConstraints(st, e)
-	if c.open.newLabels = def.AddsLabel; e.reach == alone || c.autocommit && c.begun == nil {
+	if c.open.newLabels = def.AddsLabel; e.txnKind == noTxn || c.autocommit && c.begun == nil {
 		c.close()
 	}
 	return cmp.Or(unreached, c.checkTemporary(st))
 }
 
-// checkConstraints refuses a SET CONSTRAINTS that would have to hold on the far side of a link.
+// checkConstraints refuses a SET CONSTRAINTS that would have to apply to statements that go through a link, which does not pass it on.
 func (c *cutter) checkConstraints(st script.Statement, e *effect) error {
 	if cmd, sets := st.Command.(script.SetConstraints); sets && (len(cmd.Names) == 0 || e.place == OnShards) {
 		c.open.constraints = &st
@@ -129,7 +124,7 @@ func (c *cutter) checkConstraints(st script.Statement, e *effect) error {
 		return nil
 	}
 	c.deferring, c.open.constraints = nil, nil
-	return placed(*set, refusef("set_constraints", "SET CONSTRAINTS does not reach the shards of statements that go through routers. "+
+	return atStatement(*set, refusef("set_constraints", "SET CONSTRAINTS does not reach the shards of statements that go through routers. "+
 		"Remove it, and order the statements so that each leaves the constraints true, or make the constraint INITIALLY DEFERRED."))
 }
 
@@ -153,12 +148,12 @@ func (c *cutter) close() {
 func (c *cutter) join(e *effect) {
 	st := &c.steps[len(c.steps)-1]
 	st.To = c.next + 1
-	switch c.open.reach = max(c.open.reach, e.reach); c.open.reach {
-	case unprepared:
+	switch c.open.txnKind = max(c.open.txnKind, e.txnKind); c.open.txnKind {
+	case unpreparedTxn:
 		st.Kind = Routed
-	case alone:
+	case noTxn:
 		st.Kind = Concurrent
-	case anywhere, lanes:
+	case anyTxn, preparedTxn:
 	}
 	if e.place == OnWorkers || slices.ContainsFunc(e.tasks, func(t task) bool { return t.table.ID == 0 }) {
 		for _, worker := range c.session.workers {
@@ -180,9 +175,9 @@ func (c *cutter) join(e *effect) {
 		}
 		for _, node := range c.session.placements(t) {
 			switch {
-			case e.reach == alone:
+			case e.txnKind == noTxn:
 				st.Locks[node] = 1
-			case e.reach == lanes && i == 0:
+			case e.txnKind == preparedTxn && i == 0:
 				st.Locks[node] += e.locksPerShard
 			}
 		}
@@ -195,21 +190,21 @@ func (c *cutter) checkTemporary(st script.Statement) error {
 	}
 	for _, name := range st.Relations {
 		if made, temporary := c.temporary[name.Name]; temporary && made != len(c.steps) && (name.Schema == "" || name.Schema == "pg_temp") {
-			return placed(st, refusef("temporary_table",
+			return atStatement(st, refusef("temporary_table",
 				"temporary table %s is made in an earlier step, and lasts only as long as that. Make it an ordinary table, and drop it at the end.", name))
 		}
 	}
 	return nil
 }
 
-// finish returns the steps. Even an empty script has one, in which it is recorded.
+// finish returns the steps. Even an empty script has one, whose transaction records the file as applied.
 func (c *cutter) finish() ([]step, error) {
 	if len(c.steps) == 0 {
 		c.begin()
 	}
 	c.steps[len(c.steps)-1].To = c.next
 	if c.begun != nil {
-		return c.steps, placed(*c.begun, refusef("transaction_control", "this BEGIN has no COMMIT. Is the script cut short?"))
+		return c.steps, atStatement(*c.begun, refusef("transaction_control", "this BEGIN has no COMMIT. Is the script cut short?"))
 	}
 	return c.steps, nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-func (s *session) read(ctx context.Context, tables topology.Tables) (ddl.Family, error) {
+func (s *session) readTemplates(ctx context.Context, tables topology.Tables) (ddl.Family, error) {
 	return catalog.WithStandardSettings(ctx, s.q, func() (ddl.Family, error) {
 		f := make(ddl.Family, len(tables))
 		for i, t := range tables {
@@ -44,7 +44,8 @@ func (s *session) withTemplates(oids []uint32) topology.Tables {
 // templateName returns the name that stands for a managed table or index among the templates.
 func templateName(r relation) sqltext.Name { return ddl.Template(r.table).Sibling(r.name.Name) }
 
-// forTemplates aims a statement at the templates. Any name that it makes up goes beside the given table's.
+// forTemplates returns the substitution that points a statement at the templates. A new name goes into the template schema of the given
+// table.
 func (op *operation) forTemplates(beside topology.Table) script.Substitution {
 	return script.Substitution{Relation: func(name sqltext.Name) sqltext.Name {
 		if r := op.names[name]; r.managed() {
@@ -66,9 +67,9 @@ func (op *operation) onTemplates(ctx context.Context, text script.Text) (rewritt
 	if err := op.send(ctx, text); err != nil {
 		return nil, err
 	}
-	op.out.rehearsed, op.learned = true, nothingLearned()
+	op.out.rehearsed, op.catalogCache = true, newCatalogCache()
 	clear(op.resolved)
-	if err := op.followLocks(ctx); err != nil {
+	if err := op.mirrorLocks(ctx); err != nil {
 		return nil, err
 	}
 	files, err := op.q.ListTemplateFiles(ctx)
@@ -81,10 +82,10 @@ func (op *operation) onTemplates(ctx context.Context, text script.Text) (rewritt
 	return rewritten, err
 }
 
-// own is SQL that has no place in the script.
-func own(sql string) script.Text { return script.Text{SQL: sql} }
+// generatedSQL wraps SQL that the console has generated, whose errors have no position in the script.
+func generatedSQL(sql string) script.Text { return script.Text{SQL: sql} }
 
-func (op *operation) followLocks(ctx context.Context) error {
+func (op *operation) mirrorLocks(ctx context.Context) error {
 	rows, err := op.q.ListOwnLocks(ctx)
 	if err != nil {
 		return fmt.Errorf("read the transaction's locks: %w", err)
@@ -130,7 +131,7 @@ func (op *operation) followLocks(ctx context.Context) error {
 func (op *operation) lockRouter(ctx context.Context, t topology.Table, mode lockwait.Mode) error {
 	op.out.ordered = op.out.ordered || t.Reference()
 	op.out.exclusive = append(op.out.exclusive, jobs.TableClaim(t.Name))
-	if mode <= op.routerLocks[t.ID] || op.out.reach == alone {
+	if mode <= op.routerLocks[t.ID] || op.out.txnKind == noTxn {
 		return nil
 	}
 	op.routerLocks[t.ID] = mode
@@ -141,7 +142,7 @@ func (op *operation) lockRouter(ctx context.Context, t topology.Table, mode lock
 func (op *operation) guard(rewritten topology.Tables) {
 	var ids []int32
 	for _, t := range rewritten {
-		for _, above := range op.lineage(t) {
+		for _, above := range op.withAncestors(t) {
 			ids = append(ids, above.ID)
 		}
 	}
@@ -151,9 +152,9 @@ func (op *operation) guard(rewritten topology.Tables) {
 	}
 }
 
-// share adds the tasks that bring workers in line with the coordinator's shared
+// syncSharedObjects adds the tasks that bring workers in line with the coordinator's shared
 // objects, and give them those that some tables' templates now need.
-func (op *operation) share(ctx context.Context, tables topology.Tables) error {
+func (op *operation) syncSharedObjects(ctx context.Context, tables topology.Tables) error {
 	_, block := op.Command.(script.Block)
 	changes, err := catalog.WithStandardSettings(ctx, op.q, func() (sharedobj.Changes, error) {
 		return op.shared.Follow(ctx, op.templateOIDs(tables), op.Cascade || block)
@@ -163,22 +164,23 @@ func (op *operation) share(ctx context.Context, tables topology.Tables) error {
 	}
 	clear(op.functions)
 	op.onWorkers(slices.Concat(changes.Before, changes.After)...)
-	if op.out.reach = max(op.out.reach, lanes); op.out.place == OnCoordinator {
+	if op.out.txnKind = max(op.out.txnKind, preparedTxn); op.out.place == OnCoordinator {
 		op.out.place = OnWorkers
 	}
-	return op.takeTurn(ctx, sharedobj.LockName)
+	return op.advisoryLock(ctx, sharedobj.LockName)
 }
 
-// takeTurn waits for other jobs' transactions that took the same turn on the coordinator.
-func (s *session) takeTurn(ctx context.Context, name string) error {
+// advisoryLock takes an advisory lock on the coordinator until the transaction ends. A rehearsal takes none.
+func (s *session) advisoryLock(ctx context.Context, name string) error {
 	if s.rehearsal {
 		return nil
 	}
 	return s.exec(ctx, sqltext.AdvisoryLock(name))
 }
 
-// takeGroupTurn is for a statement that creates or drops the schemas that a group's tables share.
-func (op *operation) takeGroupTurn(ctx context.Context, t topology.Table) error {
+// lockGroupSchemas takes the group's advisory lock on every node. A statement must hold it to create or drop the schemas that the group's
+// tables share.
+func (op *operation) lockGroupSchemas(ctx context.Context, t topology.Table) error {
 	op.onWorkers(sqltext.AdvisoryLock(ddl.GroupLock(t.GroupID)))
-	return op.takeTurn(ctx, ddl.GroupLock(t.GroupID))
+	return op.advisoryLock(ctx, ddl.GroupLock(t.GroupID))
 }

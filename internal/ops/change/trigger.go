@@ -13,29 +13,29 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// The bits of pg_trigger's tgtype that are no catalog.Event.
+// These are the bits of pg_trigger's tgtype that package catalog has no constant for.
 const (
 	forEachRow catalog.Event = 1 << 0
 	onTruncate catalog.Event = 1 << 5
 )
 
-// hook is a trigger or a rule.
-type hook = queries.ListHooksRow
+// trigger is a trigger or a rule, which this package treats alike.
+type trigger = queries.ListHooksRow
 
-// hooksOf returns the triggers and rules of some tables. A job reads them from the catalog. A rehearsal,
+// triggersOf returns the triggers and rules of some tables. A job reads them from the catalog. A rehearsal,
 // which leaves the routers alone, reads them once, and then follows what the script does to them.
-func (s *session) hooksOf(ctx context.Context, tables topology.Tables) ([]hook, error) {
+func (s *session) triggersOf(ctx context.Context, tables topology.Tables) ([]trigger, error) {
 	if !s.rehearsal {
 		return s.q.ListHooks(ctx, routersOf(tables))
 	}
-	if err := s.loadHooks(ctx); err != nil {
+	if err := s.loadTriggers(ctx); err != nil {
 		return nil, err
 	}
-	var hooks []hook
+	var triggers []trigger
 	for _, t := range tables {
-		hooks = append(hooks, s.hooks[t.Router]...)
+		triggers = append(triggers, s.triggers[t.Router]...)
 	}
-	return hooks, nil
+	return triggers, nil
 }
 
 func routersOf(tables topology.Tables) []uint32 {
@@ -46,26 +46,26 @@ func routersOf(tables topology.Tables) []uint32 {
 	return routers
 }
 
-func (s *session) loadHooks(ctx context.Context) error {
-	if s.hooks != nil {
+func (s *session) loadTriggers(ctx context.Context) error {
+	if s.triggers != nil {
 		return nil
 	}
-	hooks, err := s.q.ListHooks(ctx, routersOf(s.tables))
+	triggers, err := s.q.ListHooks(ctx, routersOf(s.tables))
 	if err != nil {
 		return fmt.Errorf("read the routers' triggers: %w", err)
 	}
-	s.hooks = map[uint32][]hook{}
-	for _, h := range hooks {
-		s.hooks[h.Relation] = append(s.hooks[h.Relation], h)
+	s.triggers = map[uint32][]trigger{}
+	for _, h := range triggers {
+		s.triggers[h.Relation] = append(s.triggers[h.Relation], h)
 	}
 	return nil
 }
 
 // enabledEvents returns the events for which some of the tables have an enabled trigger, or a rule.
 func (s *session) enabledEvents(ctx context.Context, tables topology.Tables) (catalog.Event, error) {
-	hooks, err := s.hooksOf(ctx, tables)
+	triggers, err := s.triggersOf(ctx, tables)
 	var events catalog.Event
-	for _, h := range hooks {
+	for _, h := range triggers {
 		if h.Enabled {
 			events |= catalog.Event(h.Events)
 		}
@@ -73,16 +73,16 @@ func (s *session) enabledEvents(ctx context.Context, tables topology.Tables) (ca
 	return events, err
 }
 
-// followHooks notes what a statement that a rehearsal does not run would do to triggers and rules.
-func (s *session) followHooks(ctx context.Context, st script.Statement) error {
+// trackTriggers notes what a statement that a rehearsal does not run would do to triggers and rules.
+func (s *session) trackTriggers(ctx context.Context, st script.Statement) error {
 	if !s.rehearsal {
 		return nil
 	}
 	switch cmd := st.Command.(type) {
-	case script.Hook:
-		return s.addHook(ctx, cmd)
-	case script.Unhook:
-		return s.changeHooks(ctx, cmd.Table, func(h *hook, partition bool) bool {
+	case script.CreateTrigger:
+		return s.addTrigger(ctx, cmd)
+	case script.DropOrRenameTrigger:
+		return s.changeTriggers(ctx, cmd.Table, func(h *trigger, partition bool) bool {
 			if h.Name != cmd.Name || h.IsRule != cmd.Rule || partition && !h.Cloned {
 				return true
 			}
@@ -93,43 +93,43 @@ func (s *session) followHooks(ctx context.Context, st script.Statement) error {
 		return s.switchTriggers(ctx, cmd)
 	case script.DropFunctions:
 		if st.Cascade {
-			return s.dropCallers(ctx, cmd.Plain)
+			return s.dropTriggersCalling(ctx, cmd.Plain)
 		}
 	case script.DropSchemas:
 		if st.Cascade {
-			return s.dropHooks(ctx, func(h hook) bool { return slices.Contains(cmd.Names, h.FunctionSchema) })
+			return s.dropTriggers(ctx, func(h trigger) bool { return slices.Contains(cmd.Names, h.FunctionSchema) })
 		}
 	}
 	return nil
 }
 
-// changeHooks lets a function change each hook of a table and of its partitions, and drops those for which it returns false.
-func (s *session) changeHooks(ctx context.Context, name sqltext.Name, change func(h *hook, partition bool) (keep bool)) error {
+// changeTriggers calls change for each trigger and rule of a table and its partitions, and drops those for which it returns false.
+func (s *session) changeTriggers(ctx context.Context, name sqltext.Name, change func(h *trigger, partition bool) (keep bool)) error {
 	r, err := s.resolve(ctx, name)
 	if err != nil || !r.managed() {
 		return err
 	}
-	if err := s.loadHooks(ctx); err != nil {
+	if err := s.loadTriggers(ctx); err != nil {
 		return err
 	}
-	for i, t := range s.tree(r.table) {
-		var kept []hook
-		for _, h := range s.hooks[t.Router] {
+	for i, t := range s.withPartitions(r.table) {
+		var kept []trigger
+		for _, h := range s.triggers[t.Router] {
 			if change(&h, i > 0) {
 				kept = append(kept, h)
 			}
 		}
-		s.hooks[t.Router] = kept
+		s.triggers[t.Router] = kept
 	}
 	return nil
 }
 
-func (s *session) addHook(ctx context.Context, cmd script.Hook) error {
+func (s *session) addTrigger(ctx context.Context, cmd script.CreateTrigger) error {
 	r, err := s.resolve(ctx, cmd.Table)
 	if err != nil || !r.managed() {
 		return err
 	}
-	added := hook{Name: cmd.Name, Events: cmd.Events, Enabled: true, IsRule: cmd.Function.Name == ""}
+	added := trigger{Name: cmd.Name, Events: cmd.Events, Enabled: true, IsRule: cmd.Function.Name == ""}
 	if !added.IsRule {
 		function, err := s.findFunction(ctx, cmd.Function)
 		if err != nil {
@@ -137,21 +137,21 @@ func (s *session) addHook(ctx context.Context, cmd script.Hook) error {
 		}
 		added.Function, added.FunctionSchema, added.FunctionName = function.OID, function.Schema, cmd.Function.Name
 	}
-	// With OR REPLACE it takes the place of one of its name. Without, there is none.
-	if err := s.changeHooks(ctx, cmd.Table, func(h *hook, partition bool) bool {
+	// With OR REPLACE, the new trigger replaces one of the same name. Without it, no such trigger can exist.
+	if err := s.changeTriggers(ctx, cmd.Table, func(h *trigger, partition bool) bool {
 		return h.Name != added.Name || h.IsRule != added.IsRule || partition && !h.Cloned
 	}); err != nil {
 		return err
 	}
 	tables := topology.Tables{r.table}
 	if cmd.ForEachRow {
-		tables, added.Events = s.tree(r.table), added.Events|int32(forEachRow)
+		tables, added.Events = s.withPartitions(r.table), added.Events|int32(forEachRow)
 	}
 	for i, t := range tables {
 		added.Cloned = i > 0
-		s.hooks[t.Router] = append(s.hooks[t.Router], added)
+		s.triggers[t.Router] = append(s.triggers[t.Router], added)
 	}
-	s.hooked[r.table.ID] = true
+	s.hasTrigger[r.table.ID] = true
 	return nil
 }
 
@@ -173,7 +173,7 @@ func (s *session) switchTriggers(ctx context.Context, cmd script.AlterTable) err
 		if !action.Enables && !action.Disables {
 			continue
 		}
-		if err := s.changeHooks(ctx, cmd.Relation, func(h *hook, partition bool) bool {
+		if err := s.changeTriggers(ctx, cmd.Relation, func(h *trigger, partition bool) bool {
 			if !h.IsRule && (action.Name == "" || action.Name == h.Name) && (!partition || h.Cloned && !cmd.Only) {
 				h.Enabled = action.Enables
 			}
@@ -185,13 +185,13 @@ func (s *session) switchTriggers(ctx context.Context, cmd script.AlterTable) err
 	return nil
 }
 
-func (s *session) dropCallers(ctx context.Context, functions []sqltext.Name) error {
+func (s *session) dropTriggersCalling(ctx context.Context, functions []sqltext.Name) error {
 	for _, name := range functions {
 		function, err := s.findFunction(ctx, name)
 		if err != nil {
 			return err
 		}
-		if err := s.dropHooks(ctx, func(h hook) bool {
+		if err := s.dropTriggers(ctx, func(h trigger) bool {
 			return !h.IsRule && h.Function == function.OID && (function.OID != 0 || h.FunctionName == name.Name)
 		}); err != nil {
 			return err
@@ -200,32 +200,32 @@ func (s *session) dropCallers(ctx context.Context, functions []sqltext.Name) err
 	return nil
 }
 
-func (s *session) dropHooks(ctx context.Context, dropped func(hook) bool) error {
-	err := s.loadHooks(ctx)
-	for router, hooks := range s.hooks {
-		s.hooks[router] = slices.DeleteFunc(hooks, dropped)
+func (s *session) dropTriggers(ctx context.Context, dropped func(trigger) bool) error {
+	err := s.loadTriggers(ctx)
+	for router, triggers := range s.triggers {
+		s.triggers[router] = slices.DeleteFunc(triggers, dropped)
 	}
 	return err
 }
 
-// adoptHooks gives a new partition, in a rehearsal, the triggers of the local table whose place it takes.
-func (s *session) adoptHooks(ctx context.Context, name sqltext.Name, local uint32) error {
-	if err := s.loadHooks(ctx); err != nil {
+// adoptTriggers gives a new partition, in a rehearsal, the triggers of the local table whose place it takes.
+func (s *session) adoptTriggers(ctx context.Context, name sqltext.Name, local uint32) error {
+	if err := s.loadTriggers(ctx); err != nil {
 		return err
 	}
 	partition, _ := s.tables.Find(name)
 	var err error
-	s.hooks[partition.Router], err = s.q.ListHooks(ctx, []uint32{local})
+	s.triggers[partition.Router], err = s.q.ListHooks(ctx, []uint32{local})
 	return err
 }
 
-// dropClones takes from a detached partition, in a rehearsal, the triggers that it had from above.
-func (s *session) dropClones(ctx context.Context, partition topology.Table) error {
+// dropInheritedTriggers removes, in a rehearsal, the triggers that a detached partition had inherited from its parent.
+func (s *session) dropInheritedTriggers(ctx context.Context, partition topology.Table) error {
 	if !s.rehearsal {
 		return nil
 	}
 	var inherited []string
-	return s.changeHooks(ctx, partition.Name, func(h *hook, below bool) bool {
+	return s.changeTriggers(ctx, partition.Name, func(h *trigger, below bool) bool {
 		if h.Cloned && !below {
 			inherited = append(inherited, h.Name)
 		}

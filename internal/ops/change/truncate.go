@@ -17,7 +17,7 @@ import (
 
 func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 	op.warnOfLoss("empties", cmd.Tables)
-	managed, local := op.sort(cmd.Tables)
+	managed, local := op.splitManaged(cmd.Tables)
 	if op.Cascade {
 		reached, err := op.referringReferenceTables(ctx)
 		if err != nil {
@@ -26,7 +26,7 @@ func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 		managed = append(managed, reached...)
 	}
 	if len(managed) == 0 {
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	}
 	emptied, err := op.truncateTemplates(ctx, managed)
 	if err != nil {
@@ -83,20 +83,20 @@ func (op *operation) truncateTemplates(ctx context.Context, managed []relation) 
 	var templates []sqltext.Name
 	for _, r := range managed {
 		templates = append(templates, templateName(r))
-		if err := op.touch(ctx, r.table); err != nil {
+		if err := op.markChanged(ctx, r.table); err != nil {
 			return nil, err
 		}
 	}
-	// Only in a subtransaction of its own is every table sure to get a new file.
-	err = op.attempt(ctx, func() (err error) {
-		emptied, err = op.onTemplates(ctx, own(ddl.Truncate(templates, false, op.Cascade)))
+	// TRUNCATE is sure to give each table a new file only in a subtransaction of its own. The new files show which tables it emptied.
+	err = op.inSavepoint(ctx, func() (err error) {
+		emptied, err = op.onTemplates(ctx, generatedSQL(ddl.Truncate(templates, false, op.Cascade)))
 		return err
 	})
 	for _, t := range emptied {
 		if op.out.tables.Get(t.ID).ID == 0 {
 			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
 		}
-		if err := op.touch(ctx, t); err != nil {
+		if err := op.markChanged(ctx, t); err != nil {
 			return nil, err
 		}
 	}
@@ -118,8 +118,8 @@ func (op *operation) restartSequences(ctx context.Context, routers topology.Tabl
 	return nil
 }
 
-// screenTruncate refuses, in a body, a TRUNCATE of a reference table that shards refer to. Each copy would be emptied by itself.
-func (s *session) screenTruncate(ctx context.Context, st script.Statement, cmd script.Truncate) error {
+// checkTruncate refuses, in a body, a TRUNCATE of a reference table that shards refer to. Each copy would be emptied by itself.
+func (s *session) checkTruncate(ctx context.Context, st script.Statement, cmd script.Truncate) error {
 	var emptied []uint32
 	for _, name := range cmd.Tables {
 		r, err := s.resolve(ctx, name)

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// abridgeAbove is the number of tokens above which the parser does not get a whole statement.
+	// abridgeAbove is the number of tokens above which a statement is abridged before it is parsed.
 	abridgeAbove = 20_000
-	// maxTreeTokens bounds what it gets then. A tree takes several hundred bytes for each token.
+	// maxTreeTokens bounds the tokens of an abridged statement. A parse tree takes several hundred bytes for each token.
 	maxTreeTokens = 200_000
-	// longestItem is the most tokens of an item that is compared with others.
-	longestItem = 10_000
+	// maxItemTokens is the most tokens of an item that is compared with others.
+	maxItemTokens = 10_000
 )
 
 // clauseTokens end a run of items.
@@ -24,9 +24,9 @@ var clauseTokens = []pg.Token{
 	pg.Token_UNION, pg.Token_INTERSECT, pg.Token_EXCEPT, pg.Token_RETURNING, pg.Token_SET, pg.Token_CASE, pg.Token_END_P, semicolon,
 }
 
-// series is the run of items within one pair of brackets.
-type series struct {
-	// listing says that commas part items there: the rows of VALUES, or the values of IN or ARRAY.
+// itemList is the run of items within one pair of brackets.
+type itemList struct {
+	// listing says that commas separate items here, as they do the rows of VALUES and the values of IN or ARRAY.
 	listing bool
 	// separator is the comma, OR or WHEN that starts the current item, at the index from. It is 0 outside a run.
 	separator pg.Token
@@ -39,52 +39,47 @@ type series struct {
 // has the same names and kinds of node at the same places. The first, second and last items always stay.
 func (s *source) abridge(text string) string {
 	abridged := []byte(text)
-	stack := []series{{}}
+	stack := []itemList{{}}
 	var shape []byte
 	for i, t := range s.tokens {
 		top := &stack[len(stack)-1]
 		switch kind, before := t.kind(), s.kind(i-1); {
 		case kind == openParen, kind == openBracket:
-			stack = append(stack, series{listing: kind == openBracket || before == pg.Token_IN_P})
+			stack = append(stack, itemList{listing: kind == openBracket || before == pg.Token_IN_P})
 		case (kind == closeParen || kind == closeBracket) && len(stack) > 1:
 			stack = stack[:len(stack)-1]
 		case before == dot, kind == pg.Token_OR && top.separator == pg.Token_WHEN:
 		case kind == pg.Token_VALUES && s.kind(i+1) == openParen:
-			*top = series{listing: true}
+			*top = itemList{listing: true}
 		case kind == comma && top.listing, kind == pg.Token_OR, kind == pg.Token_WHEN:
 			// Only an INSERT's own rows may hold queries, since no relation is ever renamed in those.
 			queries := len(stack) == 1 && kind == comma && s.kind(0) == pg.Token_INSERT
-			if item := (span{top.from, i}); kind == top.separator && i-top.from <= longestItem && (queries || !s.hasQuery(item)) {
+			if item := (span{top.from, i}); kind == top.separator && i-top.from <= maxItemTokens && (queries || !s.hasQuery(item)) {
 				if shape = s.appendShape(shape[:0], item); top.repeats(shape) {
-					blank(abridged[s.tokens[item.from].start-s.base : t.start-s.base])
+					repeat := abridged[s.tokens[item.from].start-s.base : t.start-s.base]
+					copy(repeat, strings.Repeat(" ", len(repeat)))
 				}
 			}
 			top.separator, top.from = kind, i
 		case kind == comma, slices.Contains(clauseTokens, kind):
-			*top = series{}
+			*top = itemList{}
 		}
 	}
 	return string(abridged)
 }
 
-// repeats reports whether the series has had an item of the shape, and notes that it has.
-func (r *series) repeats(shape []byte) bool {
-	if r.seen[string(shape)] {
+// repeats reports whether the list has had an item of the shape, and notes that it has.
+func (l *itemList) repeats(shape []byte) bool {
+	if l.seen[string(shape)] {
 		return true
 	}
-	if r.seen == nil {
-		r.seen = map[string]bool{}
+	if l.seen == nil {
+		l.seen = map[string]bool{}
 	}
-	if len(r.seen) < maxTreeTokens {
-		r.seen[string(shape)] = true
+	if len(l.seen) < maxTreeTokens {
+		l.seen[string(shape)] = true
 	}
 	return false
-}
-
-func blank(text []byte) {
-	for i := range text {
-		text[i] = ' '
-	}
 }
 
 func (s *source) hasQuery(sp span) bool {
@@ -137,7 +132,7 @@ func (f *Fragment) addOmittedConstants() {
 		return sqltext.Fold(f.src.slice(name))
 	}
 	heads := map[string]bool{}
-	for _, h := range f.holes {
+	for _, h := range f.replaceables {
 		if h.relation.Name == "" {
 			heads[head(h.span.from)] = true
 		}

@@ -52,8 +52,8 @@ const (
 	AlterConstraint
 	// AlterStorage changes how rows are kept.
 	AlterStorage
-	// AlterSurface changes the owner, or switches one trigger or rule.
-	AlterSurface
+	// AlterCoordinatorOnly changes the owner, or enables or disables one trigger or rule. Neither templates nor shards need such an action.
+	AlterCoordinatorOnly
 	DisableTriggers
 	EnableRowSecurity
 	Attach
@@ -82,7 +82,7 @@ var actionTypes = map[ActionKind][]pg.AlterTableType{
 		pg.AlterTableType_AT_SetTableSpace, pg.AlterTableType_AT_SetRelOptions, pg.AlterTableType_AT_ResetRelOptions,
 		pg.AlterTableType_AT_ReplicaIdentity,
 	},
-	AlterSurface: {
+	AlterCoordinatorOnly: {
 		pg.AlterTableType_AT_ChangeOwner, pg.AlterTableType_AT_EnableTrig, pg.AlterTableType_AT_EnableAlwaysTrig,
 		pg.AlterTableType_AT_EnableReplicaTrig, pg.AlterTableType_AT_DisableTrig, pg.AlterTableType_AT_EnableTrigAll,
 		pg.AlterTableType_AT_EnableTrigUser, pg.AlterTableType_AT_EnableRule, pg.AlterTableType_AT_EnableAlwaysRule,
@@ -94,6 +94,8 @@ var actionTypes = map[ActionKind][]pg.AlterTableType{
 	Attach:            {pg.AlterTableType_AT_AttachPartition},
 	Detach:            {pg.AlterTableType_AT_DetachPartition, pg.AlterTableType_AT_DetachPartitionFinalize},
 }
+
+var droppingTypes = []pg.AlterTableType{pg.AlterTableType_AT_DropNotNull, pg.AlterTableType_AT_DropExpression, pg.AlterTableType_AT_DropIdentity}
 
 var enablingTypes = []pg.AlterTableType{
 	pg.AlterTableType_AT_EnableTrig, pg.AlterTableType_AT_EnableAlwaysTrig, pg.AlterTableType_AT_EnableReplicaTrig,
@@ -118,8 +120,8 @@ type Action struct {
 
 	// ForeignKey says that it adds a foreign key and nothing else.
 	ForeignKey bool
-	// Strips says that it takes a column's NOT NULL, default, expression or identity away.
-	Strips bool
+	// DropsProperty says that it takes a column's NOT NULL, default, expression or identity away.
+	DropsProperty bool
 	// Enables and Disables say that it switches the trigger called Name, or every trigger if Name is empty.
 	Enables, Disables bool
 
@@ -128,8 +130,8 @@ type Action struct {
 	references []span
 }
 
-// Keeping returns the statement with only some of its actions, of which there must be one.
-func (a AlterTable) Keeping(keep func(Action) bool, with Substitution) Text {
+// RenderActions returns the statement with only the actions that keep picks. It must pick at least one.
+func (a AlterTable) RenderActions(keep func(Action) bool, with Substitution) Text {
 	omitted := slices.Clone(a.omitted)
 	first := true
 	for _, action := range a.Actions {
@@ -186,12 +188,13 @@ func (st *Statement) alterTable(node *pg.AlterTableStmt) Command {
 }
 
 func (s *source) action(sp span, cmd *pg.AlterTableCmd) Action {
-	a := Action{SQL: s.slice(sp), Bare: s.slice(sp), Name: cmd.GetName(), Strips: strips(cmd), span: sp}
+	a := Action{SQL: s.slice(sp), Bare: s.slice(sp), Name: cmd.GetName(), span: sp}
 	for kind, types := range actionTypes {
 		if slices.Contains(types, cmd.GetSubtype()) {
 			a.Kind = kind
 		}
 	}
+	a.DropsProperty = slices.Contains(droppingTypes, cmd.GetSubtype()) || a.Kind == SetDefault && cmd.GetDef() == nil
 	a.Enables = slices.Contains(enablingTypes, cmd.GetSubtype())
 	a.Disables = a.Kind == DisableTriggers || cmd.GetSubtype() == pg.AlterTableType_AT_DisableTrig
 	switch def := unwrap(cmd.GetDef()).(type) {
@@ -231,7 +234,7 @@ func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
 		constraint := node.GetConstraint()
 		clause := span{from: s.at(constraint.GetLocation())}
 		clause.to = starts[sort.SearchInts(starts, clause.from+1)]
-		// DEFERRABLE and its kin are clauses of their own, which belong to the one before.
+		// The parser makes DEFERRABLE and similar attributes clauses of their own, but they belong to the constraint before them.
 		if kind := constraint.GetContype(); kind < pg.ConstrType_CONSTR_ATTR_DEFERRABLE {
 			referring = kind == pg.ConstrType_CONSTR_FOREIGN
 		}
@@ -247,13 +250,4 @@ func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
 		}
 	}
 	a.Bare = Fragment{src: s, span: a.span}.render(Substitution{}, omitted).SQL
-}
-
-func strips(cmd *pg.AlterTableCmd) bool {
-	switch cmd.GetSubtype() {
-	case pg.AlterTableType_AT_DropNotNull, pg.AlterTableType_AT_DropExpression, pg.AlterTableType_AT_DropIdentity:
-		return true
-	default:
-		return cmd.GetSubtype() == pg.AlterTableType_AT_ColumnDefault && cmd.GetDef() == nil
-	}
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// unknown stands for a part of a string that only running the code would tell.
-const unknown = "not_written_out"
+// unknownPart stands for a part of a string that only running the code would tell.
+const unknownPart = "not_written_out"
 
 // assemble returns the string that an expression of constants, || and format() gives.
 func (s *source) assemble(sp span) string {
@@ -36,7 +36,7 @@ func (s *source) constant(sp span) string {
 		if part.to == part.from+1 && s.kind(part.from) == pg.Token_SCONST {
 			text.WriteString(unquote(s.slice(part)))
 		} else {
-			text.WriteString(unknown)
+			text.WriteString(unknownPart)
 		}
 	}
 	return text.String()
@@ -49,7 +49,7 @@ func (s *source) format(args []span) string {
 		values = append(values, s.constant(arg))
 	}
 	if len(values) == 0 {
-		return unknown
+		return unknownPart
 	}
 	var text strings.Builder
 	for rest, next := values[0], 1; ; next++ {
@@ -62,7 +62,7 @@ func (s *source) format(args []span) string {
 		if position, err := strconv.Atoi(strings.TrimSuffix(after[:end], "$")); err == nil && strings.HasSuffix(after[:end], "$") {
 			next = position
 		}
-		value := unknown
+		value := unknownPart
 		// A longer statement than a script could hold is not worth reading.
 		if next > 0 && next < len(values) && text.Len() < MaxBytes {
 			value = values[next]
@@ -80,5 +80,5 @@ func (s *source) format(args []span) string {
 	}
 }
 
-// Guessed reports whether a statement of a Body has a part that was not written out.
-func (st Statement) Guessed() bool { return strings.Contains(st.String(), unknown) }
+// HasUnknownParts reports whether a statement of a Body has a part that is known only at run time.
+func (st Statement) HasUnknownParts() bool { return strings.Contains(st.String(), unknownPart) }

@@ -16,9 +16,9 @@ var (
 	definitionWords = []string{"alter", "create", "drop", "comment", "grant", "revoke", "reindex", "cluster"}
 )
 
-// Body is what can be read of a DO block or a function. What it puts together from variables stays unseen.
+// Body is what can be read from the text of a DO block or a function. SQL that it builds from variables cannot be seen.
 type Body struct {
-	// Altered holds the tables of the ALTER TABLE statements of which too little is written out to parse.
+	// Altered holds the tables of those ALTER TABLE statements that depend too much on variables to be parsed.
 	Altered []sqltext.Name
 	// Queried holds the tables that its queries name.
 	Queried []sqltext.Name

@@ -56,11 +56,11 @@ func (s *source) classify(tree *pg.RawStmt) Statement {
 		return true
 	})
 	st.Relations, st.Targets = distinct(st.Relations), distinct(st.Targets)
-	st.Confined = confined(node) && !st.Cascade
+	st.LocksOnlyNamed = locksOnlyNamed(node) && !st.Cascade
 	return st
 }
 
-// sessionCommand returns nil for a statement that is about more than the session.
+// sessionCommand classifies a statement that affects only the session or its transaction. It returns nil for any other.
 func (st *Statement) sessionCommand(node proto.Message) Command {
 	switch node := node.(type) {
 	case *pg.TransactionStmt:
@@ -104,7 +104,7 @@ func firstString(args []*pg.Node) string {
 	return args[0].GetAConst().GetSval().GetSval()
 }
 
-// queryCommand returns nil for a statement that runs no query.
+// queryCommand classifies a statement that runs a query. It returns nil for any other.
 func (st *Statement) queryCommand(node proto.Message) Command {
 	var query Query
 	switch node := node.(type) {
@@ -171,12 +171,12 @@ func (st *Statement) definitionCommand(node proto.Message) Command {
 		st.Targets = st.Relations
 		return Truncate{Tables: st.Relations, RestartIdentity: node.GetRestartSeqs()}
 	case *pg.CreateTrigStmt:
-		return Hook{
-			Table: st.target(node.GetRelation()), Demanding: node.GetIsconstraint() || len(node.GetTransitionRels()) > 0, Events: node.GetEvents(),
+		return CreateTrigger{
+			Table: st.target(node.GetRelation()), ConstraintOrTransition: node.GetIsconstraint() || len(node.GetTransitionRels()) > 0, Events: node.GetEvents(),
 			Name: node.GetTrigname(), Function: nameOf(words(node.GetFuncname())), ForEachRow: node.GetRow(),
 		}
 	case *pg.RuleStmt:
-		return Hook{Table: st.target(node.GetRelation()), Name: node.GetRulename()}
+		return CreateTrigger{Table: st.target(node.GetRelation()), Name: node.GetRulename()}
 	case *pg.CreateFunctionStmt:
 		return Definition{Routine: routine(node)}
 	case *pg.ClosePortalStmt:
@@ -225,8 +225,8 @@ func publishedSchemas(objects []*pg.Node) []string {
 	return schemas
 }
 
-// confined lists the statements that are known to stay with what they name.
-func confined(node proto.Message) bool {
+// locksOnlyNamed reports whether a statement is known to read no rows and to lock only the relations that it names.
+func locksOnlyNamed(node proto.Message) bool {
 	switch node := node.(type) {
 	case *pg.AlterTableStmt:
 		return node.GetObjtype() != pg.ObjectType_OBJECT_TYPE

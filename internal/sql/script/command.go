@@ -12,10 +12,10 @@ func (command) isCommand() {}
 // Begin opens a transaction.
 type Begin struct{ command }
 
-// Commit ends one.
+// Commit ends a transaction.
 type Commit struct {
 	command
-	// Chain opens the next.
+	// Chain says that it opens the next transaction at once.
 	Chain bool
 }
 
@@ -154,12 +154,12 @@ type Truncate struct {
 	RestartIdentity bool
 }
 
-// Hook puts a trigger or a rule on a table.
-type Hook struct {
+// CreateTrigger creates a trigger or a rule on a table.
+type CreateTrigger struct {
 	command
 	Table sqltext.Name
-	// Demanding triggers are constraint triggers, or have transition tables.
-	Demanding bool
+	// ConstraintOrTransition says that it is a constraint trigger, or has transition tables.
+	ConstraintOrTransition bool
 	// Events holds the events that a trigger is for, as bits of pg_trigger's tgtype.
 	Events int32
 	Name   string
@@ -169,8 +169,8 @@ type Hook struct {
 	ForEachRow bool
 }
 
-// Unhook drops the trigger or the rule of a name, or renames it if To is set.
-type Unhook struct {
+// DropOrRenameTrigger drops the trigger or the rule of a name, or renames it if To is set.
+type DropOrRenameTrigger struct {
 	command
 	Table    sqltext.Name
 	Name, To string
@@ -240,7 +240,7 @@ type CloseCursor struct {
 	Name string
 }
 
-// Calls stands in a body for the words that could call a function. They are the statement's Functions.
+// Calls is a placeholder in a body for the words that could be function calls. They are in the statement's Functions.
 type Calls struct{ command }
 
 // Block is a DO block.

@@ -115,7 +115,7 @@ func (st Statement) ReadsAtOnce(key string, class func(column string) ColumnClas
 		if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP && e.GetKind() != pg.A_Expr_Kind_AEXPR_IN || !slices.Equal(words(e.GetName()), []string{"="}) {
 			continue
 		}
-		if columnName(e.GetLexpr()) == key && p.suits(e.GetRexpr(), p.operand(e.GetLexpr())) {
+		if columnName(e.GetLexpr()) == key && p.canShip(e.GetRexpr(), p.operand(e.GetLexpr())) {
 			return true
 		}
 		fixed = append(fixed, columnName(e.GetLexpr()), columnName(e.GetRexpr()))

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -52,17 +53,11 @@ func tooLarge() error {
 	return &Error{Code: CodeTooLarge, Message: "The script is larger than 10 MB. Split it, and load bulk data with psql."}
 }
 
+var returnsBeforeNewline = regexp.MustCompile(`\r+\n`)
+
 func plainLineBreaks(text string) string {
 	if !strings.Contains(text, "\n") {
 		return strings.ReplaceAll(text, "\r", "\n")
 	}
-	var plain strings.Builder
-	for line := range strings.Lines(text) {
-		if content, ended := strings.CutSuffix(line, "\n"); ended {
-			plain.WriteString(strings.TrimRight(content, "\r"))
-			line = "\n"
-		}
-		plain.WriteString(line)
-	}
-	return plain.String()
+	return returnsBeforeNewline.ReplaceAllLiteralString(text, "\n")
 }

@@ -2,6 +2,7 @@ package script
 
 import (
 	"fmt"
+	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 )
@@ -17,13 +18,13 @@ type level struct {
 	base int
 	// chain counts the operators of the current item, and inner is the deepest level closed in it.
 	chain, inner int
-	// joints counts what chains whole items together: set operations and joins.
-	joints int
+	// joins counts the set operations and joins, which chain whole items together.
+	joins int
 	// deepest is the greatest depth of the items before the current one.
 	deepest int
 }
 
-func (l *level) depth() int { return 1 + l.joints + max(l.deepest, l.chain+l.inner) }
+func (l *level) depth() int { return 1 + l.joins + max(l.deepest, l.chain+l.inner) }
 
 func (l *level) nextItem() { l.deepest, l.chain, l.inner = max(l.deepest, l.chain+l.inner), 0, 0 }
 
@@ -34,12 +35,12 @@ func (s *source) checkDepth() error {
 	levels := []level{{}}
 	for i, t := range s.tokens {
 		top := &levels[len(levels)-1]
-		if before := s.kind(i - 1); t.operand() || before == dot || before == pg.Token_AS && t.keyword() != pg.KeywordKind_NO_KEYWORD {
+		if before := s.kind(i - 1); slices.Contains(operands, t.kind()) || before == dot || before == pg.Token_AS && t.keyword() != pg.KeywordKind_NO_KEYWORD {
 			continue // after these two even a keyword is only a name
 		}
 		switch word := s.word(i); word {
 		case "(", "[", "case":
-			levels = append(levels, level{closer: closers[word], base: top.base + 1 + top.joints + top.chain})
+			levels = append(levels, level{closer: closers[word], base: top.base + 1 + top.joins + top.chain})
 		case top.closer:
 			depth := top.depth()
 			levels = levels[:len(levels)-1]
@@ -49,7 +50,7 @@ func (s *source) checkDepth() error {
 		case ",", "and", "or", "when", "then":
 			top.nextItem()
 		case "union", "intersect", "except", "join", "between", "atomic":
-			top.joints++
+			top.joins++
 		case ".":
 		default:
 			top.chain++
@@ -64,11 +65,4 @@ func (s *source) checkDepth() error {
 
 var closers = map[string]string{"(": ")", "[": "]", "case": "end"}
 
-func (t token) operand() bool {
-	switch t.kind() {
-	case pg.Token_IDENT, pg.Token_ICONST, pg.Token_FCONST, pg.Token_SCONST, pg.Token_PARAM:
-		return true
-	default:
-		return false
-	}
-}
+var operands = []pg.Token{pg.Token_IDENT, pg.Token_ICONST, pg.Token_FCONST, pg.Token_SCONST, pg.Token_PARAM}

@@ -20,13 +20,13 @@ type Fragment struct {
 	// UsesCTID says that it tells rows apart by their place on disk.
 	UsesCTID bool
 
-	src   *source
-	span  span
-	holes []hole
+	src          *source
+	span         span
+	replaceables []replaceable
 }
 
-// hole is a relation's name or a constant, which Render can replace.
-type hole struct {
+// replaceable is a relation's name or a constant, which Render can replace.
+type replaceable struct {
 	span     span
 	relation sqltext.Name
 }
@@ -50,10 +50,10 @@ func (s *source) fragment(sp span, tree proto.Message) Fragment {
 		switch node := node.(type) {
 		case *pg.RangeVar:
 			f.Relations = append(f.Relations, relationName(node))
-			f.holes = append(f.holes, hole{s.dotted(s.at(node.GetLocation())), relationName(node)})
+			f.replaceables = append(f.replaceables, replaceable{s.dotted(s.at(node.GetLocation())), relationName(node)})
 		case *pg.DefElem:
 			if node.GetDefname() == "sequence_name" {
-				f.holes = append(f.holes, hole{s.dotted(s.at(node.GetLocation()) + 2), nameOf(objectParts(node.GetArg()))})
+				f.replaceables = append(f.replaceables, replaceable{s.dotted(s.at(node.GetLocation()) + 2), nameOf(objectParts(node.GetArg()))})
 			}
 		case *pg.TypeName:
 			f.Types = append(f.Types, nameOf(words(node.GetNames())))
@@ -72,7 +72,7 @@ func (s *source) fragment(sp span, tree proto.Message) Fragment {
 	})
 	f.addOmittedConstants()
 	f.Relations, f.Functions, f.Types, f.Constants = distinct(f.Relations), distinct(f.Functions), distinct(f.Types), distinct(f.Constants)
-	slices.SortFunc(f.holes, func(a, b hole) int { return cmp.Compare(a.span.from, b.span.from) })
+	slices.SortFunc(f.replaceables, func(a, b replaceable) int { return cmp.Compare(a.span.from, b.span.from) })
 	return f
 }
 
@@ -88,14 +88,11 @@ func (f *Fragment) addConstant(at int) {
 		sp.to = f.src.skip(sp.to)
 	}
 	f.Constants = append(f.Constants, f.src.slice(sp))
-	f.holes = append(f.holes, hole{span: sp})
+	f.replaceables = append(f.replaceables, replaceable{span: sp})
 }
 
 // distinct keeps the first of each item.
 func distinct[T comparable](list []T) []T {
-	if len(list) < 2 {
-		return list
-	}
 	seen := map[T]bool{}
 	return slices.DeleteFunc(slices.Clone(list), func(item T) bool {
 		repeated := seen[item]
@@ -127,7 +124,7 @@ type Substitution struct {
 // Render returns the fragment with names and constants replaced.
 func (f Fragment) Render(with Substitution) Text { return f.render(with, nil) }
 
-// render also leaves out some spans.
+// render is Render that also leaves out the omitted spans.
 func (f Fragment) render(with Substitution, omitted []span) Text {
 	type edit struct {
 		span span
@@ -137,7 +134,7 @@ func (f Fragment) render(with Substitution, omitted []span) Text {
 	for _, sp := range omitted {
 		edits = append(edits, edit{span: sp})
 	}
-	for _, h := range f.holes {
+	for _, h := range f.replaceables {
 		if h.relation.Name != "" && with.Relation != nil {
 			edits = append(edits, edit{h.span, with.Relation(h.relation).String()})
 		} else if value, given := with.Constants[f.src.slice(h.span)]; given && h.relation.Name == "" {

@@ -46,8 +46,8 @@ func (w *Write) PushedDown(class func(column string) ColumnClass) bool {
 	return false
 }
 
-func every(nodes []*pg.Node, holds func(*pg.Node) bool) bool {
-	return !slices.ContainsFunc(nodes, func(node *pg.Node) bool { return !holds(node) })
+func every(nodes []*pg.Node, test func(*pg.Node) bool) bool {
+	return !slices.ContainsFunc(nodes, func(node *pg.Node) bool { return !test(node) })
 }
 
 func (p pushdown) condition(node *pg.Node) bool {
@@ -63,9 +63,9 @@ func (p pushdown) condition(node *pg.Node) bool {
 	case e.GetKind() == pg.A_Expr_Kind_AEXPR_NULLIF, !slices.Contains(comparisons, strings.Join(words(e.GetName()), ".")):
 		return false
 	case e.GetRexpr().GetList() != nil:
-		return every(e.GetRexpr().GetList().GetItems(), func(item *pg.Node) bool { return p.suits(item, p.operand(e.GetLexpr())) })
+		return every(e.GetRexpr().GetList().GetItems(), func(item *pg.Node) bool { return p.canShip(item, p.operand(e.GetLexpr())) })
 	default:
-		return p.suits(e.GetRexpr(), p.operand(e.GetLexpr())) || p.suits(e.GetLexpr(), p.operand(e.GetRexpr()))
+		return p.canShip(e.GetRexpr(), p.operand(e.GetLexpr())) || p.canShip(e.GetLexpr(), p.operand(e.GetRexpr()))
 	}
 }
 
@@ -85,8 +85,8 @@ func (p pushdown) operand(node *pg.Node) ColumnClass {
 	}
 }
 
-// suits reports whether a value is a constant or a variable that a worker can compare with, or assign to, a column of a class.
-func (p pushdown) suits(value *pg.Node, column ColumnClass) bool {
+// canShip reports whether a value is a constant or a variable that a worker can compare with, or assign to, a column of a class.
+func (p pushdown) canShip(value *pg.Node, column ColumnClass) bool {
 	return value.GetAConst() != nil && column >= TimeColumn || p.operand(value) == NoColumn && column == PlainColumn
 }
 
@@ -95,5 +95,5 @@ func (p pushdown) assignment(node *pg.Node) bool {
 	value := target.GetVal()
 	// Arithmetic on the column itself needs no cast that a worker might do differently.
 	own := columnName(value.GetAExpr().GetLexpr()) == target.GetName() && p.operand(value) == PlainColumn
-	return len(target.GetIndirection()) == 0 && (own || p.suits(value, p.class(target.GetName())))
+	return len(target.GetIndirection()) == 0 && (own || p.canShip(value, p.class(target.GetName())))
 }

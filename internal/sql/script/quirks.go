@@ -42,7 +42,7 @@ func Quirks(sql string, table sqltext.Name, key string) []Quirk {
 	return findQuirks(tree, sql, quirkFinder{table: table, key: key, abridged: src.abridged != ""})
 }
 
-// Quirks is the function of that name, for a statement of a script.
+// Quirks is like the function Quirks, but for a statement of a script.
 func (st Statement) Quirks(table sqltext.Name, key string) []Quirk {
 	return findQuirks(st.tree, st.String(), quirkFinder{table: table, key: key, abridged: st.src.abridged != ""})
 }
@@ -60,7 +60,7 @@ func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 		}
 	}
 	walk(tree, func(node proto.Message) bool {
-		code, message, rewrite := f.examine(node)
+		code, message, rewrite := f.quirkOf(node)
 		if code == "" || slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code == code }) {
 			return true
 		}
@@ -75,12 +75,12 @@ func findQuirks(tree *pg.RawStmt, sql string, f quirkFinder) []Quirk {
 		quirks = append(quirks, quirk)
 		return true
 	})
-	// The rewrite of another quirk is another statement, so this one waits its turn.
+	// Rewriting another quirk gives a different statement, so own writes are reported only if there is no such quirk.
 	if !slices.ContainsFunc(quirks, func(q Quirk) bool { return q.Code != QuirkLimitLock }) && f.readsOwnWrites(tree) {
 		quirk := Quirk{Code: QuirkOwnWrites, Message: fmt.Sprintf(
 			"A statement that writes %s and also reads it may see its own writes, and give wrong rows. Copy what it reads to a table first.", f.table)}
 		if !f.abridged {
-			quirk.Rewrite = rewriteStaged(tree.GetStmt(), f.is)
+			quirk.Rewrite = rewriteWithCopies(tree.GetStmt(), f.is)
 		}
 		return append(quirks, quirk)
 	}
@@ -110,7 +110,7 @@ func (f quirkFinder) is(relation *pg.RangeVar) bool {
 	return name.Name == f.table.Name && (name.Schema == "" || name.Schema == f.table.Schema)
 }
 
-func (f quirkFinder) examine(node proto.Message) (code, message string, rewrite func() string) {
+func (f quirkFinder) quirkOf(node proto.Message) (code, message string, rewrite func() string) {
 	if write, ok := node.(filteredWrite); ok && f.is(write.GetRelation()) && write.GetWhereClause().GetCurrentOfExpr() != nil {
 		return QuirkCurrentOf, fmt.Sprintf("WHERE CURRENT OF fails on %s. Fetch the row's primary key, and find the row by that.", f.table), nil
 	}

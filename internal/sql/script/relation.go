@@ -40,7 +40,7 @@ func (st *Statement) drop(node *pg.DropStmt) Command {
 	case pg.ObjectType_OBJECT_SCHEMA:
 		return DropSchemas{Names: words(node.GetObjects())}
 	case pg.ObjectType_OBJECT_TRIGGER, pg.ObjectType_OBJECT_RULE:
-		return Unhook{Table: table, Name: part, Rule: kind == pg.ObjectType_OBJECT_RULE}
+		return DropOrRenameTrigger{Table: table, Name: part, Rule: kind == pg.ObjectType_OBJECT_RULE}
 	case pg.ObjectType_OBJECT_FUNCTION, pg.ObjectType_OBJECT_ROUTINE:
 		var drop DropFunctions
 		for _, object := range node.GetObjects() {
@@ -71,7 +71,7 @@ func (st *Statement) rename(node *pg.RenameStmt) Command {
 		return Rename{Relation: relation, Part: part, From: node.GetSubname(), To: node.GetNewname()}
 	}
 	if kind := node.GetRenameType(); kind == pg.ObjectType_OBJECT_TRIGGER || kind == pg.ObjectType_OBJECT_RULE {
-		return Unhook{Table: relation, Name: node.GetSubname(), To: node.GetNewname(), Rule: kind == pg.ObjectType_OBJECT_RULE}
+		return DropOrRenameTrigger{Table: relation, Name: node.GetSubname(), To: node.GetNewname(), Rule: kind == pg.ObjectType_OBJECT_RULE}
 	}
 	return Definition{}
 }
@@ -99,11 +99,11 @@ func (st *Statement) maintain(node proto.Message) Maintain {
 	m.Transactional = !vacuum.GetIsVacuumcmd() && !m.Concurrent
 	st.Targets = st.Relations
 	src, verb := st.src, st.span
-	if len(st.holes) > 0 {
-		verb.to = st.holes[0].span.from
+	if len(st.replaceables) > 0 {
+		verb.to = st.replaceables[0].span.from
 	}
 	m.Verb = src.slice(verb)
-	for _, h := range st.holes {
+	for _, h := range st.replaceables {
 		rest := span{h.span.to, src.find(span{h.span.to, st.span.to}, ",")}
 		m.Subjects = append(m.Subjects, Subject{Name: h.relation, Rest: src.slice(rest)})
 	}

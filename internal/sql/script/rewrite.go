@@ -183,16 +183,16 @@ func insertNode(s *pg.InsertStmt) *pg.Node { return &pg.Node{Node: &pg.Node_Inse
 func updateNode(s *pg.UpdateStmt) *pg.Node { return &pg.Node{Node: &pg.Node_UpdateStmt{UpdateStmt: s}} }
 func deleteNode(s *pg.DeleteStmt) *pg.Node { return &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: s}} }
 
-// Staged returns a script in which the statement reads temporary copies of some of its sources, or "".
-func (st Statement) Staged(names []sqltext.Name) string {
+// WithTemporaryCopies returns a script in which the statement reads temporary copies of some of its sources, or "".
+func (st Statement) WithTemporaryCopies(names []sqltext.Name) string {
 	if st.src.abridged != "" {
 		return ""
 	}
-	return rewriteStaged(st.tree.GetStmt(), func(relation *pg.RangeVar) bool { return slices.Contains(names, relationName(relation)) })
+	return rewriteWithCopies(st.tree.GetStmt(), func(relation *pg.RangeVar) bool { return slices.Contains(names, relationName(relation)) })
 }
 
-// rewriteStaged copies rows before the write begins. A MATERIALIZED query would not do: it is read only as its rows are needed.
-func rewriteStaged(original *pg.Node, stage func(*pg.RangeVar) bool) string {
+// rewriteWithCopies copies rows before the write begins. A MATERIALIZED query would not do: it is read only as its rows are needed.
+func rewriteWithCopies(original *pg.Node, stage func(*pg.RangeVar) bool) string {
 	statement := proto.CloneOf(original)
 	var copies strings.Builder
 	var staged []sqltext.Name

@@ -15,13 +15,13 @@ const (
 	maxTokens = 3_000_000
 	// windowBytes is about how much text the scanner gets at once. It needs over a hundred bytes for each token.
 	windowBytes = 32 << 10
-	// longestRun bounds a stretch of text that has no space, quote, comma or bracket at which a window could end.
-	longestRun = 256 << 10
+	// maxRunBytes bounds a stretch of text that has no space, quote, comma or bracket at which a window could end.
+	maxRunBytes = 256 << 10
 )
 
 type token struct {
 	start, end int32
-	// code is a pg.Token and class a pg.KeywordKind, in less room.
+	// code is a pg.Token and class is a pg.KeywordKind. The smaller types save memory.
 	code  uint16
 	class uint8
 }
@@ -101,7 +101,7 @@ func windowEnd(text string, from, size int) (end int, found bool) {
 			return at, true
 		case complete:
 			boundary = at
-		case at-boundary > longestRun:
+		case at-boundary > maxRunBytes:
 			return boundary, false
 		}
 	}

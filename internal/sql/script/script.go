@@ -17,8 +17,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// Script is the part of a file that is meant to run. It keeps no trees, which take
-// a hundred times the room of their text: a statement is parsed when it is asked for.
+// Script is the part of a file that is meant to run. It keeps no parse trees, which take a hundred times the memory of their text, so a
+// statement is parsed each time it is asked for.
 type Script struct {
 	// Text is the whole file as UTF-8 with plain line breaks. Parsing it gives the same script.
 	Text string
@@ -77,8 +77,8 @@ type Statement struct {
 	// extensions and schemas that it alters, replaces or drops.
 	Objects []string
 	Cascade bool
-	// Confined says that it reads no rows and locks no relation other than those it names.
-	Confined bool
+	// LocksOnlyNamed says that it reads no rows and locks no relation other than those it names.
+	LocksOnlyNamed bool
 	// Temporary is the temporary relation that it creates, if any.
 	Temporary string
 

@@ -107,7 +107,7 @@ func TestBadFilesAreRefusedWithTheirPlace(t *testing.T) {
 	for _, test := range tests {
 		_, err := Parse([]byte(test.file))
 		bad, ok := errors.AsType[*Error](err)
-		if !ok || bad.Code != test.code || bad.At != test.at || len(bad.Message) > 2*longestMessage {
+		if !ok || bad.Code != test.code || bad.At != test.at || len(bad.Message) > 2*maxMessageLength {
 			t.Errorf("%.60q: got %#v, want %s at %v", test.file, err, test.code, test.at)
 		}
 	}
@@ -174,7 +174,7 @@ func TestLongFlatStatementsAreRead(t *testing.T) {
 
 func TestErrorsAreTracedThroughReplacedNames(t *testing.T) {
 	alter, _ := mustParse(t, "SELECT 1;\nALTER TABLE \"é\" OWNER TO x,\n  ADD c nosuchtype, OWNER TO y").Statement(1).Command.(AlterTable)
-	text := alter.Keeping(func(a Action) bool { return a.Kind == AddColumn }, Substitution{
+	text := alter.RenderActions(func(a Action) bool { return a.Kind == AddColumn }, Substitution{
 		Relation: func(name sqltext.Name) sqltext.Name { return sqltext.Name{Schema: "hidden", Name: name.Name} },
 	})
 	if want := `ALTER TABLE hidden."é" ADD c nosuchtype`; text.SQL != want {
@@ -315,11 +315,11 @@ func FuzzParse(f *testing.F) {
 			st.Quirks(sqltext.Name{Name: "t"}, "k")
 			Mentions(st.String())
 			for inner := range ReadBody(st.String()).Statements() {
-				inner.Guessed()
+				inner.HasUnknownParts()
 			}
 			switch cmd := st.Command.(type) {
 			case AlterTable:
-				cmd.WithoutInlineReferences().Keeping(func(a Action) bool { return a.Kind == cmd.Actions[0].Kind }, same)
+				cmd.WithoutInlineReferences().RenderActions(func(a Action) bool { return a.Kind == cmd.Actions[0].Kind }, same)
 			case CreateIndex:
 				cmd.Blocking(same)
 			case Query:

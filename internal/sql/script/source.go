@@ -14,8 +14,8 @@ import (
 
 const (
 	codeSyntax = "syntax"
-	// longestMessage keeps an unclosed quote from bringing the rest of the file into its error.
-	longestMessage = 200
+	// maxMessageLength keeps an unclosed quote from bringing the rest of the file into its error.
+	maxMessageLength = 200
 	// breakStride is the number of bytes for which a source keeps one count of line breaks.
 	breakStride = 1 << 10
 )
@@ -50,7 +50,7 @@ func (s *source) syntaxError(err error, part string, offset int) error {
 	if placed, ok := errors.AsType[*parser.Error](err); ok && placed.Cursorpos > 0 {
 		failure.At = s.position(offset + byteOffset(part, placed.Cursorpos))
 	}
-	if end := byteOffset(failure.Message, longestMessage); end < len(failure.Message) {
+	if end := byteOffset(failure.Message, maxMessageLength); end < len(failure.Message) {
 		failure.Message = failure.Message[:end] + "…"
 	}
 	return failure

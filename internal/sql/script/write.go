@@ -84,14 +84,14 @@ func (w *Write) StaysOnShards(keyOf KeyOf) bool {
 	}
 	key := keyOf(w.Table)
 	s := &scope{keyOf: keyOf}
-	target := &member{alias: visibleName(w.tree.GetRelation()), key: key, pinned: true}
+	target := &member{alias: visibleName(w.tree.GetRelation()), key: key, sameKey: true}
 	switch tree := w.tree.(type) {
 	case *pg.UpdateStmt:
 		s.members = []*member{target}
-		return !slices.Contains(w.Columns, key) && every(tree.GetFromClause(), s.add) && s.holds(tree.GetWhereClause(), tree)
+		return !slices.Contains(w.Columns, key) && every(tree.GetFromClause(), s.add) && s.allOnSameKey(tree.GetWhereClause(), tree)
 	case *pg.DeleteStmt:
 		s.members = []*member{target}
-		return every(tree.GetUsingClause(), s.add) && s.holds(tree.GetWhereClause(), tree)
+		return every(tree.GetUsingClause(), s.add) && s.allOnSameKey(tree.GetWhereClause(), tree)
 	case *pg.InsertStmt:
 		conflict := tree.GetOnConflictClause()
 		return !slices.Contains(columnNames(conflict.GetTargetList()), key) && len(collect[*pg.SubLink](conflict)) == 0 &&
@@ -100,7 +100,7 @@ func (w *Write) StaysOnShards(keyOf KeyOf) bool {
 	return false
 }
 
-// plain reports whether a tree is free of all that means something else on a shard.
+// plain reports whether a tree has no construct that would mean something else on a shard.
 func plain(tree proto.Message) bool {
 	ok := true
 	walk(tree, func(node proto.Message) bool {
@@ -124,22 +124,22 @@ const maxMembers = 64
 
 // scope is the tables of one query.
 type scope struct {
-	keyOf   KeyOf
-	outer   *scope
-	members []*member
-	ties    []tie
+	keyOf      KeyOf
+	outer      *scope
+	members    []*member
+	equalities []keyEquality
 }
 
 // member is one item of a FROM list.
 type member struct {
 	alias, key string
-	// pinned says that only its rows with the written row's key matter.
-	pinned   bool
+	// sameKey says that the write depends only on those of its rows that have the written row's key.
+	sameKey  bool
 	nullable bool
 }
 
-// tie says that a member is pinned if another is.
-type tie struct{ member, by *member }
+// keyEquality says that a condition equates the keys of two members, so that member has sameKey if by has it.
+type keyEquality struct{ member, by *member }
 
 // keepsKey checks the query of an INSERT, whose output at an index becomes the key.
 func (s *scope) keepsKey(query *pg.SelectStmt, index int) bool {
@@ -162,8 +162,8 @@ func (s *scope) keepsKey(query *pg.SelectStmt, index int) bool {
 	if source == nil || source.key == "" || source.nullable {
 		return false
 	}
-	source.pinned = true
-	return s.holds(query.GetWhereClause(), query)
+	source.sameKey = true
+	return s.allOnSameKey(query.GetWhereClause(), query)
 }
 
 func (s *scope) add(item *pg.Node) bool {
@@ -186,7 +186,7 @@ func (s *scope) add(item *pg.Node) bool {
 	return false
 }
 
-// whole reports whether a tree reads only tables that every worker has whole.
+// whole reports whether a tree reads only reference tables, of which every worker has all rows.
 func (s *scope) whole(tree proto.Message) bool {
 	return !slices.ContainsFunc(collect[*pg.RangeVar](tree), func(table *pg.RangeVar) bool { return s.keyOf(relationName(table)) != "" })
 }
@@ -231,9 +231,9 @@ func (s *scope) filter(condition *pg.Node, filtered []*member) {
 }
 
 func (s *scope) equate(a, b *member, filtered []*member) {
-	for _, t := range []tie{{a, b}, {b, a}} {
+	for _, t := range []keyEquality{{a, b}, {b, a}} {
 		if slices.Contains(filtered, t.member) {
-			s.ties = append(s.ties, t)
+			s.equalities = append(s.equalities, t)
 		}
 	}
 }
@@ -255,22 +255,22 @@ func (s *scope) keyOwner(expression *pg.Node) *member {
 	return nil
 }
 
-// holds reports whether every distributed table of a query, and of its subqueries, is pinned.
-func (s *scope) holds(where *pg.Node, query proto.Message) bool {
+// allOnSameKey reports whether every distributed table of a query, and of its subqueries, is read only at the written row's key.
+func (s *scope) allOnSameKey(where *pg.Node, query proto.Message) bool {
 	s.filter(where, s.members)
 	for range s.members {
-		for _, t := range s.ties {
-			t.member.pinned = t.member.pinned || t.by.pinned
+		for _, t := range s.equalities {
+			t.member.sameKey = t.member.sameKey || t.by.sameKey
 		}
 	}
-	ok := !slices.ContainsFunc(s.members, func(m *member) bool { return m.key != "" && !m.pinned })
+	ok := !slices.ContainsFunc(s.members, func(m *member) bool { return m.key != "" && !m.sameKey })
 	walk(query, func(node proto.Message) bool {
 		sub, nested := node.(*pg.SelectStmt)
 		if !nested || node == query {
 			return ok
 		}
 		inner := &scope{keyOf: s.keyOf, outer: s}
-		ok = ok && (s.whole(sub) || sub.GetLarg() == nil && every(sub.GetFromClause(), inner.add) && inner.holds(sub.GetWhereClause(), sub))
+		ok = ok && (s.whole(sub) || sub.GetLarg() == nil && every(sub.GetFromClause(), inner.add) && inner.allOnSameKey(sub.GetWhereClause(), sub))
 		return false
 	})
 	return ok
