@@ -6,12 +6,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// owners is what a rehearsal has seen of a script that may replace a role's table with one of the console's.
+// owners tracks table ownership in a rehearsal, to notice a script that replaces another role's table with one that the console's role
+// owns.
 type owners struct {
 	// own holds the tables that the script leaves to the console's role, under their latest names.
 	own []sqltext.Name
@@ -20,8 +22,8 @@ type owners struct {
 	role      string
 }
 
-// followOwners is called before a statement is rehearsed.
-func (op *operation) followOwners(ctx context.Context) error {
+// trackOwners records which tables a statement creates, drops or renames. It must be called before the statement is rehearsed.
+func (op *operation) trackOwners(ctx context.Context) error {
 	o := &op.owners
 	disown := func(name sqltext.Name) bool {
 		before := len(o.own)
@@ -58,7 +60,7 @@ func (op *operation) followOwners(ctx context.Context) error {
 		if r := op.names[name]; o.role == "" && !r.index {
 			roles, err := op.q.ListOtherOwners(ctx, max(r.oid, r.table.Router))
 			if err != nil {
-				return err
+				return fmt.Errorf("read the owner of %s: %w", r.name, err)
 			}
 			if len(roles) > 0 {
 				o.displaced, o.role = r.name, roles[0]
@@ -75,5 +77,5 @@ func (o owners) hazards() []verdict.Hazard {
 	role := sqltext.Ident(o.role)
 	return []verdict.Hazard{{Code: HazardOwnership, Message: fmt.Sprintf(
 		"The script drops or renames %s, which belongs to %s, and leaves %s to the console's role, so the application may lose access. "+
-			"Begin the script with SET ROLE %[2]s, and repeat the old table's grants.", o.displaced, role, list(o.own))}}
+			"Begin the script with SET ROLE %[2]s, and repeat the old table's grants.", o.displaced, role, ddl.JoinNames(o.own))}}
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -15,25 +16,25 @@ import (
 
 func (op *operation) createTable(ctx context.Context, cmd script.CreateTable) error {
 	target := op.names[cmd.Table]
-	parents, _ := op.sort(cmd.Parents)
+	parents, _ := op.splitManaged(cmd.Parents)
 	switch {
 	case cmd.IfNotExists && target.managed():
 		op.out.place, op.out.note = Nowhere, target.name.String()+" exists already."
 		return nil
 	case len(parents) == 0:
 		op.noteCreation(cmd.Table)
-		return op.define(ctx)
+		return op.runOnCoordinator(ctx)
 	case !cmd.Partition || parents[0].table.Reference() || op.Temporary != "":
 		return refusef("inheritance", "%s is on the workers, and cannot share a hierarchy with local table %s.", parents[0].name, target.name)
 	}
 	parent := parents[0].table
-	if err := op.screenReferences(parent); err != nil {
+	if err := op.checkReferences(parent); err != nil {
 		return err
 	}
-	if err := op.touchParent(ctx, parent); err != nil {
+	if err := op.markParentChanged(ctx, parent); err != nil {
 		return err
 	}
-	table, err := op.named(ctx, parent, target.name)
+	table, err := op.withName(ctx, parent, target.name)
 	if err != nil {
 		return err
 	}
@@ -43,9 +44,9 @@ func (op *operation) createTable(ctx context.Context, cmd script.CreateTable) er
 	return op.addPartition(ctx, parent, table, nil)
 }
 
-// touchParent touches a partitioned table but not the partitions that it has already.
-func (op *operation) touchParent(ctx context.Context, parent topology.Table) error {
-	err := op.touch(ctx, parent)
+// markParentChanged is markChanged for a partitioned table without the partitions that it already has.
+func (op *operation) markParentChanged(ctx context.Context, parent topology.Table) error {
+	err := op.markChanged(ctx, parent)
 	op.out.tables, op.out.locksPerShard = op.out.tables[:1], 1
 	return err
 }
@@ -53,26 +54,26 @@ func (op *operation) touchParent(ctx context.Context, parent topology.Table) err
 // addPartition gives a new partition, which so far has only its template, a router and shards.
 // The router takes the place of a local table, if there was one.
 func (op *operation) addPartition(ctx context.Context, parent, table topology.Table, replaced *catalog.Table) error {
-	def, err := op.enlist(ctx, parent, table)
+	def, err := op.registerPartition(ctx, parent, table)
 	if err != nil {
 		return err
 	}
-	table = def.table
-	added := additionsBetween(nil, family{def}, neverRebuilt)
+	table = def.Table
+	added := additionsBetween(nil, ddl.Family{def}, nil)
 	if err := op.checkAdditions(ctx, added, ""); err != nil {
 		return err
 	}
-	if err := op.share(ctx, topology.Tables{table}); err != nil {
+	if err := op.syncSharedObjects(ctx, topology.Tables{table}); err != nil {
 		return err
 	}
-	if err := op.takeGroupTurn(ctx, table); err != nil {
+	if err := op.lockGroupSchemas(ctx, table); err != nil {
 		return err
 	}
 	placements := op.placements(table)
-	// Standing alone until it is attached, a shard needs a hash check of its own.
+	// A new shard is a table of its own until it is attached, so it needs its own hash check.
 	op.onShards(table, func(index int) []string {
-		return slices.Concat(ddl.CreateShard(table, def.Table, index, op.cluster.LinkRole(placements[index])),
-			[]string{ddl.AddHashCheck(table, index)}, ddl.AddConstraintsAndIndexes(ddl.Shard(table, index), def.Table))
+		return slices.Concat(ddl.CreateShard(table, def.Def, index, op.cluster.LinkRole(placements[index])),
+			[]string{ddl.AddHashCheck(table, index)}, ddl.AddConstraintsAndIndexes(ddl.Shard(table, index), def.Def))
 	})
 	op.addForeignKeys(table, added.foreignKeys)
 	op.attachShards(parent, def)
@@ -93,14 +94,14 @@ func (op *operation) addPartition(ctx context.Context, parent, table topology.Ta
 	return op.attachRouter(ctx, parent, def)
 }
 
-// enlist adds a partition to the metadata. Until it has a router, its template stands in.
-func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (definition, error) {
+// registerPartition adds a partition to the metadata. Until the partition has a router, its template is recorded in the router's place.
+func (op *operation) registerPartition(ctx context.Context, parent, table topology.Table) (ddl.Member, error) {
 	def, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, ddl.Template(table)) })
 	if err != nil {
-		return definition{}, err
+		return ddl.Member{}, fmt.Errorf("read the template of %s: %w", table.Name, err)
 	}
 	if !def.Logged {
-		return definition{}, refusef("unsupported", "%s cannot be unlogged, since a crash would empty only some of its shards.", table.Name)
+		return ddl.Member{}, refusef("unsupported", "%s cannot be unlogged, since a crash would empty only some of its shards.", table.Name)
 	}
 	table.ParentID, table.Partitioned, table.Old = parent.ID, def.Kind == catalog.Partitioned, sqltext.Name{}
 	table.ID, err = op.q.InsertTable(ctx, queries.InsertTableParams{
@@ -108,61 +109,62 @@ func (op *operation) enlist(ctx context.Context, parent, table topology.Table) (
 		JobID: parent.JobID, ParentID: parent.ID, Partitioned: table.Partitioned,
 	})
 	if err != nil {
-		return definition{}, err
+		return ddl.Member{}, fmt.Errorf("record partition %s: %w", table.Name, err)
 	}
 	op.out.tables = append(op.out.tables, table)
-	return definition{table, def}, op.activate(ctx, table, def.Name)
+	return ddl.Member{Table: table, Def: def}, op.activate(ctx, table, def.Name)
 }
 
 func (op *operation) activate(ctx context.Context, table topology.Table, router sqltext.Name) error {
 	if err := op.q.ActivateTable(ctx, queries.ActivateTableParams{ID: table.ID, Router: router.String()}); err != nil {
-		return err
+		return fmt.Errorf("record the router of %s: %w", table.Name, err)
 	}
 	return op.reload(ctx)
 }
 
-// createRouter leaves out the unique mirrors, which attachRouter adds.
-func (op *operation) createRouter(ctx context.Context, def definition, replaced *catalog.Table) error {
-	name := def.table.Name
+// createRouter creates a new partition's router, without the unique mirrors, which attachRouter adds.
+func (op *operation) createRouter(ctx context.Context, def ddl.Member, replaced *catalog.Table) error {
+	name := def.Name
 	if replaced != nil {
-		if err := op.exec(ctx, "DROP TABLE "+name.String()); err != nil {
+		if err := op.exec(ctx, ddl.Table.Drop(name)); err != nil {
 			return err
 		}
 	}
-	if err := op.asScript(ctx, func() error { return op.exec(ctx, ddl.CreateRouter(name, def.table, def.Table)...) }); err != nil {
+	if err := op.asScriptRole(ctx, func() error { return op.exec(ctx, ddl.CreateRouter(name, def.Table, def.Def)...) }); err != nil {
 		return err
 	}
-	mirrors := slices.DeleteFunc(def.mirrors(), func(m ddl.Mirror) bool { return m.Unique })
-	statements := append(ddl.CreateRoutes(name, def.table, op.placements(def.table)), ddl.AddMirrors(mirrors)...)
+	mirrors := slices.DeleteFunc(def.Mirrors(), func(m ddl.Mirror) bool { return m.Unique })
+	statements := append(ddl.CreateRoutes(name, def.Table, op.placements(def.Table)), ddl.AddMirrors(mirrors)...)
 	if err := op.exec(ctx, statements...); err != nil || replaced == nil {
 		return err
 	}
-	if err := op.exec(ctx, ddl.Alter(name, false, "OWNER TO "+sqltext.Ident(replaced.Owner))...); err != nil {
+	if err := op.exec(ctx, ddl.Table.SetOwner(name, replaced.Owner)); err != nil {
 		return err
 	}
 	router, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, name) })
 	if err != nil {
-		return err
+		return fmt.Errorf("read the router of %s: %w", name, err)
 	}
 	grants := ddl.Regrant(name, replaced.Owner,
 		ddl.Privileges{Explicit: router.HasGrants, Grants: router.Grants}, ddl.Privileges{Explicit: replaced.HasGrants, Grants: replaced.Grants})
 	return op.exec(ctx, slices.Concat(grants, ddl.Triggers(name, *replaced), ddl.Comments(name, *replaced))...)
 }
 
-func (op *operation) attachShards(parent topology.Table, partition definition) {
+func (op *operation) attachShards(parent topology.Table, partition ddl.Member) {
 	op.onShards(parent, func(index int) []string {
-		return []string{ddl.Attach(ddl.Shard(parent, index), ddl.Shard(partition.table, index), partition.Table)}
+		return []string{ddl.Attach(ddl.Shard(parent, index), ddl.Shard(partition.Table, index), partition.Def)}
 	})
 }
 
-// attachRouter lets the unique mirrors above a partition step aside, since PostgreSQL would extend them to its foreign partitions.
-func (op *operation) attachRouter(ctx context.Context, parent topology.Table, partition definition) error {
-	line, err := op.read(ctx, append(op.lineage(parent), partition.table))
+// attachRouter attaches a partition's router. The unique mirrors of the partition and its ancestors are dropped meanwhile, since
+// PostgreSQL would try to extend them to the foreign partitions.
+func (op *operation) attachRouter(ctx context.Context, parent topology.Table, partition ddl.Member) error {
+	line, err := op.readTemplates(ctx, append(op.withAncestors(parent), partition.Table))
 	if err != nil {
 		return err
 	}
 	drop, add := remirror(line, line, isUnique, false)
-	return op.onRouters(ctx, slices.Concat(drop, []string{ddl.Attach(parent.Name, partition.table.Name, partition.Table)}, add)...)
+	return op.onRouters(ctx, slices.Concat(drop, []string{ddl.Attach(parent.Name, partition.Name, partition.Def)}, add)...)
 }
 
 func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable, parent topology.Table) error {
@@ -170,23 +172,23 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 	if parent.Reference() || partition.managed() && (partition.table.GroupID != parent.GroupID || partition.table.Key != parent.Key) {
 		return refusef("inheritance", "a partition of %s must be an empty local table, or be distributed by the same key and colocated with it.", parent.Name)
 	}
-	if err := op.touchParent(ctx, parent); err != nil {
+	if err := op.markParentChanged(ctx, parent); err != nil {
 		return err
 	}
 	if !partition.managed() {
 		return op.attachLocal(ctx, parent, partition)
 	}
-	if err := op.touch(ctx, partition.table); err != nil {
+	if err := op.markChanged(ctx, partition.table); err != nil {
 		return err
 	}
-	tree := op.tree(partition.table)
-	before, after, err := op.reshape(ctx, op.Render(op.forTemplates(parent)))
+	tree := op.withPartitions(partition.table)
+	before, after, err := op.alterTemplates(ctx, op.Render(op.forTemplates(parent)))
 	if err != nil {
 		return err
 	}
 	// The partition gets the parent's indexes that it lacked under the names that the template gave them.
 	before, after = before[1:], after[1:]
-	added := additionsBetween(before, after, neverRebuilt)
+	added := additionsBetween(before, after, nil)
 	op.addIndexes(added)
 	op.attachShards(parent, after[0])
 	op.out.scans = true
@@ -199,28 +201,26 @@ func (op *operation) attachPartition(ctx context.Context, cmd script.AlterTable,
 	if err := op.attachRouter(ctx, parent, after[0]); err != nil {
 		return err
 	}
-	// The parent's triggers and foreign keys now meet the partition's.
+	// The parent's triggers and foreign keys now apply to the partition too, and may conflict with its own.
 	attached, _ := op.tables.Find(partition.name)
-	return op.screenEnabled(ctx, attached)
+	return op.checkEnabledTriggers(ctx, attached)
 }
 
 func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable, parent topology.Table) error {
 	action := cmd.Actions[0]
 	partition := op.names[action.Other]
-	detach := func(parent, partition sqltext.Name) []string {
-		return ddl.Alter(parent, false, "DETACH PARTITION "+partition.String())
-	}
+	detach := ddl.Detach(parent.Name, partition.name)
 	if action.Concurrent || parent.Reference() {
 		return verdict.Problemf("unsupported", "only a distributed table's partition can be detached, and not concurrently: "+
-			"that cannot commit on all shards at once.").WithFix(lines(detach(parent.Name, partition.name)...)).Err()
+			"that cannot commit on all shards at once.").WithFix(joinStatements(detach)).Err()
 	}
-	if err := op.touchParent(ctx, parent); err != nil {
+	if err := op.markParentChanged(ctx, parent); err != nil {
 		return err
 	}
-	var before family
+	var before ddl.Family
+	var err error
 	if partition.sharded() {
-		var err error
-		if before, err = op.read(ctx, op.tree(partition.table)); err != nil {
+		if before, err = op.readTemplates(ctx, op.withPartitions(partition.table)); err != nil {
 			return err
 		}
 	}
@@ -228,27 +228,25 @@ func (op *operation) detachPartition(ctx context.Context, cmd script.AlterTable,
 		return err
 	}
 	op.onShards(parent, func(index int) []string {
-		return detach(ddl.Shard(parent, index), ddl.Shard(partition.table, index))
+		return []string{ddl.Detach(ddl.Shard(parent, index), ddl.Shard(partition.table, index))}
 	})
-	if err := op.detachRouter(ctx, before, detach(parent.Name, partition.name)); err != nil {
+	if before.InheritsIdentity() {
+		err = op.changeRoutersWithoutRoutes(ctx, before, before, detach)
+	} else {
+		err = op.onRouters(ctx, detach)
+	}
+	if err != nil {
 		return err
 	}
-	if err := op.dropClones(ctx, partition.table); err != nil {
+	if err := op.dropInheritedTriggers(ctx, partition.table); err != nil {
 		return err
 	}
 	return op.setParent(ctx, partition.table, 0)
 }
 
-func (op *operation) detachRouter(ctx context.Context, partition family, detach []string) error {
-	if !partition.inheritsIdentity() {
-		return op.onRouters(ctx, detach...)
-	}
-	return op.changeBareRouters(ctx, partition, partition, detach...)
-}
-
 func (op *operation) setParent(ctx context.Context, t topology.Table, parent int32) error {
 	if err := op.q.SetTableParent(ctx, queries.SetTableParentParams{ID: t.ID, ParentID: parent}); err != nil {
-		return err
+		return fmt.Errorf("record the parent of %s: %w", t.Name, err)
 	}
 	return op.reload(ctx)
 }

@@ -55,16 +55,12 @@ func (s *session) changeLocals(ctx context.Context, names []sqltext.Name, change
 	return nil
 }
 
-func (op *operation) noteFilled(ctx context.Context, names []sqltext.Name) error {
-	return op.changeLocals(ctx, names, func(t *localTable) { t.filledAt = op.Line() })
-}
-
 func (op *operation) noteEmptied(ctx context.Context, names []sqltext.Name) error {
 	return op.changeLocals(ctx, names, func(t *localTable) { t.filledAt, t.deleted = 0, true })
 }
 
-// followLocals notes what a statement does to local tables. It is the operation's own, or one in a body that this runs.
-func (op *operation) followLocals(ctx context.Context, st script.Statement) error {
+// trackLocalTables notes what a statement does to local tables. It is the operation's own, or one in a body that this runs.
+func (op *operation) trackLocalTables(ctx context.Context, st script.Statement) error {
 	if !op.rehearsal {
 		return nil
 	}
@@ -76,7 +72,7 @@ func (op *operation) followLocals(ctx context.Context, st script.Statement) erro
 		if err := op.noteEmptied(ctx, cmd.Emptied); err != nil {
 			return err
 		}
-		return op.noteFilled(ctx, cmd.Filled)
+		return op.changeLocals(ctx, cmd.Filled, func(t *localTable) { t.filledAt = op.Line() })
 	case script.Truncate:
 		op.locals.opaque = op.locals.opaque || st.Cascade
 		return op.noteEmptied(ctx, cmd.Tables)
@@ -99,7 +95,7 @@ func (op *operation) followLocals(ctx context.Context, st script.Statement) erro
 		return op.changeLocals(ctx, []sqltext.Name{cmd.Relation}, func(t *localTable) {
 			t.refers, op.locals.dropped = len(st.References) > 0 || t.refers && !drops, op.locals.dropped || drops
 		})
-	case script.Definition, script.Unhook, script.DropFunctions, script.DropSchemas, script.Publish:
+	case script.Definition, script.DropOrRenameTrigger, script.DropFunctions, script.DropSchemas, script.Publish:
 		op.locals.dropped = true
 	}
 	return nil
