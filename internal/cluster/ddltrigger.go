@@ -8,8 +8,8 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 )
 
-// installDDLTriggers creates the event triggers that stop DDL sent straight to
-// a router. Few roles may; without them, such DDL shows up as drift.
+// installDDLTriggers creates the event triggers that reject DDL sent straight to a router. Few roles may create event triggers, so a lack of
+// privilege is no error: such DDL then shows up as drift. Nor is it one that another console created them first.
 func (c *Cluster) installDDLTriggers(ctx context.Context) error {
 	_, err := c.pool.Exec(ctx, `DO $$ BEGIN
 		IF NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = 'shardhelm_fence') THEN

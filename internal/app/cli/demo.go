@@ -16,6 +16,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
+	"github.com/shardhelm/shardhelm/internal/schema/routing"
 )
 
 // demoSettings are the demo's flags.
@@ -137,7 +138,7 @@ func readdress(ctx context.Context, c *cluster.Cluster, started []demo.Worker) (
 		i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name })
 		if i < 0 {
 			missing = append(missing, workers.Request{Name: worker.Name, URL: worker.URL, Routing: worker.Routing})
-		} else if err := c.Readdress(ctx, nodes[i], worker.URL); err != nil {
+		} else if err := routing.Readdress(ctx, c, nodes[i], worker.URL); err != nil {
 			return nil, err
 		}
 	}

@@ -53,7 +53,7 @@ func (j *Janitor) relink(ctx context.Context, worker cluster.Node) error {
 		}
 	}
 	if worker.Routing {
-		if err := j.cluster.ReaddressCoordinator(ctx); err != nil {
+		if err := routing.ReaddressCoordinator(ctx, j.cluster); err != nil {
 			return err
 		}
 		conn, err := worker.Connect(ctx, cluster.Session{Name: "shardhelm links"})

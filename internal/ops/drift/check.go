@@ -14,6 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/drift/compare"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
@@ -22,49 +23,26 @@ import (
 )
 
 const (
-	// A survey gives up on a lock soon, since an application's writes may be queued behind it.
-	patience = "SET lock_timeout = '250ms'; SET statement_timeout = '10s'; SET jit = off"
-	// workerLimit is how long one worker may take, for one that hangs.
+	// checkTimeouts makes a check give up on a lock soon, since an application's writes may be queued behind it.
+	checkTimeouts = "SET lock_timeout = '250ms'; SET statement_timeout = '10s'"
+	// workerLimit bounds the check of one worker, in case it hangs.
 	workerLimit = 30 * time.Second
-	// silentLimit is how long a worker has to let us in, if it has lately failed to answer.
+	// silentLimit bounds connecting to a worker that has lately failed to answer.
 	silentLimit = 500 * time.Millisecond
 	// readAttempts allows for locks that are taken between finding the tables and reading them.
 	readAttempts = 3
 	lockedReason = "It is locked."
 )
 
-// survey is one look at some tables on every node.
-type survey struct {
+// check is one comparison of some tables on every node.
+type check struct {
 	*Service
-	// leads holds the coordinator's routers, for the subjects that have no drift there.
-	leads map[*subject]*routing.Update
-	// readable holds the subjects that have their template's columns on the coordinator.
-	readable map[*subject]bool
+	// routers holds the coordinator's routers, for the tables that have no drift there.
+	routers map[*compare.Table]*routing.Update
+	// readable holds the tables that have their template's columns on the coordinator.
+	readable map[*compare.Table]bool
 
 	coordinator *cluster.Conn
-}
-
-// result is what a survey has of one node.
-type result struct {
-	patches []patch
-	gaps    []Gap
-}
-
-func (r *result) keep(p patch) {
-	if len(p.differences) > 0 {
-		r.patches = append(r.patches, p)
-	}
-}
-
-// miss notes what could not be looked at. Without a subject, that is the whole node.
-func (r *result) miss(sub *subject, node cluster.Node, reason string) {
-	gap := Gap{Node: node.Name, Reason: reason}
-	if sub != nil {
-		gap.Table = sub.root().Name.String()
-	}
-	if !slices.Contains(r.gaps, gap) {
-		r.gaps = append(r.gaps, gap)
-	}
 }
 
 func reasonOf(err error) string {
@@ -79,14 +57,14 @@ func connect(ctx context.Context, node cluster.Node) (*cluster.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := conn.Run(ctx, patience); err != nil {
+	if err := conn.Run(ctx, checkTimeouts); err != nil {
 		conn.Release(ctx)
 		return nil, err
 	}
 	return conn, nil
 }
 
-// measure surveys the tables that satisfy wanted, each with its partitions.
+// measure checks the tables that satisfy wanted, each with its partitions.
 func (s *Service) measure(ctx context.Context, wanted func(topology.Table) bool) (Report, error) {
 	conn, err := connect(ctx, s.cluster.Coordinator())
 	if err != nil {
@@ -95,117 +73,117 @@ func (s *Service) measure(ctx context.Context, wanted func(topology.Table) bool)
 	defer conn.Release(ctx)
 	began, err := conn.Q.ReadClock(ctx)
 	if err != nil {
-		return Report{}, conn.Node.Wrap(err)
+		return Report{}, fmt.Errorf("read the clock: %w", conn.Node.Wrap(err))
 	}
-	tables, err := topology.LoadTables(ctx, conn.Q)
+	metadata, err := topology.LoadTables(ctx, conn.Q)
 	if err != nil {
-		return Report{}, conn.Node.Wrap(err)
+		return Report{}, fmt.Errorf("list the tables: %w", conn.Node.Wrap(err))
 	}
 	nodes, err := s.cluster.Nodes(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	subjects := slices.DeleteFunc(subjectsOf(tables), func(sub *subject) bool { return !wanted(sub.root().Table) })
-	look := &survey{Service: s, coordinator: conn, leads: map[*subject]*routing.Update{}, readable: map[*subject]bool{}}
-	all := look.conduct(ctx, subjects, nodes)
-	if err := look.excuse(ctx, &all, subjects, began); err != nil {
+	tables := slices.DeleteFunc(compare.Tables(metadata), func(table *compare.Table) bool { return !wanted(table.Root().Table) })
+	c := &check{Service: s, coordinator: conn, routers: map[*compare.Table]*routing.Update{}, readable: map[*compare.Table]bool{}}
+	all := c.run(ctx, tables, nodes)
+	if err := c.omitClaimed(ctx, &all, tables, began); err != nil {
 		return Report{}, err
 	}
-	return report(subjects, all), nil
+	return newReport(tables, all), nil
 }
 
-// conduct looks at the coordinator, and then at all workers at once.
-func (s *survey) conduct(ctx context.Context, subjects []*subject, nodes cluster.Nodes) result {
-	var all result
-	defined := s.define(ctx, &all, subjects)
+// run checks the coordinator, and then all workers at once.
+func (s *check) run(ctx context.Context, tables []*compare.Table, nodes cluster.Nodes) observations {
+	var all observations
+	defined := s.readTemplates(ctx, &all, tables)
 	s.onCoordinator(ctx, &all, defined, len(nodes.Routing()) > 0)
 
 	workers := nodes.Workers()
-	results := make([]result, len(workers))
-	var looking sync.WaitGroup
+	perWorker := make([]observations, len(workers))
+	var checking sync.WaitGroup
 	for i, worker := range workers {
-		looking.Go(func() {
-			if err := s.onWorker(ctx, &results[i], defined, worker); err != nil {
-				results[i].miss(nil, worker, reasonOf(err))
+		checking.Go(func() {
+			if err := s.onWorker(ctx, &perWorker[i], defined, worker); err != nil {
+				perWorker[i].addGap(nil, worker, reasonOf(err))
 			}
 		})
 	}
-	looking.Wait()
-	for _, r := range results {
-		all.patches, all.gaps = append(all.patches, r.patches...), append(all.gaps, r.gaps...)
+	checking.Wait()
+	for _, r := range perWorker {
+		all.results, all.gaps = append(all.results, r.results...), append(all.gaps, r.gaps...)
 	}
 	return all
 }
 
-// define returns the subjects whose templates could be read.
-func (s *survey) define(ctx context.Context, r *result, subjects []*subject) []*subject {
+// readTemplates returns the tables whose templates could be read.
+func (s *check) readTemplates(ctx context.Context, r *observations, tables []*compare.Table) []*compare.Table {
 	var names []sqltext.Name
-	for _, sub := range subjects {
-		names = append(names, ddl.Template(sub.root().Table))
+	for _, table := range tables {
+		names = append(names, ddl.Template(table.Root().Table))
 	}
-	// Looking first spares a wait for each template that a job has locked. If it fails, so does what follows.
+	// Finding the locked templates first saves waiting for each of them. If this fails, the reads below fail too.
 	templates, _ := catalog.FindAll(ctx, s.coordinator.Q, names)
-	var defined []*subject
-	for i, sub := range subjects {
+	var defined []*compare.Table
+	for i, table := range tables {
 		if templates[names[i]].Held {
-			r.miss(sub, s.coordinator.Node, lockedReason)
-		} else if err := sub.define(ctx, s.coordinator.Q); err != nil {
-			r.miss(sub, s.coordinator.Node, reasonOf(err))
+			r.addGap(table, s.coordinator.Node, lockedReason)
+		} else if err := table.ReadDefinition(ctx, s.coordinator.Q); err != nil {
+			r.addGap(table, s.coordinator.Node, reasonOf(err))
 		} else {
-			defined = append(defined, sub)
+			defined = append(defined, table)
 		}
 	}
 	return defined
 }
 
-// read returns a node's scene with the sites that are in it, and notes those that are locked.
-func (s *survey) read(ctx context.Context, r *result, conn *cluster.Conn, subjects []*subject) (sc catalogSnapshot, free []site, err error) {
-	var sites []site
-	for _, sub := range subjects {
-		sites = append(sites, sub.sitesOn(s.cluster, conn.Node)...)
+// read returns a snapshot of a node's catalog and the sites that it covers. A site that is locked becomes a gap.
+func (s *check) read(ctx context.Context, r *observations, conn *cluster.Conn, tables []*compare.Table) (snapshot compare.Snapshot, unlocked []compare.Site, err error) {
+	var sites []compare.Site
+	for _, table := range tables {
+		sites = append(sites, table.SitesOn(s.cluster, conn.Node)...)
 	}
 	for range readAttempts {
-		if sc, err = findSites(ctx, conn.Q, sites); err != nil {
+		if snapshot, err = compare.FindSites(ctx, conn.Q, sites); err != nil {
 			break
 		}
-		free = slices.DeleteFunc(slices.Clone(sites), sc.held)
-		if err = sc.outline(ctx, conn.Q, free); !pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
+		unlocked = slices.DeleteFunc(slices.Clone(sites), snapshot.Locked)
+		if err = snapshot.ReadDefinitions(ctx, conn.Q, unlocked); !pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
 			break
 		}
 	}
 	if err != nil {
-		return sc, nil, err
+		return snapshot, nil, err
 	}
-	for _, at := range sites {
-		if sc.held(at) {
-			r.miss(at.subject, conn.Node, fmt.Sprintf("A %s is locked.", at.role))
+	for _, site := range sites {
+		if snapshot.Locked(site) {
+			r.addGap(site.Table, conn.Node, fmt.Sprintf("A %s is locked.", site.Role))
 		}
 	}
-	return sc, free, nil
+	return snapshot, unlocked, nil
 }
 
-func (s *survey) onCoordinator(ctx context.Context, r *result, subjects []*subject, followed bool) {
-	sc, sites, err := s.read(ctx, r, s.coordinator, subjects)
+func (s *check) onCoordinator(ctx context.Context, r *observations, tables []*compare.Table, anyWorkerRoutes bool) {
+	snapshot, sites, err := s.read(ctx, r, s.coordinator, tables)
 	if err != nil {
-		r.miss(nil, s.coordinator.Node, reasonOf(err))
+		r.addGap(nil, s.coordinator.Node, reasonOf(err))
 	}
-	for _, at := range sites {
-		p := sc.compare(at)
-		if r.keep(p); at.role == asTemplate {
+	for _, site := range sites {
+		result := snapshot.Compare(site)
+		if r.addResult(result); site.Role == compare.Template {
 			continue
 		}
-		s.readable[at.subject] = !p.changesColumns()
-		if followed && len(p.differences) == 0 {
-			// Without it, each routing worker says that it was left out.
-			s.leads[at.subject], _ = at.readLead(ctx, s.coordinator.Q)
+		s.readable[site.Table] = !result.ChangesColumns()
+		if anyWorkerRoutes && len(result.Differences) == 0 {
+			// If this fails, the router is reported as left out on each routing worker.
+			s.routers[site.Table], _ = site.ReadRouters(ctx, s.coordinator.Q)
 		}
 	}
 }
 
-func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, worker cluster.Node) error {
+func (s *check) onWorker(ctx context.Context, r *observations, tables []*compare.Table, worker cluster.Node) error {
 	limited, cancel := context.WithTimeout(ctx, workerLimit)
 	defer cancel()
-	conn, err := s.reach(limited, worker)
+	conn, err := s.connectWorker(limited, worker)
 	if err != nil {
 		return err
 	}
@@ -214,91 +192,91 @@ func (s *survey) onWorker(ctx context.Context, r *result, subjects []*subject, w
 	if err != nil {
 		return err
 	}
-	sc, sites, err := s.read(limited, r, conn, subjects)
-	for _, at := range sites {
-		var p patch
+	snapshot, sites, err := s.read(limited, r, conn, tables)
+	for _, site := range sites {
+		var result compare.Result
 		var err error
-		if at.role == asWorker {
-			p, err = compareWorker(limited, s.cluster.Queries, conn, at, locale)
+		if site.Role == compare.Worker {
+			result, err = compare.CheckWorker(limited, s.cluster.Queries, conn, site, locale)
 		} else {
-			p, err = s.examine(limited, conn, &sc, at)
+			result, err = s.compareSite(limited, conn, &snapshot, site)
 		}
-		if r.keep(p); pgerr.IsUnreachable(err) {
+		if r.addResult(result); pgerr.IsUnreachable(err) {
 			return err
 		}
 		if err != nil {
-			r.miss(at.subject, worker, reasonOf(err))
+			r.addGap(site.Table, worker, reasonOf(err))
 		}
 	}
 	return err
 }
 
-func (s *survey) reach(ctx context.Context, worker cluster.Node) (*cluster.Conn, error) {
+func (s *check) connectWorker(ctx context.Context, worker cluster.Node) (*cluster.Conn, error) {
 	if !s.silent(worker.ID) {
 		return connect(ctx, worker)
 	}
-	brief, cancel := context.WithTimeout(ctx, silentLimit)
+	limited, cancel := context.WithTimeout(ctx, silentLimit)
 	defer cancel()
-	conn, err := connect(brief, worker)
-	if err != nil && brief.Err() != nil {
+	conn, err := connect(limited, worker)
+	if err != nil && limited.Err() != nil {
 		err = worker.Wrap(pgerr.ErrUnresponsive)
 	}
 	return conn, err
 }
 
 var (
-	errNoLead   = errors.New("its router is compared with the coordinator's, which has drifted or is locked")
-	errNoSource = errors.New("its rows are compared with the coordinator's, where the table has drifted or is locked")
+	errNoRouters = errors.New("its router is compared with the coordinator's, which has drifted or is locked")
+	errNoSource  = errors.New("its rows are compared with the coordinator's, where the table has drifted or is locked")
 )
 
-// examine returns what it has found at a worker's site, also with an error.
-func (s *survey) examine(ctx context.Context, conn *cluster.Conn, sc *catalogSnapshot, at site) (patch, error) {
-	if at.role == asFollower {
-		lead := s.leads[at.subject]
-		if lead == nil {
-			return patch{}, errNoLead
+// compareSite compares one site on a worker. It returns what it has found so far even if it fails.
+func (s *check) compareSite(ctx context.Context, conn *cluster.Conn, snapshot *compare.Snapshot, site compare.Site) (compare.Result, error) {
+	if site.Role == compare.RoutingWorker {
+		routers := s.routers[site.Table]
+		if routers == nil {
+			return compare.Result{}, errNoRouters
 		}
-		defer rollBack(ctx, conn)
+		defer compare.RollBack(ctx, conn)
 		if err := conn.Run(ctx, "BEGIN"); err != nil {
-			return patch{}, err
+			return compare.Result{}, err
 		}
-		return sc.follow(ctx, conn, at, lead)
+		return snapshot.CompareRouter(ctx, conn, site, routers)
 	}
-	p := sc.compare(at)
+	result := snapshot.Compare(site)
 	switch {
-	case at.role != asCopy || p.changesColumns():
-		return p, nil
-	case !s.readable[at.subject]:
-		return p, errNoSource
+	case site.Role != compare.Copy || result.ChangesColumns():
+		return result, nil
+	case !s.readable[site.Table]:
+		return result, errNoSource
 	}
 	// A connection of its own keeps one worker that hangs from holding up the others.
 	coordinator, err := connect(ctx, s.coordinator.Node)
 	if err != nil {
-		return p, err
+		return result, err
 	}
 	defer coordinator.Release(ctx)
-	rows, err := measureRows(ctx, coordinator, conn, at.root())
-	p.differences = append(p.differences, rows...)
-	return p, err
+	rows, err := compare.LiveRows(ctx, coordinator, conn, site.Root())
+	result.Differences = append(result.Differences, rows...)
+	return result, err
 }
 
-// excuse takes out the tables that a job has worked on since the survey began. They may have been seen halfway.
-func (s *survey) excuse(ctx context.Context, r *result, subjects []*subject, began time.Time) error {
+// omitClaimed takes out the tables that a job has worked on since the check began, which may have been seen half changed.
+func (s *check) omitClaimed(ctx context.Context, r *observations, tables []*compare.Table, began time.Time) error {
 	working, err := s.cluster.Queries.ListClaimsSince(ctx, began)
 	if err != nil {
-		return s.coordinator.Node.Wrap(err)
+		return fmt.Errorf("list the jobs' claims: %w", s.coordinator.Node.Wrap(err))
 	}
-	for _, sub := range subjects {
-		// A change to a type or a function, or to who routes, may show in any table.
-		claims := append(sub.claims(), jobs.SharedObjectsClaim, jobs.RoutingClaim)
+	for _, table := range tables {
+		// A change to a type, a function or the set of routing workers may show in any table.
+		claims := append(table.Claims(), jobs.SharedObjectsClaim, jobs.RoutingClaim)
 		for _, job := range working {
 			if !slices.ContainsFunc(job.ExclusiveClaims, func(claim string) bool { return slices.Contains(claims, claim) }) {
 				continue
 			}
-			table := sub.root().Name.String()
-			r.patches = slices.DeleteFunc(r.patches, func(p patch) bool { return p.subject == sub })
-			r.gaps = slices.DeleteFunc(r.gaps, func(g Gap) bool { return g.Table == table })
-			r.gaps = append(r.gaps, Gap{Table: table, Job: job.ID, Reason: fmt.Sprintf("Job %d is working on it.", job.ID)})
+			name := table.Root().Name.String()
+			r.results = slices.DeleteFunc(r.results, func(result compare.Result) bool { return result.Table == table })
+			r.gaps = slices.DeleteFunc(r.gaps, func(g Gap) bool { return g.Table == name })
+			r.gaps = append(r.gaps, Gap{Table: name, Job: job.ID, Reason: fmt.Sprintf("Job %d is working on it.", job.ID)})
 			break
 		}
 	}

@@ -1,6 +1,10 @@
 package drift
 
 import (
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/ops/drift/compare"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -64,11 +68,11 @@ type Plan struct {
 	verdict.Verdict
 	Table  sqltext.Name `json:"table"`
 	Groups []Group      `json:"-"`
-	// Steps holds the first few of Places transactions.
+	// Steps holds the first few transactions of the repair, and Places counts them all.
 	Steps  []Step `json:"steps"`
 	Places int    `json:"places"`
 
-	risks  []risk
+	risks  []compare.Risk
 	refill bool
 }
 
@@ -79,42 +83,65 @@ type Step struct {
 	More       int      `json:"more,omitempty"`
 }
 
-func (s site) place() Place {
-	place := Place{Node: s.node.Name, Role: s.role.String()}
-	if s.role == asShard {
-		place.Shard = new(s.index)
+// observations is what a check has found, and what it had to leave out.
+type observations struct {
+	results []compare.Result
+	gaps    []Gap
+}
+
+func (r *observations) addResult(result compare.Result) {
+	if len(result.Differences) > 0 {
+		r.results = append(r.results, result)
+	}
+}
+
+// addGap notes what could not be checked. A nil table stands for the whole node.
+func (r *observations) addGap(table *compare.Table, node cluster.Node, reason string) {
+	gap := Gap{Node: node.Name, Reason: reason}
+	if table != nil {
+		gap.Table = table.Root().Name.String()
+	}
+	if !slices.Contains(r.gaps, gap) {
+		r.gaps = append(r.gaps, gap)
+	}
+}
+
+func placeOf(s compare.Site) Place {
+	place := Place{Node: s.Node.Name, Role: s.Role.String()}
+	if s.Role == compare.Shard {
+		place.Shard = new(s.Index)
 	}
 	return place
 }
 
-func report(subjects []*subject, found result) Report {
-	r := Report{Tables: len(subjects), Findings: []Finding{}, Gaps: append([]Gap{}, found.gaps...), Plans: []Plan{}}
-	patches := map[*subject][]patch{}
-	for _, p := range found.patches {
-		patches[p.subject] = append(patches[p.subject], p)
+func newReport(tables []*compare.Table, found observations) Report {
+	r := Report{Tables: len(tables), Findings: []Finding{}, Gaps: append([]Gap{}, found.gaps...), Plans: []Plan{}}
+	results := map[*compare.Table][]compare.Result{}
+	for _, result := range found.results {
+		results[result.Table] = append(results[result.Table], result)
 	}
-	for _, sub := range subjects {
-		if len(patches[sub]) > 0 {
-			r.add(sub, patches[sub])
+	for _, table := range tables {
+		if len(results[table]) > 0 {
+			r.add(table, results[table])
 		}
 	}
 	return r
 }
 
-func (r *Report) add(sub *subject, patches []patch) {
-	plan := Plan{Verdict: verdict.New(), Table: sub.root().Name, Places: len(patches)}
+func (r *Report) add(table *compare.Table, results []compare.Result) {
+	plan := Plan{Verdict: verdict.New(), Table: table.Root().Name, Places: len(results)}
 	position := map[Difference]int{}
-	for _, p := range patches {
-		p.judge(&plan.Verdict)
-		risks, _ := p.weigh()
-		plan.risks, plan.refill = append(plan.risks, risks...), plan.refill || p.role == asSource && p.changesColumns()
+	for _, result := range results {
+		result.AddToVerdict(&plan.Verdict)
+		risks, _ := result.Risks()
+		plan.risks, plan.refill = append(plan.risks, risks...), plan.refill || result.Role == compare.ReferenceTable && result.ChangesColumns()
 		if len(plan.Steps) < shownSteps {
-			statements := p.statements(attach)
+			statements := result.Statements(compare.AllStages)
 			shown := min(len(statements), shownStatements)
-			plan.Steps = append(plan.Steps, Step{Place: p.place(), Statements: statements[:shown], More: len(statements) - shown})
+			plan.Steps = append(plan.Steps, Step{Place: placeOf(result.Site), Statements: statements[:shown], More: len(statements) - shown})
 		}
-		for _, d := range p.differences {
-			finding := Finding{Difference{Table: d.table.String(), Message: d.message, Want: d.want, Have: d.have}, p.place()}
+		for _, d := range result.Differences {
+			finding := Finding{Difference{Table: d.Table.String(), Message: d.Message, Want: d.Want, Have: d.Have}, placeOf(result.Site)}
 			r.Findings = append(r.Findings, finding)
 			i, known := position[finding.Difference]
 			if !known {

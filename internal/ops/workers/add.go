@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -34,7 +35,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: AddKind, Title: "Add " + request.Name, By: request.By,
-		Spec: spec{Routing: request.Routing}, Exclusive: claims(request.Routing),
+		Spec: spec{Routing: request.Routing}, Exclusive: exclusiveClaims(request.Routing),
 		Record: func(tx pgx.Tx, spec *spec) (err error) {
 			if spec.Node, err = node.Record(ctx, tx); pgerr.HasCode(err, pgerrcode.UniqueViolation) {
 				return nameTaken(request.Name).Err()
@@ -44,8 +45,8 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 	})
 }
 
-// claims returns those of a job that adds or removes a worker.
-func claims(routing bool) []string {
+// exclusiveClaims returns the claims of a job that adds or removes a worker.
+func exclusiveClaims(routing bool) []string {
 	if routing {
 		return []string{jobs.SharedObjectsClaim, jobs.CopiesClaim, jobs.RoutingClaim}
 	}
@@ -53,7 +54,7 @@ func claims(routing bool) []string {
 }
 
 type additionCheckpoint struct {
-	// Touched keeps a job that never got to the database from cleaning it.
+	// Touched says that the job may have changed the database. Until then, undoing the job leaves the database alone.
 	Touched bool `json:"touched"`
 	transfer.State
 }
@@ -63,27 +64,27 @@ func openAddition(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	if err != nil {
 		return jobs.Work{}, err
 	}
-	s, err := openSupply(ctx, w)
+	a, err := newAddition(ctx, w)
 	if err != nil {
 		return jobs.Work{}, err
 	}
 	return jobs.Work{
 		Phases: []jobs.Phase{
-			{Name: "install", Run: impatient(w.install)},
-			{Name: "link", Run: impatient(w.createLink)},
-			{Name: probePhase, Run: impatient(w.probeLink)},
-			{Name: "link routing workers", Run: impatient(w.linkRouters)},
-			{Name: "share objects", Run: impatient(s.shareObjects)},
-			{Name: "copy reference tables", Run: s.copyReferences},
+			{Name: "install", Run: withoutRetry(w.install)},
+			{Name: "link", Run: withoutRetry(w.createLink)},
+			{Name: probePhase, Run: withoutRetry(w.probeLink)},
+			{Name: "link routing workers", Run: withoutRetry(w.linkRouters)},
+			{Name: "share objects", Run: withoutRetry(a.shareObjects)},
+			{Name: "copy reference tables", Run: a.copyReferences},
 			{Name: "route", Run: func(ctx context.Context) error { return w.switchRouting(ctx, w.routes) }},
-			{Name: "activate", Run: s.finish, Final: true},
+			{Name: "activate", Run: a.finish, Final: true},
 		},
-		Committed: s.committed, Undo: s.undoAddition, Close: s.pipeline.Close,
+		Committed: a.committed, Undo: a.undoAddition, Close: a.pipeline.Close,
 	}, nil
 }
 
-// impatient fails where a job would wait for a node to come back: someone is waiting for the answer.
-func impatient(phase func(context.Context) error) func(context.Context) error {
+// withoutRetry makes a phase fail instead of waiting for an unreachable node, since someone is waiting for the job's answer.
+func withoutRetry(phase func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		if err := phase(ctx); err != nil {
 			return &jobs.PermanentError{Err: err}
@@ -92,7 +93,7 @@ func impatient(phase func(context.Context) error) func(context.Context) error {
 	}
 }
 
-// worker is the subject of a job.
+// worker is the node that a job adds, removes or switches.
 type worker struct {
 	run  *jobs.Run
 	node cluster.Node
@@ -117,13 +118,13 @@ func (w worker) install(ctx context.Context) error {
 	return w.run.On(ctx, w.node, func(conn *cluster.Conn) error {
 		former, found, err := cluster.ReadIdentity(ctx, conn)
 		if err == nil && found && hasLeft(former, w.run.Cluster, w.run.Nodes) {
-			err = clean(ctx, conn, w.run.Cluster, former)
+			err = dropObjects(ctx, conn, w.run.Cluster, former)
 		}
 		if err != nil {
 			return err
 		}
 		if err := w.node.Migrate(ctx); err != nil {
-			return err
+			return fmt.Errorf("create Shardhelm's schema: %w", err)
 		}
 		claimed, err := conn.Q.ClaimIdentity(ctx, queries.ClaimIdentityParams{ClusterID: w.run.Cluster.ID, NodeID: int32(w.node.ID)})
 		if err == nil && (cluster.Identity{Cluster: claimed.ClusterID, Node: topology.NodeID(claimed.NodeID)}) != w.identity() {
@@ -133,28 +134,28 @@ func (w worker) install(ctx context.Context) error {
 	})
 }
 
-func (s *supply) undoAddition(ctx context.Context) error {
-	checkpoint, err := jobs.Checkpoint[additionCheckpoint](s.run)
+func (a *addition) undoAddition(ctx context.Context) error {
+	checkpoint, err := jobs.Checkpoint[additionCheckpoint](a.run)
 	if err != nil {
 		return err
 	}
-	joined, err := s.pipeline.Committed(ctx)
+	joined, err := a.pipeline.Committed(ctx)
 	if err == nil && joined {
-		err = s.retire(ctx)
+		err = a.retire(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	if err := s.pipeline.Mover.Unpublish(ctx, lockwait.Default); err != nil {
+	if err := a.pipeline.Mover.Unpublish(ctx, lockwait.Default); err != nil {
 		return err
 	}
-	if err := fanout.ForgetPieces(ctx, s.run, nil); err != nil {
+	if err := fanout.ForgetPieces(ctx, a.run, nil); err != nil {
 		return err
 	}
 	if checkpoint.Touched {
-		if err := s.dismantle(ctx); err != nil {
+		if err := a.uninstall(ctx); err != nil {
 			return err
 		}
 	}
-	return s.forget(ctx)
+	return a.forget(ctx)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -38,17 +39,15 @@ type Request struct {
 	By          string
 }
 
-// survey is what the checks judge.
-type survey struct {
+// candidate is what the checks know of a database that is to become a worker.
+type candidate struct {
 	cluster             *cluster.Cluster
 	nodes               cluster.Nodes
 	coordinator, worker queries.DescribeServerRow
-	// hasSchema says that the database has a schema shardhelm; identity is what that says, if anything.
+	// hasSchema says that the database has a schema shardhelm, and identity is the node recorded there, if it can be read.
 	hasSchema bool
 	identity  *cluster.Identity
 }
-
-var checks = []func(survey) []verdict.Problem{checkIdentity, checkVersion, checkText, checkSettings, checkPrivileges}
 
 // Plan lists everything that keeps a database from becoming a worker. It changes nothing.
 func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, error) {
@@ -57,20 +56,19 @@ func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, e
 	if err != nil {
 		return v, err
 	}
-	found := survey{cluster: s.cluster, nodes: nodes}
+	found := candidate{cluster: s.cluster, nodes: nodes}
 	if found.coordinator, err = s.cluster.Queries.DescribeServer(ctx); err != nil {
-		return v, err
+		return v, fmt.Errorf("read the coordinator's settings: %w", err)
 	}
 	v.Problems = append(v.Problems, checkFields(request, nodes)...)
 	if err := v.Absorb(checkWrapper(ctx, s.cluster.Queries, found.coordinator, "the coordinator")); err != nil {
 		return v, err
 	}
-	if err := found.visit(ctx, request); err != nil {
+	if err := found.inspect(ctx, request); err != nil {
 		return v, v.Absorb(err)
 	}
-	for _, check := range checks {
-		v.Problems = append(v.Problems, check(found)...)
-	}
+	v.Problems = append(v.Problems, slices.Concat(
+		checkIdentity(found), checkVersion(found), rules.CheckLocale(found.coordinator, found.worker, "the worker"), checkSettings(found), checkPrivileges(found))...)
 	if len(v.Problems) > 0 {
 		return v, nil
 	}
@@ -111,8 +109,8 @@ func isAddress(text string) bool {
 	return err == nil && number > 0
 }
 
-// visit reads the candidate. Its errors are refusals.
-func (s *survey) visit(ctx context.Context, request Request) error {
+// inspect connects to the candidate and reads its settings. Every error is a refusal.
+func (s *candidate) inspect(ctx context.Context, request Request) error {
 	if request.URL == "" || len(request.URL) > maxURLBytes {
 		return verdict.Problemf("bad_url",
 			"Give the database's URL, such as postgres://user:password@host:5432/database, in at most %d bytes.", maxURLBytes).At("url").Err()
@@ -129,7 +127,7 @@ func (s *survey) visit(ctx context.Context, request Request) error {
 	return nil
 }
 
-func (s *survey) read(ctx context.Context, node cluster.Node) error {
+func (s *candidate) read(ctx context.Context, node cluster.Node) error {
 	conn, err := node.Connect(ctx, cluster.Session{})
 	if err != nil {
 		return err
@@ -151,7 +149,7 @@ func (s *survey) read(ctx context.Context, node cluster.Node) error {
 	return err
 }
 
-func checkIdentity(s survey) []verdict.Problem {
+func checkIdentity(s candidate) []verdict.Problem {
 	var problem verdict.Problem
 	switch {
 	case !s.hasSchema:
@@ -173,12 +171,12 @@ func checkIdentity(s survey) []verdict.Problem {
 	return []verdict.Problem{problem.At("url")}
 }
 
-// hasLeft recognizes a worker that was removed while it was down, and so kept our objects.
+// hasLeft recognizes a worker that was removed while it was down, and so still has Shardhelm's objects.
 func hasLeft(identity cluster.Identity, c *cluster.Cluster, nodes cluster.Nodes) bool {
 	return identity.Cluster == c.ID && !slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.ID == identity.Node })
 }
 
-func checkVersion(s survey) []verdict.Problem {
+func checkVersion(s candidate) []verdict.Problem {
 	switch major := cluster.Major(s.worker.VersionNumber); {
 	case major < cluster.OldestVersion || major > cluster.NewestVersion:
 		return []verdict.Problem{verdict.Problemf("version", "The worker runs PostgreSQL %s, and Shardhelm supports %d to %d.",
@@ -190,11 +188,7 @@ func checkVersion(s survey) []verdict.Problem {
 	return nil
 }
 
-func checkText(s survey) []verdict.Problem {
-	return rules.CheckLocale(s.coordinator, s.worker, "the worker")
-}
-
-func checkSettings(s survey) []verdict.Problem {
+func checkSettings(s candidate) []verdict.Problem {
 	var problems []verdict.Problem
 	if s.worker.Standby {
 		problems = append(problems, verdict.Problemf("standby", "The server is a standby. Give the URL of its primary.").At("url"))
@@ -207,18 +201,18 @@ func checkSettings(s survey) []verdict.Problem {
 	return problems
 }
 
-func checkPrivileges(s survey) []verdict.Problem {
+func checkPrivileges(s candidate) []verdict.Problem {
 	var problems []verdict.Problem
 	role := sqltext.Ident(s.worker.Role)
 	if !s.worker.CanCreateRole {
 		problems = append(problems, verdict.Problemf("create_role",
 			"Role %s may not create roles on the worker, and the link needs one of its own.", role,
-		).WithAdminFix("ALTER ROLE "+role+" CREATEROLE;"))
+		).WithAdminFix(ddl.AllowCreateRole(s.worker.Role)+";"))
 	}
 	if !s.worker.CanCreateSchema {
 		problems = append(problems, verdict.Problemf("create_schema",
 			"Role %s may not create schemas on the worker, and each shard needs one.", role,
-		).WithAdminFix("GRANT CREATE ON DATABASE "+sqltext.Ident(s.worker.Database)+" TO "+role+";"))
+		).WithAdminFix(ddl.AllowCreateSchema(s.worker.Database, s.worker.Role)+";"))
 	}
 	return problems
 }
@@ -229,9 +223,8 @@ func checkWrapper(ctx context.Context, q *queries.Queries, server queries.Descri
 	if err != nil || wrapper.Usable {
 		return err
 	}
-	grant := "GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO " + sqltext.Ident(server.Role) + ";"
 	if wrapper.Schema != "" {
-		return verdict.Problemf("postgres_fdw", "Role %s may not use postgres_fdw on %s.", server.Role, node).WithAdminFix(grant).Err()
+		return verdict.Problemf("postgres_fdw", "Role %s may not use postgres_fdw on %s.", server.Role, node).WithAdminFix(ddl.AllowWrapper(server.Role, false) + ";").Err()
 	}
 	available, err := q.WrapperIsAvailable(ctx)
 	switch {
@@ -241,7 +234,7 @@ func checkWrapper(ctx context.Context, q *queries.Queries, server queries.Descri
 		return verdict.Problemf("postgres_fdw", "The server of %s lacks postgres_fdw. Install PostgreSQL's contrib package there.", node).Err()
 	case !server.Superuser:
 		return verdict.Problemf("postgres_fdw", "postgres_fdw is not installed in the database of %s, and role %s may not install it.",
-			node, server.Role).WithAdminFix("CREATE EXTENSION postgres_fdw;\n" + grant).Err()
+			node, server.Role).WithAdminFix(ddl.AllowWrapper(server.Role, true) + ";").Err()
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package workers
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -21,11 +22,11 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// joinStep makes the coordinator feed a new worker's copies.
+// joinStep is the step from which the coordinator sends changes to a new worker's copies.
 const joinStep = "join"
 
-// supply gives a new worker what every worker has, before it gets any shard.
-type supply struct {
+// addition is the job that adds a worker. It gives the worker the shared objects and reference copies that every worker has.
+type addition struct {
 	worker
 	saved      additionCheckpoint
 	references ddl.Family
@@ -33,130 +34,130 @@ type supply struct {
 	pipeline   *transfer.Pipeline
 }
 
-func openSupply(ctx context.Context, w worker) (*supply, error) {
+func newAddition(ctx context.Context, w worker) (*addition, error) {
 	references, err := readReferences(ctx, w.run.Cluster.Queries)
 	if err != nil {
 		return nil, err
 	}
-	s := &supply{worker: w, references: references}
-	if s.saved, err = jobs.Checkpoint[additionCheckpoint](w.run); err != nil {
+	a := &addition{worker: w, references: references}
+	if a.saved, err = jobs.Checkpoint[additionCheckpoint](w.run); err != nil {
 		return nil, err
 	}
-	s.pipeline = &transfer.Pipeline{
+	a.pipeline = &transfer.Pipeline{
 		Options: transfer.Options{Limits: mover.Limits{WALBytes: mover.DefaultWALBytes}, Locks: lockwait.Default, Verify: true},
-		Run:     w.run, Step: joinStep, Marker: transfer.Marker(w.run), State: &s.saved.State, Save: s.save,
-		Connections: &shardset.Reservation{Run: w.run, Nodes: s.ids}, Prepare: s.createCopies, Cutover: s.cutover,
+		Run:     w.run, Step: joinStep, Marker: transfer.Marker(w.run), State: &a.saved.State, Save: a.save,
+		Connections: &shardset.Reservation{Run: w.run, Nodes: a.ids}, Prepare: a.createCopies, Cutover: a.cutover,
 	}
-	s.copies = shardset.New(w.run, s.pipeline.Marker, references, topology.Group{}, s.ids())
-	s.pipeline.Use(0, s.copies, s.copies.MoverTables(shardset.OnCoordinator))
-	return s, nil
+	a.copies = shardset.New(w.run, a.pipeline.Marker, references, topology.Group{}, a.ids())
+	a.pipeline.Use(0, a.copies, a.copies.MoverTables(shardset.OnCoordinator))
+	return a, nil
 }
 
 func readReferences(ctx context.Context, q *queries.Queries) (ddl.Family, error) {
 	tables, err := topology.LoadTables(ctx, q)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the tables: %w", err)
 	}
 	return shardset.ReadTemplates(ctx, q, tables.Where(func(t topology.Table) bool { return t.Reference() && t.Active() }))
 }
 
-func (s *supply) ids() []topology.NodeID { return []topology.NodeID{s.node.ID} }
+func (a *addition) ids() []topology.NodeID { return []topology.NodeID{a.node.ID} }
 
-func (s *supply) save(ctx context.Context) error {
-	s.saved.Touched = true
-	return jobs.Save(ctx, s.run, s.saved)
+func (a *addition) save(ctx context.Context) error {
+	a.saved.Touched = true
+	return jobs.Save(ctx, a.run, a.saved)
 }
 
-func (s *supply) shareObjects(ctx context.Context) error {
-	// The plan has looked too, but tables may have changed while the job was queued.
-	if err := checkTables(ctx, s.run.Cluster, s.node); err != nil {
+func (a *addition) shareObjects(ctx context.Context) error {
+	// The plan has checked this too, but tables may have changed while the job was queued.
+	if err := checkTables(ctx, a.run.Cluster, a.node); err != nil {
 		return err
 	}
-	objects, err := sharedobj.Recorded(ctx, s.run.Cluster.Queries)
+	objects, err := sharedobj.Recorded(ctx, a.run.Cluster.Queries)
 	if err != nil || len(objects) == 0 {
 		return err
 	}
-	s.run.SetActivity("Copying types and functions to %s.", s.node)
-	return s.run.On(ctx, s.node, func(conn *cluster.Conn) error {
-		problems, err := sharedobj.Check(ctx, conn.Q, s.node.Name, objects)
+	a.run.SetActivity("Copying types and functions to %s.", a.node)
+	return a.run.On(ctx, a.node, func(conn *cluster.Conn) error {
+		problems, err := sharedobj.Check(ctx, conn.Q, a.node.Name, objects)
 		if err != nil || len(problems) > 0 {
 			return cmp.Or(err, verdict.Refuse(problems...))
 		}
 		if err := conn.Run(ctx, sharedobj.Copy(objects)...); err != nil {
 			return err
 		}
-		return s.run.Cluster.Queries.ShipExtensions(ctx)
+		return a.run.Cluster.Queries.ShipExtensions(ctx)
 	})
 }
 
 // committed reports whether the job's last step committed.
-func (s *supply) committed(ctx context.Context) (bool, error) {
-	if s.routes {
-		return fanout.Committed(ctx, s.run, routingStep)
+func (a *addition) committed(ctx context.Context) (bool, error) {
+	if a.routes {
+		return fanout.Committed(ctx, a.run, routingStep)
 	}
-	return s.pipeline.Committed(ctx)
+	return a.pipeline.Committed(ctx)
 }
 
 // copyReferences copies the reference tables while the application writes to them.
-func (s *supply) copyReferences(ctx context.Context) error {
-	if len(s.references) == 0 {
+func (a *addition) copyReferences(ctx context.Context) error {
+	if len(a.references) == 0 {
 		return nil
 	}
-	return s.pipeline.RunAll(ctx)
+	return a.pipeline.RunAll(ctx)
 }
 
-func (s *supply) createCopies(ctx context.Context) error {
-	report := capacity.Measure(ctx, s.run.Cluster, []capacity.Need{{Node: s.run.Cluster.Coordinator(), Prepared: 1, Slots: 2}})
+func (a *addition) createCopies(ctx context.Context) error {
+	report := capacity.Measure(ctx, a.run.Cluster, []capacity.Need{{Node: a.run.Cluster.Coordinator(), Prepared: 1, Slots: 2}})
 	if err := report.Err(); err != nil {
 		return err
 	}
-	if err := s.copies.Create(ctx); err != nil {
+	if err := a.copies.Create(ctx); err != nil {
 		return err
 	}
 	fault.At(ctx, fault.AfterShardsCreated)
 	return nil
 }
 
-func (s *supply) cutover() cutover.Plan {
+func (a *addition) cutover() cutover.Plan {
 	return cutover.Plan{
-		Targets: s.ids(),
+		Targets: a.ids(),
 		Lock: func(ctx context.Context, txn *fanout.Txn, holding func()) error {
-			nodes, err := s.run.Cluster.Nodes(ctx)
+			nodes, err := a.run.Cluster.Nodes(ctx)
 			if err != nil {
 				return err
 			}
 			holding()
-			return feed(ctx, txn, s.references, append(nodes.Workers().IDs(), s.node.ID))
+			return replicateTo(ctx, txn, a.references, append(nodes.Workers().IDs(), a.node.ID))
 		},
 		Switch: func(ctx context.Context, txn *fanout.Txn) error {
-			return txn.Coordinator.Q.ActivateWorker(ctx, int32(s.node.ID))
+			return txn.Coordinator.Q.ActivateWorker(ctx, int32(a.node.ID))
 		},
 	}
 }
 
-// feed stops writes to the reference tables, and has those that follow repeated on the given workers.
-func feed(ctx context.Context, txn *fanout.Txn, references ddl.Family, workers []topology.NodeID) error {
+// replicateTo locks the reference tables, and makes their triggers send all later changes to the given workers.
+func replicateTo(ctx context.Context, txn *fanout.Txn, references ddl.Family, workers []topology.NodeID) error {
 	if err := txn.Attempt.LockAll(ctx, txn.Coordinator, ddl.LockTables(references.Names()...)); err != nil {
 		return err
 	}
 	return txn.Coordinator.Run(ctx, references.ParentsFirst(func(m ddl.Member) []string { return ddl.CreateCopyTriggers(m.Name, workers) })...)
 }
 
-// finish puts the worker in use, if no cutover has.
-func (s *supply) finish(ctx context.Context) error {
-	if len(s.references) > 0 {
-		if err := s.pipeline.BeginCleanUp(ctx); err != nil {
+// finish cleans up after the copy and activates the worker. Without reference tables, no cutover has activated it yet.
+func (a *addition) finish(ctx context.Context) error {
+	if len(a.references) > 0 {
+		if err := a.pipeline.BeginCleanUp(ctx); err != nil {
 			return err
 		}
-		if err := s.copies.Confirm(ctx, s.pipeline.Connections, nil, shardset.RefillSource{Source: shardset.OnCoordinator}, lockwait.Default); err != nil {
+		if err := a.copies.Confirm(ctx, a.pipeline.Connections, nil, shardset.RefillSource{Source: shardset.OnCoordinator}, lockwait.Default); err != nil {
 			return err
 		}
-		if err := s.copies.Finish(ctx, nil, lockwait.Default); err != nil {
+		if err := a.copies.Finish(ctx, nil, lockwait.Default); err != nil {
 			return err
 		}
-		if err := s.pipeline.EndCleanUp(ctx); err != nil {
+		if err := a.pipeline.EndCleanUp(ctx); err != nil {
 			return err
 		}
 	}
-	return s.run.Cluster.Queries.ActivateWorker(ctx, int32(s.node.ID))
+	return a.run.Cluster.Queries.ActivateWorker(ctx, int32(a.node.ID))
 }

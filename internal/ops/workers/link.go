@@ -2,19 +2,24 @@ package workers
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/pbkdf2"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 )
 
-// linkTuning is what makes postgres_fdw fast enough to carry an application.
+// linkTuning holds the options that make postgres_fdw fast enough for an application's queries.
 var linkTuning = []string{
 	"batch_size=500",
 	"fetch_size=1000",
@@ -38,23 +43,10 @@ func (w worker) createLink(ctx context.Context) error {
 	server := topology.LinkServer(w.node.ID)
 	credentials := []string{"user=" + w.run.Cluster.LinkRole(w.node.ID), "password=" + password}
 	return w.run.On(ctx, w.run.Cluster.Coordinator(), func(conn *cluster.Conn) error {
-		return conn.Run(ctx,
-			"CREATE EXTENSION IF NOT EXISTS postgres_fdw SCHEMA shardhelm",
-			dropLink(w.node.ID),
-			"CREATE SERVER "+server+" FOREIGN DATA WRAPPER postgres_fdw "+cluster.ServerOptions("", append(options, linkTuning...)),
-			// One mapping for all: with one per user, a view or a SECURITY DEFINER
-			// function would open a second remote transaction and miss its caller's writes.
-			"CREATE USER MAPPING FOR PUBLIC SERVER "+server+" "+cluster.ServerOptions("", credentials),
-			"CREATE FOREIGN TABLE "+topology.LinkProbe(w.node.ID).String()+" (cluster_id text, node_id integer) SERVER "+server+
-				" OPTIONS (schema_name 'shardhelm', table_name 'identity')",
-			fmt.Sprintf("CREATE FOREIGN TABLE shardhelm.copy_link_%d (rel text, former text, latter text) SERVER %s "+
-				"OPTIONS (schema_name 'shardhelm', table_name 'copy_changes')", w.node.ID, server),
-		)
+		return conn.Run(ctx, slices.Concat(
+			[]string{ddl.InstallWrapper, ddl.DropLink(server)}, ddl.CreateLink(server, append(options, linkTuning...), credentials),
+			[]string{ddl.CreateLinkProbe(w.node.ID), ddl.CreateCopyLink(w.node.ID)})...)
 	})
-}
-
-func dropLink(id topology.NodeID) string {
-	return "DROP SERVER IF EXISTS " + topology.LinkServer(id) + " CASCADE"
 }
 
 func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password string) error {
@@ -65,21 +57,9 @@ func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password
 	}
 	exists, err := conn.Q.RoleExists(ctx, role)
 	if err != nil {
-		return err
+		return fmt.Errorf("look for the link's role: %w", err)
 	}
-	verb := "CREATE"
-	if exists {
-		verb = "ALTER"
-	}
-	return conn.Run(ctx,
-		verb+" ROLE "+role+" LOGIN PASSWORD "+sqltext.Literal(verifier),
-		// As a member, the console can see what the links' sessions are doing.
-		"GRANT "+role+" TO SESSION_USER",
-		"GRANT CONNECT ON DATABASE "+sqltext.Ident(conn.Config().Database)+" TO "+role,
-		"GRANT USAGE ON SCHEMA shardhelm TO "+role,
-		"GRANT SELECT ON shardhelm.identity TO "+role,
-		"GRANT "+linkPrivilege(w.node)+" TO "+role,
-	)
+	return conn.Run(ctx, ddl.CreateLinkRole(w.node.ID, conn.Config().Database, role, verifier, exists)...)
 }
 
 func (w worker) probeLink(ctx context.Context) error {
@@ -94,9 +74,7 @@ func (w worker) probeLink(ctx context.Context) error {
 			return err
 		}
 		w.run.Note("%s asks for no password, so the link is allowed to sign in without one", w.node)
-		err = conn.Run(ctx, "RESET ROLE",
-			"ALTER USER MAPPING FOR PUBLIC SERVER "+topology.LinkServer(w.node.ID)+" OPTIONS (ADD password_required 'false')")
-		if err != nil {
+		if err := conn.Run(ctx, "RESET ROLE", ddl.AlterUserMapping(topology.LinkServer(w.node.ID), "ADD", "password_required=false")); err != nil {
 			return err
 		}
 		return w.readThroughLink(ctx, conn, true)
@@ -112,9 +90,9 @@ func (w worker) probeLink(ctx context.Context) error {
 		"pg_hba.conf admits all roles from the coordinator's address. The error was on the %w", w.node, err)
 }
 
-// readThroughLink reads as the application will: postgres_fdw is more lenient with a superuser.
+// readThroughLink reads the worker's identity as an ordinary role, since postgres_fdw lets a superuser do what the application may not.
 func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn, superuser bool) error {
-	conn.MarkNotReusable() // by the link that it opens
+	conn.MarkNotReusable() // The session keeps the remote connection that it opens.
 	if superuser {
 		if err := conn.Run(ctx, "SET ROLE pg_read_all_data"); err != nil {
 			return err
@@ -132,10 +110,22 @@ func asksNoPassword(err error) bool {
 	return pgerr.HasCode(err, pgerrcode.ProhibitedSQLStatementAttemptedSQLRoutineException)
 }
 
-// linkPrivilege is what a link may do on a node, other than use shards.
-func linkPrivilege(node cluster.Node) string {
-	if node.ID == topology.CoordinatorID {
-		return "INSERT, SELECT ON shardhelm.draws"
+// scramVerifier returns an ASCII password as PostgreSQL stores it (RFC 5803),
+// so that the password itself cannot reach the worker's log.
+func scramVerifier(password string) (string, error) {
+	const iterations = 4096
+	salt := make([]byte, 16)
+	_, _ = rand.Read(salt) // never fails
+	salted, err := pbkdf2.Key(sha256.New, password, salt, iterations, sha256.Size)
+	if err != nil {
+		return "", err
 	}
-	return "INSERT ON shardhelm.copy_changes"
+	sign := func(message string) []byte {
+		mac := hmac.New(sha256.New, salted)
+		mac.Write([]byte(message))
+		return mac.Sum(nil)
+	}
+	storedKey := sha256.Sum256(sign("Client Key"))
+	encode := base64.StdEncoding.EncodeToString
+	return fmt.Sprintf("SCRAM-SHA-256$%d:%s$%s:%s", iterations, encode(salt), encode(storedKey[:]), encode(sign("Server Key"))), nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -33,7 +34,7 @@ func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: RemoveKind, Title: "Remove " + name, By: by, Spec: spec{Node: node.ID},
-		Exclusive: claims(node.Routing),
+		Exclusive: exclusiveClaims(node.Routing),
 	})
 }
 
@@ -59,14 +60,14 @@ func openRemoval(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 		Phases: []jobs.Phase{
 			{Name: "stop routing", Run: w.stopRouting},
 			{Name: "retire", Run: w.retire},
-			{Name: "clean", Run: w.dismantle, Final: true},
+			{Name: "clean", Run: w.uninstall, Final: true},
 			{Name: "forget", Run: w.forget, Final: true},
 		},
 		Committed: func(ctx context.Context) (bool, error) { return fanout.Committed(ctx, run, retireStep) },
 	}, err
 }
 
-// stopRouting takes the routers from a worker that answers. One that is down may be gone for good.
+// stopRouting drops the worker's routers. It skips a worker that is down, which may be gone for good.
 func (w worker) stopRouting(ctx context.Context) error {
 	if err := refuseIfUsed(ctx, w.run.Cluster.Queries, w.node); err != nil || !w.node.Routing || w.ping(ctx) != nil {
 		return err
@@ -78,12 +79,12 @@ func (w worker) ping(ctx context.Context) error {
 	return w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return conn.Ping(ctx) })
 }
 
-// retire looks for shards again, since the job may have been queued behind a distribution.
+// retire takes the worker out of use. It looks for shards again, since the job may have been queued behind a distribution.
 func (w worker) retire(ctx context.Context) error {
 	return fanout.Atomically(ctx, w.run, fanout.Step{Name: retireStep, Locks: lockwait.Default}, func(ctx context.Context, txn *fanout.Txn) error {
 		q := txn.Coordinator.Q
 		if err := q.LockWorker(ctx, int32(w.node.ID)); err != nil {
-			return err
+			return fmt.Errorf("lock the worker's row: %w", err)
 		}
 		if err := refuseIfUsed(ctx, q, w.node); err != nil {
 			return err
@@ -97,7 +98,7 @@ func (w worker) retire(ctx context.Context) error {
 			return err
 		}
 		staying := slices.DeleteFunc(nodes.Workers().IDs(), func(id topology.NodeID) bool { return id == w.node.ID })
-		if err := feed(ctx, txn, references, staying); err != nil {
+		if err := replicateTo(ctx, txn, references, staying); err != nil {
 			return err
 		}
 		if err := q.SetWorkerRouting(ctx, queries.SetWorkerRoutingParams{ID: int32(w.node.ID)}); err != nil {
@@ -107,16 +108,16 @@ func (w worker) retire(ctx context.Context) error {
 	})
 }
 
-// dismantle removes the link and our objects on the worker. A worker that is
-// gone for good must still be removable, so one that fails keeps its objects.
-func (w worker) dismantle(ctx context.Context) error {
-	err := w.run.On(ctx, w.run.Cluster.Coordinator(), func(conn *cluster.Conn) error { return conn.Run(ctx, dropLink(w.node.ID)) })
+// uninstall drops the link, and Shardhelm's objects on the worker. A worker that is gone for good must still be removable, so a failure there
+// only leaves a note.
+func (w worker) uninstall(ctx context.Context) error {
+	err := w.run.On(ctx, w.run.Cluster.Coordinator(), func(conn *cluster.Conn) error { return conn.Run(ctx, ddl.DropLink(topology.LinkServer(w.node.ID))) })
 	if err != nil {
 		return err
 	}
 	if err = w.ping(ctx); err == nil {
 		err = lockwait.InTransaction(ctx, w.run, w.node, lockwait.Default, func(ctx context.Context, conn *cluster.Conn) error {
-			return clean(ctx, conn, w.run.Cluster, w.identity())
+			return dropObjects(ctx, conn, w.run.Cluster, w.identity())
 		})
 	}
 	if err != nil && ctx.Err() == nil {
@@ -126,8 +127,8 @@ func (w worker) dismantle(ctx context.Context) error {
 	return err
 }
 
-// clean removes what was made for one identity, and leaves a database that has another alone.
-func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours cluster.Identity) error {
+// dropObjects drops the schema and the role that were created for one node. It leaves alone a database that is now another node.
+func dropObjects(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours cluster.Identity) error {
 	identity, found, err := cluster.ReadIdentity(ctx, conn)
 	if err != nil || found && identity != ours {
 		return err
@@ -136,11 +137,11 @@ func clean(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ours clu
 	if err != nil {
 		return err
 	}
-	var statements []string
+	statements := append([]string{ddl.DropMetadataSchema}, drop...)
 	if found {
-		statements = append(statements, "SELECT shardhelm.leave()")
+		statements = slices.Insert(statements, 0, "SELECT shardhelm.leave()")
 	}
-	return conn.Run(ctx, slices.Concat(statements, []string{"DROP SCHEMA IF EXISTS shardhelm CASCADE"}, drop)...)
+	return conn.Run(ctx, statements...)
 }
 
 // dropRole returns the statements that remove a role with its grants, if it exists.
@@ -148,13 +149,13 @@ func dropRole(ctx context.Context, conn *cluster.Conn, role string) ([]string, e
 	if exists, err := conn.Q.RoleExists(ctx, role); err != nil || !exists {
 		return nil, err
 	}
-	return []string{"DROP OWNED BY " + role, "DROP ROLE " + role}, nil
+	return ddl.DropRole(role), nil
 }
 
 func (w worker) forget(ctx context.Context) error {
 	defer w.run.Cluster.Disconnect(w.node)
 	if err := w.run.Cluster.Queries.DeleteWorker(ctx, int32(w.node.ID)); err != nil {
-		return err
+		return fmt.Errorf("delete the worker's row: %w", err)
 	}
-	return w.tidyLinks(ctx)
+	return w.dropUnusedLinks(ctx)
 }

@@ -3,6 +3,7 @@ package workers
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -11,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -53,7 +55,7 @@ func (s *Service) checkRouting(ctx context.Context, node cluster.Node) error {
 	defer conn.Release(ctx)
 	server, err := conn.Q.DescribeServer(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the worker's settings: %w", err)
 	}
 	v := verdict.New()
 	if server.MaxPrepared < 2 {
@@ -67,16 +69,16 @@ func (s *Service) checkRouting(ctx context.Context, node cluster.Node) error {
 	return cmp.Or(err, verdict.Refuse(v.Problems...))
 }
 
-func openSwitch(_ context.Context, run *jobs.Run) (jobs.Work, error) {
+func openRoutingSwitch(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 	w, err := openWorker(run)
 	return jobs.Work{
 		Phases: []jobs.Phase{
-			{Name: "link", Run: impatient(w.linkRouters)},
+			{Name: "link", Run: withoutRetry(w.linkRouters)},
 			{Name: "switch", Run: func(ctx context.Context) error { return w.switchRouting(ctx, w.routes) }},
-			{Name: "finish", Run: w.tidyLinks, Final: true},
+			{Name: "finish", Run: w.dropUnusedLinks, Final: true},
 		},
 		Committed: func(ctx context.Context) (bool, error) { return fanout.Committed(ctx, run, routingStep) },
-		Undo:      w.tidyLinks,
+		Undo:      w.dropUnusedLinks,
 	}, err
 }
 
@@ -89,19 +91,19 @@ func (w worker) linkRouters(ctx context.Context) error {
 	if len(routers) == 0 {
 		return nil
 	}
-	// Their way to the coordinator is kept there too, which is where its password is remembered.
+	// The first routing worker needs a link to the coordinator. It is created on the coordinator too, whose user mapping keeps the password.
 	if len(w.run.Nodes.Routing()) == 0 {
-		home := worker{run: w.run, node: w.run.Cluster.Coordinator()}
-		if err := home.createLink(ctx); err != nil {
+		coordinator := worker{run: w.run, node: w.run.Cluster.Coordinator()}
+		if err := coordinator.createLink(ctx); err != nil {
 			return err
 		}
-		if err := home.probeLink(ctx); err != nil {
+		if err := coordinator.probeLink(ctx); err != nil {
 			return err
 		}
 	}
 	links, err := w.run.Cluster.Queries.ListLinks(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("list the coordinator's links: %w", err)
 	}
 	linked := slices.DeleteFunc(slices.Clone(w.run.Nodes), func(n cluster.Node) bool {
 		return !slices.ContainsFunc(links, func(l queries.ListLinksRow) bool { return l.Server == topology.LinkServer(n.ID) })
@@ -134,7 +136,7 @@ func (w worker) switchRouting(ctx context.Context, on bool) error {
 	return fanout.Atomically(ctx, w.run, fanout.Step{Name: routingStep, Locks: lockwait.Default}, func(ctx context.Context, txn *fanout.Txn) error {
 		q := txn.Coordinator.Q
 		if err := q.SetWorkerRouting(ctx, queries.SetWorkerRoutingParams{ID: int32(w.node.ID), Routing: on}); err != nil {
-			return err
+			return fmt.Errorf("record the switch of routing: %w", err)
 		}
 		tables, err := topology.LoadTables(ctx, q)
 		if err != nil {
@@ -161,7 +163,7 @@ func (w worker) switchRouting(ctx context.Context, on bool) error {
 	})
 }
 
-// shareFunctions brings all workers the functions that routers call.
+// shareFunctions copies the functions that routers call to all workers.
 func (w worker) shareFunctions(ctx context.Context, txn *fanout.Txn, update *routing.Update) error {
 	q := txn.Coordinator.Q
 	templates, err := update.Templates(ctx, q)
@@ -187,8 +189,8 @@ func (w worker) shareFunctions(ctx context.Context, txn *fanout.Txn, update *rou
 	return txn.Run(ctx, units, true)
 }
 
-// tidyLinks removes the links that no routing worker needs any more. One that is down keeps its own.
-func (w worker) tidyLinks(ctx context.Context) error {
+// dropUnusedLinks drops the links that no routing worker needs any more. A worker that is down keeps its links.
+func (w worker) dropUnusedLinks(ctx context.Context) error {
 	c := w.run.Cluster
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
@@ -216,6 +218,6 @@ func (w worker) tidyLinks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return conn.Run(ctx, append(drop, dropLink(topology.CoordinatorID))...)
+		return conn.Run(ctx, append(drop, ddl.DropLink(topology.LinkServer(topology.CoordinatorID)))...)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
@@ -32,7 +33,7 @@ func checkTables(ctx context.Context, c *cluster.Cluster, node cluster.Node) err
 	for _, t := range tables.Where(func(t topology.Table) bool { return t.ParentID == 0 }) {
 		columns, err := columnNames(ctx, c.Queries, t)
 		if err != nil {
-			return err
+			return fmt.Errorf("read a template's columns: %w", err)
 		}
 		reserved, err := rules.CheckReservedColumns(ctx, c.Queries, conn.Q, node.Name, t.Name, columns)
 		if err != nil {

@@ -1,4 +1,4 @@
-// Package workers adds workers to the cluster and removes them.
+// Package workers adds workers to the cluster, removes them, and switches their routing on and off.
 package workers
 
 import (
@@ -30,7 +30,7 @@ type Service struct {
 func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 	runner.Register(jobs.Kind{Name: AddKind, Open: openAddition})
 	runner.Register(jobs.Kind{Name: RemoveKind, Open: openRemoval})
-	runner.Register(jobs.Kind{Name: RoutingKind, Open: openSwitch})
+	runner.Register(jobs.Kind{Name: RoutingKind, Open: openRoutingSwitch})
 	return &Service{cluster: c, runner: runner}
 }
 

@@ -96,6 +96,23 @@ func Triggers(have, want []catalog.Trigger) []Part[catalog.Trigger] {
 		func(t catalog.Trigger) string { return t.Firing + t.Definition }, func(catalog.Trigger) bool { return true })
 }
 
+// Mirrors returns every mirror of either side. They are matched by the statement that drops them, since a check and an index may share a name.
+func Mirrors(have, want []ddl.Mirror) []Part[ddl.Mirror] {
+	return parts(have, want, func(m ddl.Mirror) string { return m.Drop },
+		func(m ddl.Mirror) string { return strings.Join(m.Add, "\n") }, func(ddl.Mirror) bool { return true })
+}
+
+// Lacking returns the wanted parts that are missing or redefined, in their order.
+func Lacking[T any](parts []Part[T]) []T {
+	var lacking []T
+	for _, part := range parts {
+		if part.Missing() || part.Redefined {
+			lacking = append(lacking, *part.Want)
+		}
+	}
+	return lacking
+}
+
 // Column is a column, matched by its name. Each flag says that something differs, and is set only if both sides have the column.
 type Column struct {
 	Pair[catalog.Column]

@@ -2,6 +2,7 @@ package routing
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,37 +16,34 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
-	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// need is a relation on the coordinator that a trigger's function names.
-type need struct {
+// triggerRelation is a relation on the coordinator that a trigger's function names.
+type triggerRelation struct {
 	trigger  string
 	relation sqltext.Name
 }
 
-func exists(ctx context.Context, q *queries.Queries, name sqltext.Name) (bool, error) {
+func relationExists(ctx context.Context, q *queries.Queries, name sqltext.Name) (bool, error) {
 	return q.RelationExists(ctx, queries.RelationExistsParams{Schema: name.Schema, Name: name.Name})
 }
 
-func readNeeds(ctx context.Context, q *queries.Queries, def catalog.Table) ([]need, error) {
+func readTriggerRelations(ctx context.Context, q *queries.Queries, def catalog.Table) ([]triggerRelation, error) {
 	triggers, err := q.ListTriggerBodies(ctx, def.OID)
-	var needs []need
+	var triggerRelations []triggerRelation
 	for _, trigger := range triggers {
-		for _, name := range script.Mentions(trigger.Body) {
-			found, err := exists(ctx, q, name)
-			if err != nil {
-				return nil, err
-			}
-			if found {
-				needs = append(needs, need{trigger: trigger.Name, relation: name})
-			}
+		relations, err := sharedobj.MentionedRelations(ctx, q, trigger.Body)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range relations {
+			triggerRelations = append(triggerRelations, triggerRelation{trigger: trigger.Name, relation: name})
 		}
 	}
-	return needs, err
+	return triggerRelations, err
 }
 
 // CheckNew returns a refusal if a routing worker could not route some tables that are not distributed yet.
@@ -54,9 +52,9 @@ func CheckNew(ctx context.Context, coordinator *queries.Queries, worker *cluster
 	if err != nil {
 		return err
 	}
-	u := &Update{wanted: members, all: all, needs: map[int32][]need{}}
+	u := &Update{wanted: members, all: all, triggerRelations: map[int32][]triggerRelation{}}
 	for _, m := range members.Sharded() {
-		if u.needs[m.ID], err = readNeeds(ctx, coordinator, m.Def); err != nil {
+		if u.triggerRelations[m.ID], err = readTriggerRelations(ctx, coordinator, m.Def); err != nil {
 			return err
 		}
 		u.all = append(u.all, m.Table)
@@ -80,7 +78,7 @@ func CheckAll(ctx context.Context, c *cluster.Cluster, worker *cluster.Conn) err
 		return err
 	})
 	if pgerr.HasCode(err, pgerrcode.LockNotAvailable) {
-		return nil // the job looks again
+		return nil // The job repeats this check.
 	}
 	if err == nil {
 		_, err = u.check(ctx, worker)
@@ -88,13 +86,13 @@ func CheckAll(ctx context.Context, c *cluster.Cluster, worker *cluster.Conn) err
 	return err
 }
 
-// check refuses, all at once, whatever the worker lacks for the wanted tables.
+// check returns the worker's roles, and one refusal that lists all that the worker lacks for the wanted tables.
 func (u *Update) check(ctx context.Context, conn *cluster.Conn) (roles, error) {
 	r, err := readRoles(ctx, conn)
 	if err != nil {
-		return roles{}, err
+		return roles{}, fmt.Errorf("list the worker's roles: %w", err)
 	}
-	problems, err := u.checkRowless(ctx, conn)
+	problems, err := u.checkHoldNoRows(ctx, conn)
 	if err != nil {
 		return roles{}, err
 	}
@@ -103,7 +101,7 @@ func (u *Update) check(ctx context.Context, conn *cluster.Conn) (roles, error) {
 		if err != nil {
 			return roles{}, err
 		}
-		for _, p := range append(found, r.check(conn.Node, m)...) {
+		for _, p := range append(found, r.checkGrantees(conn.Node, m)...) {
 			if !slices.Contains(problems, p) {
 				problems = append(problems, p)
 			}
@@ -112,13 +110,13 @@ func (u *Update) check(ctx context.Context, conn *cluster.Conn) (roles, error) {
 	return r, verdict.Refuse(problems...)
 }
 
-// checkRowless holds the worker's routers to what lets them be dropped and made again at will.
-func (u *Update) checkRowless(ctx context.Context, conn *cluster.Conn) ([]verdict.Problem, error) {
+// checkHoldNoRows finds ordinary tables within the worker's routers. Their rows would be lost when a router is dropped and created again.
+func (u *Update) checkHoldNoRows(ctx context.Context, conn *cluster.Conn) ([]verdict.Problem, error) {
 	var problems []verdict.Problem
 	for _, router := range u.former.Where(func(t topology.Table) bool { return !t.Reference() }) {
 		stored, err := conn.Q.ListStoredWithin(ctx, queries.ListStoredWithinParams{Schema: router.Name.Schema, Name: router.Name.Name})
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("look for ordinary tables in a router: %w", err)
 		}
 		for _, table := range stored {
 			problems = append(problems, verdict.Problemf("routing_rows",
@@ -128,14 +126,14 @@ func (u *Update) checkRowless(ctx context.Context, conn *cluster.Conn) ([]verdic
 	return problems, nil
 }
 
-// check excuses a missing owner, which is often a role that nobody signs in as.
-func (r roles) check(node cluster.Node, m ddl.Member) []verdict.Problem {
+// checkGrantees finds grantees that the worker lacks. It passes over the owner, which is often a role that nobody signs in as.
+func (r roles) checkGrantees(node cluster.Node, m ddl.Member) []verdict.Problem {
 	var problems []verdict.Problem
-	for _, g := range r.held(m.Def) {
+	for _, g := range r.managedGrants(m.Def) {
 		if !r.has(g.Grantee) && g.Grantee != m.Def.Owner {
 			problems = append(problems, verdict.Problemf("routing_role",
 				"Role %s may use %s, but does not exist on %s. Create it there, with its password.", sqltext.Ident(g.Grantee), m.Name, node,
-			).WithAdminFix("CREATE ROLE "+sqltext.Ident(g.Grantee)+" LOGIN;"))
+			).WithAdminFix(ddl.CreateLoginRole(g.Grantee)+";"))
 		}
 	}
 	return problems
@@ -147,7 +145,7 @@ func (u *Update) checkTable(ctx context.Context, conn *cluster.Conn, m ddl.Membe
 		return nil, err
 	}
 	if _, ours := u.former.Find(m.Name); !ours {
-		taken, err := exists(ctx, conn.Q, m.Name)
+		taken, err := relationExists(ctx, conn.Q, m.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -156,13 +154,13 @@ func (u *Update) checkTable(ctx context.Context, conn *cluster.Conn, m ddl.Membe
 		}
 	}
 	for _, c := range m.Def.Columns {
-		if c.UsesRelation && strings.Contains(drawRemotely(c.Expression), "::regclass") {
+		if c.UsesRelation && strings.Contains(withRemoteNextval(c.Expression), "::regclass") {
 			problems = append(problems, verdict.Problemf("routing_default",
 				"The default of %s in %s names a relation other than in nextval, which %s could not reach.", sqltext.Ident(c.Name), m.Name, conn.Node))
 		}
 	}
-	for _, n := range u.needs[m.ID] {
-		found, err := exists(ctx, conn.Q, n.relation)
+	for _, n := range u.triggerRelations[m.ID] {
+		found, err := relationExists(ctx, conn.Q, n.relation)
 		if err != nil {
 			return nil, err
 		}

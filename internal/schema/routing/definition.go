@@ -9,18 +9,18 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// adapt returns the part of a router's definition that a routing worker has.
+// forWorker returns the part of a router's definition that a routing worker has.
 // Sequences stay on the coordinator, which is what keeps their values unique.
-func adapt(def catalog.Table) catalog.Table {
+func forWorker(def catalog.Table) catalog.Table {
 	def.Columns = slices.Clone(def.Columns)
 	for i, c := range def.Columns {
 		column := catalog.Column{
 			Name: c.Name, Type: c.Type, Collation: c.Collation, NotNull: c.NotNull, Generated: c.Generated, Statistics: -1,
-			Expression: drawRemotely(c.Expression),
+			Expression: withRemoteNextval(c.Expression),
 		}
 		for _, s := range def.Sequences {
 			if s.IsIdentity && s.ColumnName == c.Name {
-				column.Expression = drawRemotely("nextval('" + strings.ReplaceAll(s.Qualified().String(), "'", "''") + "'::regclass)")
+				column.Expression = withRemoteNextval("nextval('" + strings.ReplaceAll(s.Qualified().String(), "'", "''") + "'::regclass)")
 			}
 		}
 		def.Columns[i] = column
@@ -39,20 +39,20 @@ func adapt(def catalog.Table) catalog.Table {
 	return def
 }
 
-// drawRemotely rewrites each nextval in a default, as the catalog prints it.
-func drawRemotely(expression string) string {
+// withRemoteNextval rewrites each nextval in a default, as the catalog prints it, to take its value from the coordinator.
+func withRemoteNextval(expression string) string {
 	before, rest, found := strings.Cut(expression, "nextval('")
 	name, after, closed := strings.Cut(rest, "'::regclass)")
 	if !found || !closed {
 		return expression
 	}
-	return before + "shardhelm.next_value('" + name + "'::text)" + drawRemotely(after)
+	return before + "shardhelm.next_value('" + name + "'::text)" + withRemoteNextval(after)
 }
 
-func adaptAll(family ddl.Family) ddl.Family {
+func allForWorker(family ddl.Family) ddl.Family {
 	adapted := slices.Clone(family)
 	for i, m := range adapted {
-		adapted[i].Def = adapt(m.Def)
+		adapted[i].Def = forWorker(m.Def)
 	}
 	return adapted
 }

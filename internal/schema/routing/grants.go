@@ -12,10 +12,10 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// usage is the privileges that reach a routing worker. Its routers belong to the console.
-var usage = []string{"SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"}
+// routedPrivileges are the privileges that are copied to a routing worker. Ownership is not: its routers belong to the console.
+var routedPrivileges = []string{"SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"}
 
-// roles is those of one worker.
+// roles holds the roles that exist on one worker, and the one as which the console signs in there.
 type roles struct {
 	existing []string
 	console  string
@@ -28,24 +28,24 @@ func readRoles(ctx context.Context, conn *cluster.Conn) (roles, error) {
 
 func (r roles) has(role string) bool { return role == "" || slices.Contains(r.existing, role) }
 
-// held returns the grants on a worker's table that follow the coordinator's.
-func (r roles) held(def catalog.Table) []catalog.Grant {
+// managedGrants returns those of a table's grants that are kept equal on the coordinator and on routing workers.
+func (r roles) managedGrants(def catalog.Table) []catalog.Grant {
 	return slices.DeleteFunc(slices.Clone(def.Grants), func(g catalog.Grant) bool {
-		return g.Grantee == r.console || strings.HasPrefix(g.Grantee, topology.LinkRolePrefix) || !slices.Contains(usage, g.Privilege)
+		return g.Grantee == r.console || strings.HasPrefix(g.Grantee, topology.LinkRolePrefix) || !slices.Contains(routedPrivileges, g.Privilege)
 	})
 }
 
 // wanted returns the grants that a table's router or copy should have.
-func (r roles) wanted(m ddl.Member) []catalog.Grant {
+func (r roles) wantedGrants(m ddl.Member) []catalog.Grant {
 	def := m.Def
 	if !def.HasGrants {
 		def.Grants = slices.Clone(def.Grants)
-		for _, privilege := range usage {
+		for _, privilege := range routedPrivileges {
 			def.Grants = append(def.Grants, catalog.Grant{Grantee: def.Owner, Privilege: privilege})
 		}
 	}
 	var grants []catalog.Grant
-	for _, g := range r.held(def) {
+	for _, g := range r.managedGrants(def) {
 		if g.Grantable = false; r.has(g.Grantee) && (!m.Reference() || g.Privilege == "SELECT") && !slices.Contains(grants, g) {
 			grants = append(grants, g)
 		}
@@ -53,7 +53,7 @@ func (r roles) wanted(m ddl.Member) []catalog.Grant {
 	return grants
 }
 
-// regrant starts afresh at any difference, since revoking a table's privilege takes its columns' too.
+// regrant revokes and grants everything again at any difference, since revoking a privilege on a table also revokes it on the columns.
 func regrant(table sqltext.Name, have, want []catalog.Grant) []string {
 	if len(have) == len(want) && !slices.ContainsFunc(want, func(g catalog.Grant) bool { return !slices.Contains(have, g) }) {
 		return nil

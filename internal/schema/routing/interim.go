@@ -2,28 +2,23 @@ package routing
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// An interim table stands on a routing worker while a table's rows are on the
-// coordinator, and forwards to it. So clients can work there all through a job.
+// While a job distributes a table, its rows are still on the coordinator. Each routing worker has an interim
+// table meanwhile, a foreign table that forwards there, so that its clients can work all through the job.
 
 // GrantToLink returns the statements that let routing workers reach the wanted tables on the coordinator.
 func (u *Update) GrantToLink(linkRole string) []string {
 	return append([]string{sqltext.AdvisoryLock("grants to the link")}, u.wanted.Sharded().Leaves().ParentsFirst(func(m ddl.Member) []string {
-		return []string{
-			"GRANT USAGE ON SCHEMA " + sqltext.Ident(m.Name.Schema) + " TO " + linkRole,
-			"GRANT " + strings.Join(usage, ", ") + " ON " + m.Name.String() + " TO " + linkRole,
-		}
+		return ddl.GrantTableUse(m.Name, routedPrivileges, linkRole)
 	})...)
 }
 
@@ -34,10 +29,10 @@ func (u *Update) CreateInterim(ctx context.Context, conn *cluster.Conn) error {
 		return err
 	}
 	live := u.wanted.Sharded()
-	interim := adaptAll(live)
+	interim := allForWorker(live)
 	for _, m := range interim {
 		for i, c := range m.Def.Columns {
-			if refusesValues(live, m, c.Name) {
+			if isAlwaysIdentity(live, m, c.Name) {
 				leaveToCoordinator(m.Def.Columns, i)
 			}
 		}
@@ -46,14 +41,14 @@ func (u *Update) CreateInterim(ctx context.Context, conn *cluster.Conn) error {
 		create := ddl.CreateRouter(m.Name, m.Table, m.Def)
 		// Each partition gets its own: a foreign table onto a partitioned table updates the wrong rows.
 		if !m.Partitioned {
-			create = m.Def.WithSearchPath(fmt.Sprintf("CREATE FOREIGN TABLE %s (%s) SERVER %s", m.Name, ddl.ColumnList(m.Def), topology.LinkServer(topology.CoordinatorID)))
+			create = ddl.CreateInterimTable(m.Name, m.Def)
 		}
-		return slices.Concat([]string{sharedobj.CopySchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wanted(m)))
+		return slices.Concat([]string{sharedobj.CopySchema(m.Name.Schema)}, create, regrant(m.Name, nil, roles.wantedGrants(m)))
 	}), interim.AttachPartitions(ddl.OwnName))...)
 }
 
-// leaveToCoordinator declares a column generated, for which the link sends DEFAULT. No
-// generated column may use another, so those that do are left to the coordinator as well.
+// leaveToCoordinator declares a column generated, so that postgres_fdw sends DEFAULT for it. A generated column may not use another, so those
+// that use this one get a constant expression too.
 func leaveToCoordinator(columns []catalog.Column, index int) {
 	for i, c := range columns {
 		if c.IsGenerated() && strings.Contains(c.Expression, sqltext.Ident(columns[index].Name)) {
@@ -63,8 +58,8 @@ func leaveToCoordinator(columns []catalog.Column, index int) {
 	columns[index].Generated, columns[index].Expression = "s", "0"
 }
 
-// refusesValues reports whether a column is an identity that is always generated, where m's rows are stored.
-func refusesValues(family ddl.Family, m ddl.Member, column string) bool {
+// isAlwaysIdentity reports whether a column is GENERATED ALWAYS AS IDENTITY in the table that stores m's rows.
+func isAlwaysIdentity(family ddl.Family, m ddl.Member, column string) bool {
 	for m.Partitioned {
 		i := slices.IndexFunc(family, func(partition ddl.Member) bool { return partition.ParentID == m.ID })
 		if i < 0 {
@@ -77,46 +72,41 @@ func refusesValues(family ddl.Family, m ddl.Member, column string) bool {
 	return c.Identity == "a"
 }
 
-// LockInterim returns the statements that stop a routing worker's clients. LOCK does not take a foreign table.
+// LockInterim returns the statements that lock a routing worker's clients out of the members' interim tables.
 func LockInterim(members ddl.Family) []string {
-	return members.Sharded().ParentsFirst(func(m ddl.Member) []string {
-		return []string{"ALTER TABLE " + m.Name.String() + " OWNER TO CURRENT_USER"}
-	})
+	return members.Sharded().ParentsFirst(func(m ddl.Member) []string { return []string{ddl.LockInterimTable(m.Name)} })
 }
 
 // DropInterim returns the statements that drop the members' interim tables.
 // With cascade, views that were made on them go too.
 func DropInterim(members ddl.Family, cascade bool) []string {
-	behavior := ""
-	if cascade {
-		behavior = " CASCADE"
-	}
 	return members.Sharded().ChildrenFirst(func(m ddl.Member) []string {
+		drop := ddl.ForeignTable.DropIfExists(m.Name)
 		if m.Partitioned {
-			return []string{"DROP TABLE IF EXISTS " + m.Name.String() + behavior}
+			drop = ddl.Table.DropIfExists(m.Name)
 		}
-		return []string{"DROP FOREIGN TABLE IF EXISTS " + m.Name.String() + behavior}
+		if cascade {
+			drop = ddl.Cascade(drop)
+		}
+		return []string{drop}
 	})
 }
 
-// Stage builds the wanted routers on a worker out of sight, and returns the statements that put them in place of the interim tables.
+// Stage builds the wanted routers in a worker's staging schemas, and returns the statements that put them in place of the interim tables.
 func (u *Update) Stage(ctx context.Context, conn *cluster.Conn, staged ddl.NameFunc) ([]string, error) {
 	roles, err := u.check(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	want := adaptAll(u.wanted.Sharded())
+	want := allForWorker(u.wanted.Sharded())
 	w := Work{Build: append(want.ParentsFirst(func(m ddl.Member) []string {
 		return append([]string{ddl.CreateSchema(staged(m.Table).Schema)}, u.createRouter(staged(m.Table), m)...)
 	}), want.AttachPartitions(staged)...)}
 	for _, m := range slices.Backward(want) {
-		w.dress(staged(m.Table), m, catalog.Table{}, true, roles)
+		w.addParts(staged(m.Table), m, catalog.Table{}, true, roles)
 	}
 	return append(DropInterim(want, false), want.ParentsFirst(func(m ddl.Member) []string {
-		return []string{
-			"ALTER TABLE " + staged(m.Table).String() + " SET SCHEMA " + sqltext.Ident(m.Name.Schema),
-			ddl.DropSchemaIfEmpty(staged(m.Table).Schema),
-		}
+		return []string{ddl.Table.SetSchema(staged(m.Table), m.Name.Schema), ddl.DropSchemaIfEmpty(staged(m.Table).Schema)}
 	})...), conn.Run(ctx, w.Build...)
 }
 

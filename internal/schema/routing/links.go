@@ -6,8 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/diff"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -16,55 +20,47 @@ import (
 func Link(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn) error {
 	want, err := c.Queries.ListLinks(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("list the coordinator's links: %w", err)
+	}
+	for _, link := range want {
+		for i, option := range link.Options {
+			if strings.HasPrefix(option, "application_name=") {
+				link.Options[i] += topology.LinkOriginSeparator + conn.Node.Name
+			}
+		}
 	}
 	have, err := conn.Q.ListLinks(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("list the links of %s: %w", conn.Node, err)
 	}
-	statements := []string{"CREATE EXTENSION IF NOT EXISTS postgres_fdw SCHEMA shardhelm"}
-	for _, link := range have {
-		if !slices.ContainsFunc(want, sameServer(link)) {
-			statements = append(statements, "DROP SERVER "+link.Server+" CASCADE")
-		}
-	}
-	for _, link := range want {
-		options := slices.Clone(link.Options)
-		for i, option := range options {
-			if strings.HasPrefix(option, "application_name=") {
-				options[i] = option + topology.LinkOriginSeparator + conn.Node.Name
-			}
-		}
-		i := slices.IndexFunc(have, sameServer(link))
-		if i < 0 {
-			statements = append(statements,
-				"CREATE SERVER "+link.Server+" FOREIGN DATA WRAPPER postgres_fdw "+cluster.ServerOptions("", options),
-				"CREATE USER MAPPING FOR PUBLIC SERVER "+link.Server+" "+cluster.ServerOptions("", link.Credentials))
-			continue
-		}
-		statements = slices.Concat(statements,
-			reoption("ALTER SERVER "+link.Server, have[i].Options, options),
-			reoption("ALTER USER MAPPING FOR PUBLIC SERVER "+link.Server, have[i].Credentials, link.Credentials))
-	}
-	statements = append(statements, "CREATE FOREIGN TABLE IF NOT EXISTS shardhelm.draw_link (name text, value bigint) SERVER "+
-		topology.LinkServer(topology.CoordinatorID)+" OPTIONS (table_name 'draws')")
-	return conn.Run(ctx, statements...)
+	return conn.Run(ctx, slices.Concat([]string{ddl.InstallWrapper}, relink(have, want), []string{ddl.CreateDrawLink()})...)
 }
 
-func sameServer(link queries.ListLinksRow) func(queries.ListLinksRow) bool {
-	return func(other queries.ListLinksRow) bool { return other.Server == link.Server }
-}
-
-func reoption(alter string, have, want []string) []string {
+// relink returns the statements that turn the links that a worker has into the wanted ones.
+func relink(have, want []queries.ListLinksRow) []string {
 	var statements []string
-	for _, option := range want {
-		name, _, _ := strings.Cut(option, "=")
-		verb := "ADD"
-		if slices.ContainsFunc(have, func(o string) bool { return strings.HasPrefix(o, name+"=") }) {
-			verb = "SET"
+	for _, link := range diff.Match(have, want, func(l queries.ListLinksRow) string { return l.Server }) {
+		switch have, want := link.Have, link.Want; {
+		case link.Extra():
+			statements = append(statements, ddl.DropLink(have.Server))
+		case link.Missing():
+			statements = append(statements, ddl.CreateLink(want.Server, want.Options, want.Credentials)...)
+		default:
+			statements = slices.Concat(statements, setOptions(ddl.AlterServer, want.Server, have.Options, want.Options),
+				setOptions(ddl.AlterUserMapping, want.Server, have.Credentials, want.Credentials))
 		}
-		if !slices.Contains(have, option) {
-			statements = append(statements, alter+" "+cluster.ServerOptions(verb, []string{option}))
+	}
+	return statements
+}
+
+// setOptions adds or changes the wanted "name=value" options, and leaves any others.
+func setOptions(alter func(server, verb string, options ...string) string, server string, have, want []string) []string {
+	var statements []string
+	for _, option := range diff.Match(have, want, func(o string) string { return strings.SplitN(o, "=", 2)[0] }) {
+		if option.Missing() {
+			statements = append(statements, alter(server, "ADD", *option.Want))
+		} else if !option.Extra() && *option.Have != *option.Want {
+			statements = append(statements, alter(server, "SET", *option.Want))
 		}
 	}
 	return statements
@@ -72,12 +68,9 @@ func reoption(alter string, have, want []string) []string {
 
 // Probe reads through each of a routing worker's links, and keeps nothing.
 func Probe(ctx context.Context, conn *cluster.Conn, nodes cluster.Nodes) error {
-	conn.MarkNotReusable() // by the links that it opens
+	conn.MarkNotReusable() // The session keeps the remote connections that it opens.
 	for _, node := range nodes {
-		probe := topology.LinkProbe(node.ID).String()
-		err := conn.Run(ctx, "BEGIN",
-			"CREATE FOREIGN TABLE "+probe+" (node_id integer) SERVER "+topology.LinkServer(node.ID)+" OPTIONS (table_name 'identity')",
-			"SELECT FROM "+probe, "ROLLBACK")
+		err := conn.Run(ctx, "BEGIN", ddl.CreateLinkProbe(node.ID), "SELECT FROM "+topology.LinkProbe(node.ID).String(), "ROLLBACK")
 		if err != nil {
 			return fmt.Errorf("%s cannot use its link to %s. Check that node's link address, and that its pg_hba.conf "+
 				"asks the routing worker's address for a password. The error was on %w", conn.Node, node, err)
@@ -90,11 +83,49 @@ func Probe(ctx context.Context, conn *cluster.Conn, nodes cluster.Nodes) error {
 func Unlink(ctx context.Context, conn *cluster.Conn) error {
 	links, err := conn.Q.ListLinks(ctx)
 	if err != nil {
+		return fmt.Errorf("list the links of %s: %w", conn.Node, err)
+	}
+	return conn.Run(ctx, relink(links, nil)...)
+}
+
+// Readdress records that a worker now answers at another URL, and points the coordinator's link there.
+func Readdress(ctx context.Context, c *cluster.Cluster, node cluster.Node, url string) error {
+	moved, changed := node.AtURL(url)
+	if !changed {
+		return nil
+	}
+	c.Disconnect(node)
+	options, err := moved.LinkOptions()
+	if err != nil {
 		return err
 	}
-	statements := make([]string, len(links))
-	for i, link := range links {
-		statements[i] = "DROP SERVER " + link.Server + " CASCADE"
+	return c.Transact(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, ddl.AlterServer(topology.LinkServer(node.ID), "SET", options...)); err != nil {
+			return fmt.Errorf("change the link to %s: %w", node, err)
+		}
+		return queries.New(tx).SetWorkerURL(ctx, queries.SetWorkerURLParams{ID: int32(node.ID), URL: url})
+	})
+}
+
+// ReaddressCoordinator gives the coordinator's link to itself, which routing workers copy, the coordinator's present address.
+func ReaddressCoordinator(ctx context.Context, c *cluster.Cluster) error {
+	options, err := c.Coordinator().LinkOptions()
+	if err != nil {
+		return err
 	}
-	return conn.Run(ctx, statements...)
+	server, host, port := topology.LinkServer(topology.CoordinatorID), options[0], options[1]
+	return c.Transact(ctx, func(tx pgx.Tx) error {
+		q := queries.New(tx)
+		if err := q.LockUntilCommit(ctx, "the coordinator's link"); err != nil {
+			return fmt.Errorf("lock the coordinator's link: %w", err)
+		}
+		links, err := q.ListLinks(ctx)
+		// Altering a server makes every session that uses it reconnect, so one that is right is left alone.
+		if err == nil && slices.ContainsFunc(links, func(l queries.ListLinksRow) bool {
+			return l.Server == server && (!slices.Contains(l.Options, host) || !slices.Contains(l.Options, port))
+		}) {
+			_, err = tx.Exec(ctx, ddl.AlterServer(server, "SET", host, port))
+		}
+		return err
+	})
 }

@@ -3,11 +3,13 @@ package routing
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/diff"
 	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -22,7 +24,7 @@ type Work struct {
 // All returns both parts.
 func (w Work) All() []string { return slices.Concat(w.Strip, w.Build) }
 
-// Plan reads a worker's routers inside its transaction, and returns what makes them as wanted.
+// Plan reads a worker's routers inside its transaction, and returns the statements that turn them into the wanted ones.
 func (u *Update) Plan(ctx context.Context, conn *cluster.Conn) (Work, error) {
 	return catalog.WithStandardSettings(ctx, conn.Q, func() (Work, error) {
 		roles, err := u.check(ctx, conn)
@@ -31,9 +33,9 @@ func (u *Update) Plan(ctx context.Context, conn *cluster.Conn) (Work, error) {
 		}
 		have := ddl.FamilyOf(u.former)
 		for i, m := range have {
-			// One that is missing has no OID, and is built anew.
+			// A router that is missing keeps an empty definition, and so is created again.
 			if have[i].Def, err = catalog.ReadNamed(ctx, conn.Q, m.Name); err != nil && !errors.Is(err, verdict.ErrNotFound) {
-				return Work{}, err
+				return Work{}, fmt.Errorf("read the worker's routers: %w", err)
 			}
 		}
 		return u.compare(have, roles), nil
@@ -42,8 +44,8 @@ func (u *Update) Plan(ctx context.Context, conn *cluster.Conn) (Work, error) {
 
 func (u *Update) compare(have ddl.Family, roles roles) Work {
 	var w Work
-	want := adaptAll(u.wanted.Sharded())
-	// A router holds no rows, so what is hard to alter is simply made again.
+	want := allForWorker(u.wanted.Sharded())
+	// A router holds no rows, so one that is hard to alter is dropped and created again.
 	kept := map[int32]catalog.Table{}
 	for _, m := range want {
 		_, parentKept := kept[m.ParentID]
@@ -57,17 +59,17 @@ func (u *Update) compare(have ddl.Family, roles roles) Work {
 	}
 	fresh := want.Where(isNew)
 	for _, m := range slices.Backward(have.Sharded().Where(isNew)) {
-		w.Strip = append(w.Strip, "DROP TABLE IF EXISTS "+m.Name.String())
+		w.Strip = append(w.Strip, ddl.Table.DropIfExists(m.Name))
 		if _, stays := want.Find(m.ID); !stays && !m.Partitioned {
 			w.Build = slices.Concat(w.Build, []string{sqltext.AdvisoryLock(ddl.GroupLock(m.GroupID))}, ddl.DropRouteSchemas(m.Table))
 		}
 	}
-	// While a table has a unique constraint, no foreign table can join it.
-	joined := slices.ContainsFunc(fresh, func(m ddl.Member) bool { return m.ParentID != 0 })
+	// No foreign table can be attached below a table that has a unique constraint, so a new partition means recreating all keys.
+	attaching := slices.ContainsFunc(fresh, func(m ddl.Member) bool { return m.ParentID != 0 })
 	for _, m := range want {
 		if def, found := kept[m.ID]; found {
-			w.strip(m, adapt(def), joined)
-			w.alterColumns(m, adapt(def))
+			w.dropParts(m, forWorker(def), attaching)
+			w.alterColumns(m, forWorker(def))
 		}
 	}
 	w.Build = append(w.Build, fresh.ParentsFirst(func(m ddl.Member) []string {
@@ -78,105 +80,80 @@ func (u *Update) compare(have ddl.Family, roles roles) Work {
 		return statements
 	})...)
 	for _, m := range slices.Backward(want) {
-		w.dress(m.Name, m, adapt(kept[m.ID]), joined, roles)
+		w.addParts(m.Name, m, forWorker(kept[m.ID]), attaching, roles)
 	}
 	w.grantCopies(have.References(), u.wanted.References(), roles)
 	return w
 }
 
-// alterable reports whether a router differs by no more than columns that were dropped or appended, and their trimmings.
+// alterable reports whether a router can be altered in place: its columns may have been dropped or appended, but not moved, retyped or generated
+// differently.
 func alterable(have, want ddl.Member) bool {
 	if have.Def.Kind != catalog.Partitioned || have.Name != want.Name || have.ParentID != want.ParentID || have.Key != want.Key ||
 		have.Def.PartitionBound != want.Def.PartitionBound || have.Def.PartitionKey != want.Def.PartitionKey {
 		return false
 	}
-	position := 0
-	for _, c := range have.Def.Columns {
-		wanted, stays := want.Def.Column(c.Name)
-		if !stays {
-			continue
-		}
-		// A partition's columns may be in any order.
-		inPlace := want.ParentID != 0 || want.Def.Columns[position].Name == c.Name
-		if !inPlace || !sqltext.SameDefinition(wanted.Type, c.Type) || wanted.Collation != c.Collation || wanted.Generated != c.Generated ||
-			c.IsGenerated() && !sqltext.SameDefinition(wanted.Expression, c.Expression) {
-			return false
-		}
-		position++
-	}
-	return true
+	return !slices.ContainsFunc(diff.Columns(have.Def.Columns, want.Def.Columns), func(c diff.Column) bool {
+		// A partition's columns may be in any order. A collation must even be spelled alike.
+		return !c.Extra() && !c.Missing() && (c.Position && want.ParentID == 0 || c.Type || c.Generation || c.Have.Collation != c.Want.Collation)
+	})
 }
 
-func sameMirror(m ddl.Mirror) func(ddl.Mirror) bool {
-	return func(other ddl.Mirror) bool { return slices.EqualFunc(m.Add, other.Add, sqltext.SameDefinition) }
+// lacking returns the triggers and mirrors of a router's definition that another definition lacks, or defines differently.
+// With allMirrors, it returns every mirror.
+func lacking(router sqltext.Name, def, other catalog.Table, allMirrors bool) ([]catalog.Trigger, []ddl.Mirror) {
+	mirrors := ddl.Mirrors(router, def)
+	if !allMirrors {
+		mirrors = diff.Lacking(diff.Mirrors(ddl.Mirrors(router, other), mirrors))
+	}
+	return diff.Lacking(diff.Triggers(other.Triggers, def.Triggers)), mirrors
 }
 
-func sameTrigger(t catalog.Trigger) func(catalog.Trigger) bool {
-	return func(other catalog.Trigger) bool {
-		return t.Name == other.Name && t.Firing == other.Firing && sqltext.SameDefinition(t.Definition, other.Definition)
+// dropParts drops the triggers and keys that a router should not have.
+func (w *Work) dropParts(want ddl.Member, have catalog.Table, allMirrors bool) {
+	triggers, mirrors := lacking(want.Name, have, want.Def, allMirrors)
+	for _, trigger := range triggers {
+		w.Strip = append(w.Strip, ddl.DropTrigger(want.Name, trigger.Name))
 	}
-}
-
-func (w *Work) strip(want ddl.Member, have catalog.Table, allMirrors bool) {
-	for _, trigger := range have.Triggers {
-		if !slices.ContainsFunc(want.Def.Triggers, sameTrigger(trigger)) {
-			w.Strip = append(w.Strip, "DROP TRIGGER "+sqltext.Ident(trigger.Name)+" ON "+want.Name.String())
-		}
-	}
-	for _, mirror := range ddl.Mirrors(want.Name, have) {
-		if allMirrors || !slices.ContainsFunc(ddl.Mirrors(want.Name, want.Def), sameMirror(mirror)) {
-			w.Strip = append(w.Strip, mirror.Drop)
-		}
+	for _, mirror := range mirrors {
+		w.Strip = append(w.Strip, mirror.Drop)
 	}
 }
 
-// alterColumns adds and drops columns on a root only, which its partitions follow.
+// alterColumns changes only defaults on a partition, which takes its columns and their NOT NULL from the root.
 func (w *Work) alterColumns(want ddl.Member, have catalog.Table) {
-	table, root := "ALTER TABLE "+want.Name.String(), want.ParentID == 0
-	for _, c := range slices.Backward(have.Columns) {
-		if _, stays := want.Def.Column(c.Name); !stays && root {
-			w.Strip = append(w.Strip, table+" DROP IF EXISTS "+sqltext.Ident(c.Name)+" CASCADE")
+	columns, root := diff.Columns(have.Columns, want.Def.Columns), want.ParentID == 0
+	for _, c := range slices.Backward(columns) {
+		if c.Extra() && root {
+			w.Strip = append(w.Strip, ddl.DropRouterColumn(want.Name, c.Have.Name))
 		}
 	}
-	for _, c := range want.Def.Columns {
-		former, existed := have.Column(c.Name)
-		alter := " ALTER " + sqltext.Ident(c.Name)
-		switch only := "ALTER TABLE ONLY " + want.Name.String() + alter; {
-		case !existed && root:
-			w.Build = append(w.Build, want.Def.WithSearchPath(table+" ADD "+ddl.ColumnDefinition(c))...)
-			continue
-		case sqltext.SameDefinition(former.Expression, c.Expression) || c.IsGenerated():
-		case c.Expression == "":
-			w.Strip = append(w.Strip, only+" DROP DEFAULT")
-		default:
-			w.Build = append(w.Build, want.Def.WithSearchPath(only+" SET DEFAULT ("+c.Expression+")")...)
-		}
+	for _, c := range columns {
 		switch {
-		case !root || former.NotNull == c.NotNull:
-		case c.NotNull:
-			w.Build = append(w.Build, table+alter+" SET NOT NULL")
-		default:
-			w.Build = append(w.Build, table+alter+" DROP NOT NULL")
+		case c.Missing() && root:
+			w.Build = append(w.Build, want.Def.WithSearchPath(ddl.AddRouterColumn(want.Name, *c.Want))...)
+		case c.Default && c.Want.Expression == "":
+			w.Strip = append(w.Strip, ddl.Alter(want.Name, true, ddl.DropDefault(c.Want.Name))...)
+		case c.Default || c.Missing() && c.Want.Expression != "" && !c.Want.IsGenerated():
+			w.Build = append(w.Build, want.Def.WithSearchPath(ddl.Alter(want.Name, true, ddl.SetDefault(c.Want.Name, c.Want.Expression))...)...)
+		}
+		if c.NotNull && root {
+			w.Build = append(w.Build, ddl.Table.Alter(want.Name, ddl.SetNotNull(c.Want.Name, c.Want.NotNull)))
 		}
 	}
 }
 
-// dress adds the keys, triggers and grants that a router lacks.
-func (w *Work) dress(name sqltext.Name, want ddl.Member, have catalog.Table, allMirrors bool, roles roles) {
-	for _, mirror := range ddl.Mirrors(name, want.Def) {
-		if allMirrors || !slices.ContainsFunc(ddl.Mirrors(name, have), sameMirror(mirror)) {
-			w.Build = append(w.Build, mirror.Add...)
-		}
-	}
-	missing := want.Def
-	missing.Triggers = slices.DeleteFunc(slices.Clone(missing.Triggers), func(t catalog.Trigger) bool { return slices.ContainsFunc(have.Triggers, sameTrigger(t)) })
-	w.Build = slices.Concat(w.Build, ddl.Triggers(name, missing), regrant(name, roles.held(have), roles.wanted(want)))
+// addParts adds the keys, triggers and grants that a router lacks.
+func (w *Work) addParts(name sqltext.Name, want ddl.Member, have catalog.Table, allMirrors bool, roles roles) {
+	triggers, mirrors := lacking(name, want.Def, have, allMirrors)
+	missing := catalog.Table{Triggers: triggers, SearchPath: want.Def.SearchPath}
+	w.Build = slices.Concat(w.Build, ddl.AddMirrors(mirrors), ddl.Triggers(name, missing), regrant(name, roles.managedGrants(have), roles.wantedGrants(want)))
 }
 
 // grantCopies lets those who may read a reference table read its copy.
 func (w *Work) grantCopies(have, want ddl.Family, roles roles) {
 	for _, m := range want {
 		former, _ := have.Find(m.ID)
-		w.Build = append(w.Build, regrant(m.Name, roles.held(former.Def), roles.wanted(m))...)
+		w.Build = append(w.Build, regrant(m.Name, roles.managedGrants(former.Def), roles.wantedGrants(m))...)
 	}
 }

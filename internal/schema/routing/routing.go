@@ -1,11 +1,10 @@
-// Package routing keeps, on each routing worker, a router for every distributed table.
-//
-// It forwards no statement. It reads the coordinator's routers and a worker's,
-// and writes the SQL that makes the worker's follow.
+// Package routing keeps a router for every distributed table, and a link to every node, on each routing worker. It forwards no statement: it
+// compares a worker's routers with the coordinator's, and writes the SQL that makes them equal.
 package routing
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -18,22 +17,22 @@ import (
 type Update struct {
 	// former holds the tables that the worker has, under the names that they have there.
 	former topology.Tables
-	// wanted holds those that it should have, defined by the coordinator's.
+	// wanted holds the tables that it should have, with the definitions of the coordinator's routers.
 	wanted ddl.Family
 	groups map[int32]topology.Group
 	// all is every table that a routing worker has or is about to get.
 	all topology.Tables
-	// needs holds, by table, the relations that its triggers name.
-	needs map[int32][]need
+	// triggerRelations holds, by table, the relations that its triggers name.
+	triggerRelations map[int32][]triggerRelation
 }
 
-// NewUpdate reads the wanted tables, each with all its partitions, from the coordinator.
-// A session with an application's settings must call it within catalog.Pinned.
+// NewUpdate reads the wanted tables, each with all its partitions, from the coordinator. A session with an application's settings must call it
+// within catalog.WithStandardSettings.
 func NewUpdate(ctx context.Context, q *queries.Queries, former, wanted topology.Tables) (*Update, error) {
-	u := &Update{former: former, wanted: ddl.FamilyOf(wanted), groups: map[int32]topology.Group{}, needs: map[int32][]need{}}
+	u := &Update{former: former, wanted: ddl.FamilyOf(wanted), groups: map[int32]topology.Group{}, triggerRelations: map[int32][]triggerRelation{}}
 	var err error
 	if u.all, err = topology.LoadTables(ctx, q); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the tables: %w", err)
 	}
 	for i, m := range u.wanted {
 		if u.wanted[i].Def, err = catalog.ReadNamed(ctx, q, m.Name); err != nil {
@@ -41,12 +40,12 @@ func NewUpdate(ctx context.Context, q *queries.Queries, former, wanted topology.
 		}
 		if _, known := u.groups[m.GroupID]; !known && !m.Reference() {
 			if u.groups[m.GroupID], err = topology.LoadGroup(ctx, q, m.GroupID); err != nil {
-				return nil, err
+				return nil, fmt.Errorf("read the placements: %w", err)
 			}
 		}
 		if !m.Reference() {
-			if u.needs[m.ID], err = readNeeds(ctx, q, u.wanted[i].Def); err != nil {
-				return nil, err
+			if u.triggerRelations[m.ID], err = readTriggerRelations(ctx, q, u.wanted[i].Def); err != nil {
+				return nil, fmt.Errorf("read the routers' triggers: %w", err)
 			}
 		}
 	}
@@ -56,8 +55,8 @@ func NewUpdate(ctx context.Context, q *queries.Queries, former, wanted topology.
 // Empty reports whether no table is concerned.
 func (u *Update) Empty() bool { return len(u.former)+len(u.wanted) == 0 }
 
-// Templates returns the OIDs of the wanted tables' templates. While any worker
-// routes, what a template needs on workers includes its router's functions.
+// Templates returns the OIDs of the wanted tables' templates. While any worker routes, the shared objects that a template needs include the
+// functions that its router calls.
 func (u *Update) Templates(ctx context.Context, q *queries.Queries) ([]uint32, error) {
 	oids := make([]uint32, len(u.wanted))
 	for i, m := range u.wanted {

@@ -3,41 +3,27 @@
 //
 // It never forwards a user's statement. It reads objects from the coordinator's
 // catalog and writes the SQL that makes the copies equal, so it also follows
-// what a DO block or a CASCADE did. Its reads need catalog.Pinned settings.
+// what a DO block or a CASCADE did. Call it within catalog.WithStandardSettings.
 package sharedobj
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Kind is a kind of object, as DROP spells it.
-type Kind string
+// Extension is the kind of an Object that is an extension.
+const Extension = ddl.ExtensionObject
 
-// The kinds of object that can be shared.
-const (
-	Schema    Kind = "schema"
-	Extension Kind = "extension"
-	Collation Kind = "collation"
-	Type      Kind = "type"
-	Function  Kind = "function"
-)
-
-var catalogs = map[Kind]string{
-	Schema: "pg_namespace", Extension: "pg_extension", Collation: "pg_collation", Type: "pg_type", Function: "pg_proc",
+var catalogs = map[ddl.ObjectKind]string{
+	ddl.SchemaObject: "pg_namespace", ddl.ExtensionObject: "pg_extension", ddl.CollationObject: "pg_collation",
+	ddl.TypeObject: "pg_type", ddl.FunctionObject: "pg_proc",
 }
-
-// The forms of a type, as in pg_type.
-const (
-	enum      = "e"
-	domain    = "d"
-	composite = "c"
-	ranged    = "r"
-)
 
 // address finds an object in one node's catalog, whatever it is called.
 type address struct {
@@ -47,51 +33,34 @@ type address struct {
 
 // Object is a shared object as one node has it.
 type Object struct {
-	Kind Kind
-	// Identity is its name as SQL, with the argument types of a function.
-	Identity string
-
-	oid       uint32
-	schemaOID uint32
-	name      sqltext.Name
-	form      string
-	// body is a function's definition, an extension's version, or the options of another object.
-	body string
-	// source is a function's text, without its options.
-	source string
-	// bodyPath is the search path for the body of a function that has none of its own, and ownPath the one that it has.
-	bodyPath, ownPath string
-	// searchPath holds the schemas that its definition needs on the search path, to be made again.
-	searchPath []string
-	// asText names the constraints of a domain that compare values as text against their type. A function's body has the name "".
-	asText       []string
-	defaultValue string
-	notNull      bool
-	parts        []part
-}
-
-// part is an enum's label, a composite's attribute or a domain's constraint.
-type part struct {
-	id                  int64
-	name, body, version string
+	ddl.Object
+	oid uint32
+	// source is a function's text without its options, and ownPath the search path that it sets for itself.
+	source, ownPath string
+	// asText names the constraints of a domain that compare values as text, although their type has its own comparison.
+	// For a function whose body does so, it holds the name "".
+	asText []string
 }
 
 func (o Object) String() string { return string(o.Kind) + " " + o.Identity }
 
 // Name returns the object's name, without a function's arguments.
-func (o Object) Name() sqltext.Name { return o.name }
+func (o Object) Name() sqltext.Name { return o.Qualified }
 
 func (o Object) address() address { return address{catalogs[o.Kind], o.oid} }
 
-// copyable is false for what only a superuser or a table can make.
+// copyable is false for an object that only a superuser can create, or that comes with a table.
 func (o Object) copyable() bool {
-	return (o.Kind != Function || o.body != "") && (o.Kind != Type || slices.Contains([]string{enum, domain, composite, ranged}, o.form))
+	return (o.Kind != ddl.FunctionObject || o.Body != "") &&
+		(o.Kind != ddl.TypeObject || slices.Contains([]string{ddl.EnumType, ddl.DomainType, ddl.CompositeType, ddl.RangeType}, o.Form))
 }
 
 // describe reads the objects at the addresses. Those that are gone, or of no shared kind, are left out.
 func describe(ctx context.Context, q *queries.Queries, addresses []address) (map[address]Object, error) {
-	readers := map[Kind]func(context.Context, *queries.Queries, []uint32) ([]Object, error){
-		Schema: readSchemas, Extension: readExtensions, Collation: readCollations, Type: readTypes, Function: readFunctions,
+	readers := map[ddl.ObjectKind]func(context.Context, []uint32) ([]Object, error){
+		ddl.SchemaObject: reader(q.DescribeSchemas, schemaOf), ddl.ExtensionObject: reader(q.DescribeExtensions, extensionOf),
+		ddl.CollationObject: reader(q.DescribeCollations, collationOf), ddl.TypeObject: reader(q.DescribeTypes, typeOf),
+		ddl.FunctionObject: reader(q.DescribeFunctions, functionOf),
 	}
 	found := map[address]Object{}
 	for kind, read := range readers {
@@ -104,9 +73,9 @@ func describe(ctx context.Context, q *queries.Queries, addresses []address) (map
 		if len(oids) == 0 {
 			continue
 		}
-		objects, err := read(ctx, q, oids)
+		objects, err := read(ctx, oids)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("read shared objects: %w", err)
 		}
 		for _, o := range objects {
 			o.Kind = kind
@@ -116,89 +85,78 @@ func describe(ctx context.Context, q *queries.Queries, addresses []address) (map
 	return found, nil
 }
 
-func convert[Row any](rows []Row, err error, each func(Row) Object) ([]Object, error) {
-	objects := make([]Object, len(rows))
-	for i, row := range rows {
-		objects[i] = each(row)
+// reader makes a query return objects instead of its rows.
+func reader[Row any](query func(context.Context, []uint32) ([]Row, error), convert func(Row) Object) func(context.Context, []uint32) ([]Object, error) {
+	return func(ctx context.Context, oids []uint32) ([]Object, error) {
+		rows, err := query(ctx, oids)
+		objects := make([]Object, len(rows))
+		for i, row := range rows {
+			objects[i] = convert(row)
+		}
+		return objects, err
 	}
-	return objects, err
 }
 
 func named(oid, schemaOID uint32, schema, name string) Object {
 	qualified := sqltext.Name{Schema: schema, Name: name}
-	return Object{oid: oid, schemaOID: schemaOID, name: qualified, Identity: qualified.String()}
+	return Object{oid: oid, Object: ddl.Object{SchemaOID: schemaOID, Qualified: qualified, Identity: qualified.String()}}
 }
 
-func readSchemas(ctx context.Context, q *queries.Queries, oids []uint32) ([]Object, error) {
-	rows, err := q.DescribeSchemas(ctx, oids)
-	return convert(rows, err, func(r queries.DescribeSchemasRow) Object { return named(r.OID, 0, "", r.Name) })
+func schemaOf(r queries.DescribeSchemasRow) Object { return named(r.OID, 0, "", r.Name) }
+
+func extensionOf(r queries.DescribeExtensionsRow) Object {
+	o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
+	o.Identity, o.Body = sqltext.Ident(r.Name), r.Version
+	return o
 }
 
-func readExtensions(ctx context.Context, q *queries.Queries, oids []uint32) ([]Object, error) {
-	rows, err := q.DescribeExtensions(ctx, oids)
-	return convert(rows, err, func(r queries.DescribeExtensionsRow) Object {
-		o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
-		o.Identity, o.body = sqltext.Ident(r.Name), r.Version
-		return o
-	})
+func collationOf(r queries.DescribeCollationsRow) Object {
+	o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
+	o.Body = r.Body
+	return o
 }
 
-func readCollations(ctx context.Context, q *queries.Queries, oids []uint32) ([]Object, error) {
-	rows, err := q.DescribeCollations(ctx, oids)
-	return convert(rows, err, func(r queries.DescribeCollationsRow) Object {
-		o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
-		o.body = r.Body
-		return o
-	})
+func functionOf(r queries.DescribeFunctionsRow) Object {
+	o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
+	o.Identity, o.Body, o.source, o.ownPath, o.SearchPath = r.Identity, r.Definition, r.Source, r.OwnSearchPath, r.SearchPath
+	if !r.HasSearchPath {
+		path := slices.Compact([]string{r.Schema, "public"})
+		more := slices.DeleteFunc(r.ExtensionSchemas, func(schema string) bool { return slices.Contains(path, schema) })
+		o.BodyPath = sqltext.Idents(slices.Concat(path, more, []string{"pg_temp"}))
+	}
+	if r.ComparesAsText {
+		o.asText = []string{""}
+	}
+	return o
 }
 
-func readFunctions(ctx context.Context, q *queries.Queries, oids []uint32) ([]Object, error) {
-	rows, err := q.DescribeFunctions(ctx, oids)
-	return convert(rows, err, func(r queries.DescribeFunctionsRow) Object {
-		o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
-		o.Identity, o.body, o.source, o.ownPath, o.searchPath = r.Identity, r.Definition, r.Source, r.OwnSearchPath, r.SearchPath
-		if !r.HasSearchPath {
-			path := slices.Compact([]string{r.Schema, "public"})
-			more := slices.DeleteFunc(r.ExtensionSchemas, func(schema string) bool { return slices.Contains(path, schema) })
-			o.bodyPath = sqltext.Idents(slices.Concat(path, more, []string{"pg_temp"}))
-		}
-		if r.ComparesAsText {
-			o.asText = []string{""}
-		}
-		return o
-	})
+func typeOf(r queries.DescribeTypesRow) Object {
+	o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
+	o.Form, o.Body, o.Default, o.NotNull = r.Form, r.Body, r.DefaultValue, r.NotNull
+	o.SearchPath, o.asText = r.SearchPath, r.CompareAsText
+	for i, id := range r.PartIds {
+		o.Parts = append(o.Parts, ddl.TypePart{ID: id, Name: r.PartNames[i], Body: r.PartBodies[i], Version: r.PartVersions[i]})
+	}
+	return o
 }
 
-func readTypes(ctx context.Context, q *queries.Queries, oids []uint32) ([]Object, error) {
-	rows, err := q.DescribeTypes(ctx, oids)
-	return convert(rows, err, func(r queries.DescribeTypesRow) Object {
-		o := named(r.OID, r.SchemaOID, r.Schema, r.Name)
-		o.form, o.body, o.defaultValue, o.notNull = r.Form, r.Body, r.DefaultValue, r.NotNull
-		o.searchPath, o.asText = r.SearchPath, r.CompareAsText
-		for i, id := range r.PartIds {
-			o.parts = append(o.parts, part{id: id, name: r.PartNames[i], body: r.PartBodies[i], version: r.PartVersions[i]})
-		}
-		return o
-	})
-}
-
-// asReprinted removes what differs once a definition has been printed and made again: where
-// the casts of varchar lists stand, and how a newer version spells an ICU locale.
-var asReprinted = strings.NewReplacer("::text[]", "", "::text", "", "(", "", ")", "", "-", "_")
+// printingNoise removes what may differ once a definition has been printed and run again: the position of casts in varchar lists, and a newer
+// version's spelling of an ICU locale.
+var printingNoise = strings.NewReplacer("::text[]", "", "::text", "", "(", "", ")", "", "-", "_")
 
 // sameAs reports whether another node's object of the same name means the same.
 func (o Object) sameAs(other Object) bool {
 	switch {
 	case !slices.Equal(o.asText, other.asText):
 		return false
-	case o.Kind == Function:
+	case o.Kind == ddl.FunctionObject:
 		return o.source == other.source
-	case o.Kind == Extension:
-		return o.name == other.name
-	case o.Kind == Collation || o.form == domain:
-		return slices.EqualFunc(o.define(), other.define(), func(a, b string) bool {
-			return sqltext.SameDefinition(asReprinted.Replace(a), asReprinted.Replace(b))
+	case o.Kind == ddl.ExtensionObject:
+		return o.Qualified == other.Qualified
+	case o.Kind == ddl.CollationObject || o.Form == ddl.DomainType:
+		return slices.EqualFunc(o.Definition(), other.Definition(), func(a, b string) bool {
+			return sqltext.SameDefinition(printingNoise.Replace(a), printingNoise.Replace(b))
 		})
 	}
-	return slices.EqualFunc(o.define(), other.define(), sqltext.SameDefinition)
+	return slices.EqualFunc(o.Definition(), other.Definition(), sqltext.SameDefinition)
 }

@@ -3,14 +3,16 @@ package sharedobj
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// LockName names the turn, on the coordinator, of a transaction that adds or prunes
-// copies under a claim that it shares with other jobs.
+// LockName names an advisory lock on the coordinator. A transaction must hold it to add or prune copies, unless its job has the claim on shared
+// objects to itself.
 const LockName = "shared objects"
 
 // Tracker follows the shared objects through one transaction on the coordinator.
@@ -21,7 +23,7 @@ type Tracker struct {
 
 // Changes is what every worker must run, on one lane and in order, to follow the coordinator.
 type Changes struct {
-	// Before goes ahead of a statement's work on shards, After behind it.
+	// Before runs before a statement's work on shards, and After runs after it.
 	Before, After []string
 	// Objects names what is created, changed or dropped.
 	Objects []string
@@ -32,30 +34,29 @@ func (c Changes) Empty() bool { return len(c.Objects) == 0 }
 
 // Track starts from the objects as they are now.
 func Track(ctx context.Context, q *queries.Queries) (*Tracker, error) {
-	known, err := load(ctx, q)
+	known, err := readRecorded(ctx, q)
 	return &Tracker{q: q, known: known}, err
 }
 
-func load(ctx context.Context, q *queries.Queries) (map[address]Object, error) {
+func readRecorded(ctx context.Context, q *queries.Queries) (map[address]Object, error) {
 	rows, err := q.ListSharedObjects(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the shared objects: %w", err)
 	}
 	addresses := make([]address, len(rows))
 	for i, row := range rows {
-		addresses[i] = address{catalogs[Kind(row.Kind)], row.OID}
+		addresses[i] = address{catalogs[ddl.ObjectKind(row.Kind)], row.OID}
 	}
 	return describe(ctx, q, addresses)
 }
 
-// sorted orders objects by age, which mostly puts each after what it needs.
-func sorted(objects map[address]Object) []Object {
+// byAge orders objects by age, which mostly puts each after what it needs.
+func byAge(objects map[address]Object) []Object {
 	return slices.SortedFunc(maps.Values(objects), func(a, b Object) int { return cmp.Compare(a.oid, b.oid) })
 }
 
-// Follow returns what workers must do about all that happened since the last
-// call, and about what the given templates now need. It updates the metadata to
-// match. With cascade, dropping a copy takes the columns and indexes that use it.
+// Follow returns what workers must run to match all changes since the last call, and to get what the given templates now need. It updates the
+// metadata accordingly. With cascade, dropping a copy also drops the columns and indexes that use it.
 func (t *Tracker) Follow(ctx context.Context, templates []uint32, cascade bool) (Changes, error) {
 	now, err := describe(ctx, t.q, slices.Collect(maps.Keys(t.known)))
 	if err != nil {
@@ -68,32 +69,32 @@ func (t *Tracker) Follow(ctx context.Context, templates []uint32, cascade bool) 
 	var c Changes
 	var gone, recorded []Object
 	var renames, alterations []string
-	for _, former := range sorted(t.known) {
+	for _, former := range byAge(t.known) {
 		o, exists := now[former.address()]
 		if !exists {
-			c.After, c.Objects = append(former.drop(cascade), c.After...), append(c.Objects, former.String())
+			c.After, c.Objects = append(former.Drop(cascade), c.After...), append(c.Objects, former.String())
 			gone = append(gone, former)
 			continue
 		}
-		rename, alter := o.rename(former), o.alter(former)
+		rename, alter := o.Rename(former.Object), o.Alter(former.Object)
 		if len(rename)+len(alter) == 0 {
 			continue
 		}
 		renames, alterations, c.Objects = append(renames, rename...), append(alterations, alter...), append(c.Objects, o.String())
 		gone, recorded = append(gone, former), append(recorded, o)
-		if err := w.needsOf(ctx, o.address()); err != nil {
+		if err := w.addDependencies(ctx, o.address()); err != nil {
 			return Changes{}, err
 		}
 	}
-	if templates, err = withNeeds(ctx, t.q, templates); err != nil {
+	if templates, err = withDependencies(ctx, t.q, templates); err != nil {
 		return Changes{}, err
 	}
-	if err := cmp.Or(w.tables(ctx, templates), refuseReaders(ctx, t.q, templates)); err != nil {
+	if err := cmp.Or(w.tables(ctx, templates), refuseTableReaders(ctx, t.q, templates)); err != nil {
 		return Changes{}, err
 	}
 	var schemas, others []Object
 	for _, o := range w.order {
-		if o.Kind == Schema {
+		if o.Kind == ddl.SchemaObject {
 			schemas = append(schemas, o)
 		} else {
 			others = append(others, o)
@@ -108,12 +109,12 @@ func (t *Tracker) Follow(ctx context.Context, templates []uint32, cascade bool) 
 
 // ShareSchema returns the statements that give workers one of the application's schemas, and records it.
 func (t *Tracker) ShareSchema(ctx context.Context, name string) ([]string, error) {
-	schema := named(0, 0, "", name)
-	oid, err := t.q.FindObject(ctx, queries.FindObjectParams{Kind: string(Schema), Identity: schema.Identity})
+	schema := schemaNamed(name)
+	oid, err := t.q.FindObject(ctx, queries.FindObjectParams{Kind: string(ddl.SchemaObject), Identity: schema.Identity})
 	if err != nil {
 		return nil, err
 	}
-	schema.Kind, schema.oid = Schema, oid
+	schema.oid = oid
 	t.known[schema.address()] = schema
 	return Copy([]Object{schema}), record(ctx, t.q, nil, []Object{schema})
 }
@@ -127,14 +128,14 @@ func Prune(ctx context.Context, q *queries.Queries, keepSchemas []string) ([]str
 	}
 	templates, err := q.ListTemplates(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the templates: %w", err)
 	}
 	w := newWalk(q)
 	if err := w.tables(ctx, templates); err != nil {
 		return nil, err
 	}
 	unused := slices.DeleteFunc(recorded, func(o Object) bool {
-		return w.seen[o.address()] || o.Kind == Schema && slices.Contains(keepSchemas, o.name.Name)
+		return w.seen[o.address()] || o.Kind == ddl.SchemaObject && slices.Contains(keepSchemas, o.Qualified.Name)
 	})
 	return Remove(unused), record(ctx, q, unused, nil)
 }
@@ -142,12 +143,12 @@ func Prune(ctx context.Context, q *queries.Queries, keepSchemas []string) ([]str
 func record(ctx context.Context, q *queries.Queries, gone, present []Object) error {
 	for _, o := range gone {
 		if err := q.ForgetSharedObject(ctx, queries.ForgetSharedObjectParams{Kind: string(o.Kind), Identity: o.Identity}); err != nil {
-			return err
+			return fmt.Errorf("forget a shared object: %w", err)
 		}
 	}
 	for _, o := range present {
 		if err := q.RecordSharedObject(ctx, queries.RecordSharedObjectParams{Kind: string(o.Kind), Identity: o.Identity}); err != nil {
-			return err
+			return fmt.Errorf("record a shared object: %w", err)
 		}
 	}
 	if slices.ContainsFunc(slices.Concat(gone, present), func(o Object) bool { return o.Kind == Extension }) {

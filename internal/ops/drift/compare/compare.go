@@ -1,4 +1,6 @@
-package drift
+// Package compare finds how one table on one node differs from its template, and chooses the SQL that repairs each difference. It changes
+// nothing itself.
+package compare
 
 import (
 	"fmt"
@@ -11,79 +13,79 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// comparison holds one table at a site against its template.
+// comparison compares one table or partition at a site with its template.
 type comparison struct {
-	site     site
+	site     Site
 	member   ddl.Member
 	position int
 	name     sqltext.Name
 	// relation is zero if the table is missing.
 	relation   catalog.Relation
 	want, have catalog.Table
-	// expressions is the scene's.
+	// expressions comes from the snapshot.
 	expressions map[catalog.Part]catalog.Expression
-	found       []difference
+	found       []Difference
 }
 
-// compare returns how a site differs from its templates. It leaves out a copy's
-// rows and a routing worker's router, which take more than the scene to tell.
-func (sc *catalogSnapshot) compare(s site) patch {
-	p := patch{site: s}
-	if s.role == asTemplate {
-		p.differences = s.misread.differences
+// Compare returns how a site differs from its templates. A copy's rows and a routing worker's router are not in the snapshot, and are left to
+// Rows and CompareRouter.
+func (snapshot *Snapshot) Compare(s Site) Result {
+	p := Result{Site: s}
+	if s.Role == Template {
+		p.Differences = s.format1Faults.differences
 		return p
 	}
-	for position, m := range s.family {
-		c := &comparison{site: s, member: m, position: position, name: s.name(m.Table), want: s.expected(m), expressions: sc.expressions}
-		switch c.relation = sc.relations[c.name]; {
-		case c.relation.OID == 0 && s.placement():
-			c.recreate()
+	for position, m := range s.Family {
+		c := &comparison{site: s, member: m, position: position, name: s.Name(m.Table), want: s.expected(m), expressions: snapshot.expressions}
+		switch c.relation = snapshot.relations[c.name]; {
+		case c.relation.OID == 0 && s.isPlacement():
+			c.missingPlacement()
 		case c.relation.Kind != c.want.Kind:
-			c.add(difference{
-				message: fmt.Sprintf("The %s is missing, or something else has its name.", s.role), columns: true,
-				obstacle: fmt.Sprintf("%s on %s is not the table that Shardhelm made. Put that back under its name.", c.name, s.node),
+			c.add(Difference{
+				Message: fmt.Sprintf("The %s is missing, or something else has its name.", s.Role), columns: true,
+				obstacle: fmt.Sprintf("%s on %s is not the table that Shardhelm made. Put that back under its name.", c.name, s.Node),
 			})
-			p.differences = append(p.differences, c.found...)
+			p.Differences = append(p.Differences, c.found...)
 			continue
 		default:
-			c.have = *sc.outlines[c.relation.OID]
+			c.have = *snapshot.outlines[c.relation.OID]
 			c.compareColumns()
 			c.have.Constraints = slices.Concat(c.have.Constraints, c.have.UnvalidatedNotNulls())
 			c.compareConstraints()
 			c.compareIndexes()
 		}
-		if parent, found := s.family.Find(m.ParentID); found {
-			c.compareParent(s.name(parent.Table), sc.relations[s.name(parent.Table)].OID)
+		if parent, found := s.Family.Find(m.ParentID); found {
+			c.compareParent(s.Name(parent.Table), snapshot.relations[s.Name(parent.Table)].OID)
 		} else if c.relation.ParentOID != 0 {
-			c.add(difference{
-				message:  fmt.Sprintf("The %s is a partition of another table.", s.role),
-				obstacle: fmt.Sprintf("%s on %s is a partition of another table. Detach it there.", c.name, s.node),
+			c.add(Difference{
+				Message:  fmt.Sprintf("The %s is a partition of another table.", s.Role),
+				obstacle: fmt.Sprintf("%s on %s is a partition of another table. Detach it there.", c.name, s.Node),
 			})
 		}
-		p.differences = append(p.differences, c.found...)
+		p.Differences = append(p.Differences, c.found...)
 	}
-	p.differences = append(p.differences, sc.strangers(s)...)
-	if s.role == asRouter {
-		sc.compareRoutes(&p)
+	p.Differences = append(p.Differences, snapshot.extraPartitions(s)...)
+	if s.Role == Router {
+		snapshot.compareRoutes(&p)
 	}
-	if _, exists := sc.relations[s.root().Name]; s.role == asCopy && p.changesColumns() {
-		// Its rows cannot be compared until it has its columns. One that is missing has none to lose.
+	if _, exists := snapshot.relations[s.Root().Name]; s.Role == Copy && p.ChangesColumns() {
+		// A copy's rows cannot be compared until it has its columns. A copy that is missing has no rows to lose.
 		p.refills = true
 		if exists {
-			p.hazard = replacing(s.root())
+			p.hazard = replacesRowsHazard(s.Root())
 		}
 	}
 	return p
 }
 
-// strangers returns a difference for each partition that the site should not have. It may hold rows, so no repair touches it.
-func (sc *catalogSnapshot) strangers(s site) []difference {
-	var found []difference
-	for _, name := range s.relations() {
-		for _, stranger := range sc.relations[name].Strangers {
-			found = append(found, difference{
-				table: s.root().Name, message: fmt.Sprintf("Partition %s is not in the template.", stranger),
-				obstacle: fmt.Sprintf("%s on %s was made a partition of %s by hand. Detach it there.", stranger, s.node, name),
+// extraPartitions returns a difference for each partition that the site should not have. It may hold rows, so no repair touches it.
+func (snapshot *Snapshot) extraPartitions(s Site) []Difference {
+	var found []Difference
+	for _, name := range s.relationNames() {
+		for _, partition := range snapshot.relations[name].Strangers {
+			found = append(found, Difference{
+				Table: s.Root().Name, Message: fmt.Sprintf("Partition %s is not in the template.", partition),
+				obstacle: fmt.Sprintf("%s on %s was made a partition of %s by hand. Detach it there.", partition, s.Node, name),
 			})
 		}
 	}
@@ -91,31 +93,31 @@ func (sc *catalogSnapshot) strangers(s site) []difference {
 }
 
 // expected returns the part of a template that a site should have.
-func (s site) expected(m ddl.Member) catalog.Table {
+func (s Site) expected(m ddl.Member) catalog.Table {
 	def := m.Def
 	def.Columns, def.Indexes = slices.Clone(def.Columns), def.PlainIndexes()
 	def.Constraints = slices.DeleteFunc(slices.Clone(def.Constraints), isForeignKey)
-	if s.role != asRouter {
+	if s.Role != Router {
 		def.Constraints = append(def.Constraints, def.UnvalidatedNotNulls()...)
 	}
 	for i, c := range def.Columns {
 		// Sequences stay on the coordinator.
-		if s.placement() {
+		if s.isPlacement() {
 			def.Columns[i].Identity = ""
 			if c.UsesRelation {
 				def.Columns[i].Expression = ""
 			}
 		}
 	}
-	switch s.role {
-	case asShard:
-		def.Constraints = slices.Concat(def.Constraints, ddl.ForeignKeys(m.Def, s.all, s.name), []catalog.Constraint{hashCheck(m.Table, s.index)})
-	case asRouter:
+	switch s.Role {
+	case Shard:
+		def.Constraints = slices.Concat(def.Constraints, ddl.ForeignKeys(m.Def, s.all, s.Name), []catalog.Constraint{hashCheck(m.Table, s.Index)})
+	case Router:
 		def.Kind = catalog.Partitioned
 		def.Constraints = slices.DeleteFunc(def.Constraints, func(c catalog.Constraint) bool {
 			return c.Kind == catalog.Exclusion || c.Kind == catalog.Check && c.NoInherit
 		})
-	case asSource, asCopy, asFollower, asTemplate, asWorker:
+	case ReferenceTable, Copy, RoutingWorker, Template, Worker:
 	}
 	return def
 }
@@ -126,34 +128,34 @@ func hashCheck(t topology.Table, index int) catalog.Constraint {
 
 func isForeignKey(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey }
 
-func (c *comparison) add(d difference) {
-	d.table = c.member.Name
+func (c *comparison) add(d Difference) {
+	d.Table = c.member.Name
 	c.found = append(c.found, d)
 }
 
-func (c *comparison) at(turn stage, statements ...string) fix {
-	return fix{stage: turn, member: c.position, statements: statements}
+func (c *comparison) at(when Stage, statements ...string) fix {
+	return fix{stage: when, member: c.position, statements: statements}
 }
 
-func (c *comparison) alter(turn stage, actions ...string) fix {
+func (c *comparison) alter(when Stage, actions ...string) fix {
 	statements := ddl.Alter(c.name, false, actions...)
-	if turn == alterColumns || turn == addParts {
+	if when == alterColumns || when == addParts {
 		statements = c.member.Def.WithSearchPath(statements...)
 	}
-	return c.at(turn, statements...)
+	return c.at(when, statements...)
 }
 
-// recreate reports a missing placement as one difference, whose repair is that of a table with nothing but columns.
-func (c *comparison) recreate() {
-	create := ddl.CreateShard(c.member.Table, c.member.Def, c.site.index, c.site.linkRole)
-	d := difference{message: fmt.Sprintf("The %s is missing.", c.site.role), columns: true}
-	if c.site.role == asCopy {
+// missingPlacement reports a missing shard or copy as one difference, whose repair creates it with its constraints and indexes.
+func (c *comparison) missingPlacement() {
+	create := ddl.CreateShard(c.member.Table, c.member.Def, c.site.Index, c.site.linkRole)
+	d := Difference{Message: fmt.Sprintf("The %s is missing.", c.site.Role), columns: true}
+	if c.site.Role == Copy {
 		create = append(create, ddl.ProtectCopy(c.name))
 	} else {
 		create = slices.Insert(create, 0, sqltext.AdvisoryLock(ddl.GroupLock(c.member.GroupID)))
 		d.hazard = verdict.Hazard{Code: lostRows, Message: fmt.Sprintf(
 			"A missing shard of %s on %s is made anew, empty. Queries that fail now will then succeed without its rows. "+
-				"If it was only renamed, or there is a backup, put it back instead.", c.member.Name, c.site.node)}
+				"If it was only renamed, or there is a backup, put it back instead.", c.member.Name, c.site.Node)}
 	}
 	d.fixes = []fix{c.at(alterColumns, append(create, ddl.GuardNow(c.name))...)}
 	c.compareConstraints()
@@ -171,16 +173,16 @@ func (c *comparison) compareParent(parent sqltext.Name, parentOID uint32) {
 	case c.relation.OID == 0:
 		c.found[0].fixes = append(c.found[0].fixes, attaching)
 	case c.relation.ParentOID == 0:
-		c.add(difference{message: "The partition is detached.", want: c.want.PartitionBound, fixes: []fix{attaching}})
+		c.add(Difference{Message: "The partition is detached.", Want: c.want.PartitionBound, fixes: []fix{attaching}})
 	case c.relation.ParentOID != parentOID:
-		c.add(difference{
-			message:  "The partition belongs to another table.",
-			obstacle: fmt.Sprintf("%s on %s is a partition of another table than %s. Detach it there.", c.name, c.site.node, parent),
+		c.add(Difference{
+			Message:  "The partition belongs to another table.",
+			obstacle: fmt.Sprintf("%s on %s is a partition of another table than %s. Detach it there.", c.name, c.site.Node, parent),
 		})
 	case c.relation.PartitionBound != c.want.PartitionBound:
-		c.add(difference{
-			message: "The partition has other bounds.", want: c.want.PartitionBound, have: c.relation.PartitionBound,
-			fixes: []fix{c.at(dropParts, "ALTER TABLE "+parent.String()+" DETACH PARTITION "+c.name.String()), attaching},
+		c.add(Difference{
+			Message: "The partition has other bounds.", Want: c.want.PartitionBound, Have: c.relation.PartitionBound,
+			fixes: []fix{c.at(dropParts, ddl.DetachFrom(parent, c.name)), attaching},
 		})
 	}
 }

@@ -1,4 +1,4 @@
-package drift
+package compare
 
 import (
 	"context"
@@ -14,20 +14,20 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// misread is what format 1 got wrong of a table. It made definitions again with pg_catalog alone on the search path, so
-// IS DISTINCT FROM, NULLIF, CASE and JOIN USING came to compare citext as text: on the template, and from there on everywhere.
-type misread struct {
+// format1Faults is what metadata format 1 got wrong in a table. It recreated definitions with only pg_catalog on the search path, so IS DISTINCT
+// FROM, NULLIF, CASE and JOIN USING came to compare citext as text, on the template and on all that was made from it.
+type format1Faults struct {
 	// differences are those of the template, of the router's triggers and of the views on it.
-	differences []difference
+	differences []Difference
 	// original holds, by the table's number, the parts of a reference table that compare as text on the coordinator too.
 	original map[catalog.Part]bool
 	// objects are the shared objects that the table needs.
 	objects []sharedobj.Object
 }
 
-// findMisread looks at a table from format 1, and corrects the definitions that its sites are compared with.
-func (s *subject) findMisread(ctx context.Context, q *queries.Queries) error {
-	if old, err := q.IsFromFormat1(ctx, s.root().ID); err != nil || !old {
+// findFormat1Faults examines a table from format 1, and corrects the definitions that its sites are compared with.
+func (s *Table) findFormat1Faults(ctx context.Context, q *queries.Queries) error {
+	if old, err := q.IsFromFormat1(ctx, s.Root().ID); err != nil || !old {
 		return err
 	}
 	schemas, err := q.ListTextLikeSchemas(ctx)
@@ -35,15 +35,15 @@ func (s *subject) findMisread(ctx context.Context, q *queries.Queries) error {
 		return err
 	}
 	var templates []uint32
-	for _, m := range s.family {
+	for _, m := range s.Family {
 		templates = append(templates, m.Def.OID)
 	}
 	objects, err := sharedobj.Needed(ctx, q, templates...)
 	if err := new(verdict.New()).Absorb(err); err != nil || len(objects) == 0 {
 		return err
 	}
-	s.misread = &misread{original: map[catalog.Part]bool{}, objects: objects}
-	for position := 0; position < len(s.family) && len(schemas) > 0; position++ {
+	s.format1Faults = &format1Faults{original: map[catalog.Part]bool{}, objects: objects}
+	for position := 0; position < len(s.Family) && len(schemas) > 0; position++ {
 		if err := s.correctTemplate(ctx, q, position, schemas); err != nil {
 			return err
 		}
@@ -54,21 +54,21 @@ func (s *subject) findMisread(ctx context.Context, q *queries.Queries) error {
 	return nil
 }
 
-func (s *subject) correctTemplate(ctx context.Context, q *queries.Queries, position int, schemas []string) error {
-	m := &s.family[position]
+func (s *Table) correctTemplate(ctx context.Context, q *queries.Queries, position int, schemas []string) error {
+	m := &s.Family[position]
 	expressions, err := catalog.ReadExpressions(ctx, q, m.Def.OID, m.Router)
 	if err != nil {
 		return err
 	}
 	wrong := func(kind, name string) catalog.Expression {
 		if m.Reference() && expressions[catalog.Part{Relation: m.Router, Kind: kind, Name: name}].ComparesAsText {
-			s.misread.original[catalog.Part{Relation: uint32(m.ID), Kind: kind, Name: name}] = true
+			s.format1Faults.original[catalog.Part{Relation: uint32(m.ID), Kind: kind, Name: name}] = true
 			return catalog.Expression{}
 		}
 		return expressions[catalog.Part{Relation: m.Def.OID, Kind: kind, Name: name}]
 	}
 	m.Def.SearchPath = append(m.Def.SearchPath, schemas...)
-	c := &comparison{site: site{subject: s, role: asTemplate}, member: *m, position: position, name: ddl.Template(m.Table)}
+	c := &comparison{site: Site{Table: s, Role: Template}, member: *m, position: position, name: ddl.Template(m.Table)}
 	comments := c.at(addForeignKeys, ddl.CommentsAndTablespaces(c.name, m.Def)...)
 	for i, have := range m.Def.Constraints {
 		e := wrong(catalog.ConstraintPart, have.Name)
@@ -76,13 +76,13 @@ func (s *subject) correctTemplate(ctx context.Context, q *queries.Queries, posit
 			e = wrong(catalog.IndexPart, m.Def.Indexes[index].Name)
 		}
 		if want := &m.Def.Constraints[i]; c.correct(label(have), &want.Definition, e) {
-			c.add(misreadPart(label(have), want.Definition, have.Definition, c.dropConstraint(have), c.addConstraint(*want), comments))
+			c.add(textComparison(label(have), want.Definition, have.Definition, c.dropConstraint(have), c.addConstraint(*want), comments))
 		}
 	}
 	for i, have := range m.Def.Indexes {
 		_, owned := m.Def.ConstraintOf(have)
-		if want, subject := &m.Def.Indexes[i], "Index "+sqltext.Ident(have.Name); !owned && c.correct(subject, &want.Body, wrong(catalog.IndexPart, have.Name)) {
-			c.add(misreadPart(subject, want.Body, have.Body, c.dropIndex(have), c.addIndex(*want), comments))
+		if want, part := &m.Def.Indexes[i], "Index "+sqltext.Ident(have.Name); !owned && c.correct(part, &want.Body, wrong(catalog.IndexPart, have.Name)) {
+			c.add(textComparison(part, want.Body, have.Body, c.dropIndex(have), c.addIndex(*want), comments))
 		}
 	}
 	for _, have := range m.Def.Columns {
@@ -91,23 +91,23 @@ func (s *subject) correctTemplate(ctx context.Context, q *queries.Queries, posit
 			c.add(wrongColumn(m.Name, want, have))
 		}
 	}
-	s.misread.differences = append(s.misread.differences, c.found...)
+	s.format1Faults.differences = append(s.format1Faults.differences, c.found...)
 	return nil
 }
 
-// wrongColumn is left to the operator, since a column that is added again changes its place, and takes its indexes and views with it.
-func wrongColumn(table sqltext.Name, want, have catalog.Column) difference {
+// wrongColumn leaves the repair to the operator, since recreating a column moves it to the end and drops its indexes and views.
+func wrongColumn(table sqltext.Name, want, have catalog.Column) Difference {
 	column := sqltext.Ident(have.Name)
-	d := misreadPart("Generated column "+column, want.Expression, have.Expression)
+	d := textComparison("Generated column "+column, want.Expression, have.Expression)
 	d.obstacle = fmt.Sprintf("Column %s of %s may hold wrong values. Drop it and add it again as a schema change, with its indexes and views.", column, table)
-	d.advice = fmt.Sprintf("ALTER TABLE %s DROP COLUMN %s, ADD COLUMN %s;", table, column, describe(want))
+	d.advice = ddl.RecreateColumn(table, want) + ";"
 	return d
 }
 
-func (s *subject) correctRouter(ctx context.Context, q *queries.Queries, position int, schemas []string) error {
-	m := s.family[position]
+func (s *Table) correctRouter(ctx context.Context, q *queries.Queries, position int, schemas []string) error {
+	m := s.Family[position]
 	if _, _, err := catalog.Find(ctx, q, m.Name); err != nil || m.Reference() {
-		return nil //nolint:nilerr // a router that is missing is a difference of its own site
+		return nil //nolint:nilerr // A missing router is reported when its own site is compared.
 	}
 	router, err := catalog.ReadNamed(ctx, q, m.Name)
 	if err != nil {
@@ -127,30 +127,30 @@ func (s *subject) correctRouter(ctx context.Context, q *queries.Queries, positio
 		want, name := have, sqltext.Ident(have.Name)
 		if c.correct("The condition of trigger "+name, &want.Definition, expressions[catalog.Part{Relation: router.OID, Kind: catalog.TriggerPart, Name: have.Name}]) {
 			create := ddl.Triggers(m.Name, catalog.Table{Triggers: []catalog.Trigger{want}, SearchPath: slices.Concat(router.SearchPath, schemas)})
-			c.add(misreadPart("The condition of trigger "+name, want.Definition, have.Definition,
-				c.at(addParts, slices.Insert(create, 0, "DROP TRIGGER "+name+" ON "+m.Name.String())...)))
+			c.add(textComparison("The condition of trigger "+name, want.Definition, have.Definition,
+				c.at(addParts, slices.Insert(create, 0, ddl.DropTrigger(m.Name, have.Name))...)))
 		}
 	}
 	for _, have := range dependents.Views {
 		if want := have; c.correct("View "+have.Name.String(), &want.Query, expressions[catalog.Part{Relation: have.OID, Kind: catalog.QueryPart}]) {
 			want.SearchPath = slices.Concat(have.SearchPath, schemas)
 			// A query locks a view before the tables that it reads, and so does the repair.
-			c.add(misreadPart("View "+have.Name.String(), "", "", c.at(dropForeignKeys, ddl.ReplaceView(want))))
+			c.add(textComparison("View "+have.Name.String(), "", "", c.at(dropForeignKeys, ddl.ReplaceView(want))))
 		}
 	}
-	s.misread.differences = append(s.misread.differences, c.found...)
+	s.format1Faults.differences = append(s.format1Faults.differences, c.found...)
 	return err
 }
 
-// correct reports whether a definition compares values as text by mistake and can be put right, and then takes
-// the mistaken casts out of it. Where it also has casts that someone wrote, the two print alike, so it adds an obstacle instead.
-func (c *comparison) correct(subject string, sql *string, e catalog.Expression) bool {
+// correct removes the mistaken casts from a definition that compares values as text, and reports whether it needs to be recreated. Casts that
+// someone wrote are printed just like the mistaken ones, so if it has any, correct reports an obstacle instead.
+func (c *comparison) correct(part string, sql *string, e catalog.Expression) bool {
 	if !e.ComparesAsText || e.ImplicitCasts == 0 {
 		return e.ComparesAsText
 	}
 	if printed := len(distinctAsText.FindAllString(*sql, -1)) + len(nullifAsText.FindAllString(*sql, -1)); printed > e.ImplicitCasts {
-		d := misreadPart(subject, "", *sql)
-		d.obstacle = fmt.Sprintf("%s of %s also has casts to text that may be meant. Define it again from its original SQL, as a schema change.", subject, c.member.Name)
+		d := textComparison(part, "", *sql)
+		d.obstacle = fmt.Sprintf("%s of %s also has casts to text that may be meant. Define it again from its original SQL, as a schema change.", part, c.member.Name)
 		c.add(d)
 		return false
 	}
@@ -158,14 +158,14 @@ func (c *comparison) correct(subject string, sql *string, e catalog.Expression) 
 	return true
 }
 
-func misreadPart(subject, want, have string, fixes ...fix) difference {
-	return difference{message: subject + " compares values as text, although their type has its own comparison.", want: want, have: have, fixes: fixes}
+func textComparison(part, want, have string, fixes ...fix) Difference {
+	return Difference{Message: part + " compares values as text, although their type has its own comparison.", Want: want, Have: have, fixes: fixes}
 }
 
-// comparesAsText reports whether a part of the table at the site is misread. For CASE, its printed definition does not show that.
+// comparesAsText reports whether a part of the table compares values as text by mistake. The printed form of a CASE does not show that.
 func (c *comparison) comparesAsText(kind, name string) bool {
 	return c.expressions[catalog.Part{Relation: c.relation.OID, Kind: kind, Name: name}].ComparesAsText &&
-		!c.site.misread.original[catalog.Part{Relation: uint32(c.member.ID), Kind: kind, Name: name}]
+		!c.site.format1Faults.original[catalog.Part{Relation: uint32(c.member.ID), Kind: kind, Name: name}]
 }
 
 // castToText is an operand as PostgreSQL prints it with a cast to text.
@@ -176,7 +176,8 @@ var (
 	nullifAsText   = regexp.MustCompile(`NULLIF\(` + castToText + `, ` + castToText + `\)`)
 )
 
-// withoutTextCasts takes out the casts that PostgreSQL has added for want of the type's own operator. Where one was needed, it adds it again.
+// withoutTextCasts removes the casts that PostgreSQL added because it could not find the type's own operator. PostgreSQL adds any that is really
+// needed again.
 func withoutTextCasts(sql string) string {
 	return nullifAsText.ReplaceAllString(distinctAsText.ReplaceAllString(sql, "$1 IS DISTINCT FROM $2"), "NULLIF($1, $2)")
 }

@@ -1,38 +1,34 @@
-package drift
+package compare
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/diff"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 func (c *comparison) compareConstraints() {
-	for _, have := range c.have.Constraints {
-		wanted := slices.ContainsFunc(c.want.Constraints, func(want catalog.Constraint) bool { return want.Name == have.Name })
-		// A reference table's foreign keys are the coordinator's own business.
-		if !wanted && (c.site.role != asSource || !isForeignKey(have)) {
-			c.add(difference{message: label(have) + " is not in the template.", have: c.show(have), fixes: []fix{c.dropConstraint(have)}})
-		}
-	}
-	for _, want := range c.want.Constraints {
-		i := slices.IndexFunc(c.have.Constraints, func(have catalog.Constraint) bool { return have.Name == want.Name })
-		if i < 0 {
-			c.add(difference{message: label(want) + " is missing.", want: c.show(want), fixes: []fix{c.addConstraint(want)}})
-			continue
-		}
-		switch have := c.have.Constraints[i]; {
-		case !sqltext.SameDefinition(rule(want), rule(have)) || c.comparesAsText(catalog.ConstraintPart, have.Name):
-			c.add(difference{
-				message: label(want) + " has another definition.", want: c.show(want), have: c.show(have),
-				fixes: []fix{c.dropConstraint(have), c.addConstraint(want)},
+	for _, part := range diff.Constraints(c.have.Constraints, c.want.Constraints) {
+		switch have, want := part.Have, part.Want; {
+		case part.Extra() && c.site.Role == ReferenceTable && isForeignKey(*have):
+			// A reference table's foreign keys exist only on the coordinator, so they are not compared.
+		case part.Extra():
+			c.add(Difference{Message: label(*have) + " is not in the template.", Have: c.display(*have), fixes: []fix{c.dropConstraint(*have)}})
+		case part.Missing():
+			c.add(Difference{Message: label(*want) + " is missing.", Want: c.display(*want), fixes: []fix{c.addConstraint(*want)}})
+		case part.Redefined || c.comparesAsText(catalog.ConstraintPart, have.Name):
+			c.add(Difference{
+				Message: label(*want) + " has another definition.", Want: c.display(*want), Have: c.display(*have),
+				fixes: []fix{c.dropConstraint(*have), c.addConstraint(*want)},
 			})
-		// A router enforces nothing, so nothing there is more or less valid.
-		case want.Valid && !have.Valid && c.site.role != asRouter:
-			c.add(difference{message: label(want) + " is not validated.", fixes: []fix{c.alter(addForeignKeys, "VALIDATE CONSTRAINT "+sqltext.Ident(want.Name))}})
+		// A router enforces no constraint, so it does not matter whether one is validated there.
+		case part.NotValid && c.site.Role != Router:
+			c.add(Difference{Message: label(*want) + " is not validated.", fixes: []fix{c.alter(addForeignKeys, ddl.ValidateConstraint(want.Name))}})
 		}
 	}
 }
@@ -47,45 +43,33 @@ func label(constraint catalog.Constraint) string {
 	return "Constraint " + sqltext.Ident(constraint.Name)
 }
 
-// asPrinted removes all that PostgreSQL adds to, or takes from, the hash check when it prints it.
-var asPrinted = strings.NewReplacer("pg_catalog.", "", "::bigint", "", "::integer", "", "::text", "", "(", "", ")", "", "'", "", `"`, "", " ", "", "\n", "")
-
-// rule returns what a constraint demands, whether or not the rows have been held to it.
-func rule(constraint catalog.Constraint) string {
-	definition := strings.TrimSuffix(constraint.Definition, " NOT VALID")
-	if constraint.Name == ddl.HashCheck {
-		return asPrinted.Replace(definition)
-	}
-	return definition
-}
-
-// show returns a definition without the shard's index, so that shards which differ alike read alike.
-func (c *comparison) show(constraint catalog.Constraint) string {
+// display returns a definition without the shard's index, so that the report can group shards which differ in the same way.
+func (c *comparison) display(constraint catalog.Constraint) string {
 	if constraint.Name == ddl.HashCheck {
 		return ""
 	}
 	prefix := ddl.ShardPrefix(c.member.GroupID)
-	return strings.ReplaceAll(constraint.Definition, fmt.Sprintf("%s%d_", prefix, c.site.index), prefix+"N_")
+	return strings.ReplaceAll(constraint.Definition, fmt.Sprintf("%s%d_", prefix, c.site.Index), prefix+"N_")
 }
 
-// dropConstraint expects that a partition's may have gone with its table's.
+// dropConstraint uses IF EXISTS, since a partition's constraint may have been dropped with that of its partitioned table.
 func (c *comparison) dropConstraint(have catalog.Constraint) fix {
-	turn := dropParts
+	when := dropParts
 	if isForeignKey(have) {
-		turn = dropForeignKeys
+		when = dropForeignKeys
 	}
-	return c.alter(turn, "DROP CONSTRAINT IF EXISTS "+sqltext.Ident(have.Name))
+	return c.alter(when, ddl.DropConstraintIfExists(have.Name))
 }
 
 func (c *comparison) addConstraint(want catalog.Constraint) fix {
 	switch {
-	case c.site.role == asRouter:
+	case c.site.Role == Router:
 		return c.addMirror(want.Name)
 	case isForeignKey(want):
 		return c.alter(addForeignKeys, ddl.AddConstraint(want))
 	}
 	add := c.alter(addParts, ddl.AddConstraint(want))
-	if c.site.placement() && want.Kind != catalog.NotNull {
+	if c.site.isPlacement() && want.Kind != catalog.NotNull {
 		add.statements = append(ddl.FreeConstraintName(c.name, want.Name), add.statements...)
 	}
 	return add
@@ -97,45 +81,31 @@ func (c *comparison) addMirror(name string) fix {
 }
 
 func (c *comparison) compareIndexes() {
-	indexes := c.have.PlainIndexes()
-	for _, have := range indexes {
-		if !slices.ContainsFunc(c.want.Indexes, func(want catalog.Index) bool { return want.Name == have.Name }) {
-			c.add(difference{
-				message: fmt.Sprintf("Index %s is not in the template.", sqltext.Ident(have.Name)), have: indexRule(have), fixes: []fix{c.dropIndex(have)},
-			})
-		}
-	}
-	for _, want := range c.want.Indexes {
-		i := slices.IndexFunc(indexes, func(have catalog.Index) bool { return have.Name == want.Name })
-		switch subject := "Index " + sqltext.Ident(want.Name); {
+	for _, part := range diff.Indexes(c.have.PlainIndexes(), c.want.Indexes) {
+		have, want, display := part.Have, part.Want, diff.IndexDefinition
+		switch index := "Index " + sqltext.Ident(cmp.Or(want, have).Name); {
+		case part.Extra():
+			c.add(Difference{Message: index + " is not in the template.", Have: display(*have), fixes: []fix{c.dropIndex(*have)}})
 		case !want.Valid:
-			// A partitioned table's index that some partition has yet to get asks for nothing.
-		case i < 0:
-			c.add(difference{message: subject + " is missing.", want: indexRule(want), fixes: []fix{c.addIndex(want)}})
-		case !sqltext.SameDefinition(indexRule(want), indexRule(indexes[i])) || c.comparesAsText(catalog.IndexPart, want.Name):
-			c.add(difference{
-				message: subject + " has another definition.", want: indexRule(want), have: indexRule(indexes[i]),
-				fixes: []fix{c.dropIndex(want), c.addIndex(want)},
+			// A partitioned table's index is invalid until every partition has it, and is not required until then.
+		case part.Missing():
+			c.add(Difference{Message: index + " is missing.", Want: display(*want), fixes: []fix{c.addIndex(*want)}})
+		case part.Redefined || c.comparesAsText(catalog.IndexPart, want.Name):
+			c.add(Difference{
+				Message: index + " has another definition.", Want: display(*want), Have: display(*have), fixes: []fix{c.dropIndex(*want), c.addIndex(*want)},
 			})
-		case !indexes[i].Valid && c.site.role != asRouter:
-			c.add(difference{message: subject + " is not valid.", fixes: c.rebuildIndex(want)})
+		case part.NotValid && c.site.Role != Router:
+			c.add(Difference{Message: index + " is not valid.", fixes: c.rebuildIndex(*want)})
 		}
 	}
-}
-
-func indexRule(index catalog.Index) string {
-	if index.IsUnique {
-		return "UNIQUE " + index.Body
-	}
-	return index.Body
 }
 
 func (c *comparison) dropIndex(index catalog.Index) fix {
-	return c.at(dropParts, "DROP INDEX IF EXISTS "+c.name.Sibling(index.Name).String())
+	return c.at(dropParts, ddl.Index.DropIfExists(c.name.Sibling(index.Name)))
 }
 
 func (c *comparison) addIndex(want catalog.Index) fix {
-	if c.site.role == asRouter {
+	if c.site.Role == Router {
 		return c.addMirror(want.Name)
 	}
 	return c.at(addParts, c.member.Def.WithSearchPath(ddl.CreateIndex(c.name, want))...)
@@ -145,5 +115,5 @@ func (c *comparison) rebuildIndex(want catalog.Index) []fix {
 	if c.member.Partitioned {
 		return []fix{c.dropIndex(want), c.addIndex(want)}
 	}
-	return []fix{c.at(addParts, "REINDEX INDEX "+c.name.Sibling(want.Name).String())}
+	return []fix{c.at(addParts, ddl.RebuildIndex(c.name.Sibling(want.Name)))}
 }

@@ -1,4 +1,4 @@
-package drift
+package compare
 
 import (
 	"cmp"
@@ -17,69 +17,71 @@ const (
 	replacesRows   = "replaces_rows"
 )
 
-// A stage is a statement's turn in the repair of a site.
-type stage int
+// A Stage says when a statement runs in the repair of a site.
+type Stage int
 
 const (
-	dropForeignKeys stage = iota
+	dropForeignKeys Stage = iota
 	dropParts
 	dropRoutes
 	alterColumns
 	createRoutes
-	// A copy's rows are put right once it has its columns, and before they must satisfy anything.
+	// A copy's rows are corrected once it has its columns, and before constraints are added.
 	refill
 	addParts
 	addForeignKeys
 	attach
+
+	// ColumnStages ends once a site has its columns, and nothing that it should not have. AllStages is the whole repair.
+	ColumnStages, AllStages = createRoutes, attach
 )
 
-// fix is statements with their turn.
+// fix is some statements and the stage in which they run.
 type fix struct {
-	stage stage
+	stage Stage
 	// member is the table's position in its family.
 	member     int
 	statements []string
 }
 
-// difference is one way in which one table at a site is not as it should be.
-type difference struct {
-	table   sqltext.Name
-	message string
-	// want and have show the two definitions, where there are any.
-	want, have string
+// Difference is one way in which one table at a site is not as it should be.
+type Difference struct {
+	Table   sqltext.Name
+	Message string
+	// Want and Have show the two definitions, where there are any.
+	Want, Have string
 	fixes      []fix
 	hazard     verdict.Hazard
 	// obstacle, if set, is why no job can repair it.
 	obstacle string
 	// advice is a schema change that removes the obstacle, where there is one.
 	advice string
-	// columns says that rows cannot be compared meanwhile.
+	// columns says that the columns differ, so that rows cannot be compared until it is repaired.
 	columns bool
 }
 
-// patch is all the differences at one site.
-type patch struct {
-	site
-	differences []difference
-	// refills and hazard stand for a copy's rows while those cannot be compared.
+// Result is all the differences at one site.
+type Result struct {
+	Site
+	Differences []Difference
+	// refills says that a copy's rows could not be compared and may have to be replaced, and hazard warns of that.
 	refills bool
 	hazard  verdict.Hazard
 }
 
-func (p patch) changesColumns() bool {
-	return slices.ContainsFunc(p.differences, func(d difference) bool { return d.columns })
+// ChangesColumns reports whether the repair adds, drops or retypes a column.
+func (p Result) ChangesColumns() bool {
+	return slices.ContainsFunc(p.Differences, func(d Difference) bool { return d.columns })
 }
 
-// statements returns the repair up to and including a stage.
-//
-// A partitioned table is stripped before its partitions, which follow it. It is
-// built after them, so that it adopts their indexes and keys under their own names.
-func (p patch) statements(last stage) []string {
+// Statements returns the repair up to and including a stage. Drops run on a partitioned table before its partitions, to which they cascade.
+// Additions run on it last, so that it adopts its partitions' indexes and keys under their own names.
+func (p Result) Statements(last Stage) []string {
 	var fixes []fix
 	if p.refills {
-		fixes = append(fixes, refilling)
+		fixes = append(fixes, refillPlaceholder)
 	}
-	for _, d := range p.differences {
+	for _, d := range p.Differences {
 		fixes = append(fixes, d.fixes...)
 	}
 	slices.SortStableFunc(fixes, func(a, b fix) int {
@@ -98,15 +100,15 @@ func (p patch) statements(last stage) []string {
 	return statements
 }
 
-// judge adds what stands against the repair to a verdict, unless that has it already.
-func (p patch) judge(v *verdict.Verdict) {
+// AddToVerdict adds the repair's hazards and problems to a verdict, except those that it has already.
+func (p Result) AddToVerdict(v *verdict.Verdict) {
 	warn := func(hazard verdict.Hazard) {
 		if hazard.Code != "" && !slices.Contains(v.Hazards, hazard) {
 			v.Hazards = append(v.Hazards, hazard)
 		}
 	}
 	warn(p.hazard)
-	for _, d := range p.differences {
+	for _, d := range p.Differences {
 		warn(d.hazard)
 		if d.obstacle == "" {
 			continue
@@ -117,20 +119,20 @@ func (p patch) judge(v *verdict.Verdict) {
 	}
 }
 
-// risk is a hazard at one site. To accept it says nothing of another site.
-type risk struct {
+// Risk is a hazard at one site. Accepting it does not accept the same hazard at another site.
+type Risk struct {
 	Node   topology.NodeID `json:"node"`
 	Shard  int             `json:"shard"`
 	Hazard verdict.Hazard  `json:"hazard"`
 }
 
-// weigh returns what stands against the repair of this site alone.
-func (p patch) weigh() ([]risk, []verdict.Problem) {
-	judged := verdict.New()
-	p.judge(&judged)
-	risks := make([]risk, len(judged.Hazards))
-	for i, hazard := range judged.Hazards {
-		risks[i] = risk{Node: p.node.ID, Shard: p.index, Hazard: hazard}
+// Risks returns the hazards and the problems of repairing this site alone.
+func (p Result) Risks() ([]Risk, []verdict.Problem) {
+	v := verdict.New()
+	p.AddToVerdict(&v)
+	risks := make([]Risk, len(v.Hazards))
+	for i, hazard := range v.Hazards {
+		risks[i] = Risk{Node: p.Node.ID, Shard: p.Index, Hazard: hazard}
 	}
-	return risks, judged.Problems
+	return risks, v.Problems
 }

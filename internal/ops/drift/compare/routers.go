@@ -1,4 +1,4 @@
-package drift
+package compare
 
 import (
 	"context"
@@ -17,12 +17,12 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// strayRoutes returns a difference for each foreign partition that does not lead to its shard.
-func (sc *catalogSnapshot) strayRoutes(s site) []difference {
-	var strays []difference
-	for _, m := range s.routed() {
-		for index, node := range s.group.Placements {
-			route, found := sc.relations[ddl.Route(m.Table, index)]
+// wrongRoutes returns a difference for each foreign partition that does not lead to its shard.
+func (snapshot *Snapshot) wrongRoutes(s Site) []Difference {
+	var wrong []Difference
+	for _, m := range s.routedMembers() {
+		for index, node := range s.Group.Placements {
+			route, found := snapshot.relations[ddl.Route(m.Table, index)]
 			var fault string
 			switch {
 			case !found:
@@ -36,72 +36,72 @@ func (sc *catalogSnapshot) strayRoutes(s site) []difference {
 			default:
 				continue
 			}
-			strays = append(strays, difference{table: m.Name, message: fmt.Sprintf("The foreign partition for shard %d %s.", index, fault)})
+			wrong = append(wrong, Difference{Table: m.Name, Message: fmt.Sprintf("The foreign partition for shard %d %s.", index, fault)})
 		}
 	}
-	return strays
+	return wrong
 }
 
-// compareRoutes adds the coordinator's foreign partitions to its patch. They are all made anew if one is
-// astray, and around a change of columns, which PostgreSQL does not always allow in their presence.
-func (sc *catalogSnapshot) compareRoutes(p *patch) {
-	strays := sc.strayRoutes(p.site)
-	if len(strays) == 0 && !p.changesColumns() {
+// compareRoutes adds the coordinator's foreign partitions to its result. They are all created again if one is wrong, and also around a change of
+// columns, which PostgreSQL does not always allow while they exist.
+func (snapshot *Snapshot) compareRoutes(p *Result) {
+	wrong := snapshot.wrongRoutes(p.Site)
+	if len(wrong) == 0 && !p.ChangesColumns() {
 		return
 	}
-	p.differences = append(p.differences, strays...)
-	last := &p.differences[len(p.differences)-1]
-	for position, m := range p.family {
+	p.Differences = append(p.Differences, wrong...)
+	last := &p.Differences[len(p.Differences)-1]
+	for position, m := range p.Family {
 		// These mirrors must be absent while foreign partitions are created.
 		for _, mirror := range ddl.Mirrors(m.Name, m.Def) {
 			if mirror.Unique || mirror.Unvalidated {
 				last.fixes = append(last.fixes, fix{dropParts, position, []string{mirror.Drop}})
-				if !slices.Contains(p.statements(attach), mirror.Add[0]) {
+				if !slices.Contains(p.Statements(attach), mirror.Add[0]) {
 					last.fixes = append(last.fixes, fix{addParts, position, mirror.Add})
 				}
 			}
 		}
 		create := slices.Concat([]string{sqltext.AdvisoryLock(ddl.GroupLock(m.GroupID))},
-			ddl.CreateRoutes(m.Name, m.Table, p.group.Placements), []string{ddl.SyncRouteOwners(m.Name)})
+			ddl.CreateRoutes(m.Name, m.Table, p.Group.Placements), []string{ddl.SyncRouteOwners(m.Name)})
 		last.fixes = append(last.fixes, fix{dropRoutes, position, ddl.DropRoutes(m.Table)}, fix{createRoutes, position, create})
 	}
 }
 
-// readLead reads the coordinator's routers, which routing workers follow.
-func (s *subject) readLead(ctx context.Context, q *queries.Queries) (*routing.Update, error) {
-	return routing.NewUpdate(ctx, q, s.family.Tables(), s.family.Tables())
+// ReadRouters reads the coordinator's routers, with which those of routing workers are compared.
+func (s *Table) ReadRouters(ctx context.Context, q *queries.Queries) (*routing.Update, error) {
+	return routing.NewUpdate(ctx, q, s.Family.Tables(), s.Family.Tables())
 }
 
-// follow compares a routing worker's router with the coordinator's. It needs a transaction.
-func (sc *catalogSnapshot) follow(ctx context.Context, conn *cluster.Conn, s site, lead *routing.Update) (patch, error) {
-	p, root := patch{site: s}, s.root()
-	if _, found := sc.relations[root.Name]; !found && root.Reference() {
-		return p, nil // the missing copy is the difference
+// CompareRouter compares a routing worker's router with the coordinator's. The connection must be in a transaction.
+func (snapshot *Snapshot) CompareRouter(ctx context.Context, conn *cluster.Conn, s Site, routers *routing.Update) (Result, error) {
+	p, root := Result{Site: s}, s.Root()
+	if _, found := snapshot.relations[root.Name]; !found && root.Reference() {
+		return p, nil // The missing copy is reported at the copy's own site.
 	}
-	work, err := lead.Plan(ctx, conn)
+	work, err := routers.Plan(ctx, conn)
 	if refusal, refused := errors.AsType[*verdict.RefusedError](err); refused {
-		p.differences = []difference{{table: root.Name, message: "Something on the worker stands in its router's way.", obstacle: refusal.Error()}}
+		p.Differences = []Difference{{Table: root.Name, Message: "Something on the worker stands in its router's way.", obstacle: refusal.Error()}}
 		return p, nil
 	}
 	if err != nil {
 		return p, err
 	}
-	if sc.relations[root.Name].Kind == catalog.Partitioned {
-		if p.differences = sc.strayRoutes(s); len(p.differences) > 0 {
-			// Once it is gone, the next look finds it missing, and builds it.
-			drop := s.family.ChildrenFirst(func(m ddl.Member) []string {
-				return append(ddl.DropRoutes(m.Table), "DROP TABLE IF EXISTS "+m.Name.String())
+	if snapshot.relations[root.Name].Kind == catalog.Partitioned {
+		if p.Differences = snapshot.wrongRoutes(s); len(p.Differences) > 0 {
+			// The router is only dropped here. The repair's next comparison finds it missing, and builds it.
+			drop := s.Family.ChildrenFirst(func(m ddl.Member) []string {
+				return append(ddl.DropRoutes(m.Table), ddl.Table.DropIfExists(m.Name))
 			})
-			p.differences[0].fixes = []fix{{stage: dropRoutes, statements: drop}}
+			p.Differences[0].fixes = []fix{{stage: dropRoutes, statements: drop}}
 			return p, nil
 		}
 	}
-	d := difference{table: root.Name, message: "The router differs from the coordinator's.", fixes: []fix{{stage: addParts, statements: work.All()}}}
+	d := Difference{Table: root.Name, Message: "The router differs from the coordinator's.", fixes: []fix{{stage: addParts, statements: work.All()}}}
 	if root.Reference() {
-		d.message = "The copy's grants differ from the table's."
+		d.Message = "The copy's grants differ from the table's."
 	}
 	if len(work.All()) > 0 {
-		p.differences = []difference{d}
+		p.Differences = []Difference{d}
 	}
 	return p, nil
 }

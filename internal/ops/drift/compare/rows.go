@@ -1,35 +1,29 @@
-package drift
+package compare
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
-	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// snapshotLimit is how long a measurement lets writes wait for a worker's answer.
+// snapshotLimit is how long LiveRows blocks writes while it waits for a worker to take its snapshot.
 const snapshotLimit = time.Second
 
-// stopWrites waits out a reference table's writers. Each commits on the workers before it lets go of the table.
-func stopWrites(m ddl.Member) string {
+// StopWritesSQL waits for a reference table's writers and blocks new ones. A writer commits on the workers before it releases its lock.
+func StopWritesSQL(m ddl.Member) string {
 	return lockwait.Lock{Table: m.Name.String(), Mode: lockwait.Share}.SQL()
 }
 
-// compareRows returns how a copy's rows differ from its table's, as each connection sees them.
-func compareRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Member) ([]difference, error) {
+// Rows returns how a copy's rows differ from its table's, as each connection sees them.
+func Rows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Member) ([]Difference, error) {
 	var want, have mover.Digest
 	var reading errgroup.Group
 	reading.Go(func() (err error) {
@@ -43,29 +37,29 @@ func compareRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.M
 	if err := reading.Wait(); err != nil || have == want {
 		return nil, err
 	}
-	return []difference{{
-		table: m.Name, message: fmt.Sprintf("The copy differs from the table. %s.", have.DescribeDifference(want)), fixes: []fix{refilling}, hazard: replacing(m),
+	return []Difference{{
+		Table: m.Name, Message: fmt.Sprintf("The copy differs from the table. %s.", have.DescribeDifference(want)), fixes: []fix{refillPlaceholder}, hazard: replacesRowsHazard(m),
 	}}, nil
 }
 
-// refilling stands in a plan for what refillCopy does.
-var refilling = fix{stage: refill, statements: []string{"-- Insert, update and delete rows until they equal those on the coordinator"}}
+// refillPlaceholder stands in a plan for the statements with which the repair job corrects a copy's rows.
+var refillPlaceholder = fix{stage: refill, statements: []string{"-- Insert, update and delete rows until they equal those on the coordinator"}}
 
-func replacing(m ddl.Member) verdict.Hazard {
+func replacesRowsHazard(m ddl.Member) verdict.Hazard {
 	return verdict.Hazard{Code: replacesRows, Message: fmt.Sprintf(
 		"Rows and values that only a copy of %s has are replaced by the coordinator's. Writes to the table wait meanwhile.", m.Name)}
 }
 
-// measureRows is compareRows for a table that is being written to. A difference may be a
-// commit between the two snapshots, so it is confirmed with two that are taken while nobody writes.
-func measureRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Member) ([]difference, error) {
-	found, err := compareRows(ctx, coordinator, worker, m)
+// LiveRows is Rows for a table that is being written to. A commit between the two snapshots would look like a difference, so a difference is
+// confirmed with two snapshots that are taken while writes are blocked.
+func LiveRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Member) ([]Difference, error) {
+	found, err := Rows(ctx, coordinator, worker, m)
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
 	const begin, snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT"
-	defer rollBack(ctx, coordinator, worker)
-	if err := coordinator.Run(ctx, begin, "SAVEPOINT writes", stopWrites(m), snapshot); err != nil {
+	defer RollBack(ctx, coordinator, worker)
+	if err := coordinator.Run(ctx, begin, "SAVEPOINT writes", StopWritesSQL(m), snapshot); err != nil {
 		return nil, err
 	}
 	stopped, cancel := context.WithTimeout(ctx, snapshotLimit)
@@ -76,113 +70,12 @@ func measureRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.M
 	if err := coordinator.Run(ctx, "ROLLBACK TO writes"); err != nil {
 		return nil, err
 	}
-	return compareRows(ctx, coordinator, worker, m)
+	return Rows(ctx, coordinator, worker, m)
 }
 
-func rollBack(ctx context.Context, conns ...*cluster.Conn) {
+// RollBack ends the connections' transactions.
+func RollBack(ctx context.Context, conns ...*cluster.Conn) {
 	for _, conn := range conns {
-		_ = conn.Run(ctx, "ROLLBACK") // a connection that is broken says so at its next use
+		_ = conn.Run(ctx, "ROLLBACK") // A broken connection reports its error at its next use.
 	}
 }
-
-// refiller makes a copy's rows equal to its table's. It touches only those that
-// differ, since shards' foreign keys point at the copy, and may cascade.
-type refiller struct {
-	coordinator, worker *cluster.Conn
-	// copy is the table's name on both nodes. wanted holds the coordinator's rows on the worker, within one transaction.
-	copy, wanted sqltext.Name
-	// key tells rows apart. Without a unique key it is all columns.
-	columns, key []string
-}
-
-func refillCopy(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Member) error {
-	r := refiller{
-		coordinator: coordinator, worker: worker, copy: m.Name, wanted: sqltext.Name{Schema: "shardhelm", Name: fmt.Sprintf("wanted_rows_%d", m.ID)},
-		columns: catalog.ColumnNames(m.Def.StoredColumns()),
-	}
-	r.key = r.columns
-	if index, found := m.Def.RowKey(); found {
-		r.key = index.Columns
-	}
-	// This lock also keeps shards from gaining a reference to a row that is about to go.
-	lock := lockwait.Lock{Table: r.copy.String(), Mode: lockwait.Exclusive}
-	if err := worker.Run(ctx, lock.SQL(), fmt.Sprintf("CREATE UNLOGGED TABLE %s (LIKE %s INCLUDING GENERATED)", r.wanted, r.copy)); err != nil {
-		return err
-	}
-	if err := r.fetch(ctx); err != nil {
-		return err
-	}
-	defer coordinator.KeepAlive(ctx)()
-	if err := r.spareReferrers(ctx); err != nil {
-		return err
-	}
-	return worker.Run(ctx, append(r.merge(), "DROP TABLE "+r.wanted.String())...)
-}
-
-func (r refiller) fetch(ctx context.Context) error {
-	columns := sqltext.Idents(r.columns)
-	from, to := io.Pipe()
-	var copying errgroup.Group
-	copying.Go(func() error {
-		err := r.coordinator.CopyOut(ctx, to, fmt.Sprintf("COPY %s (%s) TO STDOUT", r.copy, columns))
-		to.CloseWithError(err)
-		return r.coordinator.Node.Wrap(err)
-	})
-	_, err := r.worker.PgConn().CopyFrom(ctx, from, fmt.Sprintf("COPY %s (%s) FROM STDIN", r.wanted, columns))
-	from.CloseWithError(err)
-	return cmp.Or(r.worker.Node.Wrap(err), copying.Wait())
-}
-
-// spareReferrers fails if the merge would take from a shard's row what it refers to.
-func (r refiller) spareReferrers(ctx context.Context) error {
-	referrers, err := r.worker.Q.ListCopyReferrers(ctx, r.copy.String())
-	if err != nil {
-		return r.worker.Node.Wrap(err)
-	}
-	probes := []string{"ANALYZE " + r.wanted.String()}
-	for _, key := range referrers {
-		kept := slices.Concat(r.key, key.ReferencedColumns)
-		probes = append(probes, fmt.Sprintf("SELECT FROM %s c JOIN %s s ON %s WHERE NOT EXISTS (SELECT FROM %s w WHERE %s = %s) LIMIT 1",
-			r.copy, key.Referrer, key.Condition, r.wanted, asText("w", kept), asText("c", kept)))
-	}
-	results, err := r.worker.RunWithResults(ctx, probes)
-	if err != nil {
-		return r.worker.Node.Wrap(err)
-	}
-	for i, key := range referrers {
-		if results[i+1].CommandTag.RowsAffected() > 0 {
-			return verdict.Problemf("referenced_rows", "On %s, rows of %s refer to rows of %s that the coordinator does not have. Change or delete them first.",
-				r.worker.Node, key.Referrer, r.copy).Err()
-		}
-	}
-	return nil
-}
-
-func (r refiller) merge() []string {
-	// Rows with the same key are numbered, so that each is matched once.
-	surplus := func(in, over sqltext.Name) string {
-		numbered := "(SELECT ctid AS place, %s AS key, row_number() OVER (PARTITION BY %[1]s) AS n FROM %s t)"
-		return fmt.Sprintf("ctid IN (SELECT a.place FROM %s a LEFT JOIN %s b USING (key, n) WHERE b.place IS NULL)",
-			fmt.Sprintf(numbered, asText("t", r.key), in), fmt.Sprintf(numbered, asText("t", r.key), over))
-	}
-	columns := sqltext.Idents(r.columns)
-	return []string{
-		"SET CONSTRAINTS ALL DEFERRED",
-		fmt.Sprintf("DELETE FROM %s WHERE %s", r.copy, surplus(r.copy, r.wanted)),
-		fmt.Sprintf("UPDATE %s c SET (%s) = %s FROM %s w WHERE %s = %s AND %s <> %s",
-			r.copy, columns, row("w", r.columns), r.wanted, asText("w", r.key), asText("c", r.key), asText("w", r.columns), asText("c", r.columns)),
-		fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s WHERE %s", r.copy, columns, r.wanted, surplus(r.wanted, r.copy)),
-		"SET CONSTRAINTS ALL IMMEDIATE",
-	}
-}
-
-func row(alias string, columns []string) string {
-	values := make([]string, len(columns))
-	for i, column := range columns {
-		values[i] = alias + "." + sqltext.Ident(column)
-	}
-	return "ROW(" + strings.Join(values, ", ") + ")"
-}
-
-// asText makes values of any type comparable, and NULL equal to NULL.
-func asText(alias string, columns []string) string { return row(alias, columns) + `::text COLLATE "C"` }

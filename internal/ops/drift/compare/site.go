@@ -1,4 +1,4 @@
-package drift
+package compare
 
 import (
 	"context"
@@ -16,149 +16,153 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// subject is a table with all its partitions, as it should be.
-type subject struct {
-	family ddl.Family
-	group  topology.Group
-	// all is every table, for foreign keys to point at.
+// Table is a distributed or reference table with all its partitions, as it should be.
+type Table struct {
+	Family ddl.Family
+	Group  topology.Group
+	// all holds every table in the metadata, so that foreign keys can be resolved.
 	all topology.Tables
-	// misread is set for a table from format 1.
-	misread *misread
+	// format1Faults is set only for a table that was distributed under metadata format 1.
+	format1Faults *format1Faults
 }
 
-// subjectsOf returns, without their definitions, the tables that have been cut over.
-func subjectsOf(tables topology.Tables) []*subject {
-	var subjects []*subject
-	owner := map[int32]*subject{}
-	for _, m := range ddl.FamilyOf(tables.Where(topology.Table.Active)) {
-		sub := owner[m.ParentID]
-		if sub == nil {
-			sub = &subject{all: tables}
-			subjects = append(subjects, sub)
+// Tables returns, without their definitions, the tables that have been cut over.
+func Tables(all topology.Tables) []*Table {
+	var tables []*Table
+	owner := map[int32]*Table{}
+	for _, m := range ddl.FamilyOf(all.Where(topology.Table.Active)) {
+		table := owner[m.ParentID]
+		if table == nil {
+			table = &Table{all: all}
+			tables = append(tables, table)
 		}
-		owner[m.ID], sub.family = sub, append(sub.family, m)
+		owner[m.ID], table.Family = table, append(table.Family, m)
 	}
-	return subjects
+	return tables
 }
 
-// define reads the templates and the placements.
-func (s *subject) define(ctx context.Context, q *queries.Queries) error {
-	family, err := shardset.ReadTemplates(ctx, q, s.family.Tables())
+// ReadDefinition reads the table's templates and placements.
+func (s *Table) ReadDefinition(ctx context.Context, q *queries.Queries) error {
+	family, err := shardset.ReadTemplates(ctx, q, s.Family.Tables())
 	if errors.Is(err, verdict.ErrNotFound) {
-		return verdict.Problemf("no_template", "A template of %s is missing, so there is nothing to compare it with.", s.root().Name).Err()
+		return verdict.Problemf("no_template", "A template of %s is missing, so there is nothing to compare it with.", s.Root().Name).Err()
 	}
-	if s.family = family; err == nil && !s.root().Reference() {
-		s.group, err = topology.LoadGroup(ctx, q, s.root().GroupID)
+	if s.Family = family; err == nil && !s.Root().Reference() {
+		s.Group, err = topology.LoadGroup(ctx, q, s.Root().GroupID)
 	}
 	if err != nil {
 		return err
 	}
-	return s.findMisread(ctx, q)
+	return s.findFormat1Faults(ctx, q)
 }
 
-func (s *subject) root() ddl.Member { return s.family[0] }
+// Root returns the table itself, without its partitions.
+func (s *Table) Root() ddl.Member { return s.Family[0] }
 
-func (s *subject) claims() []string {
-	return s.family.ParentsFirst(func(m ddl.Member) []string { return []string{jobs.TableClaim(m.Name)} })
+// Claims returns the job claims on the table and its partitions.
+func (s *Table) Claims() []string {
+	return s.Family.ParentsFirst(func(m ddl.Member) []string { return []string{jobs.TableClaim(m.Name)} })
 }
 
-// A role is what a table is at one site.
-type role int
+// A Role is what a table is at one site.
+type Role int
 
 const (
-	// asRouter and asSource are on the coordinator: a distributed table's router, and a reference table itself.
-	asRouter role = iota
-	asSource
-	asShard
-	asCopy
-	// asFollower is a routing worker's router, or the grants on its copy. It follows the coordinator's.
-	asFollower
-	// asTemplate is the template itself, with the router's triggers and the views on it. Only a table from format 1 has this site.
-	asTemplate
-	// asWorker is what a worker's placements rest on: its locale, its keywords and its shared objects.
-	asWorker
+	// Router and ReferenceTable are on the coordinator. Shard and Copy are on workers.
+	Router Role = iota
+	ReferenceTable
+	Shard
+	Copy
+	// RoutingWorker is a routing worker's router, or the grants on its copy. It is compared with the coordinator's.
+	RoutingWorker
+	// Template is the template itself, with the router's triggers and the views on it. Only a table from format 1 has this site.
+	Template
+	// Worker is what a worker's placements depend on: its locale, its keywords and its shared objects.
+	Worker
 )
 
-var roleNames = [...]string{asRouter: "router", asSource: "table", asShard: "shard", asCopy: "copy", asFollower: "router", asTemplate: "template", asWorker: "worker"}
+var roleNames = [...]string{Router: "router", ReferenceTable: "table", Shard: "shard", Copy: "copy", RoutingWorker: "router", Template: "template", Worker: "worker"}
 
-func (r role) String() string { return roleNames[r] }
+func (r Role) String() string { return roleNames[r] }
 
-// site is one form of a subject on one node. It is compared, and repaired, as a whole.
-type site struct {
-	*subject
-	node cluster.Node
-	role role
-	// index is a shard's.
-	index    int
+// Site is a table in one role on one node. It is compared, and repaired, as a whole.
+type Site struct {
+	*Table
+	Node cluster.Node
+	Role Role
+	// Index is the shard's index, if the role is Shard.
+	Index    int
 	linkRole string
 }
 
-// sitesOn returns what a node should hold of the subject.
-func (s *subject) sitesOn(c *cluster.Cluster, node cluster.Node) []site {
-	at := func(r role, index int) site {
-		return site{subject: s, node: node, role: r, index: index, linkRole: c.LinkRole(node.ID)}
+// SitesOn returns the sites that the table should have on a node.
+func (s *Table) SitesOn(c *cluster.Cluster, node cluster.Node) []Site {
+	at := func(r Role, index int) Site {
+		return Site{Table: s, Node: node, Role: r, Index: index, linkRole: c.LinkRole(node.ID)}
 	}
-	var sites []site
-	if node.ID == topology.CoordinatorID && s.misread != nil && len(s.misread.differences) > 0 {
-		sites = append(sites, at(asTemplate, 0))
+	var sites []Site
+	if node.ID == topology.CoordinatorID && s.format1Faults != nil && len(s.format1Faults.differences) > 0 {
+		sites = append(sites, at(Template, 0))
 	}
-	if node.ID != topology.CoordinatorID && (s.root().Reference() || node.Routing || slices.Contains(s.group.Placements, node.ID)) {
-		sites = append(sites, at(asWorker, 0))
+	if node.ID != topology.CoordinatorID && (s.Root().Reference() || node.Routing || slices.Contains(s.Group.Placements, node.ID)) {
+		sites = append(sites, at(Worker, 0))
 	}
-	switch reference := s.root().Reference(); {
+	switch reference := s.Root().Reference(); {
 	case node.ID == topology.CoordinatorID && reference:
-		return append(sites, at(asSource, 0))
+		return append(sites, at(ReferenceTable, 0))
 	case node.ID == topology.CoordinatorID:
-		return append(sites, at(asRouter, 0))
+		return append(sites, at(Router, 0))
 	case reference:
-		sites = append(sites, at(asCopy, 0))
+		sites = append(sites, at(Copy, 0))
 	}
-	for index, holder := range s.group.Placements {
+	for index, holder := range s.Group.Placements {
 		if holder == node.ID {
-			sites = append(sites, at(asShard, index))
+			sites = append(sites, at(Shard, index))
 		}
 	}
 	if node.Routing {
-		sites = append(sites, at(asFollower, 0))
+		sites = append(sites, at(RoutingWorker, 0))
 	}
 	return sites
 }
 
-// name names a table's form at the site.
-func (s site) name(t topology.Table) sqltext.Name {
-	switch s.role {
-	case asShard:
-		return ddl.Shard(t, s.index)
-	case asTemplate:
+// Name returns the name that the table, or one of its partitions, has at the site.
+func (s Site) Name(t topology.Table) sqltext.Name {
+	switch s.Role {
+	case Shard:
+		return ddl.Shard(t, s.Index)
+	case Template:
 		return ddl.Template(t)
 	default:
 		return t.Name
 	}
 }
 
-// outlined reports whether the site's tables are compared with their templates.
-func (s site) outlined() bool { return s.placement() || s.role == asRouter || s.role == asSource }
-
-func (s site) placement() bool { return s.role == asShard || s.role == asCopy }
-
-// routed returns the members that have foreign partitions at the site.
-func (s site) routed() ddl.Family {
-	if s.role != asRouter && s.role != asFollower {
-		return nil
-	}
-	return s.family.Sharded().Leaves()
+// comparedWithTemplate reports whether the site's tables are compared with their templates.
+func (s Site) comparedWithTemplate() bool {
+	return s.isPlacement() || s.Role == Router || s.Role == ReferenceTable
 }
 
-// relations names the site's tables, and all that its routers are made of.
-func (s site) relations() []sqltext.Name {
-	if s.role == asWorker {
+func (s Site) isPlacement() bool { return s.Role == Shard || s.Role == Copy }
+
+// routedMembers returns the members that have foreign partitions at the site.
+func (s Site) routedMembers() ddl.Family {
+	if s.Role != Router && s.Role != RoutingWorker {
+		return nil
+	}
+	return s.Family.Sharded().Leaves()
+}
+
+// relationNames names the site's tables, and the branches and foreign partitions of its routers.
+func (s Site) relationNames() []sqltext.Name {
+	if s.Role == Worker {
 		return nil
 	}
 	var names []sqltext.Name
-	for _, m := range s.family {
-		names = append(names, s.name(m.Table))
+	for _, m := range s.Family {
+		names = append(names, s.Name(m.Table))
 	}
-	for _, m := range s.routed() {
+	for _, m := range s.routedMembers() {
 		names = append(names, ddl.BranchNames(m.Table)...)
 		for index := range m.Shards {
 			names = append(names, ddl.Route(m.Table, index))
@@ -167,55 +171,55 @@ func (s site) relations() []sqltext.Name {
 	return names
 }
 
-// catalogSnapshot is what one node's catalog holds of some sites.
-type catalogSnapshot struct {
+// Snapshot is what one node's catalog holds of some sites.
+type Snapshot struct {
 	relations catalog.Relations
 	outlines  catalog.Outlines
 	// expressions is read only for tables from format 1.
 	expressions map[catalog.Part]catalog.Expression
 }
 
-// findSites finds the sites' relations, without a lock.
-func findSites(ctx context.Context, q *queries.Queries, sites []site) (catalogSnapshot, error) {
+// FindSites finds the sites' relations, without a lock.
+func FindSites(ctx context.Context, q *queries.Queries, sites []Site) (Snapshot, error) {
 	var names []sqltext.Name
 	for _, s := range sites {
-		names = append(names, s.relations()...)
+		names = append(names, s.relationNames()...)
 	}
 	relations, err := catalog.FindAll(ctx, q, names)
-	return catalogSnapshot{relations: relations}, err
+	return Snapshot{relations: relations}, err
 }
 
-// held reports whether another transaction keeps one of the site's tables from being read.
-func (sc *catalogSnapshot) held(s site) bool {
-	return s.role != asWorker && slices.ContainsFunc(s.family, func(m ddl.Member) bool { return sc.relations[s.name(m.Table)].Held })
+// Locked reports whether another transaction keeps one of the site's tables from being read.
+func (snapshot *Snapshot) Locked(s Site) bool {
+	return s.Role != Worker && slices.ContainsFunc(s.Family, func(m ddl.Member) bool { return snapshot.relations[s.Name(m.Table)].Held })
 }
 
-// outline reads the definitions of the sites' tables.
-func (sc *catalogSnapshot) outline(ctx context.Context, q *queries.Queries, sites []site) (err error) {
-	var oids, suspects []uint32
+// ReadDefinitions reads the definitions of the sites' tables.
+func (snapshot *Snapshot) ReadDefinitions(ctx context.Context, q *queries.Queries, sites []Site) (err error) {
+	var oids, fromFormat1 []uint32
 	for _, s := range sites {
-		for _, m := range s.family {
-			if relation, found := sc.relations[s.name(m.Table)]; found && s.outlined() {
-				if oids = append(oids, relation.OID); s.misread != nil && s.role != asSource {
-					suspects = append(suspects, relation.OID)
+		for _, m := range s.Family {
+			if relation, found := snapshot.relations[s.Name(m.Table)]; found && s.comparedWithTemplate() {
+				if oids = append(oids, relation.OID); s.format1Faults != nil && s.Role != ReferenceTable {
+					fromFormat1 = append(fromFormat1, relation.OID)
 				}
 			}
 		}
 	}
-	if len(suspects) > 0 {
-		if sc.expressions, err = catalog.ReadExpressions(ctx, q, suspects...); err != nil {
+	if len(fromFormat1) > 0 {
+		if snapshot.expressions, err = catalog.ReadExpressions(ctx, q, fromFormat1...); err != nil {
 			return err
 		}
 	}
-	sc.outlines, err = catalog.ReadOutlines(ctx, q, oids)
+	snapshot.outlines, err = catalog.ReadOutlines(ctx, q, oids)
 	return err
 }
 
-// readSites finds and reads sites, and waits for those that are locked.
-func readSites(ctx context.Context, q *queries.Queries, sites ...site) (catalogSnapshot, error) {
-	sc, err := findSites(ctx, q, sites)
+// ReadSites finds and reads sites, and waits for those that are locked.
+func ReadSites(ctx context.Context, q *queries.Queries, sites ...Site) (Snapshot, error) {
+	snapshot, err := FindSites(ctx, q, sites)
 	if err == nil {
-		err = sc.outline(ctx, q, sites)
+		err = snapshot.ReadDefinitions(ctx, q, sites)
 	}
-	return sc, err
+	return snapshot, err
 }

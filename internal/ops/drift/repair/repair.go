@@ -1,7 +1,10 @@
-package drift
+// Package repair is the job that makes one table's routers, shards and copies equal to its template. It repairs each site in a transaction of
+// its own, from what it finds there at that moment, so it holds few locks and can be repeated from any point.
+package repair
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -10,53 +13,66 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/ops/drift/compare"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// repair is the job that mends one table. Each site is mended in a transaction of its own, from
-// what is found there at that moment, so the job holds few locks and can be repeated from any point.
-type repair struct {
-	spec
-	run *jobs.Run
-	// placements holds the worker of each shard or copy, and shown the table's number on the job's page.
-	placements []topology.NodeID
-	shown      int
+// Kind is the name of this kind of job.
+const Kind = "repair"
+
+// Spec is a repair as its job stores it.
+type Spec struct {
+	Table int32           `json:"table"`
+	Locks lockwait.Policy `json:"locks"`
+	// Accepted holds the hazards that the operator accepted. The job stops at any other that it finds.
+	Accepted []compare.Risk `json:"accepted"`
+	// Refill says that a reference table's own columns are repaired, and that its copies take their values from there.
+	Refill bool `json:"refill,omitempty"`
 }
 
-func openRepair(_ context.Context, run *jobs.Run) (jobs.Work, error) {
-	s, err := jobs.Spec[spec](run)
-	r := &repair{spec: s, run: run}
-	// Copies and routing workers follow the coordinator, so that goes first.
+// job is one run of a repair.
+type job struct {
+	Spec
+	run *jobs.Run
+	// placements holds the worker of each shard or copy, and pageTable is the table's number on the job's page.
+	placements []topology.NodeID
+	pageTable  int
+}
+
+// Open returns the phases of a repair. The coordinator goes first, since copies and routing workers are compared with it.
+func Open(_ context.Context, run *jobs.Run) (jobs.Work, error) {
+	s, err := jobs.Spec[Spec](run)
+	r := &job{Spec: s, run: run}
 	return jobs.Work{Phases: []jobs.Phase{
-		{Name: "template", Run: r.mendAll(asTemplate)},
-		{Name: "coordinator", Run: r.mendAll(asRouter, asSource)},
-		{Name: "placements", Run: r.mendAll(asWorker, asShard, asCopy)},
-		{Name: "routing workers", Run: r.mendAll(asFollower)},
+		{Name: "template", Run: r.phaseFor(compare.Template)},
+		{Name: "coordinator", Run: r.phaseFor(compare.Router, compare.ReferenceTable)},
+		{Name: "placements", Run: r.phaseFor(compare.Worker, compare.Shard, compare.Copy)},
+		{Name: "routing workers", Run: r.phaseFor(compare.RoutingWorker)},
 	}}, err
 }
 
-func (r *repair) load(ctx context.Context) (sub *subject, err error) {
+func (r *job) load(ctx context.Context) (table *compare.Table, err error) {
 	coordinator := r.run.Cluster.Coordinator()
 	err = r.run.On(ctx, coordinator, func(conn *cluster.Conn) error {
 		tables, err := topology.LoadTables(ctx, conn.Q)
 		if err != nil {
-			return coordinator.Wrap(err)
+			return fmt.Errorf("list the tables: %w", coordinator.Wrap(err))
 		}
-		for _, sub = range subjectsOf(tables) {
-			if sub.root().ID == r.Table {
-				return sub.define(ctx, conn.Q)
+		for _, table = range compare.Tables(tables) {
+			if table.Root().ID == r.Table {
+				return table.ReadDefinition(ctx, conn.Q)
 			}
 		}
 		return verdict.Problemf("not_distributed", "The table is no longer distributed.").Err()
 	})
-	return sub, err
+	return table, err
 }
 
-// mendAll returns the phase for the sites that have one of the roles.
-func (r *repair) mendAll(roles ...role) func(context.Context) error {
+// phaseFor returns the phase for the sites that have one of the roles.
+func (r *job) phaseFor(roles ...compare.Role) func(context.Context) error {
 	return func(ctx context.Context) error {
-		sub, err := r.load(ctx)
+		table, err := r.load(ctx)
 		if err != nil {
 			return err
 		}
@@ -64,16 +80,16 @@ func (r *repair) mendAll(roles ...role) func(context.Context) error {
 		if err != nil {
 			return err
 		}
-		if r.placements = sub.group.Placements; sub.root().Reference() {
+		if r.placements = table.Group.Placements; table.Root().Reference() {
 			r.placements = nodes.Workers().IDs()
 		}
-		r.shown = r.run.ShowTable(sub.root().Name.String(), r.placements)
+		r.pageTable = r.run.ShowTable(table.Root().Name.String(), r.placements)
 		for _, node := range nodes {
-			sites := slices.DeleteFunc(sub.sitesOn(r.run.Cluster, node), func(s site) bool { return !slices.Contains(roles, s.role) })
+			sites := slices.DeleteFunc(table.SitesOn(r.run.Cluster, node), func(s compare.Site) bool { return !slices.Contains(roles, s.Role) })
 			if len(sites) == 0 {
 				continue
 			}
-			if err := r.mendNode(ctx, node, sites); err != nil {
+			if err := r.repairNode(ctx, node, sites); err != nil {
 				return err
 			}
 		}
@@ -81,39 +97,39 @@ func (r *repair) mendAll(roles ...role) func(context.Context) error {
 	}
 }
 
-// visit is a repair's stay on one node.
-type visit struct {
-	*repair
+// nodeRepair is the part of a phase that runs on one node.
+type nodeRepair struct {
+	*job
 	node cluster.Node
 	// conn is opened when it is needed, and closed after an attempt that fails.
 	conn    *cluster.Conn
 	attempt lockwait.Attempt
 }
 
-func (r *repair) mendNode(ctx context.Context, node cluster.Node, sites []site) error {
+func (r *job) repairNode(ctx context.Context, node cluster.Node, sites []compare.Site) error {
 	_, release, err := r.run.Reserve(ctx, r.run.Cluster.Connections, map[topology.NodeID]budget.Demand{node.ID: {Min: 1, Max: 1}})
 	if err != nil {
 		return err
 	}
 	defer release()
-	v := &visit{repair: r, node: node}
-	defer v.close(ctx)
+	n := &nodeRepair{job: r, node: node}
+	defer n.close(ctx)
 
-	r.run.SetActivity("Comparing %s on %s.", sites[0].root().Name, node)
-	var sc catalogSnapshot
-	err = v.retry(ctx, func(ctx context.Context) (err error) {
-		if sc, err = readSites(ctx, v.conn.Q, sites...); err != nil {
+	r.run.SetActivity("Comparing %s on %s.", sites[0].Root().Name, node)
+	var snapshot compare.Snapshot
+	err = n.retry(ctx, func(ctx context.Context) (err error) {
+		if snapshot, err = compare.ReadSites(ctx, n.conn.Q, sites...); err != nil {
 			return err
 		}
-		return v.conn.Run(ctx, "COMMIT")
+		return n.conn.Run(ctx, "COMMIT")
 	})
 	if err != nil {
 		return err
 	}
 	for _, s := range sites {
-		// The scene alone cannot clear a copy, a routing worker's router or a worker's shared objects.
-		if s.role == asCopy || s.role == asFollower || s.role == asWorker || len(sc.compare(s).differences) > 0 {
-			if err := v.mendShown(ctx, s); err != nil {
+		// The snapshot does not cover a copy's rows, a routing worker's router or a worker's shared objects.
+		if s.Role == compare.Copy || s.Role == compare.RoutingWorker || s.Role == compare.Worker || len(snapshot.Compare(s).Differences) > 0 {
+			if err := n.repairWithProgress(ctx, s); err != nil {
 				return err
 			}
 		}
@@ -122,66 +138,66 @@ func (r *repair) mendNode(ctx context.Context, node cluster.Node, sites []site) 
 	return nil
 }
 
-// mendShown mends a site, and shows on the job's page how that goes.
-func (v *visit) mendShown(ctx context.Context, s site) error {
-	cells := v.cells(s)
-	v.run.SetActivity("Repairing %s on %s.", s.name(s.root().Table), v.node)
-	v.run.Mark(jobs.CellRunning, cells...)
-	err := v.retry(ctx, func(ctx context.Context) error { return v.mend(ctx, s) })
+// repairWithProgress repairs a site, and shows its state on the job's page.
+func (n *nodeRepair) repairWithProgress(ctx context.Context, s compare.Site) error {
+	cells := n.cells(s)
+	n.run.SetActivity("Repairing %s on %s.", s.Name(s.Root().Table), n.node)
+	n.run.Mark(jobs.CellRunning, cells...)
+	err := n.retry(ctx, func(ctx context.Context) error { return n.repairSite(ctx, s) })
 	if err != nil && len(cells) > 0 && ctx.Err() == nil && !pgerr.IsUnreachable(err) {
-		return v.run.Fail(cells[0], err)
+		return n.run.Fail(cells[0], err)
 	}
 	return err
 }
 
 // cells returns a site's cell on the job's page, if it has one.
-func (r *repair) cells(s site) []jobs.Cell {
-	switch s.role {
-	case asShard:
-		return []jobs.Cell{{Table: r.shown, Shard: s.index}}
-	case asCopy:
-		return []jobs.Cell{{Table: r.shown, Shard: slices.Index(r.placements, s.node.ID)}}
+func (r *job) cells(s compare.Site) []jobs.Cell {
+	switch s.Role {
+	case compare.Shard:
+		return []jobs.Cell{{Table: r.pageTable, Shard: s.Index}}
+	case compare.Copy:
+		return []jobs.Cell{{Table: r.pageTable, Shard: slices.Index(r.placements, s.Node.ID)}}
 	default:
 		return nil
 	}
 }
 
-func (v *visit) close(ctx context.Context) {
-	if v.conn != nil {
-		v.conn.Release(ctx)
-		v.conn = nil
+func (n *nodeRepair) close(ctx context.Context) {
+	if n.conn != nil {
+		n.conn.Release(ctx)
+		n.conn = nil
 	}
 }
 
-// retry begins a transaction for work, which commits it. When a lock is not had in time, it lets go of everything and tries again.
-func (v *visit) retry(ctx context.Context, work func(context.Context) error) error {
-	return lockwait.Retry(ctx, v.run, v.Locks, func(watched context.Context, attempt lockwait.Attempt) (err error) {
-		if v.attempt = attempt; v.conn == nil {
-			if v.conn, err = v.run.Connect(watched, v.node, cluster.Session{}); err != nil {
+// retry begins a transaction for work, which must commit it. After a lock timeout it closes the connection and tries again.
+func (n *nodeRepair) retry(ctx context.Context, work func(context.Context) error) error {
+	return lockwait.Retry(ctx, n.run, n.Locks, func(watched context.Context, attempt lockwait.Attempt) (err error) {
+		if n.attempt = attempt; n.conn == nil {
+			if n.conn, err = n.run.Connect(watched, n.node, cluster.Session{}); err != nil {
 				return err
 			}
 		}
-		if err = v.begin(watched, v.conn); err == nil {
+		if err = n.begin(watched, n.conn); err == nil {
 			err = work(watched)
 		}
 		if err != nil {
-			v.close(ctx)
+			n.close(ctx)
 		}
-		return v.node.Wrap(err)
+		return n.node.Wrap(err)
 	})
 }
 
-func (v *visit) begin(ctx context.Context, conn *cluster.Conn) error {
-	v.attempt.Add(conn)
-	return conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(v.attempt.Budget()))
+func (n *nodeRepair) begin(ctx context.Context, conn *cluster.Conn) error {
+	n.attempt.Add(conn)
+	return conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(n.attempt.Budget()))
 }
 
-// withCoordinator runs work beside a transaction on the coordinator, which commits nothing.
-func (v *visit) withCoordinator(ctx context.Context, work func(*cluster.Conn) error) error {
-	return v.run.On(ctx, v.run.Cluster.Coordinator(), func(coordinator *cluster.Conn) error {
-		if err := v.begin(ctx, coordinator); err != nil {
+// withCoordinator gives work a transaction on the coordinator, which is never committed.
+func (n *nodeRepair) withCoordinator(ctx context.Context, work func(*cluster.Conn) error) error {
+	return n.run.On(ctx, n.run.Cluster.Coordinator(), func(coordinator *cluster.Conn) error {
+		if err := n.begin(ctx, coordinator); err != nil {
 			return err
 		}
-		return v.node.Wrap(work(coordinator))
+		return n.node.Wrap(work(coordinator))
 	})
 }

@@ -1,155 +1,128 @@
-package drift
+package repair
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/ops/drift/compare"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-func (v *visit) mend(ctx context.Context, s site) error {
-	look := func(ctx context.Context) (patch, error) {
-		sc, err := readSites(ctx, v.conn.Q, s)
-		if err != nil {
-			return patch{}, err
+// repairSite repairs one site in the open transaction, and commits it.
+func (n *nodeRepair) repairSite(ctx context.Context, s compare.Site) error {
+	var routers *routing.Update
+	compareSite := func(ctx context.Context) (compare.Result, error) {
+		if s.Role == compare.Worker {
+			return compare.CheckWorker(ctx, n.run.Cluster.Queries, n.conn, s, nil)
 		}
-		return sc.compare(s), nil
+		snapshot, err := compare.ReadSites(ctx, n.conn.Q, s)
+		if err != nil {
+			return compare.Result{}, fmt.Errorf("read the definitions: %w", err)
+		}
+		if s.Role == compare.RoutingWorker {
+			return snapshot.CompareRouter(ctx, n.conn, s, routers)
+		}
+		return snapshot.Compare(s), nil
 	}
-	switch s.role {
-	case asCopy:
-		return v.withCoordinator(ctx, func(coordinator *cluster.Conn) error { return v.mendCopy(ctx, coordinator, s, look) })
-	case asFollower:
-		return v.mendFollower(ctx, s)
-	case asTemplate:
-		return v.mendOnce(ctx, look)
-	case asWorker:
-		return v.mendOnce(ctx, func(ctx context.Context) (patch, error) {
-			return compareWorker(ctx, v.run.Cluster.Queries, v.conn, s, nil)
+	switch s.Role {
+	case compare.Copy:
+		return n.withCoordinator(ctx, func(coordinator *cluster.Conn) error { return n.repairCopy(ctx, coordinator, s, compareSite) })
+	case compare.RoutingWorker:
+		err := n.withCoordinator(ctx, func(coordinator *cluster.Conn) (err error) {
+			routers, err = s.ReadRouters(ctx, coordinator.Q)
+			return coordinator.Node.Wrap(err)
 		})
-	case asRouter, asSource, asShard:
+		if err != nil {
+			return err
+		}
+	case compare.Template, compare.Worker:
+		// These repairs drop no column, so they need no second comparison.
+		if _, err := n.apply(ctx, compareSite, compare.AllStages); err != nil {
+			return err
+		}
+		return n.conn.Run(ctx, "COMMIT")
 	}
-	if _, err := v.strip(ctx, look); err != nil {
+	// The first pass removes what is wrong, and gives the site its columns.
+	if _, err := n.apply(ctx, compareSite, compare.ColumnStages); err != nil {
 		return err
 	}
-	return v.build(ctx, look)
+	return n.addMissing(ctx, compareSite)
 }
 
-// A looker compares a site as the visit's transaction has left it so far.
-type looker func(context.Context) (patch, error)
+// A compareFunc compares a site as the open transaction has left it so far.
+type compareFunc func(context.Context) (compare.Result, error)
 
-// mendOnce is for a site whose repair drops no column, and so needs no second look.
-func (v *visit) mendOnce(ctx context.Context, look looker) error {
-	p, err := look(ctx)
-	if err == nil {
-		err = v.apply(ctx, p, attach)
-	}
-	if err != nil {
-		return err
-	}
-	return v.conn.Run(ctx, "COMMIT")
-}
-
-// strip removes what is wrong, and gives the site its columns. It returns what it found.
-func (v *visit) strip(ctx context.Context, look looker) (patch, error) {
-	p, err := look(ctx)
-	if err == nil {
-		err = v.apply(ctx, p, createRoutes)
-	}
-	return p, err
-}
-
-// build looks again, since a column takes its indexes and constraints with it.
+// addMissing compares the site again, since dropping a column also drops its indexes and constraints.
 // It adds what is missing, and commits only if no difference is left.
-func (v *visit) build(ctx context.Context, look looker) error {
-	p, err := look(ctx)
+func (n *nodeRepair) addMissing(ctx context.Context, compareSite compareFunc) error {
+	if _, err := n.apply(ctx, compareSite, compare.AllStages); err != nil {
+		return err
+	}
+	result, err := compareSite(ctx)
 	if err != nil {
 		return err
 	}
-	if err := v.apply(ctx, p, attach); err != nil {
-		return err
+	if len(result.Differences) > 0 {
+		d := result.Differences[0]
+		return verdict.Problemf("not_repairable", "The %s of %s on %s would still differ, so it was left as it was. %s", result.Role, d.Table, n.node, d.Message).Err()
 	}
-	if p, err = look(ctx); err != nil {
-		return err
-	}
-	if len(p.differences) > 0 {
-		d := p.differences[0]
-		return verdict.Problemf("not_repairable", "The %s of %s on %s would still differ, so it was left as it was. %s", p.role, d.table, v.node, d.message).Err()
-	}
-	return v.conn.Run(ctx, "COMMIT")
+	return n.conn.Run(ctx, "COMMIT")
 }
 
-// permit refuses a patch with a hazard that came up after the job was planned.
-func (v *visit) permit(p patch) error {
-	risks, problems := p.weigh()
+// checkAccepted refuses a repair that has a problem, or a hazard that came up after the job was planned.
+func (n *nodeRepair) checkAccepted(result compare.Result) error {
+	risks, problems := result.Risks()
 	for _, r := range risks {
-		if !slices.Contains(v.Accepted, r) {
-			return verdict.Problemf("unforeseen", "The repair on %s has a hazard that its plan did not show, so it stopped there: %s", v.node, r.Hazard.Message).Err()
+		if !slices.Contains(n.Accepted, r) {
+			return verdict.Problemf("unforeseen", "The repair on %s has a hazard that its plan did not show, so it stopped there: %s", n.node, r.Hazard.Message).Err()
 		}
 	}
 	return verdict.Refuse(problems...)
 }
 
-// apply runs a patch up to a stage.
-func (v *visit) apply(ctx context.Context, p patch, last stage) error {
-	if err := v.permit(p); err != nil {
-		return err
+// apply compares a site, runs its repair up to and including a stage, and returns what the comparison found.
+func (n *nodeRepair) apply(ctx context.Context, compareSite compareFunc, last compare.Stage) (compare.Result, error) {
+	result, err := compareSite(ctx)
+	if err == nil {
+		err = n.checkAccepted(result)
 	}
-	err := v.conn.Run(ctx, p.statements(last)...)
-	if p.role == asShard {
-		return v.node.WrapShard(p.root().Name.String(), p.index, err)
+	if err != nil {
+		return result, err
 	}
-	return err
+	if err = n.conn.Run(ctx, result.Statements(last)...); result.Role == compare.Shard {
+		err = n.node.WrapShard(result.Root().Name.String(), result.Index, err)
+	}
+	return result, err
 }
 
-// mendCopy stops writes to the reference table until its copy has committed.
-func (v *visit) mendCopy(ctx context.Context, coordinator *cluster.Conn, s site, look looker) error {
-	if err := coordinator.Run(ctx, stopWrites(s.root())); err != nil {
+// repairCopy stops writes to the reference table until its copy has committed.
+func (n *nodeRepair) repairCopy(ctx context.Context, coordinator *cluster.Conn, s compare.Site, compareSite compareFunc) error {
+	if err := coordinator.Run(ctx, compare.StopWritesSQL(s.Root())); err != nil {
 		return err
 	}
-	rest := coordinator.KeepAlive(ctx)
-	found, err := v.strip(ctx, look)
-	if rest(); err != nil {
+	stopKeepAlive := coordinator.KeepAlive(ctx)
+	found, err := n.apply(ctx, compareSite, compare.ColumnStages)
+	if stopKeepAlive(); err != nil {
 		return err
 	}
-	rows, err := compareRows(ctx, coordinator, v.conn, s.root())
+	rows, err := compare.Rows(ctx, coordinator, n.conn, s.Root())
 	if err != nil {
-		return err
+		return fmt.Errorf("compare the copy's rows: %w", err)
 	}
 	if len(rows) > 0 {
-		// A change of columns has said for itself whether it costs rows.
-		if !found.changesColumns() && !v.Refill {
-			if err := v.permit(patch{site: s, differences: rows}); err != nil {
+		// If columns have changed, here or on the coordinator, the hazards of that change already cover the rows.
+		if !found.ChangesColumns() && !n.Refill {
+			if err := n.checkAccepted(compare.Result{Site: s, Differences: rows}); err != nil {
 				return err
 			}
 		}
-		if err := refillCopy(ctx, coordinator, v.conn, s.root()); err != nil {
+		if err := refillCopy(ctx, coordinator, n.conn, s.Root()); err != nil {
 			return err
 		}
 	}
 	defer coordinator.KeepAlive(ctx)()
-	return v.build(ctx, look)
-}
-
-func (v *visit) mendFollower(ctx context.Context, s site) error {
-	var lead *routing.Update
-	err := v.withCoordinator(ctx, func(coordinator *cluster.Conn) (err error) {
-		lead, err = s.readLead(ctx, coordinator.Q)
-		return coordinator.Node.Wrap(err)
-	})
-	if err != nil {
-		return err
-	}
-	look := func(ctx context.Context) (patch, error) {
-		sc, err := findSites(ctx, v.conn.Q, []site{s})
-		if err != nil {
-			return patch{}, err
-		}
-		return sc.follow(ctx, v.conn, s, lead)
-	}
-	if _, err := v.strip(ctx, look); err != nil {
-		return err
-	}
-	return v.build(ctx, look)
+	return n.addMissing(ctx, compareSite)
 }
