@@ -1,4 +1,4 @@
-package drift
+package repair
 
 import (
 	"cmp"
@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,82 +15,16 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
-	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
-
-// snapshotLimit is how long a measurement lets writes wait for a worker's answer.
-const snapshotLimit = time.Second
-
-// stopWrites waits out a reference table's writers. Each commits on the workers before it lets go of the table.
-func stopWrites(m ddl.Member) string {
-	return lockwait.Lock{Table: m.Name.String(), Mode: lockwait.Share}.SQL()
-}
-
-// compareRows returns how a copy's rows differ from its table's, as each connection sees them.
-func compareRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Member) ([]difference, error) {
-	var want, have mover.Digest
-	var reading errgroup.Group
-	reading.Go(func() (err error) {
-		want, err = mover.DigestOf(ctx, coordinator, m.Name, m.Def)
-		return coordinator.Node.Wrap(err)
-	})
-	reading.Go(func() (err error) {
-		have, err = mover.DigestOf(ctx, worker, m.Name, m.Def)
-		return worker.Node.Wrap(err)
-	})
-	if err := reading.Wait(); err != nil || have == want {
-		return nil, err
-	}
-	return []difference{{
-		table: m.Name, message: fmt.Sprintf("The copy differs from the table. %s.", have.DescribeDifference(want)), fixes: []fix{refilling}, hazard: replacing(m),
-	}}, nil
-}
-
-// refilling stands in a plan for what refillCopy does.
-var refilling = fix{stage: refill, statements: []string{"-- Insert, update and delete rows until they equal those on the coordinator"}}
-
-func replacing(m ddl.Member) verdict.Hazard {
-	return verdict.Hazard{Code: replacesRows, Message: fmt.Sprintf(
-		"Rows and values that only a copy of %s has are replaced by the coordinator's. Writes to the table wait meanwhile.", m.Name)}
-}
-
-// measureRows is compareRows for a table that is being written to. A difference may be a
-// commit between the two snapshots, so it is confirmed with two that are taken while nobody writes.
-func measureRows(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Member) ([]difference, error) {
-	found, err := compareRows(ctx, coordinator, worker, m)
-	if err != nil || len(found) == 0 {
-		return nil, err
-	}
-	const begin, snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT"
-	defer rollBack(ctx, coordinator, worker)
-	if err := coordinator.Run(ctx, begin, "SAVEPOINT writes", stopWrites(m), snapshot); err != nil {
-		return nil, err
-	}
-	stopped, cancel := context.WithTimeout(ctx, snapshotLimit)
-	defer cancel()
-	if err := worker.Run(stopped, begin, snapshot); err != nil {
-		return nil, err
-	}
-	if err := coordinator.Run(ctx, "ROLLBACK TO writes"); err != nil {
-		return nil, err
-	}
-	return compareRows(ctx, coordinator, worker, m)
-}
-
-func rollBack(ctx context.Context, conns ...*cluster.Conn) {
-	for _, conn := range conns {
-		_ = conn.Run(ctx, "ROLLBACK") // a connection that is broken says so at its next use
-	}
-}
 
 // refiller makes a copy's rows equal to its table's. It touches only those that
 // differ, since shards' foreign keys point at the copy, and may cascade.
 type refiller struct {
 	coordinator, worker *cluster.Conn
-	// copy is the table's name on both nodes. wanted holds the coordinator's rows on the worker, within one transaction.
+	// copy is the table's name on both nodes. wanted is a scratch table on the worker that holds the coordinator's rows.
 	copy, wanted sqltext.Name
-	// key tells rows apart. Without a unique key it is all columns.
+	// key holds the columns that tell rows apart, which is all of them if the table has no unique key.
 	columns, key []string
 }
 
@@ -106,17 +39,17 @@ func refillCopy(ctx context.Context, coordinator, worker *cluster.Conn, m ddl.Me
 	}
 	// This lock also keeps shards from gaining a reference to a row that is about to go.
 	lock := lockwait.Lock{Table: r.copy.String(), Mode: lockwait.Exclusive}
-	if err := worker.Run(ctx, lock.SQL(), fmt.Sprintf("CREATE UNLOGGED TABLE %s (LIKE %s INCLUDING GENERATED)", r.wanted, r.copy)); err != nil {
+	if err := worker.Run(ctx, lock.SQL(), ddl.CreateUnloggedLike(r.wanted, r.copy)); err != nil {
 		return err
 	}
 	if err := r.fetch(ctx); err != nil {
-		return err
+		return fmt.Errorf("fetch the coordinator's rows: %w", err)
 	}
 	defer coordinator.KeepAlive(ctx)()
-	if err := r.spareReferrers(ctx); err != nil {
+	if err := r.refuseIfReferenced(ctx); err != nil {
 		return err
 	}
-	return worker.Run(ctx, append(r.merge(), "DROP TABLE "+r.wanted.String())...)
+	return worker.Run(ctx, append(r.merge(), ddl.Table.Drop(r.wanted))...)
 }
 
 func (r refiller) fetch(ctx context.Context) error {
@@ -133,11 +66,11 @@ func (r refiller) fetch(ctx context.Context) error {
 	return cmp.Or(r.worker.Node.Wrap(err), copying.Wait())
 }
 
-// spareReferrers fails if the merge would take from a shard's row what it refers to.
-func (r refiller) spareReferrers(ctx context.Context) error {
+// refuseIfReferenced refuses the merge if it would delete or change a row that a shard's foreign key refers to.
+func (r refiller) refuseIfReferenced(ctx context.Context) error {
 	referrers, err := r.worker.Q.ListCopyReferrers(ctx, r.copy.String())
 	if err != nil {
-		return r.worker.Node.Wrap(err)
+		return fmt.Errorf("list the foreign keys onto the copy: %w", r.worker.Node.Wrap(err))
 	}
 	probes := []string{"ANALYZE " + r.wanted.String()}
 	for _, key := range referrers {
@@ -147,7 +80,7 @@ func (r refiller) spareReferrers(ctx context.Context) error {
 	}
 	results, err := r.worker.RunWithResults(ctx, probes)
 	if err != nil {
-		return r.worker.Node.Wrap(err)
+		return fmt.Errorf("look for rows that refer to the copy: %w", r.worker.Node.Wrap(err))
 	}
 	for i, key := range referrers {
 		if results[i+1].CommandTag.RowsAffected() > 0 {
