@@ -31,11 +31,7 @@ func (c *Console) accountsView(r *http.Request) (view views.AccountsView, err er
 }
 
 // AddAccount makes an account.
-func (c *Console) AddAccount(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) AddAccount(w http.ResponseWriter, r *http.Request, f *Form) error {
 	name, role := f.text("name"), auth.Role(f.text("role"))
 	refusal := f.err()
 	if refusal == nil {
@@ -62,7 +58,7 @@ func (c *Console) Account(w http.ResponseWriter, r *http.Request) error {
 
 // SetRole changes an account's role.
 func (c *Console) SetRole(w http.ResponseWriter, r *http.Request) error {
-	return c.changeAccount(w, r, func(name string, f *form) error {
+	return c.changeAccount(w, r, func(name string, f *Form) error {
 		role := auth.Role(f.text("role"))
 		if err := f.err(); err != nil {
 			return err
@@ -73,17 +69,17 @@ func (c *Console) SetRole(w http.ResponseWriter, r *http.Request) error {
 
 // SetPassword gives an account a new password.
 func (c *Console) SetPassword(w http.ResponseWriter, r *http.Request) error {
-	return c.changeAccount(w, r, func(name string, f *form) error {
+	return c.changeAccount(w, r, func(name string, f *Form) error {
 		return c.Auth.SetPassword(r.Context(), auth.UserOf(r.Context()), name, f.raw("password"))
 	})
 }
 
 // RemoveAccount removes an account.
 func (c *Console) RemoveAccount(w http.ResponseWriter, r *http.Request) error {
-	return c.changeAccount(w, r, func(name string, _ *form) error { return c.Auth.RemoveAccount(r.Context(), name) })
+	return c.changeAccount(w, r, func(name string, _ *Form) error { return c.Auth.RemoveAccount(r.Context(), name) })
 }
 
-func (c *Console) changeAccount(w http.ResponseWriter, r *http.Request, change func(name string, f *form) error) error {
+func (c *Console) changeAccount(w http.ResponseWriter, r *http.Request, change func(name string, f *Form) error) error {
 	account, err := c.Auth.Account(r.Context(), pathValue(r, "name"))
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/a-h/templ"
 
@@ -14,23 +13,16 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-const mostLanes = 64
+const maxLanes = 64
 
 // NewChange shows the form for a schema change, filled in from the query string.
-func (c *Console) NewChange(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) NewChange(w http.ResponseWriter, r *http.Request, f *Form) error {
 	return sendPage(w, r, http.StatusOK, unplannedChange(f.view()))
 }
 
 // PlanChange says what a script would do.
-func (c *Console) PlanChange(w http.ResponseWriter, r *http.Request) error {
-	f, request, err := readChange(r)
-	if f == nil {
-		return err
-	}
+func (c *Console) PlanChange(w http.ResponseWriter, r *http.Request, f *Form) error {
+	request, err := readChange(r, f)
 	var plan change.Outline
 	if err == nil {
 		plan, err = c.Changes.Plan(r.Context(), request)
@@ -47,11 +39,8 @@ func (c *Console) PlanChange(w http.ResponseWriter, r *http.Request) error {
 }
 
 // StartChange starts the job for a script.
-func (c *Console) StartChange(w http.ResponseWriter, r *http.Request) error {
-	f, request, err := readChange(r)
-	if f == nil {
-		return err
-	}
+func (c *Console) StartChange(w http.ResponseWriter, r *http.Request, f *Form) error {
+	request, err := readChange(r, f)
 	var id int64
 	if err == nil {
 		id, err = c.Changes.Start(r.Context(), request)
@@ -73,24 +62,16 @@ func (c *Console) Migrations(w http.ResponseWriter, r *http.Request) error {
 
 func unplannedChange(form views.Form) templ.Component { return views.Change(form, change.Excerpt{}) }
 
-// readChange returns no form if the request has none that can be shown again.
-func readChange(r *http.Request) (*form, change.Request, error) {
-	f, err := readForm(r)
-	if err != nil {
-		return nil, change.Request{}, err
-	}
+func readChange(r *http.Request, f *Form) (change.Request, error) {
 	files, err := f.files("file")
 	if err != nil {
-		return nil, change.Request{}, err
+		return change.Request{}, err
 	}
 	request := change.Request{
 		Script: []byte(f.raw("sql")),
 		Record: f.onOff("record", false),
-		Locks: lockwait.Policy{
-			Timeout:  f.duration("lock_timeout", lockwait.Default.Timeout, time.Millisecond, time.Hour),
-			RetryFor: f.duration("retry_for", lockwait.Default.RetryFor, 0, 24*time.Hour),
-		},
-		Lanes:  f.integer("lanes", change.DefaultLanes, 1, mostLanes),
+		Locks:  f.lockPolicy(lockwait.Default, maxChangeLockTimeout),
+		Lanes:  f.integer("lanes", change.DefaultLanes, 1, maxLanes),
 		Accept: f.list("accept"),
 		By:     actor(r),
 	}
@@ -106,5 +87,5 @@ func readChange(r *http.Request) (*form, change.Request, error) {
 			f.values.Set("sql", text)
 		}
 	}
-	return f, request, f.err()
+	return request, f.err()
 }

@@ -1,5 +1,5 @@
-// Package handlers holds one file per page: each reads a form, calls the core
-// and renders the answer, as a page or as JSON. It has no SQL and no rules.
+// Package handlers holds one file per page. A handler reads a form, calls a service under internal, and renders the answer as a
+// page or as JSON. Handlers hold no SQL and no rules.
 package handlers
 
 import (

@@ -11,13 +11,10 @@ import (
 )
 
 // NewDistribution shows the form, with the likeliest key for a table that comes without one.
-func (c *Console) NewDistribution(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) NewDistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
 	var view views.DistributionView
 	if tables := f.tables("table"); len(tables) == 1 && !f.values.Has("key") && f.err() == nil {
+		var err error
 		if view.Keys, err = readiness.SuggestKeys(r.Context(), c.Cluster, tables[0]); err != nil {
 			return err
 		}
@@ -31,11 +28,7 @@ func (c *Console) NewDistribution(w http.ResponseWriter, r *http.Request) error 
 }
 
 // PlanDistribution answers with the readiness report.
-func (c *Console) PlanDistribution(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) PlanDistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
 	request := readDistribution(f)
 	if err := f.err(); err != nil {
 		return refused(w, r, err, f, distributionForm)
@@ -48,20 +41,12 @@ func (c *Console) PlanDistribution(w http.ResponseWriter, r *http.Request) error
 }
 
 // StartDistribution starts a distribution.
-func (c *Console) StartDistribution(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) StartDistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
 	return c.startDistribution(w, r, f, readDistribution(f))
 }
 
 // StartReference makes reference tables.
-func (c *Console) StartReference(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) StartReference(w http.ResponseWriter, r *http.Request, f *Form) error {
 	request := readDistributionOptions(f)
 	for _, name := range f.tables("table") {
 		request.Members = append(request.Members, readiness.Member{Name: name})
@@ -71,7 +56,7 @@ func (c *Console) StartReference(w http.ResponseWriter, r *http.Request) error {
 	return c.startDistribution(w, r, f, request)
 }
 
-func (c *Console) startDistribution(w http.ResponseWriter, r *http.Request, f *form, request readiness.Request) error {
+func (c *Console) startDistribution(w http.ResponseWriter, r *http.Request, f *Form, request readiness.Request) error {
 	by := requester(r, f)
 	if err := f.err(); err != nil {
 		return refused(w, r, err, f, distributionForm)
@@ -99,7 +84,7 @@ func distributionReport(request readiness.Request, report readiness.Report, type
 }
 
 // readDistribution skips the empty rows that the form has for further tables.
-func readDistribution(f *form) readiness.Request {
+func readDistribution(f *Form) readiness.Request {
 	request := readDistributionOptions(f)
 	tables, keys := f.list("table"), f.list("key")
 	if len(tables) != len(keys) {
@@ -131,7 +116,7 @@ func columnName(text string) string {
 	return text
 }
 
-func readDistributionOptions(f *form) readiness.Request {
+func readDistributionOptions(f *Form) readiness.Request {
 	return readiness.Request{
 		Shards: f.integer("shards", 0, 1, readiness.MaxShards), ColocateWith: f.text("colocate_with"), OpenLinks: f.onOff("open_links", true),
 		Options: readTransferOptions(f),

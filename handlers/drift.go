@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/a-h/templ"
 
@@ -21,20 +20,14 @@ func (c *Console) ShowDrift(w http.ResponseWriter, r *http.Request) error {
 }
 
 // StartRepair starts the job that repairs one table.
-func (c *Console) StartRepair(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) StartRepair(w http.ResponseWriter, r *http.Request, f *Form) error {
 	request := drift.Request{
 		Table: f.tableName("table", f.text("table")), By: actor(r), Accept: f.list("accept"),
-		Locks: lockwait.Policy{
-			Timeout:  f.duration("lock_timeout", lockwait.Default.Timeout, time.Millisecond, 10*time.Second),
-			RetryFor: f.duration("retry_for", lockwait.Default.RetryFor, 0, 24*time.Hour),
-		},
+		Locks: f.lockPolicy(lockwait.Default, maxLockTimeout),
 	}
 	var id int64
-	if err = f.err(); err == nil {
+	err := f.err()
+	if err == nil {
 		id, err = c.Drift.Repair(r.Context(), request)
 	}
 	if err == nil {

@@ -84,7 +84,7 @@ func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
 
 // refused shows a browser its form again, with what was typed and what is wrong
 // with it. For a script, and for an error that is no refusal, it returns err.
-func refused(w http.ResponseWriter, r *http.Request, err error, typed *form, page func(views.Form) templ.Component) error {
+func refused(w http.ResponseWriter, r *http.Request, err error, typed *Form, page func(views.Form) templ.Component) error {
 	f := failureOf(err)
 	if wantsJSON(r) || len(f.Problems)+len(f.Hazards) == 0 {
 		return err

@@ -13,20 +13,33 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// form reads a request's fields. A field that is missing or empty has its
+// Form reads a request's fields. A field that is missing or empty has its
 // default; one that cannot be read adds a problem, which err reports.
-type form struct {
+type Form struct {
 	values   url.Values
 	uploads  map[string][]*multipart.FileHeader
 	problems []verdict.Problem
 }
 
+// WithForm returns a handler that reads the request's form and passes it to next.
+func WithForm(next func(http.ResponseWriter, *http.Request, *Form) error) Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		f, err := readForm(r)
+		if err != nil {
+			return err
+		}
+		return next(w, r, f)
+	}
+}
+
 // readForm reads the query string and the body, URL-encoded or multipart.
-func readForm(r *http.Request) (*form, error) {
+func readForm(r *http.Request) (*Form, error) {
 	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // a bad one is refused below
 	err := r.ParseForm()
 	switch {
@@ -43,7 +56,7 @@ func readForm(r *http.Request) (*form, error) {
 		// The parser's error quotes the field, which may hold a password.
 		return nil, &statusError{http.StatusBadRequest, `The form is malformed. In a URL-encoded one, "%" and ";" must be escaped.`}
 	}
-	f := &form{values: r.Form}
+	f := &Form{values: r.Form}
 	if r.MultipartForm != nil {
 		f.uploads = r.MultipartForm.File
 	}
@@ -51,20 +64,20 @@ func readForm(r *http.Request) (*form, error) {
 }
 
 // view returns the form as a page shows it.
-func (f *form) view() views.Form { return views.Form{Values: f.values, Problems: f.problems} }
+func (f *Form) view() views.Form { return views.Form{Values: f.values, Problems: f.problems} }
 
 // err returns a refusal that names each field that could not be read.
-func (f *form) err() error { return verdict.Refuse(f.problems...) }
+func (f *Form) err() error { return verdict.Refuse(f.problems...) }
 
-func (f *form) reject(field, format string, args ...any) {
+func (f *Form) reject(field, format string, args ...any) {
 	f.problems = append(f.problems, verdict.Problemf("bad_field", format, args...).At(field))
 }
 
 // raw returns a field exactly as it was sent.
-func (f *form) raw(field string) string { return f.values.Get(field) }
+func (f *Form) raw(field string) string { return f.values.Get(field) }
 
 // list returns each value of a field that may repeat, without the space around it.
-func (f *form) list(field string) []string {
+func (f *Form) list(field string) []string {
 	var values []string
 	for _, value := range f.values[field] {
 		if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
@@ -77,7 +90,7 @@ func (f *form) list(field string) []string {
 }
 
 // text returns a field without the space around it.
-func (f *form) text(field string) string {
+func (f *Form) text(field string) string {
 	values := f.list(field)
 	if len(values) == 0 {
 		return ""
@@ -89,7 +102,7 @@ func (f *form) text(field string) string {
 }
 
 // choice returns one of the choices, of which the first is the default.
-func (f *form) choice(field string, choices ...string) string {
+func (f *Form) choice(field string, choices ...string) string {
 	value := f.text(field)
 	if slices.Contains(choices, value) {
 		return value
@@ -101,7 +114,7 @@ func (f *form) choice(field string, choices ...string) string {
 }
 
 // onOff reads "on" or "off".
-func (f *form) onOff(field string, fallback bool) bool {
+func (f *Form) onOff(field string, fallback bool) bool {
 	if fallback {
 		return f.choice(field, "on", "off") == "on"
 	}
@@ -109,7 +122,7 @@ func (f *form) onOff(field string, fallback bool) bool {
 }
 
 // integer reads a whole number within bounds.
-func (f *form) integer(field string, fallback, least, most int) int {
+func (f *Form) integer(field string, fallback, least, most int) int {
 	value := f.text(field)
 	if value == "" {
 		return fallback
@@ -123,7 +136,7 @@ func (f *form) integer(field string, fallback, least, most int) int {
 }
 
 // duration reads a length of time, such as 500ms, within bounds.
-func (f *form) duration(field string, fallback, least, most time.Duration) time.Duration {
+func (f *Form) duration(field string, fallback, least, most time.Duration) time.Duration {
 	value := f.text(field)
 	if value == "" {
 		return fallback
@@ -136,6 +149,39 @@ func (f *form) duration(field string, fallback, least, most time.Duration) time.
 	return d
 }
 
+// The limits of the fields lock_timeout and retry_for. Only a schema change may ask for a long lock timeout.
+const (
+	maxLockTimeout       = 10 * time.Second
+	maxChangeLockTimeout = time.Hour
+	maxRetryFor          = 24 * time.Hour
+)
+
+// lockPolicy reads the fields lock_timeout and retry_for.
+func (f *Form) lockPolicy(fallback lockwait.Policy, maxTimeout time.Duration) lockwait.Policy {
+	return lockwait.Policy{
+		Timeout:  f.duration("lock_timeout", fallback.Timeout, time.Millisecond, maxTimeout),
+		RetryFor: f.duration("retry_for", fallback.RetryFor, 0, maxRetryFor),
+	}
+}
+
+// tables reads each value of a field as a table's name.
+func (f *Form) tables(field string) []sqltext.Name {
+	var names []sqltext.Name
+	for _, text := range f.list(field) {
+		names = append(names, f.tableName(field, text))
+	}
+	return names
+}
+
+// tableName reads one value of a field as a table's name.
+func (f *Form) tableName(field, text string) sqltext.Name {
+	name, err := sqltext.ParseName(text)
+	if err != nil {
+		f.reject(field, "Cannot read the table's name: %s.", err)
+	}
+	return name
+}
+
 // upload is a file that came with a form.
 type upload struct {
 	name    string
@@ -143,7 +189,7 @@ type upload struct {
 }
 
 // files returns a field's files in the order sent. A browser's empty file input gives none.
-func (f *form) files(field string) ([]upload, error) {
+func (f *Form) files(field string) ([]upload, error) {
 	var files []upload
 	for _, header := range f.uploads[field] {
 		file, err := header.Open()

@@ -8,11 +8,7 @@ import (
 )
 
 // History shows who did what, when, and with which SQL.
-func (c *Console) History(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) History(w http.ResponseWriter, r *http.Request, f *Form) error {
 	search, before := f.text("search"), f.integer("before", 0, 0, math.MaxInt)
 	if err := f.err(); err != nil {
 		return err

@@ -27,11 +27,7 @@ type jobList struct {
 }
 
 // Jobs lists jobs, newest first.
-func (c *Console) Jobs(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) Jobs(w http.ResponseWriter, r *http.Request, f *Form) error {
 	before := int64(f.integer("before", 0, 0, math.MaxInt))
 	if err := f.err(); err != nil {
 		return err

@@ -33,7 +33,7 @@ func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 	user := auth.UserOf(r.Context())
 	ctx, release := c.Auth.While(r.Context(), user)
 	defer release()
-	// A topic is rendered as for its first browser, and roles see different buttons.
+	// Each role has its own topic, because roles see different buttons and a topic is rendered with its first browser's user.
 	c.Hub.Serve(w, r.WithContext(ctx), topic+" for "+string(user.Role), source)
 	return nil
 }

@@ -19,11 +19,7 @@ func (c *Console) Locks(w http.ResponseWriter, r *http.Request) error {
 
 // Signal returns the handler that cancels a session's statement, or ends the session.
 func (c *Console) Signal(signal status.Signal) Handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		f, err := readForm(r)
-		if err != nil {
-			return err
-		}
+	return WithForm(func(w http.ResponseWriter, r *http.Request, f *Form) error {
 		for _, field := range []string{"node", "pid"} {
 			if f.raw(field) == "" {
 				f.reject(field, "The field %s is missing.", field)
@@ -38,5 +34,5 @@ func (c *Console) Signal(signal status.Signal) Handler {
 		}
 		c.Log.Info("signaled a session", "signal", signal, "node", process.Node, "pid", process.PID, "by", actor(r))
 		return done(w, r, process, string(views.LocksSection))
-	}
+	})
 }

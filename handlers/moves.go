@@ -10,16 +10,17 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// moveForm is a form that leads to a plan of moves.
-type moveForm struct {
+// MoveForm is a form that leads to a plan of moves.
+type MoveForm struct {
 	kind string
 	// plan reads the fields. It returns a refusal only for one that cannot be read.
-	plan func(*Console, *http.Request, *form) (move.Plan, error)
+	plan func(*Console, *http.Request, *Form) (move.Plan, error)
 	page func(views.Form, *move.Plan) templ.Component
 }
 
+// The forms for moving one shard, and for rebalancing or draining workers.
 var (
-	oneMove = moveForm{kind: move.Kind, page: views.Move, plan: func(c *Console, r *http.Request, f *form) (move.Plan, error) {
+	OneMove = MoveForm{kind: move.Kind, page: views.Move, plan: func(c *Console, r *http.Request, f *Form) (move.Plan, error) {
 		table, node, options := f.tableName("table", f.text("table")), f.text("node"), readTransferOptions(f)
 		shard := f.integer("shard", -1, 0, readiness.MaxShards-1)
 		if f.text("shard") == "" {
@@ -30,7 +31,7 @@ var (
 		}
 		return c.Move.PlanMove(r.Context(), table, shard, node, options)
 	}}
-	rebalance = moveForm{kind: move.RebalanceKind, page: views.Rebalance, plan: func(c *Console, r *http.Request, f *form) (move.Plan, error) {
+	Rebalance = MoveForm{kind: move.RebalanceKind, page: views.Rebalance, plan: func(c *Console, r *http.Request, f *Form) (move.Plan, error) {
 		drain, options := f.text("drain"), readTransferOptions(f)
 		if err := f.err(); err != nil {
 			return move.Plan{}, err
@@ -39,67 +40,38 @@ var (
 	}}
 )
 
-// NewMove shows the form of a move.
-func (c *Console) NewMove(w http.ResponseWriter, r *http.Request) error { return oneMove.show(w, r) }
-
-// PlanMove answers with the plan of a move.
-func (c *Console) PlanMove(w http.ResponseWriter, r *http.Request) error {
-	return oneMove.answer(c, w, r)
+// NewMove returns the handler that shows the form.
+func (c *Console) NewMove(m MoveForm) Handler {
+	return WithForm(func(w http.ResponseWriter, r *http.Request, f *Form) error {
+		return sendPage(w, r, http.StatusOK, m.unplanned(f.view()))
+	})
 }
 
-// StartMove starts a move.
-func (c *Console) StartMove(w http.ResponseWriter, r *http.Request) error {
-	return oneMove.start(c, w, r)
+// PlanMove returns the handler that answers with the plan.
+func (c *Console) PlanMove(m MoveForm) Handler {
+	return WithForm(func(w http.ResponseWriter, r *http.Request, f *Form) error {
+		plan, err := m.plan(c, r, f)
+		if err != nil {
+			return refused(w, r, err, f, m.unplanned)
+		}
+		return answer(w, r, plan, m.page(views.Form{Values: f.values, Problems: plan.Problems}, &plan))
+	})
 }
 
-// NewRebalance shows the form of a rebalance.
-func (c *Console) NewRebalance(w http.ResponseWriter, r *http.Request) error {
-	return rebalance.show(w, r)
+// StartMove returns the handler that plans the moves and starts their job.
+func (c *Console) StartMove(m MoveForm) Handler {
+	return WithForm(func(w http.ResponseWriter, r *http.Request, f *Form) error {
+		by := requester(r, f)
+		plan, err := m.plan(c, r, f)
+		var id int64
+		if err == nil {
+			id, err = c.Move.Start(r.Context(), m.kind, plan, by)
+		}
+		if err != nil {
+			return refused(w, r, err, f, m.unplanned)
+		}
+		return started(w, r, id)
+	})
 }
 
-// PlanRebalance answers with the plan of a rebalance.
-func (c *Console) PlanRebalance(w http.ResponseWriter, r *http.Request) error {
-	return rebalance.answer(c, w, r)
-}
-
-// StartRebalance starts a rebalance.
-func (c *Console) StartRebalance(w http.ResponseWriter, r *http.Request) error {
-	return rebalance.start(c, w, r)
-}
-
-func (m moveForm) show(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
-	return sendPage(w, r, http.StatusOK, m.page(f.view(), nil))
-}
-
-func (m moveForm) answer(c *Console, w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
-	plan, err := m.plan(c, r, f)
-	if err != nil {
-		return refused(w, r, err, f, func(typed views.Form) templ.Component { return m.page(typed, nil) })
-	}
-	return answer(w, r, plan, m.page(views.Form{Values: f.values, Problems: plan.Problems}, &plan))
-}
-
-func (m moveForm) start(c *Console, w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
-	by := requester(r, f)
-	plan, err := m.plan(c, r, f)
-	var id int64
-	if err == nil {
-		id, err = c.Move.Start(r.Context(), m.kind, plan, by)
-	}
-	if err != nil {
-		return refused(w, r, err, f, func(typed views.Form) templ.Component { return m.page(typed, nil) })
-	}
-	return started(w, r, id)
-}
+func (m MoveForm) unplanned(typed views.Form) templ.Component { return m.page(typed, nil) }

@@ -31,12 +31,8 @@ func (c *Console) Nodes(w http.ResponseWriter, r *http.Request) error {
 	return answer(w, r, nodeList{Nodes: nodes}, views.Nodes(nodes, views.Form{}))
 }
 
-// AddNode answers when the worker is usable.
-func (c *Console) AddNode(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+// AddNode adds a worker, and answers once it is usable.
+func (c *Console) AddNode(w http.ResponseWriter, r *http.Request, f *Form) error {
 	request := workers.Request{
 		Name: f.text("name"), URL: f.text("url"), LinkAddress: f.text("link_address"), Routing: f.onOff("routing", false), By: actor(r),
 	}
@@ -44,49 +40,38 @@ func (c *Console) AddNode(w http.ResponseWriter, r *http.Request) error {
 		return c.nodeRefused(w, r, err, f)
 	}
 	id, err := c.Workers.Start(r.Context(), request)
-	if err == nil {
-		err = c.Workers.Finish(r.Context(), id)
-	}
-	if err != nil {
-		return c.nodeRefused(w, r, err, f)
-	}
-	return done(w, r, nodeRef{Name: request.Name, Job: id}, "/nodes")
+	return c.finishNodeJob(w, r, f, nodeRef{Name: request.Name, Job: id}, err)
 }
 
-// RemoveNode answers when the worker is gone.
+// RemoveNode removes a worker, and answers once it is gone.
 func (c *Console) RemoveNode(w http.ResponseWriter, r *http.Request) error {
 	name := pathValue(r, "name")
 	id, err := c.Workers.Remove(r.Context(), name, actor(r))
-	if err == nil {
-		err = c.Workers.Finish(r.Context(), id)
-	}
-	if err != nil {
-		return c.nodeRefused(w, r, err, &form{})
-	}
-	return done(w, r, nodeRef{Name: name, Job: id}, "/nodes")
+	return c.finishNodeJob(w, r, &Form{}, nodeRef{Name: name, Job: id}, err)
 }
 
-// SwitchRouting answers when the worker's routing has been switched.
-func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+// SwitchRouting turns a worker's routing on or off, and answers once that is done.
+func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request, f *Form) error {
 	name, on := pathValue(r, "name"), f.onOff("routing", true)
 	if err := f.err(); err != nil {
 		return err
 	}
 	id, err := c.Workers.SetRouting(r.Context(), name, on, actor(r))
-	if err == nil {
-		err = c.Workers.Finish(r.Context(), id)
-	}
-	if err != nil {
-		return c.nodeRefused(w, r, err, &form{})
-	}
-	return done(w, r, nodeRef{Name: name, Job: id}, "/nodes")
+	return c.finishNodeJob(w, r, &Form{}, nodeRef{Name: name, Job: id}, err)
 }
 
-func (c *Console) nodeRefused(w http.ResponseWriter, r *http.Request, refusal error, f *form) error {
+// finishNodeJob waits for the job that changes a node, unless err says that it was not started, and answers with the outcome.
+func (c *Console) finishNodeJob(w http.ResponseWriter, r *http.Request, f *Form, node nodeRef, err error) error {
+	if err == nil {
+		err = c.Workers.Finish(r.Context(), node.Job)
+	}
+	if err != nil {
+		return c.nodeRefused(w, r, err, f)
+	}
+	return done(w, r, node, "/nodes")
+}
+
+func (c *Console) nodeRefused(w http.ResponseWriter, r *http.Request, refusal error, f *Form) error {
 	nodes, err := c.Status.Nodes(r.Context())
 	if err != nil {
 		return err
@@ -98,7 +83,7 @@ func (c *Console) nodeRefused(w http.ResponseWriter, r *http.Request, refusal er
 	return refused(w, r, refusal, f, func(typed views.Form) templ.Component { return views.Nodes(nodes, typed) })
 }
 
-// withoutPassword returns "" for text in which it cannot be sure to have found the password.
+// withoutPassword returns a URL without its password. It returns "" if it cannot be sure to have removed the password.
 func withoutPassword(text string) string {
 	parsed, err := url.Parse(strings.TrimSpace(text))
 	if err != nil || parsed.Host == "" {

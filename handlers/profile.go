@@ -13,7 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-const mostTokenDays = 3650
+const maxTokenDays = 3650
 
 // tokenRef is the answer to a request that revoked a token.
 type tokenRef struct {
@@ -37,11 +37,7 @@ func (c *Console) profileView(r *http.Request) (view views.ProfileView, err erro
 }
 
 // ChangePassword sets the user's own password.
-func (c *Console) ChangePassword(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) ChangePassword(w http.ResponseWriter, r *http.Request, f *Form) error {
 	user := auth.UserOf(r.Context())
 	if err := c.Auth.ChangePassword(r.Context(), user, f.raw("current"), f.raw("password")); err != nil {
 		return c.profileRefused(w, r, err, f)
@@ -50,14 +46,11 @@ func (c *Console) ChangePassword(w http.ResponseWriter, r *http.Request) error {
 }
 
 // AddToken answers with a new token's secret, which is never shown again.
-func (c *Console) AddToken(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
-	label, role, days := f.text("label"), auth.Role(f.text("role")), f.integer("days", 0, 1, mostTokenDays)
+func (c *Console) AddToken(w http.ResponseWriter, r *http.Request, f *Form) error {
+	label, role, days := f.text("label"), auth.Role(f.text("role")), f.integer("days", 0, 1, maxTokenDays)
 	var token auth.NewToken
-	if err = f.err(); err == nil {
+	err := f.err()
+	if err == nil {
 		token, err = c.Auth.AddToken(r.Context(), auth.UserOf(r.Context()), label, role, time.Duration(days)*24*time.Hour)
 	}
 	if err != nil {
@@ -83,7 +76,7 @@ func (c *Console) RevokeToken(w http.ResponseWriter, r *http.Request) error {
 	return done(w, r, tokenRef{ID: id}, localPath(r.FormValue("next"), views.ProfilePath))
 }
 
-func (c *Console) profileRefused(w http.ResponseWriter, r *http.Request, refusal error, f *form) error {
+func (c *Console) profileRefused(w http.ResponseWriter, r *http.Request, refusal error, f *Form) error {
 	view, err := c.profileView(r)
 	if err != nil {
 		return err

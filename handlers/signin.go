@@ -13,7 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// Require lets only a request through whose token or sign-in has at least a role.
+// Require returns a handler that calls next only if the request's token or sign-in has at least the given role.
 func (c *Console) Require(role auth.Role, next Handler) Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		user, err := c.identify(r)
@@ -29,7 +29,7 @@ func (c *Console) Require(role auth.Role, next Handler) Handler {
 		if wantsJSON(r) {
 			return &statusError{http.StatusUnauthorized, "Not signed in. Send the header Authorization: Bearer TOKEN."}
 		}
-		// The form takes the page's place, and leads back to it.
+		// The sign-in form is shown instead of the requested page, and redirects to that page afterwards.
 		values := url.Values{}
 		if r.Method == http.MethodGet {
 			values.Set("next", r.URL.RequestURI())
@@ -65,17 +65,14 @@ func (c *Console) identify(r *http.Request) (auth.User, error) {
 // SignInPage follows a sign-in link, or shows the form.
 func (c *Console) SignInPage(w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Get("key") != "" {
-		return c.SignIn(w, r)
+		return WithForm(c.SignIn)(w, r)
 	}
 	return sendPage(w, r, http.StatusOK, views.SignIn(views.Form{}))
 }
 
 // SignIn trades a name and a password, the console's own token or a link's key for a cookie.
-func (c *Console) SignIn(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) SignIn(w http.ResponseWriter, r *http.Request, f *Form) error {
+	var err error
 	var secret string
 	wrong := verdict.Problemf("wrong_password", "The name or the password is wrong.").At("password")
 	if key := f.text("key"); key != "" {
@@ -124,7 +121,8 @@ func (c *Console) setCookie(w http.ResponseWriter, r *http.Request, value string
 	})
 }
 
-// localPath keeps a form from leading to another site.
+// localPath returns next if it is a path on this site, and otherwise the fallback, so that a form cannot redirect to another
+// site.
 func localPath(next, fallback string) string {
 	if _, err := url.Parse(next); err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) {
 		return fallback

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"time"
 
 	"github.com/a-h/templ"
 
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
@@ -15,15 +17,12 @@ import (
 const tablesPerPage = 100
 
 // Tables lists the application's tables.
-func (c *Console) Tables(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) Tables(w http.ResponseWriter, r *http.Request, f *Form) error {
 	view := views.TablesView{Search: f.text("search"), Page: f.integer("page", 1, 1, math.MaxInt32/tablesPerPage), PerPage: tablesPerPage}
 	if err := f.err(); err != nil {
 		return err
 	}
+	var err error
 	if view.TableList, err = c.Status.Tables(r.Context(), view.Search, int32((view.Page-1)*tablesPerPage), tablesPerPage); err != nil {
 		return err
 	}
@@ -58,4 +57,27 @@ func tableInPath(r *http.Request) (sqltext.Name, error) {
 		return name, fmt.Errorf("table %w: %w", verdict.ErrNotFound, err)
 	}
 	return name, nil
+}
+
+// DropOld drops the table that was kept from before a cutover. It answers once the table is gone, or with the job if that takes
+// long.
+func (c *Console) DropOld(w http.ResponseWriter, r *http.Request) error {
+	name, err := sqltext.ParseName(pathValue(r, "name"))
+	if err != nil {
+		return fmt.Errorf("%w: %w", err, verdict.ErrNotFound)
+	}
+	id, err := c.Distribute.DropOld(r.Context(), name, actor(r))
+	if err != nil {
+		return err
+	}
+	job, err := c.Runner.Await(r.Context(), id, 10*time.Second)
+	switch {
+	case err != nil:
+		return err
+	case job.State == jobs.Succeeded:
+		return done(w, r, jobRef{ID: id}, views.TablePath(name))
+	case job.State == jobs.Failed:
+		return verdict.Problemf("job_failed", "%s. Nothing was changed.", job.Error).Err()
+	}
+	return started(w, r, id)
 }

@@ -10,20 +10,12 @@ import (
 )
 
 // NewUndistribution shows the form.
-func (c *Console) NewUndistribution(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) NewUndistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
 	return sendPage(w, r, http.StatusOK, undistributionForm(f.view()))
 }
 
 // PlanUndistribution answers with the plan.
-func (c *Console) PlanUndistribution(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) PlanUndistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
 	request := readUndistribution(f)
 	if err := f.err(); err != nil {
 		return refused(w, r, err, f, undistributionForm)
@@ -36,14 +28,11 @@ func (c *Console) PlanUndistribution(w http.ResponseWriter, r *http.Request) err
 }
 
 // StartUndistribution starts an undistribution.
-func (c *Console) StartUndistribution(w http.ResponseWriter, r *http.Request) error {
-	f, err := readForm(r)
-	if err != nil {
-		return err
-	}
+func (c *Console) StartUndistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
 	request, by := readUndistribution(f), requester(r, f)
 	var id int64
-	if err = f.err(); err == nil {
+	err := f.err()
+	if err == nil {
 		id, err = c.Undistribute.Start(r.Context(), request, by)
 	}
 	if err != nil {
@@ -55,7 +44,7 @@ func (c *Console) StartUndistribution(w http.ResponseWriter, r *http.Request) er
 func undistributionForm(typed views.Form) templ.Component { return views.Undistribution(typed, nil) }
 
 // readUndistribution skips the empty field that the form has for a further table.
-func readUndistribution(f *form) undistribute.Request {
+func readUndistribution(f *Form) undistribute.Request {
 	request := undistribute.Request{Options: readTransferOptions(f)}
 	for _, table := range f.list("table") {
 		if table != "" {

@@ -8,7 +8,7 @@ INSERT INTO shardhelm.applied_files (name, checksum, job_id) VALUES ($1, $2, $3)
 SELECT * FROM shardhelm.applied_files WHERE name = $1;
 
 -- name: FindStoppedFile :one
--- The latest job that committed a part of this very file, and stopped.
+-- Returns the latest job that committed some steps of a file with this content, and then failed or was canceled.
 SELECT j.id FROM shardhelm.jobs j
 WHERE j.state IN ('failed', 'canceled') AND @claim::text = ANY (j.exclusive_claims) AND j.spec ->> 'checksum' = @checksum::text
   AND EXISTS (SELECT FROM shardhelm.committed_steps s WHERE s.job_id = j.id)

@@ -21,7 +21,7 @@ type FindStoppedFileParams struct {
 	Checksum string
 }
 
-// The latest job that committed a part of this very file, and stopped.
+// Returns the latest job that committed some steps of a file with this content, and then failed or was canceled.
 func (q *Queries) FindStoppedFile(ctx context.Context, arg FindStoppedFileParams) (int64, error) {
 	row := q.db.QueryRow(ctx, findStoppedFile, arg.Claim, arg.Checksum)
 	var id int64

@@ -1,4 +1,4 @@
--- A table's definition. Read with search_path = pg_catalog, every name comes out qualified.
+-- Queries on a table's definition. They must run with search_path = pg_catalog, so that every name is printed with its schema.
 
 -- name: FindRelation :one
 SELECT c.oid::oid AS oid, c.relkind::text AS kind
@@ -36,7 +36,8 @@ WHERE c.oid = @oid::oid;
 SELECT shardhelm.search_path_of('pg_class', @oid::oid)::text[];
 
 -- name: ListColumns :many
--- Given a relation, pg_get_expr takes time in the square of its columns. Only a generated column names any.
+-- When pg_get_expr is given a relation, its time grows with the square of the number of columns. So it is given one only for a
+-- generated column, whose expression is the only kind that can name other columns.
 SELECT a.attnum::integer AS number, a.attname::text AS name,
        format_type(a.atttypid, a.atttypmod)::text AS type, a.atttypid::oid AS type_oid,
        (CASE WHEN a.attcollation <> t.typcollation THEN a.attcollation::regcollation::text ELSE '' END)::text AS collation,
@@ -100,11 +101,12 @@ SELECT i.indexrelid::oid AS oid, ic.relname::text AS name, i.indisunique::boolea
        substr(pg_get_indexdef(i.indexrelid), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
            CASE WHEN i.indisunique THEN 'UNIQUE ' END, ic.relname,
            CASE WHEN ic.relkind = 'I' THEN 'ONLY ' END, i.indrelid::regclass)))::text AS body,
-       -- An expression has no name; nor does a column that compares by another collation than its own.
+       -- The name is left empty for an expression, and for a column that is indexed with another collation than its own.
        ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a
                               WHERE a.attrelid = i.indrelid AND a.attnum = i.indkey[p] AND a.attcollation = i.indcollation[p]), '')
              FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS columns,
-       -- How a B-tree compares each column. A domain over an enum has no operator that SQL can name.
+       -- This is the operator with which a B-tree compares each column. A domain over an enum has no operator that SQL can
+       -- name.
        ARRAY(SELECT coalesce((SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)
                               FROM pg_catalog.pg_opclass oc
                               JOIN pg_catalog.pg_amop m ON m.amopfamily = oc.opcfamily AND m.amopstrategy = 3 AND m.amopmethod = 403
@@ -133,7 +135,7 @@ WHERE g.tgrelid = @oid::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pr
 ORDER BY g.tgname;
 
 -- name: ListGrants :many
--- In the order in which they were given, which is the one that pg_dump prints.
+-- Lists a relation's privileges in the order in which they were granted, which is the order that pg_dump prints.
 SELECT coalesce(pg_get_userbyid(nullif(g.grantee, 0)), '')::text AS grantee, g.privilege::text AS privilege,
        g.grantable::boolean AS grantable, g.column_name::text AS column_name
 FROM (
@@ -160,7 +162,7 @@ WHERE d.classid = 'pg_class'::regclass AND d.refclassid = 'pg_class'::regclass A
 ORDER BY c.oid;
 
 -- name: ListDependents :many
--- What depends on a table, its row type or its identity sequences, and is not part of it.
+-- Lists the objects that depend on a table, its row type or its identity sequences, and are not part of the table.
 SELECT DISTINCT d.classid::regclass::text AS catalog,
        (d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid)::boolean AS on_table,
        coalesce(v.oid, k.conrelid, d.objid)::oid AS oid,
@@ -192,7 +194,7 @@ WHERE c.oid = @oid::oid AND d.deptype NOT IN ('i', 'S') AND k.conrelid IS DISTIN
 ORDER BY 7, 2;
 
 -- name: ListPublications :many
--- Other publications that carry a table's changes.
+-- Lists the other publications that publish a table's changes.
 SELECT p.pubname::text AS name, EXISTS (
     SELECT FROM pg_catalog.pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = c.oid
 )::boolean AS by_name
@@ -251,7 +253,8 @@ SELECT i.inhrelid::oid FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class c 
 WHERE i.inhparent = @oid::oid AND c.relispartition ORDER BY c.relname;
 
 -- name: ListPartNames :many
--- A table's constraints and indexes with their columns. Unlike their definitions, these do not wait for a locked table.
+-- Lists a table's constraints and indexes with their columns. Unlike reading their definitions, this does not wait for a locked
+-- table.
 SELECT part.name::text AS name, part.kind::text AS kind, part.valid::boolean AS valid,
        ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = @oid::oid AND a.attnum = part.numbers[i]), 'an expression')
              FROM generate_subscripts(part.numbers, 1) AS i ORDER BY i)::text[] AS columns

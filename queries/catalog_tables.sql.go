@@ -183,7 +183,7 @@ type FindRelationRow struct {
 	Kind string
 }
 
-// A table's definition. Read with search_path = pg_catalog, every name comes out qualified.
+// Queries on a table's definition. They must run with search_path = pg_catalog, so that every name is printed with its schema.
 func (q *Queries) FindRelation(ctx context.Context, arg FindRelationParams) (FindRelationRow, error) {
 	row := q.db.QueryRow(ctx, findRelation, arg.Schema, arg.Name)
 	var i FindRelationRow
@@ -331,7 +331,8 @@ type ListColumnsRow struct {
 	Version        string
 }
 
-// Given a relation, pg_get_expr takes time in the square of its columns. Only a generated column names any.
+// When pg_get_expr is given a relation, its time grows with the square of the number of columns. So it is given one only for a
+// generated column, whose expression is the only kind that can name other columns.
 func (q *Queries) ListColumns(ctx context.Context, oid uint32) ([]ListColumnsRow, error) {
 	rows, err := q.db.Query(ctx, listColumns, oid)
 	if err != nil {
@@ -507,7 +508,7 @@ type ListDependentsRow struct {
 	Identity       string
 }
 
-// What depends on a table, its row type or its identity sequences, and is not part of it.
+// Lists the objects that depend on a table, its row type or its identity sequences, and are not part of the table.
 func (q *Queries) ListDependents(ctx context.Context, oid uint32) ([]ListDependentsRow, error) {
 	rows, err := q.db.Query(ctx, listDependents, oid)
 	if err != nil {
@@ -556,7 +557,7 @@ type ListGrantsRow struct {
 	ColumnName string
 }
 
-// In the order in which they were given, which is the one that pg_dump prints.
+// Lists a relation's privileges in the order in which they were granted, which is the order that pg_dump prints.
 func (q *Queries) ListGrants(ctx context.Context, oid uint32) ([]ListGrantsRow, error) {
 	rows, err := q.db.Query(ctx, listGrants, oid)
 	if err != nil {
@@ -589,11 +590,12 @@ SELECT i.indexrelid::oid AS oid, ic.relname::text AS name, i.indisunique::boolea
        substr(pg_get_indexdef(i.indexrelid), 1 + length(format('CREATE %sINDEX %I ON %s%s ',
            CASE WHEN i.indisunique THEN 'UNIQUE ' END, ic.relname,
            CASE WHEN ic.relkind = 'I' THEN 'ONLY ' END, i.indrelid::regclass)))::text AS body,
-       -- An expression has no name; nor does a column that compares by another collation than its own.
+       -- The name is left empty for an expression, and for a column that is indexed with another collation than its own.
        ARRAY(SELECT coalesce((SELECT a.attname FROM pg_catalog.pg_attribute a
                               WHERE a.attrelid = i.indrelid AND a.attnum = i.indkey[p] AND a.attcollation = i.indcollation[p]), '')
              FROM generate_series(0, i.indnkeyatts - 1) AS p ORDER BY p)::text[] AS columns,
-       -- How a B-tree compares each column. A domain over an enum has no operator that SQL can name.
+       -- This is the operator with which a B-tree compares each column. A domain over an enum has no operator that SQL can
+       -- name.
        ARRAY(SELECT coalesce((SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)
                               FROM pg_catalog.pg_opclass oc
                               JOIN pg_catalog.pg_amop m ON m.amopfamily = oc.opcfamily AND m.amopstrategy = 3 AND m.amopmethod = 403
@@ -749,7 +751,8 @@ type ListPartNamesRow struct {
 	Columns []string
 }
 
-// A table's constraints and indexes with their columns. Unlike their definitions, these do not wait for a locked table.
+// Lists a table's constraints and indexes with their columns. Unlike reading their definitions, this does not wait for a locked
+// table.
 func (q *Queries) ListPartNames(ctx context.Context, oid uint32) ([]ListPartNamesRow, error) {
 	rows, err := q.db.Query(ctx, listPartNames, oid)
 	if err != nil {
@@ -816,7 +819,7 @@ type ListPublicationsRow struct {
 	ByName bool
 }
 
-// Other publications that carry a table's changes.
+// Lists the other publications that publish a table's changes.
 func (q *Queries) ListPublications(ctx context.Context, oid uint32) ([]ListPublicationsRow, error) {
 	rows, err := q.db.Query(ctx, listPublications, oid)
 	if err != nil {

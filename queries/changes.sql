@@ -1,7 +1,7 @@
--- What a schema change asks of the catalog. None of it waits for a locked table, unless it says so.
+-- The catalog queries of a schema change. None of them waits for a locked table, unless its comment says so.
 
 -- name: ListNamesakes :many
--- The relations of one name in some schemas, an index with its table.
+-- Lists the relations with a given name in some schemas. For an index, it also returns the index's table.
 SELECT wanted.schema::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind, coalesce(c.indexed, 0)::oid AS indexed_oid,
        coalesce((SELECT t.relname FROM pg_catalog.pg_class t WHERE t.oid = c.indexed), '')::text AS indexed_name
 FROM (SELECT DISTINCT unnest(@schemas::text[]) AS schema) wanted, LATERAL (
@@ -13,7 +13,8 @@ FROM (SELECT DISTINCT unnest(@schemas::text[]) AS schema) wanted, LATERAL (
 -- name: ListTemplateFiles :many
 SELECT t.id, c.oid::oid AS oid, c.relfilenode::oid AS file_node
 FROM shardhelm.tables t, LATERAL (
-    -- The limit keeps this a look-up for each table. A join would read all routes, which have the table's name too.
+    -- The LIMIT keeps this an index look-up for each table. A join would read every foreign partition, since those have the
+    -- table's name too.
     SELECT oid, relfilenode FROM pg_catalog.pg_class
     WHERE relname = t.name::name AND relnamespace = to_regnamespace('shardhelm_template_' || t.schema_id)::oid LIMIT 1
 ) c;
@@ -23,7 +24,7 @@ SELECT k.conrelid::oid FROM pg_catalog.pg_constraint k
 WHERE k.conname = (@name::text)::name AND k.conrelid = ANY (@oids::oid[]) AND k.contype <> 'c';
 
 -- name: ListReferrers :many
--- The tables whose foreign keys lead to the given ones, however indirectly.
+-- Lists the tables whose foreign keys lead to the given ones, directly or through other tables.
 WITH RECURSIVE referrers AS (
     SELECT k.conrelid FROM pg_catalog.pg_constraint k WHERE k.confrelid = ANY (@oids::oid[])
     UNION
@@ -32,7 +33,7 @@ WITH RECURSIVE referrers AS (
 SELECT r.conrelid::oid FROM referrers r;
 
 -- name: ListTablesBehind :many
--- The distributed tables that a view reads, itself or through other views.
+-- Lists the distributed tables that a view reads, directly or through other views.
 WITH RECURSIVE reached AS (
     SELECT @oid::oid AS oid
     UNION
@@ -43,19 +44,19 @@ WITH RECURSIVE reached AS (
 SELECT t.id FROM reached r JOIN shardhelm.tables t ON t.router::oid = r.oid WHERE t.group_id IS NOT NULL;
 
 -- name: GetDomainDefault :one
--- The default that a column has from its type, or an empty text.
+-- Returns the default that a column gets from its domain, or an empty string.
 SELECT coalesce(pg_get_expr(t.typdefaultbin, 0), '')::text
 FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
 WHERE a.attrelid = @oid::oid AND a.attname = (@name::text)::name;
 
 -- name: ListOtherOwners :many
--- The owner of a table, unless that is the session's own role.
+-- Returns a table's owner, unless that is the session's own role.
 SELECT pg_get_userbyid(c.relowner)::text FROM pg_catalog.pg_class c
 WHERE c.oid = @oid::oid AND c.relkind IN ('r', 'p') AND pg_get_userbyid(c.relowner) <> current_user;
 
 -- name: DescribeCalls :many
--- Every function of one name. Source is empty for one written in C, and for a BEGIN ATOMIC body,
--- whose relations and callees the catalog records instead.
+-- Describes every function with a given name. Source is empty for a function written in C, and for one with a BEGIN ATOMIC
+-- body, for which the catalog records the relations and functions that it uses instead.
 SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolatile::text AS volatility,
        p.proretset::boolean AS returns_set, (p.prokind = 'a')::boolean AS is_aggregate,
        coalesce(used.relations, '{}')::text[] AS relations, coalesce(used.schemas, '{}')::text[] AS relation_schemas,
@@ -76,7 +77,7 @@ FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang CRO
 WHERE p.proname = (@name::text)::name;
 
 -- name: WorkersKnowTypes :one
--- Whether the types of the given names mean the same on every worker. An OID does not.
+-- Reports whether values of the named types mean the same on every worker. An OID, for example, does not.
 SELECT (NOT EXISTS (
     SELECT FROM pg_catalog.pg_type t
     WHERE t.typname = ANY ((@names::text[])::name[]) AND CASE
@@ -90,7 +91,8 @@ SELECT (NOT EXISTS (
 ))::boolean;
 
 -- name: ListHooks :many
--- The application's triggers and rules on some tables. Events is pg_trigger's tgtype; a rule counts for inserts, updates and deletes.
+-- Lists the application's triggers and rules on some tables. Events is pg_trigger.tgtype; a rule counts as firing on inserts,
+-- updates and deletes.
 SELECT g.tgrelid::oid AS relation, g.tgname::text AS name, false AS is_rule, g.tgtype::integer AS events, (g.tgenabled <> 'D')::boolean AS enabled,
        (g.tgparentid <> 0)::boolean AS cloned, p.oid::oid AS function, n.nspname::text AS function_schema, p.proname::text AS function_name
 FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
@@ -99,14 +101,15 @@ UNION ALL
 SELECT w.ev_class, w.rulename::text, true, 28, true, false, 0, '', '' FROM pg_catalog.pg_rewrite w WHERE w.ev_class = ANY (@oids::oid[]);
 
 -- name: FindPlainFunction :one
--- The function of a name, without arguments, in the first of some schemas that has one.
+-- Finds the function with a given name and no arguments, in the first of some schemas that has one.
 SELECT p.oid::oid AS oid, n.nspname::text AS schema
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
 WHERE p.proname = (@name::text)::name AND p.pronargs = 0 AND n.nspname = ANY (@schemas::text[])
 ORDER BY array_position(@schemas::text[], n.nspname::text) LIMIT 1;
 
 -- name: ListColumnTraits :many
--- A table's columns in their order, each with the functions that its default calls, or else its domain's.
+-- Lists a table's columns in order, each with the functions that its default calls. A column without a default has its
+-- domain's.
 SELECT a.attname::text AS name, (a.atttypid < 10000)::boolean AS builtin, (t.typcategory = 'D')::boolean AS is_time,
        (a.attgenerated <> '')::boolean AS generated,
        ARRAY(SELECT (SELECT p.proname FROM pg_catalog.pg_proc p WHERE p.oid = d.refobjid) FROM pg_catalog.pg_depend d
@@ -118,7 +121,7 @@ WHERE a.attrelid = @oid::oid AND a.attnum > 0 AND NOT a.attisdropped
 ORDER BY a.attnum;
 
 -- name: ListKeyActions :many
--- The foreign keys of some templates, with their actions.
+-- Lists the foreign keys of some templates, with their referential actions.
 SELECT k.conname::text AS name, k.conrelid::oid AS template, k.confrelid::oid AS referenced,
        k.confdeltype::text AS on_delete, k.confupdtype::text AS on_update,
        ARRAY(SELECT a.attname FROM pg_catalog.pg_attribute a WHERE a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey))::text[] AS columns,
@@ -128,7 +131,8 @@ SELECT k.conname::text AS name, k.conrelid::oid AS template, k.confrelid::oid AS
 FROM pg_catalog.pg_constraint k WHERE k.conrelid = ANY (@oids::oid[]) AND k.contype = 'f' ORDER BY k.oid;
 
 -- name: FindBoundObject :one
--- Something that would keep a local table from being dropped, or that a router in its place could not have. It is empty if there is none.
+-- Describes one object that would keep a local table from being dropped, or that a router in its place could not have. The
+-- result is empty if there is none.
 SELECT coalesce(min(pg_describe_object(d.classid, d.objid, 0)), '')::text
 FROM pg_catalog.pg_depend d
 WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = @oid::oid AND (
@@ -140,7 +144,7 @@ WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = @oid::oid AND (
         WHERE g.oid = d.objid AND NOT g.tgisinternal AND (g.tgconstraint <> 0 OR g.tgoldtable IS NOT NULL OR g.tgnewtable IS NOT NULL)));
 
 -- name: ListShapes :many
--- The parts of tables that their shards must agree with. A part's version changes with its meaning.
+-- Lists the parts of tables' definitions that their shards must share. A part's version changes whenever its meaning does.
 SELECT c.oid::oid AS oid, part.name::text AS part, part.version::text AS version
 FROM pg_catalog.pg_class c CROSS JOIN LATERAL (
     SELECT 'table' AS name, concat_ws(' ', c.relname, c.relnamespace::regnamespace, c.relrowsecurity, c.relpersistence, c.relispartition,
@@ -162,7 +166,7 @@ WHERE c.oid = ANY (@oids::oid[]);
 SELECT shardhelm.link_used()::boolean;
 
 -- name: ListPlacedIndexes :many
--- The indexes of the tables of one name in some schemas. It waits for a table that has the wanted index.
+-- Lists the indexes of the tables with a given name in some schemas. It waits if a table that has the wanted index is locked.
 SELECT n.nspname::text AS schema, x.relname::text AS name, i.indisvalid::boolean AS valid,
        (CASE WHEN x.relname = @wanted::text THEN pg_get_indexdef(x.oid) ELSE '' END)::text AS definition
 FROM pg_catalog.pg_namespace n
@@ -172,11 +176,11 @@ JOIN pg_catalog.pg_class x ON x.oid = i.indexrelid
 WHERE n.nspname = ANY (@schemas::text[]);
 
 -- name: LastSequenceValue :many
--- No row if the sequence has not been drawn from.
+-- Returns no row if nextval has never been called on the sequence.
 SELECT drawn.value::bigint FROM (SELECT pg_sequence_last_value((@sequence::text)::regclass) AS value) drawn WHERE drawn.value IS NOT NULL;
 
 -- name: SkipSequenceValues :exec
--- Makes sure that a sequence, if it still exists, goes on beyond a value.
+-- Makes sure that a sequence, if it still exists, next returns a value beyond the given one.
 WITH drawn AS MATERIALIZED (
     SELECT s.seqrelid, s.seqincrement, nextval(s.seqrelid) AS upcoming FROM pg_catalog.pg_sequence s WHERE s.seqrelid = @oid::oid
 )

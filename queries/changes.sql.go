@@ -43,8 +43,8 @@ type DescribeCallsRow struct {
 	Shared          bool
 }
 
-// Every function of one name. Source is empty for one written in C, and for a BEGIN ATOMIC body,
-// whose relations and callees the catalog records instead.
+// Describes every function with a given name. Source is empty for a function written in C, and for one with a BEGIN ATOMIC
+// body, for which the catalog records the relations and functions that it uses instead.
 func (q *Queries) DescribeCalls(ctx context.Context, name string) ([]DescribeCallsRow, error) {
 	rows, err := q.db.Query(ctx, describeCalls, name)
 	if err != nil {
@@ -88,7 +88,8 @@ WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = $1::oid AND (
         WHERE g.oid = d.objid AND NOT g.tgisinternal AND (g.tgconstraint <> 0 OR g.tgoldtable IS NOT NULL OR g.tgnewtable IS NOT NULL)))
 `
 
-// Something that would keep a local table from being dropped, or that a router in its place could not have. It is empty if there is none.
+// Describes one object that would keep a local table from being dropped, or that a router in its place could not have. The
+// result is empty if there is none.
 func (q *Queries) FindBoundObject(ctx context.Context, oid uint32) (string, error) {
 	row := q.db.QueryRow(ctx, findBoundObject, oid)
 	var column_1 string
@@ -113,7 +114,7 @@ type FindPlainFunctionRow struct {
 	Schema string
 }
 
-// The function of a name, without arguments, in the first of some schemas that has one.
+// Finds the function with a given name and no arguments, in the first of some schemas that has one.
 func (q *Queries) FindPlainFunction(ctx context.Context, arg FindPlainFunctionParams) (FindPlainFunctionRow, error) {
 	row := q.db.QueryRow(ctx, findPlainFunction, arg.Name, arg.Schemas)
 	var i FindPlainFunctionRow
@@ -132,7 +133,7 @@ type GetDomainDefaultParams struct {
 	Name string
 }
 
-// The default that a column has from its type, or an empty text.
+// Returns the default that a column gets from its domain, or an empty string.
 func (q *Queries) GetDomainDefault(ctx context.Context, arg GetDomainDefaultParams) (string, error) {
 	row := q.db.QueryRow(ctx, getDomainDefault, arg.OID, arg.Name)
 	var column_1 string
@@ -144,7 +145,7 @@ const lastSequenceValue = `-- name: LastSequenceValue :many
 SELECT drawn.value::bigint FROM (SELECT pg_sequence_last_value(($1::text)::regclass) AS value) drawn WHERE drawn.value IS NOT NULL
 `
 
-// No row if the sequence has not been drawn from.
+// Returns no row if nextval has never been called on the sequence.
 func (q *Queries) LastSequenceValue(ctx context.Context, sequence string) ([]int64, error) {
 	rows, err := q.db.Query(ctx, lastSequenceValue, sequence)
 	if err != nil {
@@ -196,7 +197,8 @@ type ListColumnTraitsRow struct {
 	DefaultCalls []string
 }
 
-// A table's columns in their order, each with the functions that its default calls, or else its domain's.
+// Lists a table's columns in order, each with the functions that its default calls. A column without a default has its
+// domain's.
 func (q *Queries) ListColumnTraits(ctx context.Context, oid uint32) ([]ListColumnTraitsRow, error) {
 	rows, err := q.db.Query(ctx, listColumnTraits, oid)
 	if err != nil {
@@ -274,7 +276,8 @@ type ListHooksRow struct {
 	FunctionName   string
 }
 
-// The application's triggers and rules on some tables. Events is pg_trigger's tgtype; a rule counts for inserts, updates and deletes.
+// Lists the application's triggers and rules on some tables. Events is pg_trigger.tgtype; a rule counts as firing on inserts,
+// updates and deletes.
 func (q *Queries) ListHooks(ctx context.Context, oids []uint32) ([]ListHooksRow, error) {
 	rows, err := q.db.Query(ctx, listHooks, oids)
 	if err != nil {
@@ -326,7 +329,7 @@ type ListKeyActionsRow struct {
 	ClearedColumns    []string
 }
 
-// The foreign keys of some templates, with their actions.
+// Lists the foreign keys of some templates, with their referential actions.
 func (q *Queries) ListKeyActions(ctx context.Context, oids []uint32) ([]ListKeyActionsRow, error) {
 	rows, err := q.db.Query(ctx, listKeyActions, oids)
 	if err != nil {
@@ -380,8 +383,8 @@ type ListNamesakesRow struct {
 	IndexedName string
 }
 
-// What a schema change asks of the catalog. None of it waits for a locked table, unless it says so.
-// The relations of one name in some schemas, an index with its table.
+// The catalog queries of a schema change. None of them waits for a locked table, unless its comment says so.
+// Lists the relations with a given name in some schemas. For an index, it also returns the index's table.
 func (q *Queries) ListNamesakes(ctx context.Context, arg ListNamesakesParams) ([]ListNamesakesRow, error) {
 	rows, err := q.db.Query(ctx, listNamesakes, arg.Schemas, arg.Name)
 	if err != nil {
@@ -413,7 +416,7 @@ SELECT pg_get_userbyid(c.relowner)::text FROM pg_catalog.pg_class c
 WHERE c.oid = $1::oid AND c.relkind IN ('r', 'p') AND pg_get_userbyid(c.relowner) <> current_user
 `
 
-// The owner of a table, unless that is the session's own role.
+// Returns a table's owner, unless that is the session's own role.
 func (q *Queries) ListOtherOwners(ctx context.Context, oid uint32) ([]string, error) {
 	rows, err := q.db.Query(ctx, listOtherOwners, oid)
 	if err != nil {
@@ -457,7 +460,7 @@ type ListPlacedIndexesRow struct {
 	Definition string
 }
 
-// The indexes of the tables of one name in some schemas. It waits for a table that has the wanted index.
+// Lists the indexes of the tables with a given name in some schemas. It waits if a table that has the wanted index is locked.
 func (q *Queries) ListPlacedIndexes(ctx context.Context, arg ListPlacedIndexesParams) ([]ListPlacedIndexesRow, error) {
 	rows, err := q.db.Query(ctx, listPlacedIndexes, arg.Wanted, arg.TableName, arg.Schemas)
 	if err != nil {
@@ -492,7 +495,7 @@ WITH RECURSIVE referrers AS (
 SELECT r.conrelid::oid FROM referrers r
 `
 
-// The tables whose foreign keys lead to the given ones, however indirectly.
+// Lists the tables whose foreign keys lead to the given ones, directly or through other tables.
 func (q *Queries) ListReferrers(ctx context.Context, oids []uint32) ([]uint32, error) {
 	rows, err := q.db.Query(ctx, listReferrers, oids)
 	if err != nil {
@@ -538,7 +541,7 @@ type ListShapesRow struct {
 	Version string
 }
 
-// The parts of tables that their shards must agree with. A part's version changes with its meaning.
+// Lists the parts of tables' definitions that their shards must share. A part's version changes whenever its meaning does.
 func (q *Queries) ListShapes(ctx context.Context, oids []uint32) ([]ListShapesRow, error) {
 	rows, err := q.db.Query(ctx, listShapes, oids)
 	if err != nil {
@@ -570,7 +573,7 @@ WITH RECURSIVE reached AS (
 SELECT t.id FROM reached r JOIN shardhelm.tables t ON t.router::oid = r.oid WHERE t.group_id IS NOT NULL
 `
 
-// The distributed tables that a view reads, itself or through other views.
+// Lists the distributed tables that a view reads, directly or through other views.
 func (q *Queries) ListTablesBehind(ctx context.Context, oid uint32) ([]int32, error) {
 	rows, err := q.db.Query(ctx, listTablesBehind, oid)
 	if err != nil {
@@ -594,7 +597,8 @@ func (q *Queries) ListTablesBehind(ctx context.Context, oid uint32) ([]int32, er
 const listTemplateFiles = `-- name: ListTemplateFiles :many
 SELECT t.id, c.oid::oid AS oid, c.relfilenode::oid AS file_node
 FROM shardhelm.tables t, LATERAL (
-    -- The limit keeps this a look-up for each table. A join would read all routes, which have the table's name too.
+    -- The LIMIT keeps this an index look-up for each table. A join would read every foreign partition, since those have the
+    -- table's name too.
     SELECT oid, relfilenode FROM pg_catalog.pg_class
     WHERE relname = t.name::name AND relnamespace = to_regnamespace('shardhelm_template_' || t.schema_id)::oid LIMIT 1
 ) c
@@ -654,7 +658,7 @@ type SkipSequenceValuesParams struct {
 	OID  uint32
 }
 
-// Makes sure that a sequence, if it still exists, goes on beyond a value.
+// Makes sure that a sequence, if it still exists, next returns a value beyond the given one.
 func (q *Queries) SkipSequenceValues(ctx context.Context, arg SkipSequenceValuesParams) error {
 	_, err := q.db.Exec(ctx, skipSequenceValues, arg.Used, arg.OID)
 	return err
@@ -674,7 +678,7 @@ SELECT (NOT EXISTS (
 ))::boolean
 `
 
-// Whether the types of the given names mean the same on every worker. An OID does not.
+// Reports whether values of the named types mean the same on every worker. An OID, for example, does not.
 func (q *Queries) WorkersKnowTypes(ctx context.Context, names []string) (bool, error) {
 	row := q.db.QueryRow(ctx, workersKnowTypes, names)
 	var column_1 bool

@@ -1,5 +1,6 @@
 -- name: CatalogVersion :one
--- Changes with any catalog row that describes the tables, or a view that reads one. It takes no lock.
+-- Returns a value that changes with any catalog row that describes the tables, or a view that reads one of them. It takes no
+-- lock.
 WITH rels AS MATERIALIZED (
     SELECT unnest(@oids::oid[]) AS oid
     UNION
@@ -31,7 +32,7 @@ DELETE FROM shardhelm.link_openings WHERE trigger_name = $1;
 SELECT (tgrelid::regclass::text)::text FROM pg_catalog.pg_trigger WHERE tgname = @name::text ORDER BY 1;
 
 -- name: ListViewsOnKeys :many
--- Views that group by a table's key, and so keep it from being dropped.
+-- Lists the views that group by a table's key, and so keep that key from being dropped.
 SELECT DISTINCT v.oid::oid AS oid, v.oid::regclass::text AS name, (v.relkind = 'v')::boolean AS plain FROM pg_catalog.pg_constraint k
 JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_constraint'::regclass AND d.refobjid = k.oid AND d.classid = 'pg_rewrite'::regclass
 JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid
@@ -39,7 +40,7 @@ JOIN pg_catalog.pg_class v ON v.oid = w.ev_class
 WHERE k.conrelid = @oid::oid ORDER BY 1;
 
 -- name: FindOtherColumns :many
--- Those of the tables that are missing, or whose columns are not the given ones. It takes no lock.
+-- Lists those of the given tables that are missing, or whose columns differ from the given ones. It takes no lock.
 SELECT (@tables::text[])[i]::text AS name FROM generate_subscripts(@tables::text[], 1) AS i
 WHERE (@columns::text[])[i] IS DISTINCT FROM (
     SELECT string_agg(a.attname || ' ' || format_type(a.atttypid, a.atttypmod), ', ' ORDER BY a.attname::text COLLATE "C")
@@ -49,7 +50,7 @@ WHERE (@columns::text[])[i] IS DISTINCT FROM (
 SELECT pg_current_xact_id()::xid::text;
 
 -- name: ListOlderSnapshots :many
--- The application's sessions whose snapshot may not see a transaction.
+-- Lists the application's sessions whose snapshot may be too old to see a given transaction.
 SELECT a.pid::integer AS pid, coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
        coalesce(a.state, '')::text AS state, coalesce(a.query, '')::text AS query,
        coalesce(extract(epoch FROM clock_timestamp() - a.xact_start), 0)::float8 AS seconds
@@ -59,7 +60,7 @@ WHERE a.datname = current_database() AND a.usesysid IS NOT NULL AND age(a.backen
 ORDER BY a.xact_start LIMIT 20;
 
 -- name: ListTemplateKeys :many
--- The foreign keys between templates, by the numbers of their tables.
+-- Lists the foreign keys between templates, by the IDs of their tables.
 WITH templates AS (
     SELECT t.id, to_regclass(format('shardhelm_template_%s.%I', t.schema_id, t.name)) AS oid FROM shardhelm.tables t
 )

@@ -28,7 +28,8 @@ SELECT string_agg(concat_ws('/', c.oid, c.xmin,
 FROM rels r JOIN pg_catalog.pg_class c ON c.oid = r.oid
 `
 
-// Changes with any catalog row that describes the tables, or a view that reads one. It takes no lock.
+// Returns a value that changes with any catalog row that describes the tables, or a view that reads one of them. It takes no
+// lock.
 func (q *Queries) CatalogVersion(ctx context.Context, oids []uint32) (string, error) {
 	row := q.db.QueryRow(ctx, catalogVersion, oids)
 	var column_1 string
@@ -79,7 +80,7 @@ type FindOtherColumnsParams struct {
 	Columns []string
 }
 
-// Those of the tables that are missing, or whose columns are not the given ones. It takes no lock.
+// Lists those of the given tables that are missing, or whose columns differ from the given ones. It takes no lock.
 func (q *Queries) FindOtherColumns(ctx context.Context, arg FindOtherColumnsParams) ([]string, error) {
 	rows, err := q.db.Query(ctx, findOtherColumns, arg.Tables, arg.Columns)
 	if err != nil {
@@ -119,7 +120,7 @@ type ListOlderSnapshotsRow struct {
 	Seconds     float64
 }
 
-// The application's sessions whose snapshot may not see a transaction.
+// Lists the application's sessions whose snapshot may be too old to see a given transaction.
 func (q *Queries) ListOlderSnapshots(ctx context.Context, xid string) ([]ListOlderSnapshotsRow, error) {
 	rows, err := q.db.Query(ctx, listOlderSnapshots, xid)
 	if err != nil {
@@ -186,7 +187,7 @@ type ListTemplateKeysRow struct {
 	ReferencedID int32
 }
 
-// The foreign keys between templates, by the numbers of their tables.
+// Lists the foreign keys between templates, by the IDs of their tables.
 func (q *Queries) ListTemplateKeys(ctx context.Context) ([]ListTemplateKeysRow, error) {
 	rows, err := q.db.Query(ctx, listTemplateKeys)
 	if err != nil {
@@ -221,7 +222,7 @@ type ListViewsOnKeysRow struct {
 	Plain bool
 }
 
-// Views that group by a table's key, and so keep it from being dropped.
+// Lists the views that group by a table's key, and so keep that key from being dropped.
 func (q *Queries) ListViewsOnKeys(ctx context.Context, oid uint32) ([]ListViewsOnKeysRow, error) {
 	rows, err := q.db.Query(ctx, listViewsOnKeys, oid)
 	if err != nil {

@@ -2,12 +2,12 @@
 SELECT clock_timestamp()::timestamptz;
 
 -- name: ListClaimsSince :many
--- What jobs have had to themselves at any time since a moment.
+-- Lists the exclusive claims that jobs have held at any time since a given moment.
 SELECT id, exclusive_claims FROM shardhelm.jobs
 WHERE started_at IS NOT NULL AND (ended_at IS NULL OR ended_at >= @since::timestamptz) ORDER BY id;
 
 -- name: ListCopyReferrers :many
--- The foreign keys onto a table. The condition joins a referring row s to its row c.
+-- Lists the foreign keys that reference a table. The condition joins a referencing row s to its referenced row c.
 SELECT (k.conrelid::regclass::text)::text AS referrer,
        array_agg(a.attname ORDER BY i)::text[] AS referenced_columns,
        string_agg(format('c.%I OPERATOR(%s.%s) s.%I', a.attname, o.oprnamespace::regnamespace, o.oprname, own.attname), ' AND ')::text AS condition

@@ -20,7 +20,7 @@ type ListClaimsSinceRow struct {
 	ExclusiveClaims []string
 }
 
-// What jobs have had to themselves at any time since a moment.
+// Lists the exclusive claims that jobs have held at any time since a given moment.
 func (q *Queries) ListClaimsSince(ctx context.Context, since time.Time) ([]ListClaimsSinceRow, error) {
 	rows, err := q.db.Query(ctx, listClaimsSince, since)
 	if err != nil {
@@ -60,7 +60,7 @@ type ListCopyReferrersRow struct {
 	Condition         string
 }
 
-// The foreign keys onto a table. The condition joins a referring row s to its row c.
+// Lists the foreign keys that reference a table. The condition joins a referencing row s to its referenced row c.
 func (q *Queries) ListCopyReferrers(ctx context.Context, name string) ([]ListCopyReferrersRow, error) {
 	rows, err := q.db.Query(ctx, listCopyReferrers, name)
 	if err != nil {

@@ -10,7 +10,7 @@ FROM shardhelm.placements p JOIN shardhelm.tables t USING (group_id) JOIN shardh
 WHERE p.worker_id = $1 ORDER BY 1, 2;
 
 -- name: LockWorker :exec
--- A new placement on the worker waits for this, through its foreign key.
+-- Locks the worker's row. Inserting a placement on the worker then waits, because its foreign key locks that row too.
 SELECT FROM shardhelm.workers WHERE id = $1 FOR UPDATE;
 
 -- name: DeactivateWorker :exec

@@ -53,7 +53,7 @@ const lockWorker = `-- name: LockWorker :exec
 SELECT FROM shardhelm.workers WHERE id = $1 FOR UPDATE
 `
 
-// A new placement on the worker waits for this, through its foreign key.
+// Locks the worker's row. Inserting a placement on the worker then waits, because its foreign key locks that row too.
 func (q *Queries) LockWorker(ctx context.Context, id int32) error {
 	_, err := q.db.Exec(ctx, lockWorker, id)
 	return err

@@ -1,7 +1,8 @@
--- What the expressions in a definition are bound to. None of it waits for a locked table.
+-- Queries on which operators and functions the expressions in a definition call. None of them waits for a locked table.
 
 -- name: ListExpressions :many
--- The parts of tables and views that hold an expression, each with the operators and functions, other than PostgreSQL's own, that it calls.
+-- Lists the parts of tables and views that hold an expression, each with the operators and functions that it calls, except
+-- built-in ones.
 SELECT c.oid::oid AS oid, part.kind::text AS kind, part.name::text AS name,
        ARRAY(SELECT called FROM regexp_matches(part.tree, ':(?:opno|funcid) \d+|:opnos \(o[ \d]+', 'g') AS found, regexp_split_to_table(found[1], ' ') AS called
              WHERE called ~ '^\d{5,}$' AND called::bigint >= 16384 ORDER BY 1)::text[] AS bindings,
@@ -26,7 +27,7 @@ WHERE c.oid = ANY (@oids::oid[]) AND part.tree IS NOT NULL
 ORDER BY 1, 2, 3;
 
 -- name: ListTextLikeSchemas :many
--- The schemas of the = operators whose type turns into text by itself, as citext does.
+-- Lists the schemas of the = operators whose type is implicitly cast to text, as citext is.
 SELECT DISTINCT n.nspname::text FROM pg_catalog.pg_cast c
 JOIN pg_catalog.pg_operator o ON o.oprname = '=' AND o.oprleft = c.castsource AND o.oprright = c.castsource
 JOIN pg_catalog.pg_namespace n ON n.oid = o.oprnamespace
@@ -36,12 +37,13 @@ WHERE c.casttarget = 'text'::regtype AND c.castcontext = 'i' AND c.castsource >=
 SELECT EXISTS (SELECT FROM shardhelm.format_1_tables WHERE id = $1)::boolean;
 
 -- name: ListKeywords :many
--- Those of the words that the server quotes as names. A reserved one cannot be a column's name without quotes.
+-- Lists those of the given words that the server quotes when they are names. A reserved word cannot name a column without
+-- quotes.
 SELECT k.word::text AS word, (k.catcode IN ('R', 'T'))::boolean AS reserved
 FROM pg_catalog.pg_get_keywords() AS k (word, catcode) WHERE k.catcode <> 'U' AND k.word = ANY (@words::text[]);
 
 -- name: ListObjectIdentifierColumns :many
--- The columns that hold regclass or one of its kin, be it in a domain, an array or a composite type.
+-- Lists the columns that hold regclass or another OID alias type, also inside a domain, an array or a composite type.
 WITH RECURSIVE held (name, type_oid, nested) AS (
     SELECT a.attname, a.atttypid, false FROM pg_catalog.pg_attribute a WHERE a.attrelid = @oid::oid AND a.attnum > 0 AND NOT a.attisdropped
     UNION

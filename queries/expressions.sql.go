@@ -55,8 +55,9 @@ type ListExpressionsRow struct {
 	ImplicitCasts  int32
 }
 
-// What the expressions in a definition are bound to. None of it waits for a locked table.
-// The parts of tables and views that hold an expression, each with the operators and functions, other than PostgreSQL's own, that it calls.
+// Queries on which operators and functions the expressions in a definition call. None of them waits for a locked table.
+// Lists the parts of tables and views that hold an expression, each with the operators and functions that it calls, except
+// built-in ones.
 func (q *Queries) ListExpressions(ctx context.Context, oids []uint32) ([]ListExpressionsRow, error) {
 	rows, err := q.db.Query(ctx, listExpressions, oids)
 	if err != nil {
@@ -94,7 +95,8 @@ type ListKeywordsRow struct {
 	Reserved bool
 }
 
-// Those of the words that the server quotes as names. A reserved one cannot be a column's name without quotes.
+// Lists those of the given words that the server quotes when they are names. A reserved word cannot name a column without
+// quotes.
 func (q *Queries) ListKeywords(ctx context.Context, words []string) ([]ListKeywordsRow, error) {
 	rows, err := q.db.Query(ctx, listKeywords, words)
 	if err != nil {
@@ -138,7 +140,7 @@ type ListObjectIdentifierColumnsRow struct {
 	Nested bool
 }
 
-// The columns that hold regclass or one of its kin, be it in a domain, an array or a composite type.
+// Lists the columns that hold regclass or another OID alias type, also inside a domain, an array or a composite type.
 func (q *Queries) ListObjectIdentifierColumns(ctx context.Context, oid uint32) ([]ListObjectIdentifierColumnsRow, error) {
 	rows, err := q.db.Query(ctx, listObjectIdentifierColumns, oid)
 	if err != nil {
@@ -166,7 +168,7 @@ JOIN pg_catalog.pg_namespace n ON n.oid = o.oprnamespace
 WHERE c.casttarget = 'text'::regtype AND c.castcontext = 'i' AND c.castsource >= 16384 AND n.nspname <> 'pg_catalog' ORDER BY 1
 `
 
-// The schemas of the = operators whose type turns into text by itself, as citext does.
+// Lists the schemas of the = operators whose type is implicitly cast to text, as citext is.
 func (q *Queries) ListTextLikeSchemas(ctx context.Context) ([]string, error) {
 	rows, err := q.db.Query(ctx, listTextLikeSchemas)
 	if err != nil {

@@ -11,7 +11,8 @@ SELECT id, kind, state, cancel_requested, pause_requested, cutover_requested
 FROM shardhelm.jobs WHERE ended_at IS NULL ORDER BY id;
 
 -- name: ListJobsAhead :many
--- Started jobs hold their claims. Of queued jobs that want the same thing exclusively, the older goes first.
+-- Lists the jobs for which a queued job must wait. A job that has started holds its claims. Of two queued jobs that want the
+-- same claim exclusively, the older goes first.
 SELECT other.id, other.title
 FROM shardhelm.jobs me JOIN shardhelm.jobs other ON other.id <> me.id AND other.ended_at IS NULL
 WHERE me.id = $1 AND CASE

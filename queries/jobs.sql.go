@@ -327,7 +327,8 @@ type ListJobsAheadRow struct {
 	Title string
 }
 
-// Started jobs hold their claims. Of queued jobs that want the same thing exclusively, the older goes first.
+// Lists the jobs for which a queued job must wait. A job that has started holds its claims. Of two queued jobs that want the
+// same claim exclusively, the older goes first.
 func (q *Queries) ListJobsAhead(ctx context.Context, id int64) ([]ListJobsAheadRow, error) {
 	rows, err := q.db.Query(ctx, listJobsAhead, id)
 	if err != nil {

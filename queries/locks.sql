@@ -1,4 +1,4 @@
--- Advisory locks go by name. The prefix keeps them apart from an application's.
+-- Advisory locks are taken by name. The prefix keeps their keys apart from those of an application's locks.
 
 -- name: LockUntilCommit :exec
 SELECT pg_advisory_xact_lock(hashtextextended('shardhelm ' || @name::text, 0));
@@ -13,12 +13,12 @@ SELECT pg_try_advisory_lock(hashtextextended('shardhelm ' || @name::text, 0))::b
 SELECT pg_advisory_unlock(hashtextextended('shardhelm ' || @name::text, 0));
 
 -- name: AnyWaits :one
--- Whether one of the sessions waits for a lock. It is far cheaper than ListWaits, and leaves the lock table alone.
+-- Reports whether one of the sessions waits for a lock. It is far cheaper than ListWaits, because it does not read pg_locks.
 SELECT EXISTS (SELECT FROM pg_stat_get_backend_idset() AS backend
                WHERE pg_stat_get_backend_pid(backend) = ANY (@pids::integer[]) AND pg_stat_get_backend_wait_event_type(backend) = 'Lock');
 
 -- name: ListWaits :many
--- Who holds up the given sessions, or the link sessions with the given names.
+-- Lists the sessions that block the given sessions, or block the link sessions with the given names.
 SELECT w.pid::integer AS pid,
        coalesce(l.relation::regclass::text, '')::text AS relation,
        coalesce((SELECT c.relkind IN ('r', 'p') FROM pg_catalog.pg_class c WHERE c.oid = l.relation), false)::boolean AS is_table,
@@ -38,7 +38,7 @@ WHERE (w.pid = ANY (@pids::integer[]) AND w.wait_event_type = 'Lock' OR w.applic
   AND blocker <> ALL (@pids::integer[]);
 
 -- name: ListOwnLocks :many
--- The caller's locks on relations and other objects, an index's with its table.
+-- Lists the session's own locks on relations and other objects. For a lock on an index, it also returns the index's table.
 SELECT coalesce(l.relation, l.objid)::oid AS oid, l.mode::text AS mode,
        coalesce(i.indrelid, 0)::oid AS indexed_table
 FROM pg_catalog.pg_locks l
@@ -46,7 +46,7 @@ LEFT JOIN pg_catalog.pg_index i ON i.indexrelid = l.relation
 WHERE l.pid = pg_backend_pid() AND l.locktype IN ('relation', 'object') AND coalesce(l.relation, l.objid) >= 16384;
 
 -- name: EndFormerSessions :exec
--- Ends those sessions of a job whose names end in a lower generation, and waits for them to go.
+-- Terminates those sessions of a job whose application_name ends in a lower generation, and waits until they have exited.
 SELECT pg_terminate_backend(a.pid, 10000) FROM pg_catalog.pg_stat_activity a
 WHERE CASE WHEN a.usename = session_user AND starts_with(a.application_name, @prefix::text)
            THEN substr(a.application_name, length(@prefix::text) + 1)::bigint < @generation::bigint END;

@@ -14,7 +14,7 @@ SELECT EXISTS (SELECT FROM pg_stat_get_backend_idset() AS backend
                WHERE pg_stat_get_backend_pid(backend) = ANY ($1::integer[]) AND pg_stat_get_backend_wait_event_type(backend) = 'Lock')
 `
 
-// Whether one of the sessions waits for a lock. It is far cheaper than ListWaits, and leaves the lock table alone.
+// Reports whether one of the sessions waits for a lock. It is far cheaper than ListWaits, because it does not read pg_locks.
 func (q *Queries) AnyWaits(ctx context.Context, pids []int32) (bool, error) {
 	row := q.db.QueryRow(ctx, anyWaits, pids)
 	var exists bool
@@ -33,7 +33,7 @@ type EndFormerSessionsParams struct {
 	Generation int64
 }
 
-// Ends those sessions of a job whose names end in a lower generation, and waits for them to go.
+// Terminates those sessions of a job whose application_name ends in a lower generation, and waits until they have exited.
 func (q *Queries) EndFormerSessions(ctx context.Context, arg EndFormerSessionsParams) error {
 	_, err := q.db.Exec(ctx, endFormerSessions, arg.Prefix, arg.Generation)
 	return err
@@ -53,7 +53,7 @@ type ListOwnLocksRow struct {
 	IndexedTable uint32
 }
 
-// The caller's locks on relations and other objects, an index's with its table.
+// Lists the session's own locks on relations and other objects. For a lock on an index, it also returns the index's table.
 func (q *Queries) ListOwnLocks(ctx context.Context) ([]ListOwnLocksRow, error) {
 	rows, err := q.db.Query(ctx, listOwnLocks)
 	if err != nil {
@@ -113,7 +113,7 @@ type ListWaitsRow struct {
 	Deadlock           bool
 }
 
-// Who holds up the given sessions, or the link sessions with the given names.
+// Lists the sessions that block the given sessions, or block the link sessions with the given names.
 func (q *Queries) ListWaits(ctx context.Context, arg ListWaitsParams) ([]ListWaitsRow, error) {
 	rows, err := q.db.Query(ctx, listWaits, arg.Pids, arg.LinkNames)
 	if err != nil {
@@ -151,7 +151,7 @@ const lockUntilCommit = `-- name: LockUntilCommit :exec
 SELECT pg_advisory_xact_lock(hashtextextended('shardhelm ' || $1::text, 0))
 `
 
-// Advisory locks go by name. The prefix keeps them apart from an application's.
+// Advisory locks are taken by name. The prefix keeps their keys apart from those of an application's locks.
 func (q *Queries) LockUntilCommit(ctx context.Context, name string) error {
 	_, err := q.db.Exec(ctx, lockUntilCommit, name)
 	return err

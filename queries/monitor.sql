@@ -1,7 +1,7 @@
--- What the monitor samples. Nothing here waits for a locked table.
+-- The queries with which the monitor samples a node. None of them waits for a locked table.
 
 -- name: SampleNode :one
--- A prepared transaction of ours is in doubt once it has outlived any healthy commit.
+-- One of this cluster's prepared transactions counts as in doubt once it is older than any healthy commit would be.
 SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
        current_setting('wal_level')::text AS wal_level,
        (SELECT count(*) FROM pg_catalog.pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL)::integer AS connections,
@@ -16,7 +16,7 @@ SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
        (SELECT coalesce(max(pg_current_wal_lsn() - restart_lsn), 0) FROM pg_catalog.pg_replication_slots)::bigint AS retained_bytes;
 
 -- name: SampleTables :many
--- Every table that holds rows. A partition counts towards its root.
+-- Measures every table that holds rows. A partition counts towards its root table.
 SELECT n.nspname::text AS schema, root.relname::text AS name, sum(shardhelm.size_of(c.oid))::bigint AS bytes,
        sum(coalesce(nullif(pg_stat_get_live_tuples(c.oid), 0), greatest(c.reltuples, 0)::bigint))::bigint AS estimated_rows
 FROM pg_catalog.pg_class c
@@ -31,8 +31,8 @@ SELECT coalesce(max(id), 0)::bigint AS newest, (SELECT count(*) FROM shardhelm.j
 FROM shardhelm.jobs;
 
 -- name: SampleSessions :many
--- The sessions that are busy or in someone's way, with what each waits for. Without pg_read_all_stats,
--- another role's state is null, and only pg_locks tells whether it waits. That view is costly, so it is read last.
+-- Lists the sessions that are busy or block another, with what each waits for. Without pg_read_all_stats, the state of another
+-- role's session is null, and only pg_locks tells whether it waits. That view is expensive, so it is read last.
 WITH waits AS MATERIALIZED (
     SELECT l.pid, l.locktype, l.mode, l.relation, l.waitstart, pg_blocking_pids(l.pid) AS blockers
     FROM pg_catalog.pg_locks l
@@ -57,13 +57,14 @@ FROM pg_catalog.pg_stat_activity a
 WHERE a.pid = @pid::integer AND a.datname = current_database() AND a.pid <> pg_backend_pid();
 
 -- name: SamplePrepared :many
--- A healthy commit is over within the second.
+-- Lists only the prepared transactions that are older than a second, since a healthy commit finishes sooner.
 SELECT gid::text AS gid, prepared::timestamptz AS prepared_at FROM pg_catalog.pg_prepared_xacts
 WHERE database = current_database() AND starts_with(gid, @prefix::text) AND prepared < now() - interval '1 second'
 ORDER BY gid;
 
 -- name: SampleScaffolding :many
--- What jobs put up for their own time. The job's number follows each prefix.
+-- Lists the slots, publications and schemas that jobs create for their own duration. In each name, the job's ID follows the
+-- prefix.
 SELECT 'replication slot'::text AS kind, slot_name::text AS name, substr(slot_name, length(@stream_prefix::text) + 1)::text AS suffix,
        coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint AS bytes
 FROM pg_catalog.pg_replication_slots WHERE database = current_database() AND starts_with(slot_name, @stream_prefix::text)

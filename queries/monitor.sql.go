@@ -163,8 +163,8 @@ type SampleNodeRow struct {
 	RetainedBytes  int64
 }
 
-// What the monitor samples. Nothing here waits for a locked table.
-// A prepared transaction of ours is in doubt once it has outlived any healthy commit.
+// The queries with which the monitor samples a node. None of them waits for a locked table.
+// One of this cluster's prepared transactions counts as in doubt once it is older than any healthy commit would be.
 func (q *Queries) SampleNode(ctx context.Context, ownPrefix string) (SampleNodeRow, error) {
 	row := q.db.QueryRow(ctx, sampleNode, ownPrefix)
 	var i SampleNodeRow
@@ -194,7 +194,7 @@ type SamplePreparedRow struct {
 	PreparedAt time.Time
 }
 
-// A healthy commit is over within the second.
+// Lists only the prepared transactions that are older than a second, since a healthy commit finishes sooner.
 func (q *Queries) SamplePrepared(ctx context.Context, prefix string) ([]SamplePreparedRow, error) {
 	rows, err := q.db.Query(ctx, samplePrepared, prefix)
 	if err != nil {
@@ -235,7 +235,8 @@ type SampleScaffoldingRow struct {
 	Bytes  int64
 }
 
-// What jobs put up for their own time. The job's number follows each prefix.
+// Lists the slots, publications and schemas that jobs create for their own duration. In each name, the job's ID follows the
+// prefix.
 func (q *Queries) SampleScaffolding(ctx context.Context, streamPrefix string) ([]SampleScaffoldingRow, error) {
 	rows, err := q.db.Query(ctx, sampleScaffolding, streamPrefix)
 	if err != nil {
@@ -295,8 +296,8 @@ type SampleSessionsRow struct {
 	WaitedSeconds float64
 }
 
-// The sessions that are busy or in someone's way, with what each waits for. Without pg_read_all_stats,
-// another role's state is null, and only pg_locks tells whether it waits. That view is costly, so it is read last.
+// Lists the sessions that are busy or block another, with what each waits for. Without pg_read_all_stats, the state of another
+// role's session is null, and only pg_locks tells whether it waits. That view is expensive, so it is read last.
 func (q *Queries) SampleSessions(ctx context.Context) ([]SampleSessionsRow, error) {
 	rows, err := q.db.Query(ctx, sampleSessions)
 	if err != nil {
@@ -347,7 +348,7 @@ type SampleTablesRow struct {
 	EstimatedRows int64
 }
 
-// Every table that holds rows. A partition counts towards its root.
+// Measures every table that holds rows. A partition counts towards its root table.
 func (q *Queries) SampleTables(ctx context.Context) ([]SampleTablesRow, error) {
 	rows, err := q.db.Query(ctx, sampleTables)
 	if err != nil {

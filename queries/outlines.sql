@@ -1,9 +1,10 @@
--- Many tables' definitions at once. A function that prints SQL gives NULL for what was dropped a moment ago.
--- All shards share one name, and the catalogs' statistics lag behind them, so subqueries stand where joins went quadratic.
+-- These queries read many tables' definitions at once. A function that prints SQL returns NULL for an object that was just
+-- dropped. All shards share one name and the catalogs' statistics lag behind, so joins can take quadratic time; subqueries are
+-- used instead.
 
 -- name: FindRelations :many
--- A relation is held if it cannot be read, or if a prepared transaction may be about to change it.
--- Its strangers are its partitions that were not asked for.
+-- A relation is reported as held if a lock keeps it from being read, or if a prepared transaction may be about to change it.
+-- The column strangers lists those of its partitions that are not among the requested relations.
 WITH held AS MATERIALIZED (
     SELECT DISTINCT l.relation FROM pg_catalog.pg_locks l
     WHERE l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())

@@ -57,10 +57,11 @@ type FindRelationsRow struct {
 	Strangers      []string
 }
 
-// Many tables' definitions at once. A function that prints SQL gives NULL for what was dropped a moment ago.
-// All shards share one name, and the catalogs' statistics lag behind them, so subqueries stand where joins went quadratic.
-// A relation is held if it cannot be read, or if a prepared transaction may be about to change it.
-// Its strangers are its partitions that were not asked for.
+// These queries read many tables' definitions at once. A function that prints SQL returns NULL for an object that was just
+// dropped. All shards share one name and the catalogs' statistics lag behind, so joins can take quadratic time; subqueries are
+// used instead.
+// A relation is reported as held if a lock keeps it from being read, or if a prepared transaction may be about to change it.
+// The column strangers lists those of its partitions that are not among the requested relations.
 func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([]FindRelationsRow, error) {
 	rows, err := q.db.Query(ctx, findRelations, arg.Schemas, arg.Names)
 	if err != nil {

@@ -1,7 +1,8 @@
--- What the readiness report reads beyond a table's definition. None of it waits for a locked table.
+-- The queries of the readiness report, beyond those for a table's definition. None of them waits for a locked table.
 
 -- name: ListExclusiveLockers :many
--- Sessions that keep readers out of a relation, those of the given tables first. A prepared transaction has no session.
+-- Lists the sessions whose lock blocks reading a relation, first those on the given tables. A prepared transaction has no
+-- session.
 SELECT DISTINCT ON (l.relation <> ALL (@oids::oid[]), l.pid)
        coalesce(l.pid, 0)::integer AS pid, (l.relation::regclass::text)::text AS relation, l.granted::boolean AS granted,
        coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application
@@ -16,7 +17,7 @@ LIMIT 3;
 SELECT count(*)::integer FROM pg_catalog.pg_stat_activity a WHERE a.usename = @link_role::text;
 
 -- name: IsNameTaken :one
--- A table takes its name among types too.
+-- Types are checked too, because a table's row type takes the table's name.
 SELECT EXISTS (
     SELECT FROM pg_catalog.pg_namespace n WHERE n.nspname = @schema::text AND (
         EXISTS (SELECT FROM pg_catalog.pg_class c WHERE c.relnamespace = n.oid AND c.relname = @name::text)
@@ -24,7 +25,7 @@ SELECT EXISTS (
 )::boolean;
 
 -- name: ListFunctionsMentioning :many
--- The application's functions whose text holds one of the words, in any case.
+-- Lists the application's functions whose source holds one of the words, in upper or lower case.
 SELECT (p.oid::regprocedure::text)::text AS identity, p.prosrc::text AS body
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = p.prolang
 WHERE p.oid >= 16384 AND l.lanname IN ('sql', 'plpgsql') AND NOT starts_with(p.pronamespace::regnamespace::text, 'shardhelm')
@@ -53,21 +54,22 @@ SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS ki
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = @oid::oid;
 
 -- name: CountNamesakeColumns :many
--- For each of a table's columns, how many of the application's tables have one of that name and type, itself included.
+-- Counts, for each of a table's columns, the application's tables that have a column of that name and type, including this
+-- table.
 SELECT a.attname::text AS name, count(*)::integer AS tables
 FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
 WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')
 GROUP BY a.attname, a.atttypid HAVING bool_or(c.oid = @oid::oid);
 
 -- name: ListViewsGroupedBy :many
--- Views that group by a primary key, and select other columns on the strength of it.
+-- Lists the views that group by a primary key, and rely on that key to select other columns without grouping by them.
 SELECT DISTINCT (w.ev_class::regclass::text)::text AS name
 FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite w ON d.classid = 'pg_rewrite'::regclass AND w.oid = d.objid
 JOIN pg_catalog.pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
 WHERE d.refclassid = 'pg_constraint'::regclass AND d.refobjid = @constraint_oid::oid ORDER BY 1;
 
 -- name: ListTablesWithColumns :many
--- The application's tables, not yet distributed, that have a column with one of the names.
+-- Lists the application's tables that are not distributed yet and have a column with one of the names.
 SELECT c.oid::oid AS oid FROM pg_catalog.pg_class c
 WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence = 'p' AND pg_has_role(c.relowner, 'USAGE')
   AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')

@@ -32,7 +32,8 @@ type CountNamesakeColumnsRow struct {
 	Tables int32
 }
 
-// For each of a table's columns, how many of the application's tables have one of that name and type, itself included.
+// Counts, for each of a table's columns, the application's tables that have a column of that name and type, including this
+// table.
 func (q *Queries) CountNamesakeColumns(ctx context.Context, oid uint32) ([]CountNamesakeColumnsRow, error) {
 	rows, err := q.db.Query(ctx, countNamesakeColumns, oid)
 	if err != nil {
@@ -78,7 +79,7 @@ type IsNameTakenParams struct {
 	Name   string
 }
 
-// A table takes its name among types too.
+// Types are checked too, because a table's row type takes the table's name.
 func (q *Queries) IsNameTaken(ctx context.Context, arg IsNameTakenParams) (bool, error) {
 	row := q.db.QueryRow(ctx, isNameTaken, arg.Schema, arg.Name)
 	var column_1 bool
@@ -155,8 +156,9 @@ type ListExclusiveLockersRow struct {
 	Application string
 }
 
-// What the readiness report reads beyond a table's definition. None of it waits for a locked table.
-// Sessions that keep readers out of a relation, those of the given tables first. A prepared transaction has no session.
+// The queries of the readiness report, beyond those for a table's definition. None of them waits for a locked table.
+// Lists the sessions whose lock blocks reading a relation, first those on the given tables. A prepared transaction has no
+// session.
 func (q *Queries) ListExclusiveLockers(ctx context.Context, oids []uint32) ([]ListExclusiveLockersRow, error) {
 	rows, err := q.db.Query(ctx, listExclusiveLockers, oids)
 	if err != nil {
@@ -196,7 +198,7 @@ type ListFunctionsMentioningRow struct {
 	Body     string
 }
 
-// The application's functions whose text holds one of the words, in any case.
+// Lists the application's functions whose source holds one of the words, in upper or lower case.
 func (q *Queries) ListFunctionsMentioning(ctx context.Context, words []string) ([]ListFunctionsMentioningRow, error) {
 	rows, err := q.db.Query(ctx, listFunctionsMentioning, words)
 	if err != nil {
@@ -227,7 +229,7 @@ WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.
 ORDER BY c.oid
 `
 
-// The application's tables, not yet distributed, that have a column with one of the names.
+// Lists the application's tables that are not distributed yet and have a column with one of the names.
 func (q *Queries) ListTablesWithColumns(ctx context.Context, names []string) ([]uint32, error) {
 	rows, err := q.db.Query(ctx, listTablesWithColumns, names)
 	if err != nil {
@@ -284,7 +286,7 @@ JOIN pg_catalog.pg_class v ON v.oid = w.ev_class AND v.relkind = 'v'
 WHERE d.refclassid = 'pg_constraint'::regclass AND d.refobjid = $1::oid ORDER BY 1
 `
 
-// Views that group by a primary key, and select other columns on the strength of it.
+// Lists the views that group by a primary key, and rely on that key to select other columns without grouping by them.
 func (q *Queries) ListViewsGroupedBy(ctx context.Context, constraintOid uint32) ([]string, error) {
 	rows, err := q.db.Query(ctx, listViewsGroupedBy, constraintOid)
 	if err != nil {

@@ -2,7 +2,7 @@
 UPDATE shardhelm.workers SET routing = $2 WHERE id = $1;
 
 -- name: ListRouterVersions :many
--- A version changes with any catalog row that a routing worker's router follows. It takes no lock.
+-- A router's version changes with any catalog row that routing workers must copy to their own routers. It takes no lock.
 SELECT t.id, concat_ws('/', c.xmin, s.name, t.parent_id,
     ARRAY(SELECT a.xmin::text FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid ORDER BY 1),
     ARRAY(SELECT k.xmin::text FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid ORDER BY 1),
@@ -27,7 +27,7 @@ FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
 WHERE g.tgrelid = @oid::oid AND NOT g.tgisinternal AND g.tgparentid = 0 AND p.pronamespace <> 'shardhelm'::regnamespace ORDER BY 1;
 
 -- name: RelationExists :one
--- An empty schema stands for any of the application's.
+-- An empty schema name matches any of the application's schemas.
 SELECT EXISTS (
     SELECT FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relname = @name::text AND (n.nspname = @schema::text OR @schema::text = '' AND NOT starts_with(n.nspname, 'shardhelm'))
@@ -37,7 +37,7 @@ SELECT EXISTS (
 SELECT rolname::text FROM pg_catalog.pg_roles;
 
 -- name: ListStoredWithin :many
--- The tables that can hold rows, of a table and all below it. It takes no lock.
+-- Lists those among a table and its partitions, at any depth, that can hold rows. It takes no lock.
 WITH RECURSIVE tree AS (
     SELECT c.oid FROM pg_catalog.pg_class c WHERE c.relname = @name::name AND c.relnamespace = to_regnamespace(quote_ident(@schema::text))::oid
     UNION ALL

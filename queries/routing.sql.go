@@ -85,7 +85,7 @@ type ListRouterVersionsRow struct {
 	Version string
 }
 
-// A version changes with any catalog row that a routing worker's router follows. It takes no lock.
+// A router's version changes with any catalog row that routing workers must copy to their own routers. It takes no lock.
 func (q *Queries) ListRouterVersions(ctx context.Context) ([]ListRouterVersionsRow, error) {
 	rows, err := q.db.Query(ctx, listRouterVersions)
 	if err != nil {
@@ -120,7 +120,7 @@ type ListStoredWithinParams struct {
 	Schema string
 }
 
-// The tables that can hold rows, of a table and all below it. It takes no lock.
+// Lists those among a table and its partitions, at any depth, that can hold rows. It takes no lock.
 func (q *Queries) ListStoredWithin(ctx context.Context, arg ListStoredWithinParams) ([]string, error) {
 	rows, err := q.db.Query(ctx, listStoredWithin, arg.Name, arg.Schema)
 	if err != nil {
@@ -185,7 +185,7 @@ type RelationExistsParams struct {
 	Schema string
 }
 
-// An empty schema stands for any of the application's.
+// An empty schema name matches any of the application's schemas.
 func (q *Queries) RelationExists(ctx context.Context, arg RelationExistsParams) (bool, error) {
 	row := q.db.QueryRow(ctx, relationExists, arg.Name, arg.Schema)
 	var column_1 bool

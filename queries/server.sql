@@ -19,7 +19,7 @@ FROM pg_catalog.pg_database d, pg_catalog.pg_roles r
 WHERE d.datname = current_database() AND r.rolname = session_user;
 
 -- name: MeasureHeadroom :one
--- Sessions and prepared transactions whose names start with own_prefix are this cluster's jobs'.
+-- Sessions and prepared transactions whose names start with own_prefix belong to this cluster's jobs.
 WITH sessions AS MATERIALIZED (
     SELECT a.datid, a.usesysid, a.application_name, starts_with(a.application_name, @own_prefix::text) AS ours,
            a.datid = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database()) AS here
@@ -59,7 +59,8 @@ SELECT coalesce((SELECT e.extnamespace::regnamespace::text FROM pg_catalog.pg_ex
 SELECT EXISTS (SELECT FROM pg_catalog.pg_roles WHERE rolname = @name::text)::boolean;
 
 -- name: MeasureShards :many
--- The size of the shards whose schema starts with the prefix; an empty list of names means all. An empty shard has none.
+-- Measures the shards whose schema starts with the prefix. An empty list of names means all tables. An empty shard counts as
+-- size 0.
 SELECT n.nspname::text AS schema, c.relname::text AS name, shardhelm.size_of(c.oid, unless_empty => true)::bigint AS bytes,
        greatest(c.reltuples, 0)::bigint AS estimated_rows
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
@@ -73,7 +74,8 @@ SELECT pg_database_size(current_database())::bigint;
 SELECT set_config(@name::text, @value::text, true);
 
 -- name: SwapSettings :many
--- Sets each setting for the rest of the transaction, and returns the values that they had. An array is filled from the left.
+-- Sets each setting for the rest of the transaction, and returns their former values. An array's elements are evaluated from
+-- left to right, so each value is read before it is set.
 SELECT (ARRAY[current_setting(s.name), set_config(s.name, s.setting, true)])[1]::text AS former
 FROM (SELECT unnest(@names::text[]) AS name, unnest(@settings::text[]) AS setting) s;
 

@@ -164,7 +164,7 @@ type MeasureHeadroomRow struct {
 	Version             string
 }
 
-// Sessions and prepared transactions whose names start with own_prefix are this cluster's jobs'.
+// Sessions and prepared transactions whose names start with own_prefix belong to this cluster's jobs.
 func (q *Queries) MeasureHeadroom(ctx context.Context, ownPrefix string) (MeasureHeadroomRow, error) {
 	row := q.db.QueryRow(ctx, measureHeadroom, ownPrefix)
 	var i MeasureHeadroomRow
@@ -209,7 +209,8 @@ type MeasureShardsRow struct {
 	EstimatedRows int64
 }
 
-// The size of the shards whose schema starts with the prefix; an empty list of names means all. An empty shard has none.
+// Measures the shards whose schema starts with the prefix. An empty list of names means all tables. An empty shard counts as
+// size 0.
 func (q *Queries) MeasureShards(ctx context.Context, arg MeasureShardsParams) ([]MeasureShardsRow, error) {
 	rows, err := q.db.Query(ctx, measureShards, arg.Prefix, arg.Names)
 	if err != nil {
@@ -281,7 +282,8 @@ type SwapSettingsParams struct {
 	Settings []string
 }
 
-// Sets each setting for the rest of the transaction, and returns the values that they had. An array is filled from the left.
+// Sets each setting for the rest of the transaction, and returns their former values. An array's elements are evaluated from
+// left to right, so each value is read before it is set.
 func (q *Queries) SwapSettings(ctx context.Context, arg SwapSettingsParams) ([]string, error) {
 	rows, err := q.db.Query(ctx, swapSettings, arg.Names, arg.Settings)
 	if err != nil {

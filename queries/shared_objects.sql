@@ -1,4 +1,4 @@
--- Types, functions, collations, extensions and schemas. Read with search_path = pg_catalog.
+-- Queries on shared objects: types, functions, collations, extensions and schemas. They must run with search_path = pg_catalog.
 
 -- name: ListSharedObjects :many
 SELECT kind, identity, coalesce(shardhelm.find_object(kind, identity), 0)::oid AS oid
@@ -21,7 +21,7 @@ SELECT c.oid::oid FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n
 WHERE c.relkind IN ('r', 'p') AND starts_with(n.nspname, 'shardhelm_template_') ORDER BY c.oid;
 
 -- name: HasNeeds :one
--- False if ListNeeds and ListShardFunctions, which take ten times as long to plan, would find nothing for a table.
+-- Returns false if ListNeeds and ListShardFunctions would find nothing for a table. Those take ten times as long to plan.
 SELECT (EXISTS (SELECT FROM shardhelm.workers WHERE routing) OR EXISTS (
     SELECT FROM pg_catalog.pg_depend d
     WHERE d.classid = ANY ('{pg_class,pg_attrdef,pg_constraint}'::regclass[]::oid[]) AND d.objid = ANY (@oid::oid
@@ -33,13 +33,13 @@ SELECT (EXISTS (SELECT FROM shardhelm.workers WHERE routing) OR EXISTS (
 ))::boolean;
 
 -- name: ListNeeds :many
--- What must exist on a worker before the given object can. An array stands for its
--- element, and a member for its extension. PostgreSQL does not know what a function's
--- body uses, so whatever it mentions by name is a guess.
+-- Lists the objects that must exist on a worker before the given object can. An array type is replaced by its element type, and
+-- a member of an extension by the extension. PostgreSQL does not record what a function's body uses, so each object that the
+-- body mentions by name is returned as a guess.
 WITH self AS (
     SELECT (@catalog::text)::regclass::oid AS classid, @oid::oid AS objid, @catalog::text = 'pg_class' AS is_table
 ), routed AS (
-    -- While any worker routes, a template also needs what its router calls.
+    -- While there is a routing worker, a template also needs the objects that its router calls.
     SELECT to_regclass(format('%I.%I', n.name, t.name))::oid AS oid
     FROM self s JOIN pg_catalog.pg_class c ON s.is_table AND c.oid = s.objid
     JOIN shardhelm.schemas n ON c.relnamespace::regnamespace::text = 'shardhelm_template_' || n.id
@@ -98,7 +98,7 @@ SELECT n.classid::regclass::text AS catalog, n.objid::oid AS oid, bool_and(n.gue
 FROM needed n GROUP BY n.classid, n.objid ORDER BY n.objid;
 
 -- name: DescribeTypes :many
--- A type's parts are its labels, attributes or constraints. A part's version changes with its meaning.
+-- A type's parts are its enum labels, attributes or constraints. A part's version changes whenever its meaning does.
 SELECT t.oid::oid AS oid, t.typnamespace::oid AS schema_oid, n.nspname::text AS schema, t.typname::text AS name,
        (CASE WHEN t.typtype = 'c' AND c.relkind <> 'c' THEN 't' ELSE t.typtype END)::text AS form,
        (CASE t.typtype
@@ -176,11 +176,11 @@ SELECT count(*) > 0 AS available,
 FROM pg_catalog.pg_available_extension_versions v WHERE v.name = @name::text;
 
 -- name: CanCreateIn :one
--- A schema that does not exist yet will be ours.
+-- A schema that does not exist yet counts as allowed, since this role will create and own it.
 SELECT coalesce((SELECT has_schema_privilege(n.oid, 'CREATE') FROM pg_catalog.pg_namespace n WHERE n.nspname = @schema::text), true)::boolean;
 
 -- name: ListShardFunctions :many
--- The application's functions that a shard itself calls: in a check, an index or a generated column.
+-- Lists the application's functions that a shard itself calls, in a check, an index or a generated column.
 SELECT DISTINCT p.oid::regprocedure::text AS identity, p.prosrc::text AS body
 FROM (
     SELECT 'pg_constraint'::regclass::oid AS classid, k.oid AS objid FROM pg_catalog.pg_constraint k WHERE k.conrelid = @oid::oid

@@ -31,7 +31,7 @@ const canCreateIn = `-- name: CanCreateIn :one
 SELECT coalesce((SELECT has_schema_privilege(n.oid, 'CREATE') FROM pg_catalog.pg_namespace n WHERE n.nspname = $1::text), true)::boolean
 `
 
-// A schema that does not exist yet will be ours.
+// A schema that does not exist yet counts as allowed, since this role will create and own it.
 func (q *Queries) CanCreateIn(ctx context.Context, schema string) (bool, error) {
 	row := q.db.QueryRow(ctx, canCreateIn, schema)
 	var column_1 bool
@@ -274,7 +274,7 @@ type DescribeTypesRow struct {
 	PartVersions  []string
 }
 
-// A type's parts are its labels, attributes or constraints. A part's version changes with its meaning.
+// A type's parts are its enum labels, attributes or constraints. A part's version changes whenever its meaning does.
 func (q *Queries) DescribeTypes(ctx context.Context, oids []uint32) ([]DescribeTypesRow, error) {
 	rows, err := q.db.Query(ctx, describeTypes, oids)
 	if err != nil {
@@ -352,7 +352,7 @@ SELECT (EXISTS (SELECT FROM shardhelm.workers WHERE routing) OR EXISTS (
 ))::boolean
 `
 
-// False if ListNeeds and ListShardFunctions, which take ten times as long to plan, would find nothing for a table.
+// Returns false if ListNeeds and ListShardFunctions would find nothing for a table. Those take ten times as long to plan.
 func (q *Queries) HasNeeds(ctx context.Context, oid uint32) (bool, error) {
 	row := q.db.QueryRow(ctx, hasNeeds, oid)
 	var column_1 bool
@@ -364,7 +364,7 @@ const listNeeds = `-- name: ListNeeds :many
 WITH self AS (
     SELECT ($1::text)::regclass::oid AS classid, $2::oid AS objid, $1::text = 'pg_class' AS is_table
 ), routed AS (
-    -- While any worker routes, a template also needs what its router calls.
+    -- While there is a routing worker, a template also needs the objects that its router calls.
     SELECT to_regclass(format('%I.%I', n.name, t.name))::oid AS oid
     FROM self s JOIN pg_catalog.pg_class c ON s.is_table AND c.oid = s.objid
     JOIN shardhelm.schemas n ON c.relnamespace::regnamespace::text = 'shardhelm_template_' || n.id
@@ -435,9 +435,9 @@ type ListNeedsRow struct {
 	Description string
 }
 
-// What must exist on a worker before the given object can. An array stands for its
-// element, and a member for its extension. PostgreSQL does not know what a function's
-// body uses, so whatever it mentions by name is a guess.
+// Lists the objects that must exist on a worker before the given object can. An array type is replaced by its element type, and
+// a member of an extension by the extension. PostgreSQL does not record what a function's body uses, so each object that the
+// body mentions by name is returned as a guess.
 func (q *Queries) ListNeeds(ctx context.Context, arg ListNeedsParams) ([]ListNeedsRow, error) {
 	rows, err := q.db.Query(ctx, listNeeds, arg.Catalog, arg.OID)
 	if err != nil {
@@ -482,7 +482,7 @@ type ListShardFunctionsRow struct {
 	Body     string
 }
 
-// The application's functions that a shard itself calls: in a check, an index or a generated column.
+// Lists the application's functions that a shard itself calls, in a check, an index or a generated column.
 func (q *Queries) ListShardFunctions(ctx context.Context, oid uint32) ([]ListShardFunctionsRow, error) {
 	rows, err := q.db.Query(ctx, listShardFunctions, oid)
 	if err != nil {
@@ -515,7 +515,7 @@ type ListSharedObjectsRow struct {
 	OID      uint32
 }
 
-// Types, functions, collations, extensions and schemas. Read with search_path = pg_catalog.
+// Queries on shared objects: types, functions, collations, extensions and schemas. They must run with search_path = pg_catalog.
 func (q *Queries) ListSharedObjects(ctx context.Context) ([]ListSharedObjectsRow, error) {
 	rows, err := q.db.Query(ctx, listSharedObjects)
 	if err != nil {

@@ -1,5 +1,5 @@
 -- name: ListRouterStatistics :many
--- How many rows the planner takes each router to have, and whether any of its partitions has never been analyzed.
+-- Returns the planner's row estimate for each router, and whether any of its partitions has never been analyzed.
 SELECT t.id, greatest(router.reltuples, 0)::bigint AS planner_rows,
        (router.oid IN (SELECT pg_partition_root(leaf.oid)::oid FROM pg_catalog.pg_class leaf
                        WHERE leaf.relkind = 'f' AND leaf.relispartition AND leaf.reltuples < 0))::boolean AS unanalyzed
@@ -12,7 +12,7 @@ SELECT EXISTS (
 )::boolean;
 
 -- name: ListUnanalyzedRouters :many
--- On a routing worker, which has no list of its routers.
+-- This runs on a routing worker, which has no metadata on its routers, so it finds them in the catalog.
 SELECT DISTINCT n.nspname::text AS schema, router.relname::text AS name
 FROM pg_catalog.pg_class leaf
 JOIN pg_catalog.pg_class router ON router.oid = pg_partition_root(leaf.oid)::oid

@@ -36,7 +36,7 @@ type ListRouterStatisticsRow struct {
 	Unanalyzed  bool
 }
 
-// How many rows the planner takes each router to have, and whether any of its partitions has never been analyzed.
+// Returns the planner's row estimate for each router, and whether any of its partitions has never been analyzed.
 func (q *Queries) ListRouterStatistics(ctx context.Context) ([]ListRouterStatisticsRow, error) {
 	rows, err := q.db.Query(ctx, listRouterStatistics)
 	if err != nil {
@@ -70,7 +70,7 @@ type ListUnanalyzedRoutersRow struct {
 	Name   string
 }
 
-// On a routing worker, which has no list of its routers.
+// This runs on a routing worker, which has no metadata on its routers, so it finds them in the catalog.
 func (q *Queries) ListUnanalyzedRouters(ctx context.Context) ([]ListUnanalyzedRoutersRow, error) {
 	rows, err := q.db.Query(ctx, listUnanalyzedRouters)
 	if err != nil {

@@ -9,7 +9,7 @@ ON CONFLICT (name) DO UPDATE SET applied = excluded.applied, commit_time = 0;
 SELECT coalesce((SELECT applied FROM shardhelm.streams WHERE name = $1), 0)::bigint;
 
 -- name: AwaitStream :one
--- The lock waits out a commit that is under way.
+-- The row lock makes this wait for a commit that is in progress.
 SELECT applied FROM shardhelm.streams WHERE name = $1 FOR SHARE;
 
 -- name: GetStreamCommit :one
@@ -49,12 +49,13 @@ WHERE s.slot_name = @name::text AND s.active_pid IS NOT NULL;
 SELECT pg_drop_replication_slot(s.slot_name) FROM pg_catalog.pg_replication_slots s WHERE s.slot_name = @name::text;
 
 -- name: EmitHeartbeat :many
--- No row while the stream's last heartbeat still waits for a synchronous standby. Each further one would take up a connection.
+-- Emits nothing and returns no row while the stream's previous heartbeat still waits for a synchronous standby, since each
+-- further heartbeat would block one more connection.
 SELECT (pg_logical_emit_message(true, 'shardhelm'::text, @content::text) - '0/0'::pg_lsn)::bigint
 WHERE pg_try_advisory_xact_lock(hashtextextended('shardhelm heartbeat of ' || @stream::text, 0));
 
 -- name: PublicationVersion :one
--- Changes whenever the publication does.
+-- Returns a value that changes whenever the publication does.
 SELECT coalesce(string_agg(concat_ws(':', p.oid, p.xmin, r.oid), ',' ORDER BY r.oid), '')::text
 FROM pg_catalog.pg_publication p JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
 WHERE p.pubname = @name::text;
@@ -67,7 +68,7 @@ JOIN pg_catalog.pg_class c ON c.oid = r.prrelid
 WHERE p.pubname = @name::text;
 
 -- name: RewrittenSinceSnapshot :one
--- The catalog is read under the snapshot, while the function sees the present.
+-- pg_class is read under the transaction's snapshot, while the function returns the current file. They differ after a rewrite.
 SELECT (count(*) <> cardinality(@tables::text[]))::boolean FROM pg_catalog.pg_class c
 WHERE c.oid = ANY ((@tables::text[])::regclass[]) AND c.relfilenode = pg_relation_filenode(c.oid);
 
@@ -75,7 +76,8 @@ WHERE c.oid = ANY ((@tables::text[])::regclass[]) AND c.relfilenode = pg_relatio
 SELECT rel::oid FROM shardhelm.former_identities WHERE stream = $1 ORDER BY 1;
 
 -- name: SlotsAreContended :one
--- Whether no slot is left to verify with, while another job of the cluster holds one that it will give back.
+-- Reports whether no replication slot is free for verification, while another job of this cluster holds one that it will
+-- release.
 SELECT (count(*) >= current_setting('max_replication_slots')::integer
         AND coalesce(bool_or(starts_with(slot_name, @cluster_prefix::text) AND NOT starts_with(slot_name, @job_prefix::text)), false))::boolean
 FROM pg_catalog.pg_replication_slots WHERE NOT temporary;

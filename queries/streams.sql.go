@@ -41,7 +41,7 @@ const awaitStream = `-- name: AwaitStream :one
 SELECT applied FROM shardhelm.streams WHERE name = $1 FOR SHARE
 `
 
-// The lock waits out a commit that is under way.
+// The row lock makes this wait for a commit that is in progress.
 func (q *Queries) AwaitStream(ctx context.Context, name string) (int64, error) {
 	row := q.db.QueryRow(ctx, awaitStream, name)
 	var applied int64
@@ -78,7 +78,8 @@ type EmitHeartbeatParams struct {
 	Stream  string
 }
 
-// No row while the stream's last heartbeat still waits for a synchronous standby. Each further one would take up a connection.
+// Emits nothing and returns no row while the stream's previous heartbeat still waits for a synchronous standby, since each
+// further heartbeat would block one more connection.
 func (q *Queries) EmitHeartbeat(ctx context.Context, arg EmitHeartbeatParams) ([]int64, error) {
 	rows, err := q.db.Query(ctx, emitHeartbeat, arg.Content, arg.Stream)
 	if err != nil {
@@ -213,7 +214,7 @@ FROM pg_catalog.pg_publication p JOIN pg_catalog.pg_publication_rel r ON r.prpub
 WHERE p.pubname = $1::text
 `
 
-// Changes whenever the publication does.
+// Returns a value that changes whenever the publication does.
 func (q *Queries) PublicationVersion(ctx context.Context, name string) (string, error) {
 	row := q.db.QueryRow(ctx, publicationVersion, name)
 	var column_1 string
@@ -226,7 +227,7 @@ SELECT (count(*) <> cardinality($1::text[]))::boolean FROM pg_catalog.pg_class c
 WHERE c.oid = ANY (($1::text[])::regclass[]) AND c.relfilenode = pg_relation_filenode(c.oid)
 `
 
-// The catalog is read under the snapshot, while the function sees the present.
+// pg_class is read under the transaction's snapshot, while the function returns the current file. They differ after a rewrite.
 func (q *Queries) RewrittenSinceSnapshot(ctx context.Context, tables []string) (bool, error) {
 	row := q.db.QueryRow(ctx, rewrittenSinceSnapshot, tables)
 	var column_1 bool
@@ -245,7 +246,8 @@ type SlotsAreContendedParams struct {
 	JobPrefix     string
 }
 
-// Whether no slot is left to verify with, while another job of the cluster holds one that it will give back.
+// Reports whether no replication slot is free for verification, while another job of this cluster holds one that it will
+// release.
 func (q *Queries) SlotsAreContended(ctx context.Context, arg SlotsAreContendedParams) (bool, error) {
 	row := q.db.QueryRow(ctx, slotsAreContended, arg.ClusterPrefix, arg.JobPrefix)
 	var column_1 bool

@@ -11,14 +11,14 @@ import (
 // ProfilePath is where users find their own account.
 const ProfilePath = "/account"
 
-// operates says whether a page may show what only an operator can use.
-func operates(ctx context.Context) bool { return auth.UserOf(ctx).Role.Includes(auth.Operator) }
+// isOperator reports whether the user has at least the role operator, and so is shown the controls that change things.
+func isOperator(ctx context.Context) bool { return auth.UserOf(ctx).Role.Includes(auth.Operator) }
 
 // mayOpen says whether the navigation offers a section.
 func mayOpen(ctx context.Context, section Section) bool {
 	switch section {
 	case ChangesSection:
-		return operates(ctx)
+		return isOperator(ctx)
 	case AccountsSection:
 		return auth.UserOf(ctx).Role == auth.Admin
 	default:

@@ -34,8 +34,8 @@ func stepTitle(index, steps int) string {
 	return fmt.Sprintf("Step %d of %d", index+1, steps)
 }
 
-// Whereabouts says where a statement runs.
-func Whereabouts(st change.Statement) string {
+// WhereItRuns says on which nodes a statement runs.
+func WhereItRuns(st change.Statement) string {
 	switch st.Place {
 	case change.OnShards:
 		if st.Placements == 0 {

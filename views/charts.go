@@ -10,7 +10,7 @@ import (
 const (
 	chartWidth  = 1000
 	chartHeight = 100
-	mostBars    = 250
+	maxBars     = 250
 )
 
 // bar stands for one shard or, where there are too many to draw, for the largest of several.
@@ -20,7 +20,7 @@ type bar struct {
 }
 
 func bars(values []int64, format func(int64) string) []bar {
-	each := (len(values) + mostBars - 1) / mostBars
+	each := (len(values) + maxBars - 1) / maxBars
 	top, step := max(1, slices.Max(values)), chartWidth*float64(each)/float64(len(values))
 	var drawn []bar
 	for run := range slices.Chunk(values, each) {
@@ -48,7 +48,7 @@ func skew(values []int64, format func(int64) string) string {
 		format(slices.Min(values)), format(largest), float64(largest)*float64(len(values))/float64(total))
 }
 
-// linePoints needs at least two values.
+// linePoints returns the points of an SVG polyline. It needs at least two values.
 func linePoints(values []int64) string {
 	top := max(1, slices.Max(values))
 	var points strings.Builder

@@ -23,9 +23,9 @@ type DistributionView struct {
 
 var (
 	memberFields = []string{"table", "key", "reference"}
-	careFields   = []string{"verify", "open_links", "rate_limit", "max_wal_mb", "lock_timeout", "retry_for"}
+	optionFields = []string{"verify", "open_links", "rate_limit", "max_wal_mb", "lock_timeout", "retry_for"}
 	// distributionFields are all that show their own problems.
-	distributionFields = slices.Concat(memberFields, careFields, []string{"shards", "colocate_with", "cutover"})
+	distributionFields = slices.Concat(memberFields, optionFields, []string{"shards", "colocate_with", "cutover"})
 )
 
 // pair is one row of the form: a table and its key, as they were typed.
@@ -56,14 +56,17 @@ func rowID(field string, row int) string {
 	return fmt.Sprintf("%s-%d", field, row+1)
 }
 
-// mistyped reports whether a field needs the operator before the report does.
-func (v DistributionView) mistyped() bool {
+// hasFieldProblems reports whether any field has a problem, which the operator must correct before the report matters.
+func (v DistributionView) hasFieldProblems() bool {
 	return len(v.Besides(distributionFields...)) < len(v.Problems)
 }
 
-func (v DistributionView) careMistyped() bool { return len(v.Besides(careFields...)) < len(v.Problems) }
+func (v DistributionView) hasOptionProblems() bool {
+	return len(v.Besides(optionFields...)) < len(v.Problems)
+}
 
-// findings returns the problems that no field shows. One whose fix an earlier one has says so instead.
+// findings returns the problems that no field shows. A problem with the same fix as an earlier one refers to that instead of
+// repeating it.
 func (v DistributionView) findings() []verdict.Problem {
 	problems := v.Besides(distributionFields...)
 	for i, p := range problems {
@@ -103,5 +106,5 @@ func (v DistributionView) withKey(column string) url.Values {
 	return v.withMembers(members)
 }
 
-// The fullest shard's rows, against the mean, from which skew is pointed out.
+// notableSkew is the ratio of the largest shard's rows to the mean above which the page points out skew.
 const notableSkew = 1.5

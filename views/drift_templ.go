@@ -129,7 +129,7 @@ func Drift(form Form, report drift.Report) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = repairPlan(typedFor(form, plan), plan).Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = repairPlan(formFor(form, plan), plan).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -418,7 +418,7 @@ func repairPlan(form Form, plan drift.Plan) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if operates(ctx) {
+			if isOperator(ctx) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 33, "<form method=\"post\" action=\"/drift/repairs\" class=\"stack\"><input type=\"hidden\" name=\"table\" value=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -550,7 +550,7 @@ func Problems(problems []verdict.Problem) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-				} else if operates(ctx) {
+				} else if isOperator(ctx) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 37, "<form method=\"post\" action=\"/changes/plan\"><input type=\"hidden\" name=\"sql\" value=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

@@ -56,10 +56,10 @@ func Duration(d time.Duration) string {
 
 func seconds(s float64) string { return Duration(time.Duration(s * float64(time.Second))) }
 
-func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
-// known writes a dash in place of a value that is not.
-func known(is bool, value string) string {
+// valueOrDash returns the value if it is known, and otherwise a dash.
+func valueOrDash(is bool, value string) string {
 	if is {
 		return value
 	}

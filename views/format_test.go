@@ -57,7 +57,7 @@ func TestBarsKeepTheLargestOfManyShards(t *testing.T) {
 	values := make([]int64, 10000)
 	values[7777] = 5
 	drawn := bars(values, Count)
-	if got := drawn[7777/40]; len(drawn) != mostBars || got.label != "shard 7777: 5" || got.height != chartHeight {
+	if got := drawn[7777/40]; len(drawn) != maxBars || got.label != "shard 7777: 5" || got.height != chartHeight {
 		t.Errorf("%d bars, with %+v for the largest shard", len(drawn), got)
 	}
 }

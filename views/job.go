@@ -33,7 +33,8 @@ var actionButtons = map[jobs.Action]struct{ label, class string }{
 	jobs.Abandon: {"End without the workers that are down", "danger"},
 }
 
-// The buttons are a fragment of their own, so that none is replaced under a click.
+// controls returns the buttons as a fragment of their own, so that progress updates do not replace a button while it is being
+// clicked.
 func (j JobView) controls() Fragment { return Fragment{"job-controls", jobControls(j)} }
 
 func (j JobView) status() []Fragment {
@@ -42,7 +43,7 @@ func (j JobView) status() []Fragment {
 	}
 }
 
-func (j JobView) placements(painted bool) []Fragment {
+func (j JobView) placements(withStates bool) []Fragment {
 	tables := j.Progress.Tables
 	charted := tables
 	// A move copies only some shards, so their rows say nothing of skew.
@@ -50,12 +51,12 @@ func (j JobView) placements(painted bool) []Fragment {
 		charted = nil
 	}
 	return []Fragment{
-		{"job-legend", legend(tables, j.State.Ended())}, {"job-maps", jobMaps(tables, painted)}, {"job-rows", rowsPerShard(charted)},
+		{"job-legend", legend(tables, j.State.Ended())}, {"job-maps", jobMaps(tables, withStates)}, {"job-rows", rowsPerShard(charted)},
 		{fmt.Sprintf("job-list-%d", j.Page), placementList(j.Job, j.Page)},
 	}
 }
 
-func (j JobView) story() []Fragment {
+func (j JobView) stepsAndTimeline() []Fragment {
 	return []Fragment{{"job-steps", jobSteps(j.Progress.Steps)}, {"job-timeline", timeline(j.events())}}
 }
 
@@ -78,10 +79,10 @@ func requested(request jobs.Request) string {
 	return request.By + " asked " + requestPhrases[request.Action]
 }
 
-// LiveJob returns what changes on a job's page. Its maps are blank, and so
-// change only when a table is added; the states travel apart.
+// LiveJob returns what changes on a job's page. The placement maps are rendered without states, so their HTML changes only when
+// a table is added. The states are sent separately, in Cells.
 func LiveJob(j JobView) Live {
-	live := Live{Fragments: slices.Concat([]Fragment{j.controls()}, j.status(), j.placements(false), j.story()), Cells: map[string]string{}}
+	live := Live{Fragments: slices.Concat([]Fragment{j.controls()}, j.status(), j.placements(false), j.stepsAndTimeline()), Cells: map[string]string{}}
 	for i, table := range j.Progress.Tables {
 		live.Cells[mapID(i)] = table.States.String()
 	}
@@ -89,7 +90,7 @@ func LiveJob(j JobView) Live {
 }
 
 func (j JobView) byline() string {
-	return fmt.Sprintf("Job %d, started by %s at %s", j.ID, j.CreatedBy, moment(j.CreatedAt))
+	return fmt.Sprintf("Job %d, started by %s at %s", j.ID, j.CreatedBy, timestamp(j.CreatedAt))
 }
 
 func stateLabel(job jobs.Job) string {
@@ -118,19 +119,20 @@ func pointOfNoReturn(job jobs.Job) int {
 	return slices.IndexFunc(job.Progress.Phases, func(p jobs.PhaseProgress) bool { return p.Final })
 }
 
-// took is to the second while a job runs, so that its page is not sent again for each frame.
-func took(job jobs.Job) string {
+// timeTaken returns how long a job has run. While it runs, that is rounded to seconds, so that the page does not change with
+// every frame.
+func timeTaken(job jobs.Job) string {
 	switch {
 	case job.StartedAt == nil:
-		return known(false, "")
+		return valueOrDash(false, "")
 	case job.EndedAt != nil:
 		return Duration(job.EndedAt.Sub(*job.StartedAt))
 	}
 	return Duration(max(time.Second, time.Since(*job.StartedAt).Round(time.Second)))
 }
 
-// news is the one line that a list shows of a job.
-func news(job jobs.Job) string { return cmp.Or(job.Error, job.Progress.Activity) }
+// summaryLine returns the one line that a list shows about a job.
+func summaryLine(job jobs.Job) string { return cmp.Or(job.Error, job.Progress.Activity) }
 
 func blocker(wait jobs.Wait) string {
 	if wait.PID == 0 {
@@ -139,7 +141,7 @@ func blocker(wait jobs.Wait) string {
 	return fmt.Sprintf("process %d", wait.PID)
 }
 
-func wanted(wait jobs.Wait) string {
+func wantedLock(wait jobs.Wait) string {
 	if wait.Relation == "" {
 		return "the end of its transaction"
 	}

@@ -86,7 +86,7 @@ func Overview(o OverviewView) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				if operates(ctx) {
+				if isOperator(ctx) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<a class=\"button\" href=\"/changes/new\">New schema change</a> <a class=\"button primary\" href=\"/tables\">Distribute a table</a>")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
@@ -501,7 +501,7 @@ func loadSwitch(running bool) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if operates(ctx) {
+		if isOperator(ctx) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 26, "<form method=\"post\" action=\"/demo/load\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -49,7 +49,7 @@ func stateName(state jobs.CellState, ended bool) string {
 	return names[slices.IndexFunc(names, func(n cellName) bool { return n.state == state })].name
 }
 
-// placementList is closed on its first page, which is the one that stays current.
+// placementList lists one page of placements. The first page starts collapsed, and is the only one that is kept current.
 func placementList(job jobs.Job, page int) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context

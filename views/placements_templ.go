@@ -181,7 +181,7 @@ func placementMap(id string, rows []mapRow, states jobs.CellStates) templ.Compon
 	})
 }
 
-func jobMaps(tables []jobs.TableProgress, painted bool) templ.Component {
+func jobMaps(tables []jobs.TableProgress, withStates bool) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {
@@ -216,7 +216,7 @@ func jobMaps(tables []jobs.TableProgress, painted bool) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if painted {
+			if withStates {
 				templ_7745c5c3_Err = placementMap(mapID(i), progressRows(table), table.States).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

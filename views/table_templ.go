@@ -60,7 +60,7 @@ func Table(t status.TableDetail, form Form) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				if operates(ctx) {
+				if isOperator(ctx) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 1, "<a class=\"button\" href=\"/changes/new\">Change its schema</a>")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
@@ -71,7 +71,7 @@ func Table(t status.TableDetail, form Form) templ.Component {
 					return templ_7745c5c3_Err
 				}
 				if t.State == status.Local {
-					if operates(ctx) {
+					if isOperator(ctx) {
 						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<a class=\"button primary\" href=\"")
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
@@ -128,7 +128,7 @@ func Table(t status.TableDetail, form Form) templ.Component {
 					}
 				} else if t.Parent.Name == "" {
 					if len(t.Shards) > 0 {
-						if operates(ctx) {
+						if isOperator(ctx) {
 							templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 9, "<a class=\"button\" href=\"")
 							if templ_7745c5c3_Err != nil {
 								return templ_7745c5c3_Err
@@ -152,7 +152,7 @@ func Table(t status.TableDetail, form Form) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					if operates(ctx) {
+					if isOperator(ctx) {
 						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 12, "<a class=\"button\" href=\"")
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
@@ -782,9 +782,9 @@ func columnList(t status.TableDetail) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var33 string
-			templ_7745c5c3_Var33, templ_7745c5c3_Err = templ.JoinStringErrs(known(column.NotNull, "not null"))
+			templ_7745c5c3_Var33, templ_7745c5c3_Err = templ.JoinStringErrs(valueOrDash(column.NotNull, "not null"))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/table.templ`, Line: 150, Col: 59}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/table.templ`, Line: 150, Col: 65}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var33))
 			if templ_7745c5c3_Err != nil {

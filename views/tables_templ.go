@@ -39,14 +39,14 @@ func distributePath(name sqltext.Name) string {
 
 func sizeText(size *monitor.Size) string {
 	if size == nil {
-		return known(false, "")
+		return valueOrDash(false, "")
 	}
 	return Bytes(size.Bytes)
 }
 
 func rowsText(size *monitor.Size) string {
 	if size == nil {
-		return known(false, "")
+		return valueOrDash(false, "")
 	}
 	return Count(size.Rows)
 }
@@ -143,7 +143,7 @@ func Tables(v TablesView) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					if operates(ctx) {
+					if isOperator(ctx) {
 						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<a href=\"/changes/new\">Create one with a schema change</a>.")
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err
@@ -328,9 +328,9 @@ func tableList(tables []status.Table) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			var templ_7745c5c3_Var14 string
-			templ_7745c5c3_Var14, templ_7745c5c3_Err = templ.JoinStringErrs(known(table.ShardCount > 0, Count(table.ShardCount)))
+			templ_7745c5c3_Var14, templ_7745c5c3_Err = templ.JoinStringErrs(valueOrDash(table.ShardCount > 0, Count(table.ShardCount)))
 			if templ_7745c5c3_Err != nil {
-				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/tables.templ`, Line: 101, Col: 76}
+				return templ.Error{Err: templ_7745c5c3_Err, FileName: `views/tables.templ`, Line: 101, Col: 82}
 			}
 			_, templ_7745c5c3_Err = templ_7745c5c3_Buffer.WriteString(templ.EscapeString(templ_7745c5c3_Var14))
 			if templ_7745c5c3_Err != nil {
@@ -367,7 +367,7 @@ func tableList(tables []status.Table) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if table.State == status.Local {
-				if operates(ctx) {
+				if isOperator(ctx) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 26, "<a href=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err

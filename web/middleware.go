@@ -15,8 +15,8 @@ import (
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
 	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-// routeEscaped makes every path parameter arrive escaped. On its own, the router
-// escapes only some, and a table's name may hold both "/" and "%".
+// routeEscaped makes every path parameter reach its handler escaped. By default chi unescapes some and not others, and a
+// table's name may hold both "/" and "%".
 func routeEscaped(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		chi.RouteContext(r.Context()).RoutePath = r.URL.EscapedPath()

@@ -12,7 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/static"
 )
 
-// The most that a request may carry. URL encoding can triple a script's 10 MB.
+// The largest request bodies, in bytes. URL encoding can triple the size of a script, which may have 10 MB.
 const (
 	formLimit   = 1 << 20
 	scriptLimit = 32 << 20
@@ -21,7 +21,7 @@ const (
 // Route is one line of the HTTP interface.
 type Route struct {
 	Method, Pattern string
-	// Role is the least that may use the route, unless it is public.
+	// Role is the lowest role that may use the route. It is ignored for a public route.
 	Role auth.Role
 
 	handler   handlers.Handler
@@ -41,7 +41,7 @@ func upload(pattern string, handler handlers.Handler) Route {
 	return Route{http.MethodPost, pattern, auth.Operator, handler, scriptLimit}
 }
 
-// needs names an exception to the rule that viewers get and operators post.
+// needs sets a route's role, where it differs from the default of viewer for GET and operator for POST.
 func (r Route) needs(role auth.Role) Route {
 	r.Role = role
 	return r
@@ -53,21 +53,22 @@ func publicRoutes(c *handlers.Console) []Route {
 		get("/healthz", c.Healthy),
 		get("/readyz", c.Ready),
 		get("/sign-in", c.SignInPage),
-		post("/sign-in", c.SignIn),
+		post("/sign-in", handlers.WithForm(c.SignIn)),
 	}
 }
 
-// PrivateRoutes need a role. The forms that lead to a plan are for operators too: some read a table to make suggestions.
+// PrivateRoutes returns the routes that need a role. The forms that lead to a plan are for operators only, because some of them
+// read a table in order to make suggestions.
 func PrivateRoutes(c *handlers.Console) []Route {
 	return []Route{
 		post("/sign-out", c.SignOut).needs(auth.Viewer),
 		get("/account", c.Profile),
-		post("/account/password", c.ChangePassword).needs(auth.Viewer),
-		post("/tokens", c.AddToken).needs(auth.Viewer),
+		post("/account/password", handlers.WithForm(c.ChangePassword)).needs(auth.Viewer),
+		post("/tokens", handlers.WithForm(c.AddToken)).needs(auth.Viewer),
 		post("/tokens/{id}/revoke", c.RevokeToken).needs(auth.Viewer),
 
 		get("/accounts", c.Accounts).needs(auth.Admin),
-		post("/accounts", c.AddAccount).needs(auth.Admin),
+		post("/accounts", handlers.WithForm(c.AddAccount)).needs(auth.Admin),
 		get("/accounts/{name}", c.Account).needs(auth.Admin),
 		post("/accounts/{name}/role", c.SetRole).needs(auth.Admin),
 		post("/accounts/{name}/password", c.SetPassword).needs(auth.Admin),
@@ -78,42 +79,42 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		get("/metrics", c.Metrics),
 		post("/demo/load", c.SwitchLoad),
 
-		get("/tables", c.Tables),
+		get("/tables", handlers.WithForm(c.Tables)),
 		get("/tables/{name}", c.Table),
 		post("/tables/{name}/drop-old", c.DropOld),
 
-		get("/distributions/new", c.NewDistribution).needs(auth.Operator),
-		post("/distributions", c.StartDistribution),
-		post("/distributions/plan", c.PlanDistribution),
-		post("/references", c.StartReference),
+		get("/distributions/new", handlers.WithForm(c.NewDistribution)).needs(auth.Operator),
+		post("/distributions", handlers.WithForm(c.StartDistribution)),
+		post("/distributions/plan", handlers.WithForm(c.PlanDistribution)),
+		post("/references", handlers.WithForm(c.StartReference)),
 
-		get("/moves/new", c.NewMove).needs(auth.Operator),
-		post("/moves", c.StartMove),
-		post("/moves/plan", c.PlanMove),
-		get("/rebalances/new", c.NewRebalance).needs(auth.Operator),
-		post("/rebalances", c.StartRebalance),
-		post("/rebalances/plan", c.PlanRebalance),
-		get("/undistributions/new", c.NewUndistribution).needs(auth.Operator),
-		post("/undistributions", c.StartUndistribution),
-		post("/undistributions/plan", c.PlanUndistribution),
+		get("/moves/new", c.NewMove(handlers.OneMove)).needs(auth.Operator),
+		post("/moves", c.StartMove(handlers.OneMove)),
+		post("/moves/plan", c.PlanMove(handlers.OneMove)),
+		get("/rebalances/new", c.NewMove(handlers.Rebalance)).needs(auth.Operator),
+		post("/rebalances", c.StartMove(handlers.Rebalance)),
+		post("/rebalances/plan", c.PlanMove(handlers.Rebalance)),
+		get("/undistributions/new", handlers.WithForm(c.NewUndistribution)).needs(auth.Operator),
+		post("/undistributions", handlers.WithForm(c.StartUndistribution)),
+		post("/undistributions/plan", handlers.WithForm(c.PlanUndistribution)),
 
 		get("/nodes", c.Nodes),
-		post("/nodes", c.AddNode),
-		post("/nodes/{name}/routing", c.SwitchRouting),
+		post("/nodes", handlers.WithForm(c.AddNode)),
+		post("/nodes/{name}/routing", handlers.WithForm(c.SwitchRouting)),
 		post("/nodes/{name}/remove", c.RemoveNode),
 
-		get("/changes/new", c.NewChange).needs(auth.Operator),
-		upload("/changes/plan", c.PlanChange),
-		upload("/changes", c.StartChange),
+		get("/changes/new", handlers.WithForm(c.NewChange)).needs(auth.Operator),
+		upload("/changes/plan", handlers.WithForm(c.PlanChange)),
+		upload("/changes", handlers.WithForm(c.StartChange)),
 		get("/migrations", c.Migrations),
 
 		get("/drift", c.ShowDrift),
-		post("/drift/repairs", c.StartRepair),
+		post("/drift/repairs", handlers.WithForm(c.StartRepair)),
 
-		get("/jobs", c.Jobs),
+		get("/jobs", handlers.WithForm(c.Jobs)),
 		get("/jobs/{id}", c.Job),
 		post("/jobs/{id}/{action}", c.AskJob),
-		get("/history", c.History),
+		get("/history", handlers.WithForm(c.History)),
 
 		get("/locks", c.Locks),
 		post("/locks/cancel", c.Signal(status.Cancel)),
@@ -130,12 +131,12 @@ func Routes(c *handlers.Console) chi.Router {
 	for _, r := range publicRoutes(c) {
 		mux.Method(r.Method, r.Pattern, c.Handle(limitBody(r.bodyLimit, r.handler)))
 	}
-	scripts := newTurns()
+	scripts := newScriptQueue()
 	for _, r := range PrivateRoutes(c) {
 		handler := limitBody(r.bodyLimit, r.handler)
 		if r.bodyLimit == scriptLimit {
 			// In the other order, net/http would not see the limit, and would apply its own 10 MB to a URL-encoded form.
-			handler = scripts.take(handler)
+			handler = scripts.admit(handler)
 		}
 		mux.Method(r.Method, r.Pattern, c.Handle(c.Require(r.Role, handler)))
 	}

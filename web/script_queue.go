@@ -11,23 +11,23 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 )
 
-// stallTimeout is how long a client that has a turn may send or take nothing.
+// stallTimeout is how long an admitted client may go without sending or receiving anything.
 const stallTimeout = time.Minute
 
-// turns bounds the memory of the requests that carry scripts. A request waits before its body is read.
-// Large ones go one at a time, and the small ones, which share a fixed number of bytes, never wait for them.
-type turns struct{ large, small *semaphore.Weighted }
+// scriptQueue bounds the memory of the requests that carry scripts, by making each wait before its body is read. Large requests
+// run one at a time. Small ones share a fixed number of bytes, and never wait for a large one.
+type scriptQueue struct{ large, small *semaphore.Weighted }
 
-func newTurns() turns {
-	return turns{large: semaphore.NewWeighted(1), small: semaphore.NewWeighted(2 * change.LargeBytes)}
+func newScriptQueue() scriptQueue {
+	return scriptQueue{large: semaphore.NewWeighted(1), small: semaphore.NewWeighted(2 * change.LargeBytes)}
 }
 
-func (t turns) take(next handlers.Handler) handlers.Handler {
+func (q scriptQueue) admit(next handlers.Handler) handlers.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		// The query string can carry a script too.
-		queue, weight := t.small, r.ContentLength+int64(len(r.URL.RawQuery))
+		queue, weight := q.small, r.ContentLength+int64(len(r.URL.RawQuery))
 		if r.ContentLength < 0 || weight > change.LargeBytes {
-			queue, weight = t.large, 1
+			queue, weight = q.large, 1
 		}
 		if err := queue.Acquire(r.Context(), weight); err != nil {
 			return err
@@ -35,32 +35,33 @@ func (t turns) take(next handlers.Handler) handlers.Handler {
 		defer queue.Release(weight)
 		control := http.NewResponseController(w)
 		if r.ContentLength != 0 {
-			r.Body = hurriedBody{r.Body, control}
+			r.Body = deadlineBody{r.Body, control}
 		}
-		return next(hurriedWriter{w, control}, r)
+		return next(deadlineWriter{w, control}, r)
 	}
 }
 
-// hurriedBody fails a read that stalls. It does without a deadline where the connection takes none.
-type hurriedBody struct {
+// deadlineBody fails a read that stalls for stallTimeout, if the connection supports deadlines.
+type deadlineBody struct {
 	io.ReadCloser
 	control *http.ResponseController
 }
 
-func (b hurriedBody) Read(p []byte) (int, error) {
+func (b deadlineBody) Read(p []byte) (int, error) {
 	_ = b.control.SetReadDeadline(time.Now().Add(stallTimeout))
-	// A deadline that stayed would cancel the request, since the server goes on watching the connection.
+	// The deadline is cleared after the read. The server keeps reading in the background, and would cancel the request when it
+	// passed.
 	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
 	return b.ReadCloser.Read(p)
 }
 
-// hurriedWriter fails a write that stalls.
-type hurriedWriter struct {
+// deadlineWriter fails a write that stalls for stallTimeout.
+type deadlineWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
 }
 
-func (w hurriedWriter) Write(p []byte) (written int, err error) {
+func (w deadlineWriter) Write(p []byte) (written int, err error) {
 	const piece = 64 << 10
 	for ; len(p) > 0 && err == nil; p = p[min(piece, len(p)):] {
 		_ = w.control.SetWriteDeadline(time.Now().Add(stallTimeout))

@@ -40,9 +40,9 @@ func Serve(ctx context.Context, listener net.Listener, console *handlers.Console
 	var stopping sync.WaitGroup
 	stopping.Go(func() {
 		<-ctx.Done()
-		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+		shutdown, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
-		if server.Shutdown(patience) != nil {
+		if server.Shutdown(shutdown) != nil {
 			_ = server.Close() // only the listener can fail to close, and it is closed already
 		}
 	})

@@ -27,8 +27,9 @@ type canceler struct {
 func (c *canceler) HandleCancel(cancelled context.Context) {
 	c.used.Store(true)
 	deadline := time.Now().Add(cancelGrace)
-	if silent, ok := errors.AsType[*pgerr.NodeError](context.Cause(cancelled)); ok && silent.Node == c.node && errors.Is(silent, pgerr.ErrUnresponsive) {
-		// It would not answer a cancel request either, and the other nodes keep their locks until this connection is done.
+	if nodeErr, ok := errors.AsType[*pgerr.NodeError](context.Cause(cancelled)); ok && nodeErr.Node == c.node && errors.Is(nodeErr, pgerr.ErrUnresponsive) {
+		// An unresponsive node would not answer a cancel request either, and the other nodes keep their locks until this
+		// connection gives up.
 		deadline = time.Now()
 	}
 	_ = c.conn.Conn().SetDeadline(deadline)

@@ -1,5 +1,6 @@
-// Package cluster connects to the coordinator and the workers: it holds their addresses, the pools of connections to
-// them and the jobs' budgets. The packages in this folder know nodes and metadata, but no table's definition and no job.
+// Package cluster connects to the coordinator and the workers: it holds their addresses, the connection pools and the budgets
+// that jobs share. Code belongs in this folder if it deals with nodes, connections or the metadata on what is where, and needs
+// to know neither a table's definition nor a job. Of the layers, it imports only sql.
 package cluster
 
 import (
@@ -34,11 +35,11 @@ const (
 
 // Cluster is one coordinator and its workers.
 type Cluster struct {
-	// ID tells this cluster's objects from another's on a shared server.
+	// ID distinguishes this cluster's objects from those of another cluster on the same server.
 	ID string
 	// Queries runs on the coordinator's pool.
 	Queries *queries.Queries
-	// Connections and Prepared are what all of this console's jobs share.
+	// Connections and Prepared are the budgets of connections and prepared transactions that this console's jobs share.
 	Connections, Prepared *budget.Budget
 
 	coordinator Node
@@ -82,7 +83,7 @@ func (c *Cluster) install(ctx context.Context) error {
 	}
 	identity, found, err := ReadIdentity(ctx, c.pool)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the database's identity: %w", err)
 	}
 	if found && identity.Node != topology.CoordinatorID {
 		return fmt.Errorf("database %q is a worker of cluster %s; give the URL of its coordinator", server.Database, identity.Cluster)
@@ -92,7 +93,7 @@ func (c *Cluster) install(ctx context.Context) error {
 	}
 	claimed, err := c.Queries.ClaimIdentity(ctx, queries.ClaimIdentityParams{ClusterID: strings.ToLower(rand.Text()[:10])})
 	if err != nil {
-		return err
+		return fmt.Errorf("record the cluster's identity: %w", err)
 	}
 	c.ID = claimed.ClusterID
 	return c.installDDLTriggers(ctx)
@@ -150,7 +151,7 @@ func Query[T any](ctx context.Context, c *Cluster, node Node, ask func(*queries.
 	return answer, node.Wrap(err)
 }
 
-// Disconnect closes the connections to a worker that has left.
+// Disconnect closes the connections to a worker that has been removed or has a new address.
 func (c *Cluster) Disconnect(node Node) {
 	c.mu.Lock()
 	if spares, found := c.spares[spareKey{url: node.url}]; found {

@@ -21,7 +21,7 @@ import (
 
 const connectTimeout = 5 * time.Second
 
-// ErrBadURL stands in for the driver's own error, which may quote the password.
+// ErrBadURL is returned instead of the driver's own error, which may quote the password.
 var ErrBadURL = errors.New("the URL is not a PostgreSQL URL such as postgres://user:password@host:5432/database, " +
 	"or a file that it names cannot be read; special characters in the password must be percent-encoded")
 
@@ -46,7 +46,7 @@ func Candidate(name, url, linkAddress string) (Node, error) {
 // String returns the node's name, so that formatting a node never shows its URL.
 func (n Node) String() string { return n.Name }
 
-// LogValue does for logs what String does for formatting.
+// LogValue returns the node's name, so that logging a node never shows its URL.
 func (n Node) LogValue() slog.Value { return slog.StringValue(n.Name) }
 
 // Address returns host:port/database.
@@ -79,7 +79,7 @@ func (n Node) Migrate(ctx context.Context) error {
 	return queries.Migrate(ctx, config, queries.NodeSchema)
 }
 
-// safeSettings undo whatever a database's or a role's own settings could do to our sessions.
+// safeSettings override the settings of a database or a role that could disturb the console's sessions.
 var safeSettings = map[string]string{
 	"application_name":                    "shardhelm",
 	"client_encoding":                     "UTF8",
@@ -149,11 +149,10 @@ func (n Node) openPool(ctx context.Context, size int32) (*pgxpool.Pool, error) {
 // Nodes is the coordinator followed by workers.
 type Nodes []Node
 
-// Workers leaves out the coordinator.
+// Workers returns the nodes without the coordinator.
 func (nodes Nodes) Workers() Nodes { return nodes[1:] }
 
-// Get returns the node with the given number. A node that has left comes back
-// without a URL, and cannot be reached.
+// Get returns the node with the given ID. For a node that has been removed, it returns a placeholder that cannot be reached.
 func (nodes Nodes) Get(id topology.NodeID) Node {
 	for _, node := range nodes {
 		if node.ID == id {
@@ -166,13 +165,13 @@ func (nodes Nodes) Get(id topology.NodeID) Node {
 // Nodes returns the coordinator and the workers in use.
 func (c *Cluster) Nodes(ctx context.Context) (Nodes, error) { return c.listNodes(ctx, false) }
 
-// AllNodes also returns workers that are being added.
+// AllNodes is like Nodes, but also returns the workers that are still being added.
 func (c *Cluster) AllNodes(ctx context.Context) (Nodes, error) { return c.listNodes(ctx, true) }
 
 func (c *Cluster) listNodes(ctx context.Context, inactive bool) (Nodes, error) {
 	rows, err := c.Queries.ListWorkers(ctx)
 	if err != nil {
-		return nil, c.coordinator.Wrap(err)
+		return nil, c.coordinator.Wrap(fmt.Errorf("list the workers: %w", err))
 	}
 	nodes := Nodes{c.coordinator}
 	for _, row := range rows {
@@ -203,7 +202,7 @@ func (nodes Nodes) Routing() Nodes {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return !n.Routing })
 }
 
-// Wrap attributes an error to the node, unless it is nil or has a place already.
+// Wrap adds the node's name to an error, unless the error is nil or already names a node.
 func (n Node) Wrap(err error) error {
 	if _, placed := errors.AsType[*pgerr.NodeError](err); err == nil || placed {
 		return err

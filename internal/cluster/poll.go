@@ -6,24 +6,24 @@ import (
 	"time"
 )
 
-// VisitNodesEvery visits every node in use at each interval until ctx ends. A node that
-// is slow delays only its own next visit.
-func (c *Cluster) VisitNodesEvery(ctx context.Context, interval time.Duration, visit func(Node)) {
-	var visits sync.WaitGroup
-	defer visits.Wait()
+// PollNodes calls poll for every node in use, once per interval, until ctx ends. The calls run concurrently, so a slow node
+// delays only its own next call.
+func (c *Cluster) PollNodes(ctx context.Context, interval time.Duration, poll func(Node)) {
+	var polls sync.WaitGroup
+	defer polls.Wait()
 	var busy sync.Map
 	for nodes := (Nodes{c.coordinator}); ctx.Err() == nil; _ = Sleep(ctx, interval) {
 		listing, cancel := context.WithTimeout(ctx, connectTimeout)
-		// While the coordinator is away, the last list is the best there is.
+		// While the coordinator is unreachable, the previous list of nodes stays in use.
 		if listed, err := c.Nodes(listing); err == nil {
 			nodes = listed
 		}
 		cancel()
 		for _, node := range nodes {
-			if _, visiting := busy.LoadOrStore(node.ID, true); !visiting {
-				visits.Go(func() {
+			if _, running := busy.LoadOrStore(node.ID, true); !running {
+				polls.Go(func() {
 					defer busy.Delete(node.ID)
-					visit(node)
+					poll(node)
 				})
 			}
 		}

@@ -9,16 +9,17 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Abandoned reports whether the job's clean-up is to leave a worker as it is.
+// Abandoned reports whether the operator has told the job's clean-up to skip a worker.
 func (r *Run) Abandoned(node topology.NodeID) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Contains(r.abandoned, node)
 }
 
-// giveUpOnAbsent is called when clean-up has failed. A worker that is gone for
-// good would keep the job, and its claims, for ever; only the operator can know that it is.
-func (r *Run) giveUpOnAbsent(ctx context.Context) {
+// abandonUnreachable is called after the clean-up has failed. If the operator has asked for it, it marks the workers that do
+// not answer as abandoned. A worker that is gone for good would otherwise keep the job and its claims forever, and only the
+// operator can know that it will not return.
+func (r *Run) abandonUnreachable(ctx context.Context) {
 	r.Update(func(p *Progress) { p.Stuck = true })
 	if asked, err := r.Cluster.Queries.AbandonRequested(ctx, r.ID); err != nil || !asked {
 		return

@@ -26,11 +26,10 @@ func (r *Run) Connect(ctx context.Context, node cluster.Node, session cluster.Se
 	return conns[0], nil
 }
 
-// ConnectAll opens connections that no earlier or later owner can work beside: all of them at once, or none.
+// ConnectAll opens all the requested connections or none, and makes sure that no other owner of the job works at the same time.
 //
-// It ends the sessions of earlier owners on the nodes, and checks the epoch only
-// after connecting. So a stale owner's session either exists when its successor
-// ends them all, or fails this check.
+// It ends the sessions of earlier owners on the nodes, and checks the epoch only after connecting. So a former owner's session
+// either exists already when the new owner ends them all, or fails this check.
 func (r *Run) ConnectAll(ctx context.Context, wanted ...ConnRequest) ([]*cluster.Conn, error) {
 	conns := make([]*cluster.Conn, len(wanted))
 	var connecting errgroup.Group
@@ -66,7 +65,7 @@ func (r *Run) dial(ctx context.Context, w ConnRequest) (*cluster.Conn, error) {
 func (r *Run) checkEpoch(ctx context.Context) error {
 	owned, err := r.Cluster.Queries.OwnsJob(ctx, queries.OwnsJobParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart})
 	if err == nil && !owned {
-		return r.lose()
+		return r.markDisowned()
 	}
 	return r.Cluster.Coordinator().Wrap(err)
 }
@@ -84,7 +83,7 @@ func (r *Run) On(ctx context.Context, node cluster.Node, work func(*cluster.Conn
 	return node.Wrap(work(conn))
 }
 
-// OnEach is On for some nodes at once. One that fails does not stop the others.
+// OnEach calls On for several nodes concurrently. A failure on one node does not stop the others.
 func (r *Run) OnEach(ctx context.Context, nodes []topology.NodeID, work func(*cluster.Conn) error) error {
 	var working errgroup.Group
 	for _, id := range nodes {
@@ -99,8 +98,8 @@ func (r *Run) generation() int64 {
 	return r.Epoch*perEpoch + r.openings
 }
 
-// EndFormerSessions ends the job's earlier sessions on a node: those of earlier owners, and
-// those that this one has lost, which may still have statements on their way.
+// EndFormerSessions ends the job's earlier sessions on a node: those of earlier owners, and those to which this owner has lost
+// its connection. Statements that were sent to such a session could otherwise still run.
 func (r *Run) EndFormerSessions(ctx context.Context, node cluster.Node) error {
 	if _, done := r.formerSessionsEnded.Load(node.ID); done || r.Epoch == 1 && r.openings == 1 {
 		return nil
@@ -110,7 +109,7 @@ func (r *Run) EndFormerSessions(ctx context.Context, node cluster.Node) error {
 		return err
 	}
 	if err := queries.New(pool).EndFormerSessions(ctx, queries.EndFormerSessionsParams{Prefix: r.Prefix(), Generation: r.generation()}); err != nil {
-		return node.Wrap(err)
+		return node.Wrap(fmt.Errorf("end the job's former sessions: %w", err))
 	}
 	r.formerSessionsEnded.Store(node.ID, true)
 	return nil

@@ -88,7 +88,8 @@ func request(ctx context.Context, q *queries.Queries, job Job, action Action) er
 	}
 }
 
-// allows is more lenient than Actions: a request may be repeated, or come before its effect shows.
+// allows reports whether a request is accepted. It accepts more than Actions offers, because a request may be repeated, or may
+// arrive before the effect of the previous one is visible.
 func (r *Runner) allows(job Job, action Action) bool {
 	actions := r.Actions(job)
 	switch {

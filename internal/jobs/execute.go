@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -16,27 +17,27 @@ import (
 
 const retryPause = time.Second
 
-// ending is how a job that stopped going forward will end.
+// ending is the state and the error with which a failed or canceled job will end, once it has cleaned up.
 type ending struct {
 	state   State
 	message string
 }
 
-// execute takes the job to its end, unless this console stops or loses it first.
+// execute runs the job until it has ended, unless this console stops or loses the job first.
 func (r *Run) execute(kind Kind, stopped ending) {
 	var saving sync.WaitGroup
 	stopSaving := make(chan struct{})
 	saving.Go(func() { r.keepSaving(stopSaving) })
 
 	var end State
-	r.persist(func(ctx context.Context) (err error) {
+	r.retryUntilDone(func(ctx context.Context) (err error) {
 		end, err = r.advance(ctx, kind, &stopped)
 		if _, permanent := errors.AsType[*PermanentError](err); permanent {
 			end, stopped.message = Failed, pgerr.Describe(err)
 			return nil
 		}
 		if err != nil && r.CleaningUp() {
-			r.giveUpOnAbsent(ctx)
+			r.abandonUnreachable(ctx)
 		}
 		return err
 	})
@@ -47,8 +48,8 @@ func (r *Run) execute(kind Kind, stopped ending) {
 	}
 }
 
-// persist repeats work until it succeeds, and shows why it has to.
-func (r *Run) persist(work func(context.Context) error) {
+// retryUntilDone repeats work until it succeeds or the job is lost, and shows each error in the job's progress.
+func (r *Run) retryUntilDone(work func(context.Context) error) {
 	for noted := ""; r.owned.Err() == nil; {
 		err := work(r.owned)
 		if err == nil || r.owned.Err() != nil {
@@ -64,7 +65,8 @@ func (r *Run) persist(work func(context.Context) error) {
 	}
 }
 
-// advance opens the job's work and runs it forward, or undoes it. An error means "try again".
+// advance opens the job's work, and runs its phases or its clean-up. After an error, the caller calls it again. The job's row
+// and its page show the current phase, so only errors from outside the phases are given an operation's name.
 func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, error) {
 	r.openings++
 	r.formerSessionsEnded.Clear()
@@ -74,7 +76,7 @@ func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, e
 	}
 	work, err := kind.Open(ctx, r)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("open the job: %w", err)
 	}
 	if work.Close != nil {
 		defer work.Close()
@@ -91,7 +93,7 @@ func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, e
 	}
 
 	if stopped.state == "" {
-		if *stopped, err = r.forward(work.Phases, firstFinal); err != nil {
+		if *stopped, err = r.runCancelablePhases(work.Phases, firstFinal); err != nil {
 			return "", err
 		}
 	}
@@ -109,22 +111,23 @@ func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, e
 	return Succeeded, nil
 }
 
-// forward runs the phases before the point of no return, and says how the job must end if one stops it.
-func (r *Run) forward(phases []Phase, firstFinal int) (ending, error) {
+// runCancelablePhases runs the phases before the point of no return. If one of them fails or is canceled, it returns how the
+// job must end.
+func (r *Run) runCancelablePhases(phases []Phase, firstFinal int) (ending, error) {
 	for _, phase := range phases[min(r.phaseIndex(phases), firstFinal):firstFinal] {
-		err := r.WaitWhilePaused(r.wanted)
+		err := r.WaitWhilePaused(r.cancelable)
 		if err == nil {
-			err = r.runPhase(r.wanted, phase)
+			err = r.runPhase(r.cancelable, phase)
 		}
 		_, permanent := errors.AsType[*PermanentError](err)
 		switch {
 		case err == nil:
 		case r.owned.Err() != nil:
 			return ending{}, err
-		case errors.Is(context.Cause(r.wanted), ErrCanceled):
+		case errors.Is(context.Cause(r.cancelable), ErrCanceled):
 			return ending{state: Canceled}, nil
-		case r.wanted.Err() != nil:
-			return ending{state: Failed, message: pgerr.Describe(context.Cause(r.wanted))}, nil //nolint:nilerr // the ending carries the error
+		case r.cancelable.Err() != nil:
+			return ending{state: Failed, message: pgerr.Describe(context.Cause(r.cancelable))}, nil //nolint:nilerr // the ending carries the error
 		case pgerr.IsUnreachable(err) && !permanent:
 			return ending{}, err
 		default:
@@ -134,27 +137,31 @@ func (r *Run) forward(phases []Phase, firstFinal int) (ending, error) {
 	return ending{}, nil
 }
 
-// undo cleans up, unless the job turns out to have committed: then it must go on.
+// undo cleans up after a failure or a cancel. If the job turns out to have committed, undo does nothing, and the job must
+// finish.
 func (r *Run) undo(ctx context.Context, work Work, stopped *ending) (undone bool, err error) {
 	r.setFinal()
 	if work.Committed != nil {
 		committed, err := work.Committed(ctx)
 		if err != nil {
-			return false, err
+			return false, fmt.Errorf("check whether the job has committed: %w", err)
 		}
 		if committed {
 			*stopped = ending{}
 			return false, nil
 		}
 	}
-	err = r.checked(r.Cluster.Queries.SaveJobEnding(ctx, queries.SaveJobEndingParams{
+	err = r.checkOwnedWrite(r.Cluster.Queries.SaveJobEnding(ctx, queries.SaveJobEndingParams{
 		ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, Ending: string(stopped.state), Error: strings.ToValidUTF8(stopped.message, "?"),
 	}))
 	if err != nil || work.Undo == nil {
 		return true, err
 	}
 	r.Update(func(p *Progress) { p.Activity, p.Waits = "Cleaning up.", nil })
-	return true, work.Undo(ctx)
+	if err := work.Undo(ctx); err != nil {
+		return true, fmt.Errorf("clean up: %w", err)
+	}
+	return true, nil
 }
 
 func (r *Run) runPhase(ctx context.Context, phase Phase) error {
@@ -179,7 +186,7 @@ func (r *Run) phaseIndex(phases []Phase) int {
 	return max(0, slices.IndexFunc(phases, func(p Phase) bool { return p.Name == r.phase }))
 }
 
-// CleaningUp reports whether the job has stopped going forward, or passed its point of no return.
+// CleaningUp reports whether the job is undoing its work or has passed its point of no return.
 func (r *Run) CleaningUp() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -193,7 +200,8 @@ func (r *Run) setFinal() {
 }
 
 func (r *Run) end(state State, message string) {
-	r.Log.Info("job ended", "state", state, "error", message)
+	_, phase, _ := r.status()
+	r.Log.Info("job ended", "state", state, "phase", phase, "error", message)
 	r.Update(func(p *Progress) {
 		p.Activity, p.Attempt, p.Stuck = "", 0, false
 		if state != Failed {
@@ -202,18 +210,15 @@ func (r *Run) end(state State, message string) {
 		p.Replace(CellQueued, CellRunning, CellBlocked, CellStreaming, CellPrepared)
 		p.Timeline = append(p.Timeline, Event{At: time.Now(), Message: "Ended: " + string(state)})
 	})
-	r.persist(func(ctx context.Context) error {
-		_, phase, progress := r.status()
+	r.retryUntilDone(func(ctx context.Context) error {
+		_, _, progress := r.status()
 		encoded, err := json.Marshal(progress)
 		if err != nil {
 			return err
 		}
-		row, err := r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, State: string(state), Phase: phase, Progress: encoded})
-		switch {
-		case pgerr.IsNoRows(err):
-			return r.lose()
-		case err == nil:
-			r.ended.Store((*queries.GetJobRow)(&row))
+		_, err = r.Cluster.Queries.EndJob(ctx, queries.EndJobParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, State: string(state), Phase: phase, Progress: encoded})
+		if pgerr.IsNoRows(err) {
+			return r.markDisowned()
 		}
 		return r.Cluster.Coordinator().Wrap(err)
 	})

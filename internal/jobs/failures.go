@@ -8,26 +8,26 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 )
 
-// The most groups of failures that a job shows, and places in each.
+// The most groups of failures that a job shows, and the most places that it names in each group.
 const (
 	maxFailures = 20
 	maxPlaces   = 10
 )
 
-// Failure is the placements that failed in the same way.
+// Failure is a group of placements that failed with the same message.
 type Failure struct {
 	Message string `json:"message"`
 	Count   int    `json:"count"`
-	// Places names the first few.
+	// Places names the first few of the placements.
 	Places []string `json:"places"`
 }
 
-// Fail shows a placement as failed, among those with the same reason, and returns the error.
-// The error should say where it happened, as cluster.Node.WrapShard does.
+// Fail marks a placement as failed, groups it with those that failed for the same reason, and returns the error. The error
+// should say where it happened, as one from cluster.Node.WrapShard does.
 func (r *Run) Fail(cell Cell, err error) error {
 	message, place := pgerr.Describe(err), ""
 	if placed, ok := errors.AsType[*pgerr.NodeError](err); ok {
-		// What follows the first sentence is about one shard's rows.
+		// Only the first sentence is compared, since the detail that follows it is about one shard's rows.
 		message, _, _ = strings.Cut(pgerr.Describe(placed.Err), ". ")
 		place = placed.Node + ", " + placed.Place
 	}

@@ -1,6 +1,7 @@
-// Package jobs runs durable jobs: it queues them by their claims, gives each
-// one owner among the consoles, and carries their progress. It knows no kind
-// of job; kinds register with it.
+// Package jobs runs durable jobs: it queues them by their claims, gives each job one owner among the consoles, and records
+// their progress. Code belongs in this folder if any kind of job can use it, as with atomic commits, bounded lock waits and
+// capacity checks. The kinds themselves are in ops, and register with the Runner. Of the layers, it imports schema, cluster and
+// sql.
 package jobs
 
 import (
@@ -16,7 +17,7 @@ import (
 // State is where a job stands.
 type State string
 
-// A job's states. It has ended only when its clean-up has.
+// A job's states. A job that has failed or was canceled gets that state only after its clean-up is done.
 const (
 	Queued    State = "queued"
 	Running   State = "running"
@@ -55,7 +56,7 @@ func jobFromRow(row queries.GetJobRow) (Job, error) {
 		CreatedBy: row.CreatedBy, CreatedAt: row.CreatedAt, StartedAt: row.StartedAt, EndedAt: row.EndedAt,
 		Stopping: row.EndedAt == nil && (row.CancelRequested || row.Ending != ""),
 	}
-	// A request to go on counts at once, before the job's owner has heard of it.
+	// A request to resume or cut over shows at once, even before the job's owner has read it.
 	if job.State == Waiting && (row.CutoverRequested || job.Stopping) || job.State == Paused && !row.PauseRequested {
 		job.State = Running
 	}
@@ -86,17 +87,17 @@ type Work struct {
 	Close func()
 }
 
-// Phase is one part of a job. After a crash, or when a node was away, it is run again from its start.
+// Phase is one part of a job. After a crash, or after a node was unreachable, it is run again from its start.
 type Phase struct {
 	Name string
 	Run  func(context.Context) error
 	// Final phases lie after the point of no return: they cannot be canceled, and are tried again after any error but a PermanentError.
 	Final bool
-	// Brief phases begin before that is saved, so a crash may lead back to the one before.
+	// A Brief phase starts without waiting for its name to be saved, so after a crash the job may resume in the previous phase.
 	Brief bool
 }
 
-// PermanentError ends a job even where its cause would otherwise be waited out.
+// PermanentError fails a job even if its cause is one that the job would otherwise retry, such as an unreachable node.
 type PermanentError struct{ Err error }
 
 func (e *PermanentError) Error() string { return e.Err.Error() }

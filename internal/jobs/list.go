@@ -18,9 +18,9 @@ func (r *Runner) Get(ctx context.Context, id int64) (Job, error) {
 		return Job{}, fmt.Errorf("job %d: %w", id, verdict.ErrNotFound)
 	}
 	if err != nil {
-		return Job{}, err
+		return Job{}, fmt.Errorf("read job %d: %w", id, err)
 	}
-	return r.complete(ctx, row)
+	return r.jobWithLiveProgress(ctx, row)
 }
 
 // Filter narrows a list of jobs.
@@ -42,11 +42,11 @@ func (r *Runner) List(ctx context.Context, filter Filter) ([]Job, error) {
 		Before: filter.Before, Claim: filter.Claim, Unfinished: filter.Unfinished, FailedWithin: filter.FailedWithin.Seconds(), MaxRows: filter.Limit,
 	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the jobs: %w", err)
 	}
 	list := make([]Job, len(rows))
 	for i, row := range rows {
-		if list[i], err = r.complete(ctx, queries.GetJobRow(row)); err != nil {
+		if list[i], err = r.jobWithLiveProgress(ctx, queries.GetJobRow(row)); err != nil {
 			return nil, err
 		}
 		progress := &list[i].Progress
@@ -55,13 +55,13 @@ func (r *Runner) List(ctx context.Context, filter Filter) ([]Job, error) {
 	return list, nil
 }
 
-// complete adds what the job's row lacks: fresher progress, or what a queued job waits for.
-func (r *Runner) complete(ctx context.Context, row queries.GetJobRow) (Job, error) {
+// jobWithLiveProgress builds a job from its row, and adds the progress that is not saved yet or what a queued job waits for.
+func (r *Runner) jobWithLiveProgress(ctx context.Context, row queries.GetJobRow) (Job, error) {
 	job, err := jobFromRow(row)
 	if err != nil || job.State.Ended() {
 		return job, err
 	}
-	if run := r.local(job.ID); run != nil {
+	if run := r.ownedRun(job.ID); run != nil {
 		_, job.Phase, job.Progress = run.status()
 		job.Placements = job.Progress.Tally
 	}
@@ -79,14 +79,11 @@ func (r *Runner) complete(ctx context.Context, row queries.GetJobRow) (Job, erro
 func (r *Runner) Await(ctx context.Context, id int64, timeout time.Duration) (Job, error) {
 	deadline := time.NewTimer(timeout)
 	defer deadline.Stop()
-	var run *Run
 	for {
 		next := r.Changes.Next()
-		if run != nil && run.ended.Load() != nil {
-			return jobFromRow(*run.ended.Load())
-		}
-		// While a job of ours is busy, its changes are many, and none can end the wait.
-		if run = r.local(id); run == nil || !run.busy() {
+		// A job that this console is running signals many changes, none of which can end the wait, so its row is not read for
+		// each.
+		if run := r.ownedRun(id); run == nil || !run.isWorking() {
 			job, err := r.Get(ctx, id)
 			if err != nil || job.State.Ended() || job.State == Waiting {
 				return job, err
@@ -105,7 +102,7 @@ func (r *Runner) Await(ctx context.Context, id int64, timeout time.Duration) (Jo
 	}
 }
 
-func (r *Run) busy() bool {
+func (r *Run) isWorking() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return !r.waiting

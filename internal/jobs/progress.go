@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Progress is all that a job shows of itself. It lives in memory and is saved in batches.
+// Progress is everything that a job reports about itself. It is kept in memory and saved at intervals.
 type Progress struct {
 	// Activity is one sentence on what the job is doing or waiting for.
 	Activity string          `json:"activity"`
@@ -60,13 +60,13 @@ type Lag struct {
 	Seconds       float64 `json:"seconds"`
 	Changes       int64   `json:"changes"`
 	RetainedBytes int64   `json:"retained_bytes"`
-	// Interrupted says why no change is being replayed, while a node is away.
+	// Interrupted says why no change is being replayed, while a node is unreachable.
 	Interrupted string `json:"interrupted,omitempty"`
 	// History holds the latest samples of Bytes, oldest first.
 	History []int64 `json:"history,omitempty"`
 }
 
-// Wait is a session that holds up the job.
+// Wait describes a session that blocks the job.
 type Wait struct {
 	Node string `json:"node"`
 	// Relation and Mode are the lock that the job wants. Relation is empty for a wait on a transaction.

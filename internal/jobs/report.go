@@ -36,7 +36,7 @@ func (r *Run) Note(format string, args ...any) {
 	r.Log.Info("job event", "event", message)
 	r.Update(func(p *Progress) {
 		if len(p.Timeline) == maxEvents {
-			// The beginning and the end of a story matter most.
+			// An event from the middle is dropped, since the first and the latest events are the most useful.
 			p.Timeline = slices.Delete(p.Timeline, maxEvents/2, maxEvents/2+1)
 		}
 		p.Timeline = append(p.Timeline, Event{At: time.Now(), Message: message})
@@ -93,12 +93,12 @@ func (r *Run) saveStatus(ctx context.Context) error {
 		return err
 	}
 	defer r.runner.Changes.Raise()
-	return r.checked(r.Cluster.Queries.SaveJobStatus(ctx, queries.SaveJobStatusParams{
+	return r.checkOwnedWrite(r.Cluster.Queries.SaveJobStatus(ctx, queries.SaveJobStatusParams{
 		ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, State: string(state), Phase: phase, Progress: encoded,
 	}))
 }
 
-// keepSaving saves progress in batches, and at once when the operator asks for something.
+// keepSaving saves changed progress at intervals, and at once after a request from the operator.
 func (r *Run) keepSaving(stop <-chan struct{}) {
 	ticker := time.NewTicker(saveInterval)
 	defer ticker.Stop()

@@ -6,8 +6,8 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// hear takes in what the operator has asked of the job.
-func (r *Run) hear(cancel, pause, cutover bool) {
+// applyRequests passes the operator's requests, as read from the job's row, to the running job.
+func (r *Run) applyRequests(cancel, pause, cutover bool) {
 	if cancel {
 		r.cancel(ErrCanceled)
 	}
@@ -30,7 +30,7 @@ func (r *Run) Paused() (bool, <-chan struct{}) {
 	return r.pause && !r.final, next
 }
 
-// WaitWhilePaused returns once the job is not paused. Call it only while holding no lock of the application's.
+// WaitWhilePaused returns once the job is not paused. The caller must not hold a lock that could block the application.
 func (r *Run) WaitWhilePaused(ctx context.Context) error {
 	for {
 		paused, next := r.Paused()
@@ -58,7 +58,7 @@ func (r *Run) AwaitCutover(ctx context.Context) error {
 	}
 	defer func() { _ = setWaiting(false) }() // keepSaving repeats a save that failed
 	for {
-		// What was last heard may predate WithdrawCutover, so the metadata decides.
+		// The request in memory may be from before WithdrawCutover, so the job's row is read instead.
 		next := r.requested.Next()
 		job, err := r.Cluster.Queries.GetJob(ctx, r.ID)
 		if err != nil || job.CutoverRequested {
@@ -77,5 +77,5 @@ func (r *Run) AwaitCutover(ctx context.Context) error {
 
 // WithdrawCutover makes AwaitCutover wait for a new request.
 func (r *Run) WithdrawCutover(ctx context.Context) error {
-	return r.checked(r.Cluster.Queries.WithdrawCutoverRequest(ctx, queries.WithdrawCutoverRequestParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart}))
+	return r.checkOwnedWrite(r.Cluster.Queries.WithdrawCutoverRequest(ctx, queries.WithdrawCutoverRequestParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart}))
 }

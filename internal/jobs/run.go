@@ -16,16 +16,17 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Why a job's context ends.
+// The causes with which a job's context ends.
 var (
 	ErrCanceled = errors.New("canceled by the operator")
 	ErrDisowned = errors.New("this console no longer owns the job")
 )
 
-// Run is one owner's hold on one job.
+// Run is the state of one job in the console that owns it.
 type Run struct {
 	ID, Epoch int64
-	// ServerStart is when the coordinator that this owner took the job on was started. No other server accepts its writes.
+	// ServerStart is the start time of the coordinator's server when this owner took the job. A restarted or promoted server
+	// has another, and so refuses this owner's writes.
 	ServerStart time.Time
 	Cluster     *cluster.Cluster
 	// Nodes is every node as of when the job was opened, workers being added included.
@@ -34,14 +35,12 @@ type Run struct {
 
 	runner *Runner
 	spec   []byte
-	// owned ends with this console's ownership; wanted also when the operator cancels.
-	owned, wanted       context.Context
+	// owned ends when this console stops owning the job. cancelable also ends when the operator cancels the job.
+	owned, cancelable   context.Context
 	disown, cancel      context.CancelCauseFunc
 	attempts            atomic.Int64
 	openings            int64    // how often this owner has opened the job's work
 	formerSessionsEnded sync.Map // nodes on which the sessions of earlier openings have been ended
-	// ended is the job's row as this owner has left it.
-	ended atomic.Pointer[queries.GetJobRow]
 
 	requested Signal
 	saveMu    sync.Mutex // keeps an older status from being saved after a newer one
@@ -80,8 +79,8 @@ func Save[T any](ctx context.Context, r *Run, checkpoint T) error {
 	if err != nil {
 		return err
 	}
-	// Once sent, the write is seen through: memory and metadata must not part ways.
-	err = r.checked(r.Cluster.Queries.SaveJobCheckpoint(context.WithoutCancel(ctx),
+	// The write is never canceled, or the checkpoint in memory could differ from the stored one.
+	err = r.checkOwnedWrite(r.Cluster.Queries.SaveJobCheckpoint(context.WithoutCancel(ctx),
 		queries.SaveJobCheckpointParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, Checkpoint: encoded}))
 	if err != nil {
 		return err
@@ -92,25 +91,25 @@ func Save[T any](ctx context.Context, r *Run, checkpoint T) error {
 	return nil
 }
 
-// checked turns the outcome of a write that names our epoch into an error.
-func (r *Run) checked(rows int64, err error) error {
+// checkOwnedWrite takes the result of a write that requires this owner's epoch. If it changed no row, the job has a new owner.
+func (r *Run) checkOwnedWrite(rows int64, err error) error {
 	if err != nil {
 		return r.Cluster.Coordinator().Wrap(err)
 	}
 	if rows == 0 {
-		return r.lose()
+		return r.markDisowned()
 	}
 	return nil
 }
 
-// lose stops all work on a job that has turned out to have another owner.
-func (r *Run) lose() error {
+// markDisowned stops all work on a job that has turned out to have another owner.
+func (r *Run) markDisowned() error {
 	r.disown(ErrDisowned)
 	return ErrDisowned
 }
 
-// Owned returns a context that the operator's cancel does not end, for work
-// that must be seen through. It ends when the console stops or loses the job.
+// Owned returns a context for work that must finish even if the operator cancels the job. It ends when the console stops or
+// loses the job.
 func (r *Run) Owned() context.Context { return r.owned }
 
 // Abort makes the job fail, from whatever it is doing or waiting for, unless it has passed its point of no return.
@@ -124,14 +123,14 @@ func (r *Run) Prefix() string { return fmt.Sprintf("%s%d:", r.Cluster.JobPrefix(
 
 // ReleaseClaim gives up a shared claim before the job ends.
 func (r *Run) ReleaseClaim(ctx context.Context, claim string) error {
-	err := r.checked(r.Cluster.Queries.ReleaseSharedClaim(ctx, queries.ReleaseSharedClaimParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, Claim: claim}))
+	err := r.checkOwnedWrite(r.Cluster.Queries.ReleaseSharedClaim(ctx, queries.ReleaseSharedClaimParams{ID: r.ID, Epoch: r.Epoch, ServerStart: r.ServerStart, Claim: claim}))
 	if err != nil {
 		return err
 	}
 	return r.Cluster.Queries.AnnounceJobs(ctx)
 }
 
-// Reserve takes from a budget, and says so if it has to wait.
+// Reserve reserves from a budget, and shows it in the job's activity if it has to wait.
 func (r *Run) Reserve(ctx context.Context, budget *budget.Budget, demands map[topology.NodeID]budget.Demand) (topology.Counts, func(), error) {
 	return budget.Reserve(ctx, demands, func() {
 		r.SetActivity("Waiting for other jobs to free connections or prepared transactions.")

@@ -24,11 +24,11 @@ const (
 	// ownerIdleLimit is how long a frozen console keeps its jobs.
 	ownerIdleLimit = "10s"
 	scanTimeout    = 20 * time.Second
-	// queueLock orders submissions and starts, across consoles.
+	// queueLock is the advisory lock that serializes submitting and starting jobs across all consoles.
 	queueLock = "job queue"
 )
 
-// Runner runs the jobs that this console owns, and answers for all others.
+// Runner runs the jobs that this console owns, and reads and controls the jobs of all consoles.
 type Runner struct {
 	// Changes is raised whenever any job may have changed.
 	Changes Signal
@@ -48,9 +48,6 @@ func NewRunner(c *cluster.Cluster, log *slog.Logger) *Runner {
 
 // Register adds a kind of job. It must be called before Run.
 func (r *Runner) Register(kind Kind) { r.kinds[kind.Name] = kind }
-
-// Kind returns the registered kind of the given name.
-func (r *Runner) Kind(name string) Kind { return r.kinds[name] }
 
 // Run takes and runs jobs until ctx ends, and leaves them resumable.
 func (r *Runner) Run(ctx context.Context) {
@@ -93,15 +90,15 @@ func (r *Runner) own(ctx context.Context) error {
 			return err
 		}
 		r.Changes.Raise()
-		if err := o.awaitNews(ctx); err != nil {
+		if err := o.awaitNotification(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// awaitNews returns when a job was announced, or when it is time to look anyway.
-func (o *owner) awaitNews(ctx context.Context) error {
-	// A deadline on the socket, since ending a context would send a cancel request.
+// awaitNotification returns when a change to the jobs is announced, or after scanInterval.
+func (o *owner) awaitNotification(ctx context.Context) error {
+	// The timeout is a deadline on the socket, since ending a context would send a cancel request to the server.
 	socket := o.conn.PgConn().Conn()
 	if err := socket.SetReadDeadline(time.Now().Add(scanInterval)); err != nil {
 		return err
@@ -119,7 +116,7 @@ func (o *owner) scan(jobsCtx context.Context) error {
 	ctx, cancel := context.WithTimeout(jobsCtx, scanTimeout)
 	defer cancel()
 	for id := range o.locked {
-		if o.local(id) == nil {
+		if o.ownedRun(id) == nil {
 			if err := o.unlock(ctx, id); err != nil {
 				return err
 			}
@@ -127,11 +124,11 @@ func (o *owner) scan(jobsCtx context.Context) error {
 	}
 	open, err := o.conn.Q.ListOpenJobs(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("list the unfinished jobs: %w", err)
 	}
 	for _, job := range open {
-		if run := o.local(job.ID); run != nil {
-			run.hear(job.CancelRequested, job.PauseRequested, job.CutoverRequested)
+		if run := o.ownedRun(job.ID); run != nil {
+			run.applyRequests(job.CancelRequested, job.PauseRequested, job.CutoverRequested)
 			continue
 		}
 		if _, known := o.kinds[job.Kind]; !known || o.locked[job.ID] {
@@ -139,7 +136,7 @@ func (o *owner) scan(jobsCtx context.Context) error {
 		}
 		row, taken, err := o.take(ctx, job)
 		if err != nil {
-			return err
+			return fmt.Errorf("take over a job: %w", err)
 		}
 		if taken {
 			o.start(jobsCtx, row)
@@ -187,11 +184,11 @@ func (o *owner) start(ctx context.Context, row queries.ShardhelmJob) {
 		runner: o.Runner, spec: row.Spec, checkpoint: row.Checkpoint, phase: row.Phase,
 	}
 	run.owned, run.disown = context.WithCancelCause(ctx)
-	run.wanted, run.cancel = context.WithCancelCause(run.owned)
+	run.cancelable, run.cancel = context.WithCancelCause(run.owned)
 	if err := json.Unmarshal(row.Progress, &run.progress); err != nil {
 		run.Log.Warn("the job's progress is unreadable, and starts afresh", "error", err)
 	}
-	run.hear(row.CancelRequested, row.PauseRequested, row.CutoverRequested)
+	run.applyRequests(row.CancelRequested, row.PauseRequested, row.CutoverRequested)
 	if row.Epoch > 1 {
 		run.Note("Resumed")
 	}
@@ -210,7 +207,7 @@ func (o *owner) start(ctx context.Context, row queries.ShardhelmJob) {
 	})
 }
 
-func (r *Runner) local(id int64) *Run {
+func (r *Runner) ownedRun(id int64) *Run {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.runs[id]

@@ -2,7 +2,7 @@ package jobs
 
 import "sync"
 
-// Signal wakes all who wait for something to change. Its zero value is ready to use.
+// Signal wakes every goroutine that waits for a change. Its zero value is ready to use.
 type Signal struct {
 	mu      sync.Mutex
 	changed chan struct{}

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
@@ -16,7 +17,7 @@ type Submission[T any] struct {
 	Spec            T
 	// The job starts once it can have all its claims.
 	Exclusive, Shared []string
-	// Sole refuses the job, rather than queueing it, if another of its kind has one of its exclusive claims.
+	// If Sole is set, the job is refused rather than queued while another job of its kind has one of its exclusive claims.
 	Sole bool
 	// Record, if set, runs in the transaction that queues the job, and may complete the spec.
 	Record func(pgx.Tx, *T) error
@@ -48,7 +49,7 @@ func Submit[T any](ctx context.Context, r *Runner, s Submission[T]) (id int64, e
 			ExclusiveClaims: append([]string{}, s.Exclusive...), SharedClaims: append([]string{}, s.Shared...),
 		})
 		if err != nil {
-			return err
+			return fmt.Errorf("queue the job: %w", err)
 		}
 		return q.AnnounceJobs(ctx)
 	})
@@ -57,9 +58,9 @@ func Submit[T any](ctx context.Context, r *Runner, s Submission[T]) (id int64, e
 
 // RefuseConflicting returns a refusal if an unfinished job of the kind has one of the claims.
 func RefuseConflicting(ctx context.Context, q *queries.Queries, kind string, claims []string) error {
-	rivals, err := q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: kind, Claims: claims})
-	if err != nil || len(rivals) == 0 {
+	conflicting, err := q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: kind, Claims: claims})
+	if err != nil || len(conflicting) == 0 {
 		return err
 	}
-	return verdict.Problemf("job_in_progress", "Job %d, another %s, is already working on this. Wait for it or cancel it.", rivals[0], kind).Err()
+	return verdict.Problemf("job_in_progress", "Job %d, another %s, is already working on this. Wait for it or cancel it.", conflicting[0], kind).Err()
 }

@@ -1,5 +1,5 @@
-// Package verdict holds what a plan can say against a request: problems, which
-// stop it, and hazards, which the operator must accept by name.
+// Package verdict holds the objections that a plan can raise to a request: problems, which stop it, and hazards, which the
+// operator must accept by code.
 package verdict
 
 import (
@@ -47,7 +47,7 @@ func (p Problem) WithAdminFix(sql string) Problem {
 	return p
 }
 
-// At names the form field that the problem concerns.
+// At returns the problem with the name of the form field that it concerns.
 func (p Problem) At(field string) Problem {
 	p.Field = field
 	return p
@@ -60,11 +60,11 @@ func (p Problem) Err() error { return Refuse(p) }
 type Hazard struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
-	// Safer is SQL that reaches the same end without the hazard, where there is any.
+	// Safer is SQL that has the same result without the hazard, if there is any.
 	Safer string `json:"safer,omitempty"`
 }
 
-// Verdict is the part that every plan has.
+// Verdict is a plan's problems and hazards. Every kind of plan embeds one.
 type Verdict struct {
 	Problems []Problem `json:"problems"`
 	Hazards  []Hazard  `json:"hazards"`

@@ -23,8 +23,8 @@ type Account struct {
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9._@-]{0,62}$`)
 
-// newName returns a name as it is stored.
-func newName(name string) (string, error) {
+// normalizeName checks a name for a new account, and returns it in the form in which it is stored.
+func normalizeName(name string) (string, error) {
 	name = strings.ToLower(name)
 	switch {
 	case !validName.MatchString(name):
@@ -60,7 +60,7 @@ func (s *Service) Account(ctx context.Context, name string) (Account, error) {
 
 // AddAccount makes an account, and returns its name as stored.
 func (s *Service) AddAccount(ctx context.Context, name string, role Role, password string) (string, error) {
-	name, nameErr := newName(name)
+	name, nameErr := normalizeName(name)
 	hashed, passwordErr := hashPassword(ctx, password)
 	var v verdict.Verdict
 	if err := errors.Join(v.Absorb(nameErr), v.Absorb(role.check()), v.Absorb(passwordErr)); err != nil {
@@ -86,7 +86,7 @@ func (s *Service) SetRole(ctx context.Context, name string, role Role) error {
 	})
 }
 
-// RemoveAccount also ends the account's sign-ins and tokens.
+// RemoveAccount removes an account together with its sign-ins and tokens.
 func (s *Service) RemoveAccount(ctx context.Context, name string) error {
 	return s.keepingAnAdmin(ctx, name, func(q *queries.Queries) (int64, error) { return q.DeleteAccount(ctx, name) })
 }
@@ -131,7 +131,8 @@ func (s *Service) ChangePassword(ctx context.Context, user User, current, passwo
 	return s.SetPassword(ctx, user, user.Name, password)
 }
 
-// SetPassword unlocks an account, and ends its links and all its sign-ins but the one that asks.
+// SetPassword sets an account's password and lifts its lockout. It ends the account's sign-in links, and all its sign-ins
+// except the one that makes the request.
 func (s *Service) SetPassword(ctx context.Context, by User, name, password string) error {
 	hashed, err := hashPassword(ctx, password)
 	if err != nil {

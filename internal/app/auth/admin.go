@@ -32,7 +32,7 @@ func (s *Service) EnsureAdmin(ctx context.Context) (string, error) {
 // ResetAdmin makes an admin, of a new account or an old one, and returns its name as
 // stored. Its sign-ins end. With an empty password, only a link can sign it in.
 func (s *Service) ResetAdmin(ctx context.Context, name, password string) (string, error) {
-	name, err := newName(name)
+	name, err := normalizeName(name)
 	var hashed string
 	if err == nil && password != "" {
 		hashed, err = hashPassword(ctx, password)

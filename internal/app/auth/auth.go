@@ -18,7 +18,7 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// ErrUnknown is the one answer to a name, password or secret that is missing, wrong or expired.
+// ErrUnknown is returned for any name, password or secret that is missing, wrong or expired, so that it does not tell which.
 var ErrUnknown = errors.New("not signed in")
 
 // Service checks and issues secrets.
@@ -50,14 +50,14 @@ type grant struct {
 	kind kind
 	// account is empty for a sign-in with the console's own token.
 	account string
-	// ceiling is the most that the secret allows, whatever its account's role.
+	// ceiling is the highest role that the secret grants, even if its account has a higher one.
 	ceiling Role
 	label   string
 	// lifetime is 0 for a secret that lasts until it is revoked.
 	lifetime time.Duration
 }
 
-// The prefixes of secrets. A token's lets scanners find one that has leaked.
+// The prefixes of secrets. The one for tokens lets secret scanners recognize a token that has leaked.
 const (
 	tokenPrefix       = "shardhelm_"
 	accountlessPrefix = "own_"
@@ -86,7 +86,7 @@ func (s *Service) find(ctx context.Context, k kind, secret string) (User, error)
 	if err != nil {
 		return User{}, err
 	}
-	user := User{Name: ownTokenName, Role: lesser(row.Role, row.Ceiling), LacksPassword: row.LacksPassword, secret: row.ID, kind: k}
+	user := User{Name: ownTokenName, Role: effectiveRole(row.Role, row.Ceiling), LacksPassword: row.LacksPassword, secret: row.ID, kind: k}
 	if row.Account != nil {
 		user.Name = *row.Account
 	}

@@ -21,7 +21,7 @@ const (
 	longestPassword  = 256
 )
 
-// cost is Argon2id's. Each hash names its own, so that it can be raised.
+// cost holds the parameters of Argon2id. Each stored hash records its own, so that they can be raised later.
 type cost struct {
 	kibibytes, passes uint32
 	lanes             uint8
@@ -48,7 +48,7 @@ func (c cost) hash(ctx context.Context, password string, salt []byte) (string, e
 	return fmt.Sprintf(hashFormat, c.kibibytes, c.passes, c.lanes, encode(salt)+"$"+encode(key)), nil
 }
 
-// hashPassword refuses a password that is too short or too long.
+// hashPassword returns the salted hash of a new password, or a refusal if the password is too short or too long.
 func hashPassword(ctx context.Context, password string) (string, error) {
 	if length := utf8.RuneCountInString(password); length < ShortestPassword || length > longestPassword {
 		return "", verdict.Problemf("bad_password", "A password has %d to %d characters.", ShortestPassword, longestPassword).At("password").Err()
@@ -56,7 +56,8 @@ func hashPassword(ctx context.Context, password string) (string, error) {
 	return currentCost.hash(ctx, password, []byte(rand.Text()))
 }
 
-// matches takes as long without a stored hash as with one, so that its time does not tell which accounts exist.
+// matches reports whether a password has the stored hash. It takes as long without a stored hash as with one, so that its
+// timing does not reveal which accounts exist.
 func matches(ctx context.Context, password, stored string) (bool, error) {
 	c, salt, ok := parseHash(stored)
 	if !ok {

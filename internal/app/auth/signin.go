@@ -14,9 +14,9 @@ import (
 // SignInLifetime is how long a browser stays signed in.
 const SignInLifetime = 12 * time.Hour
 
-// A name may be tried with mostAttempts passwords in one attemptWindow, on all consoles together.
+// A name may be tried with maxAttempts passwords in one attemptWindow, on all consoles together.
 const (
-	mostAttempts  = 10
+	maxAttempts   = 10
 	attemptWindow = 15 * time.Minute
 )
 
@@ -84,7 +84,7 @@ func (s *Service) tryPassword(ctx context.Context, name, password string) (strin
 	if err != nil {
 		return "", err
 	}
-	if attempts.Count > mostAttempts {
+	if attempts.Count > maxAttempts {
 		return "", &LockedError{Left: time.Duration(attempts.SecondsLeft * float64(time.Second))}
 	}
 	stored, err := storedPassword(ctx, q, name)

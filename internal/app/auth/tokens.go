@@ -26,7 +26,7 @@ type Token struct {
 	ExpiresAt *time.Time `json:"expires_at"`
 }
 
-// NewToken is the only sight of a token's secret.
+// NewToken is a token that was just created. Its secret is never available again.
 type NewToken struct {
 	ID     int64  `json:"id"`
 	Secret string `json:"token"`
@@ -71,7 +71,7 @@ func (s *Service) Tokens(ctx context.Context) ([]Token, error) {
 	tokens := make([]Token, len(rows))
 	for i, row := range rows {
 		tokens[i] = Token{
-			ID: row.ID, Account: row.Account, Label: row.Label, Role: lesser(row.Role, row.Ceiling), CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt,
+			ID: row.ID, Account: row.Account, Label: row.Label, Role: effectiveRole(row.Role, row.Ceiling), CreatedAt: row.CreatedAt, ExpiresAt: row.ExpiresAt,
 		}
 	}
 	return tokens, err
@@ -86,7 +86,7 @@ func (s *Service) TokensOf(ctx context.Context, account string) ([]Token, error)
 // RevokeToken ends one of a user's tokens or, for an admin, anyone's.
 func (s *Service) RevokeToken(ctx context.Context, user User, id int64) error {
 	if user.Role != Admin {
-		// Or a viewer's token could end those with which its account makes changes.
+		// Otherwise a token with the role viewer could revoke the tokens with which its account makes changes.
 		if err := user.checkInPerson(); err != nil {
 			return err
 		}

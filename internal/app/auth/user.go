@@ -33,7 +33,7 @@ func (r Role) check() error {
 	return nil
 }
 
-func lesser(role, ceiling string) Role {
+func effectiveRole(role, ceiling string) Role {
 	if Role(role).Includes(Role(ceiling)) {
 		return Role(ceiling)
 	}
@@ -47,10 +47,10 @@ const ownTokenName = "operator"
 type User struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
-	// LacksPassword says that the user came by a link, and has yet to choose one.
+	// LacksPassword says that the user has signed in by a link, and has not chosen a password yet.
 	LacksPassword bool `json:"-"`
 
-	// secret numbers the stored secret that the user showed, and is 0 for the console's own token.
+	// secret is the ID of the stored secret that the user presented. It is 0 for the console's own token.
 	secret int64
 	kind   kind
 }

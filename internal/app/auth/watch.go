@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
 )
 
 const watchInterval = time.Second
@@ -15,7 +17,7 @@ type watch struct {
 	end  context.CancelFunc
 }
 
-// While returns a context that ends when the user's sign-in or token does, or the role changes. It needs Run.
+// While returns a context that ends when the user's sign-in or token ends, or the user's role changes. Run must be running.
 func (s *Service) While(ctx context.Context, user User) (context.Context, context.CancelFunc) {
 	ctx, end := context.WithCancel(ctx)
 	if user.secret == 0 {
@@ -36,15 +38,8 @@ func (s *Service) While(ctx context.Context, user User) (context.Context, contex
 // Run checks all watches with one query a second, until ctx ends. It asks the
 // coordinator, since another console may have ended a sign-in.
 func (s *Service) Run(ctx context.Context) {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			s.checkWatches(ctx)
-		}
+	for cluster.Sleep(ctx, watchInterval) == nil {
+		s.checkWatches(ctx)
 	}
 }
 
@@ -61,11 +56,11 @@ func (s *Service) checkWatches(ctx context.Context) {
 	}
 	valid, err := s.cluster.Queries.ListValidSecrets(ctx, ids)
 	if err != nil {
-		return // pages have nothing new to show while the coordinator is away
+		return // pages have nothing new to show while the coordinator is unreachable
 	}
 	roles := make(map[int64]Role, len(valid))
 	for _, row := range valid {
-		roles[row.ID] = lesser(row.Role, row.Ceiling)
+		roles[row.ID] = effectiveRole(row.Role, row.Ceiling)
 	}
 	for _, w := range watches {
 		if roles[w.user.secret] != w.user.Role {

@@ -65,14 +65,15 @@ func (env Env) printLink(ctx context.Context, accounts *auth.Service, link signI
 	return nil
 }
 
-// welcomeAdmin gives a cluster in which no admin has a password its first one, or a link at which to choose it.
-func (c *console) welcomeAdmin(ctx context.Context) error {
+// setUpFirstAdmin acts if no admin has a password yet. It sets one from the environment, or prints a link at which to choose
+// one.
+func (c *console) setUpFirstAdmin(ctx context.Context) error {
 	if has, err := c.Auth.HasAdmin(ctx); has || err != nil {
 		return err
 	}
 	name, err := c.Auth.EnsureAdmin(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("create the first admin: %w", err)
 	}
 	password := c.env.Getenv(passwordVariable)
 	if password == "" {

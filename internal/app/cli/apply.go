@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +19,7 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// applyFlags are passed on as the fields of the same name.
-var applyFlags = []struct{ name, usage string }{
+var applyFlags = []fieldFlag{
 	{"lock-timeout", "longest `time` that the application may queue behind one attempt (default 500ms)"},
 	{"retry-for", "how long a `time` to keep trying for the locks (default 5m)"},
 	{"lanes", "`number` of connections per worker, at most (default 4)"},
@@ -36,15 +34,10 @@ func applyCommand(env Env) *cobra.Command {
 			"Flyway's files run in the order of their versions, and its undo files are skipped.",
 		Args: cobra.MinimumNArgs(1),
 	}
-	values := map[string]*string{}
-	for _, flag := range applyFlags {
-		values[strings.ReplaceAll(flag.name, "-", "_")] = cmd.Flags().String(flag.name, "", flag.usage)
-	}
+	readFields := addFieldFlags(cmd, applyFlags)
 	return asClient(env, cmd, func(ctx context.Context, r *remote, paths []string) error {
-		fields := url.Values{"record": {"on"}}
-		for field, value := range values {
-			fields.Set(field, *value)
-		}
+		fields := readFields()
+		fields.Set("record", "on")
 		pending, err := pendingFiles(ctx, r, paths)
 		if err != nil {
 			return err
@@ -66,7 +59,7 @@ func applyCommand(env Env) *cobra.Command {
 // migrationFile is a file that has been read and checked.
 type migrationFile struct{ name, text string }
 
-// form sends the name as a field, since an upload's own loses its folder.
+// form returns the request for the file. The name is sent as a field, because an upload's file name loses its folder.
 func (f migrationFile) form(fields url.Values) client.Form {
 	fields.Set("name", f.name)
 	return client.Form{Fields: fields, Files: []client.File{{Name: filepath.Base(f.name), Content: []byte(f.text)}}}
@@ -134,12 +127,12 @@ func planFiles(ctx context.Context, r *remote, pending []migrationFile, fields u
 		for n, step := range plan.Steps {
 			fmt.Fprintf(out, "  Step %d (%s)\n", n+1, step.Kind)
 			for _, st := range step.Statements {
-				fmt.Fprintf(out, "    Line %d: %s\n      %s. %s\n", st.Line, oneLine(st.SQL), printable(views.Whereabouts(st)), views.Cost(st))
+				fmt.Fprintf(out, "    Line %d: %s\n      %s. %s\n", st.Line, oneLine(st.SQL), printable(views.WhereItRuns(st)), views.Cost(st))
 			}
 		}
-		// What PostgreSQL rejects may only lack what an earlier file makes.
-		lasting := slices.ContainsFunc(plan.Problems, func(p verdict.Problem) bool { return p.Code != change.CodeRejected })
-		if err := r.judge(plan.Verdict); err != nil && i > 0 && !lasting {
+		// PostgreSQL may reject a statement only because it needs an object that an earlier pending file would create.
+		certain := slices.ContainsFunc(plan.Problems, func(p verdict.Problem) bool { return p.Code != change.CodeRejected })
+		if err := r.showVerdict(plan.Verdict); err != nil && i > 0 && !certain {
 			fmt.Fprintln(out, "This file was planned against the database as it is now, without the files before it.")
 		} else if err != nil {
 			failure = fmt.Errorf("%s: %w", file.name, err)

@@ -33,7 +33,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 		Version:           version(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return env.fill(cmd.Flags()) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return env.fillFlags(cmd.Flags()) },
 	}
 	root.AddCommand(
 		serveCommand(env),
@@ -56,8 +56,8 @@ func Run(ctx context.Context, args []string, env Env) int {
 	return 0
 }
 
-// fill gives each flag that the command line left out the value of its variable.
-func (env Env) fill(flags *pflag.FlagSet) (err error) {
+// fillFlags sets each flag that is missing from the command line from its environment variable.
+func (env Env) fillFlags(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "SHARDHELM_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		if value := env.Getenv(name); value != "" && !flag.Changed {

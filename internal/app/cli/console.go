@@ -55,7 +55,7 @@ func consoleFlags(cmd *cobra.Command) *consoleSettings {
 	return &s
 }
 
-// listen checks the settings and takes the address, before anything is changed.
+// listen checks the settings and binds the address. It runs first, so that a mistake is reported before anything is changed.
 func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
 	if s.maxConnections < 1 {
 		return nil, errors.New("--max-connections must be at least 1")

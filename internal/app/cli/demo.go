@@ -127,7 +127,8 @@ func printRoutingWorkers(ctx context.Context, env Env, c *cluster.Cluster) error
 	return err
 }
 
-// readdress follows workers whose port was taken since the last run, and returns those that the cluster lacks.
+// readdress records the new URL of each worker that has had to change its port, and returns the workers that are not in the
+// cluster yet.
 func readdress(ctx context.Context, c *cluster.Cluster, started []demo.Worker) (missing []workers.Request, err error) {
 	nodes, err := c.AllNodes(ctx)
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,8 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// distributeFlags are passed on as the fields of the same name. The console knows their defaults, and checks them.
-var distributeFlags = []struct{ name, usage string }{
+var distributeFlags = []fieldFlag{
 	{"key", "`column` to distribute by"},
 	{"shards", "`number` of shards (default 32)"},
 	{"colocate-with", "default, none, or a `table` whose group to join"},
@@ -33,18 +31,11 @@ func distributeCommand(env Env) *cobra.Command {
 		Short: "Distribute a table through a running console",
 		Args:  cobra.ExactArgs(1),
 	}
-	values := map[string]*string{}
-	for _, flag := range distributeFlags {
-		values[strings.ReplaceAll(flag.name, "-", "_")] = cmd.Flags().String(flag.name, "", flag.usage)
-	}
+	readFields := addFieldFlags(cmd, distributeFlags)
 	cobra.CheckErr(cmd.MarkFlagRequired("key"))
 	return asClient(env, cmd, func(ctx context.Context, r *remote, args []string) error {
-		fields := url.Values{"table": args}
-		for field, value := range values {
-			if *value != "" {
-				fields.Set(field, *value)
-			}
-		}
+		fields := readFields()
+		fields["table"] = args
 		if r.dryRun {
 			return planDistribution(ctx, r, fields)
 		}
@@ -62,7 +53,7 @@ func planDistribution(ctx context.Context, r *remote, fields url.Values) error {
 	if err != nil {
 		return err
 	}
-	if err := r.judge(plan); err != nil {
+	if err := r.showVerdict(plan); err != nil {
 		return err
 	}
 	fmt.Fprintf(r.env.Stdout, "%s can be distributed by %s. Nothing was changed.\n", fields.Get("table"), fields.Get("key"))

@@ -27,7 +27,7 @@ func (e *endpoint) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&e.keyFile, "tls-key", "", "PEM `file` of that certificate's key")
 }
 
-// open checks the settings and takes the address.
+// open checks the settings and binds the address.
 func (e *endpoint) open(ctx context.Context) (net.Listener, error) {
 	var err error
 	if e.publicURL, err = originOf(e.publicURL); err != nil {

@@ -11,8 +11,8 @@ import (
 // flywayName matches the name of a versioned (V) or an undo (U) file of Flyway.
 var flywayName = regexp.MustCompile(`^([VU])(\d+(?:[._]\d+)*)__`)
 
-// inOrder leaves out the files that undo a migration. Flyway's versioned files, which a shell
-// lists as V1, V10, V2, change places to be in order, and its repeatable ones go last.
+// inOrder returns migration files in the order in which to apply them, without those that undo a migration. Flyway's versioned
+// files, which a shell lists as V1, V10, V2, are sorted by version, and its repeatable files go last.
 func inOrder(paths []string) []string {
 	var ordered, versioned, repeatable []string
 	for _, path := range paths {

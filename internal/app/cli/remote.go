@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -31,17 +32,37 @@ type remote struct {
 // asClient gives a command the clients' flags, and makes it run work against the console.
 func asClient(env Env, cmd *cobra.Command, work func(ctx context.Context, r *remote, args []string) error) *cobra.Command {
 	r := &remote{env: env}
-	url := cmd.Flags().String("url", "http://"+defaultAddress, "`URL` of the console")
+	base := cmd.Flags().String("url", "http://"+defaultAddress, "`URL` of the console")
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "show the plan, and change nothing")
 	cmd.Flags().StringSliceVar(&r.accept, "accept", nil, "accept hazards by `code`, or all of them with \"all\"")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if r.Client, err = client.New(*url, env.Getenv(tokenVariable)); err != nil {
+		if r.Client, err = client.New(*base, env.Getenv(tokenVariable)); err != nil {
 			return err
 		}
 		defer r.Close()
 		return r.explain(work(cmd.Context(), r, args))
 	}
 	return cmd
+}
+
+// fieldFlag is a flag that is sent to the console as the form field of the same name. The console checks its value, and
+// knows its default.
+type fieldFlag struct{ name, usage string }
+
+// addFieldFlags adds flags to a command, and returns a function that reads those that were given as form fields.
+func addFieldFlags(cmd *cobra.Command, flags []fieldFlag) func() url.Values {
+	for _, flag := range flags {
+		cmd.Flags().String(flag.name, "", flag.usage)
+	}
+	return func() url.Values {
+		fields := url.Values{}
+		for _, flag := range flags {
+			if value := cmd.Flag(flag.name).Value.String(); value != "" {
+				fields.Set(strings.ReplaceAll(flag.name, "-", "_"), value)
+			}
+		}
+		return fields
+	}
 }
 
 // explain prints the details of a refusal, and returns what to do about it.
@@ -62,8 +83,8 @@ func (r *remote) explain(err error) error {
 	return err
 }
 
-// judge prints a plan's verdict, and fails if it has problems.
-func (r *remote) judge(v verdict.Verdict) error {
+// showVerdict prints a plan's verdict, and returns an error if it has problems.
+func (r *remote) showVerdict(v verdict.Verdict) error {
 	printVerdict(r.env.Stdout, v)
 	if len(v.Problems) > 0 {
 		return errors.New("the plan has problems")
@@ -95,6 +116,8 @@ func (r *remote) follow(ctx context.Context, id int64) error {
 		return err
 	case job.State == jobs.Waiting:
 		return fmt.Errorf("job %d %w, at %s", id, errWaiting, page)
+	case job.State == jobs.Failed && job.Phase != "":
+		return fmt.Errorf("job %d failed: %s (in phase %q)", id, job.Error, job.Phase)
 	case job.State == jobs.Failed:
 		return fmt.Errorf("job %d failed: %s", id, job.Error)
 	case job.State == jobs.Canceled:

@@ -42,7 +42,7 @@ func serveCommand(env Env) *cobra.Command {
 				if err := console.addWorkers(ctx, requests); err != nil {
 					return err
 				}
-				if err := console.welcomeAdmin(ctx); err != nil {
+				if err := console.setUpFirstAdmin(ctx); err != nil {
 					return err
 				}
 				console.printReady()
@@ -64,7 +64,7 @@ func parseWorkers(values []string) (requests []workers.Request, err error) {
 	return requests, nil
 }
 
-// addWorkers adds those whose name no node has.
+// addWorkers adds each requested worker, unless a node already has its name.
 func (c *console) addWorkers(ctx context.Context, requests []workers.Request) error {
 	nodes, err := c.Cluster.AllNodes(ctx)
 	if err != nil {

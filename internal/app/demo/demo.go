@@ -14,6 +14,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 )
 
 // MaxWorkers is the most workers that a demo starts.
@@ -122,7 +123,8 @@ func keepPassword(path string) (string, error) {
 	return password, os.WriteFile(path, []byte(password), 0o600)
 }
 
-// createDatabase names the database last, so that an interrupted start leaves no half of one.
+// createDatabase fills the database under another name and then renames it, so that an interrupted start leaves no incomplete
+// one.
 func createDatabase(ctx context.Context, server *localpg.Server, contents string) error {
 	admin, err := pgx.Connect(ctx, server.AdminURL("postgres"))
 	if err != nil {
@@ -133,7 +135,7 @@ func createDatabase(ctx context.Context, server *localpg.Server, contents string
 	if err := admin.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_database WHERE datname = $1)", database).Scan(&found); err != nil || found {
 		return err
 	}
-	for _, sql := range []string{"DROP DATABASE IF EXISTS " + unfinished + " (FORCE)", "CREATE DATABASE " + unfinished} {
+	for _, sql := range ddl.RecreateDatabase(unfinished) {
 		if _, err := admin.Exec(ctx, sql); err != nil {
 			return err
 		}
@@ -146,6 +148,6 @@ func createDatabase(ctx context.Context, server *localpg.Server, contents string
 	if err := errors.Join(err, conn.Close(ctx)); err != nil {
 		return err
 	}
-	_, err = admin.Exec(ctx, "ALTER DATABASE "+unfinished+" RENAME TO "+database)
+	_, err = admin.Exec(ctx, ddl.RenameDatabase(unfinished, database))
 	return err
 }

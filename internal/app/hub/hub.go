@@ -59,7 +59,7 @@ func (h *Hub) Serve(w http.ResponseWriter, r *http.Request, name string, source 
 		_ = conn.Close() // also ends a write that a browser does not take
 	})
 	helpers.Go(func() {
-		// A browser has nothing to say, but only a read notices that it has left.
+		// A browser sends no messages, but only a read detects that it has disconnected.
 		defer drop()
 		_, _, _ = conn.NextReader()
 	})
@@ -100,7 +100,7 @@ type browser struct {
 	drop   func()
 }
 
-// send never waits.
+// send queues a message without blocking, and drops the browser if its queue is full.
 func (b *browser) send(message *websocket.PreparedMessage) {
 	select {
 	case b.outbox <- message:

@@ -14,7 +14,7 @@ import (
 const (
 	// frameInterval merges changes: a topic is rendered at most this often.
 	frameInterval = 250 * time.Millisecond
-	// refreshInterval shows what nothing announces, such as a new sample.
+	// refreshInterval is how often a topic is rendered without a signal, to show changes that raise none, such as a new sample.
 	refreshInterval = time.Second
 	renderTimeout   = 5 * time.Second
 )
@@ -130,7 +130,7 @@ func (t *topic) remove(b *browser) (last bool) {
 	return len(t.browsers) == 0
 }
 
-// dropAll makes the pages say that they are out of date.
+// dropAll disconnects every browser, whose page then says that it is out of date.
 func (t *topic) dropAll() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -19,15 +19,15 @@ const (
 )
 
 // choosePort returns the port of the last run if it is free, or else another.
-func (h home) choosePort(ctx context.Context) (int, error) {
-	if saved, err := os.ReadFile(h.path("port")); err == nil {
+func (d serverDir) choosePort(ctx context.Context) (int, error) {
+	if saved, err := os.ReadFile(d.path("port")); err == nil {
 		if port, err := strconv.Atoi(string(saved)); err == nil && portIsFree(ctx, port) {
 			return port, nil
 		}
 	}
 	for range 100 {
 		if port := lowestPort + rand.N(portCount); portIsFree(ctx, port) {
-			return port, os.WriteFile(h.path("port"), []byte(strconv.Itoa(port)), 0o600)
+			return port, os.WriteFile(d.path("port"), []byte(strconv.Itoa(port)), 0o600)
 		}
 	}
 	return 0, errors.New("found no free port on " + loopback)

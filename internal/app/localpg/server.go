@@ -53,7 +53,7 @@ type Config struct {
 
 // Server is one PostgreSQL server, running or not.
 type Server struct {
-	home     home
+	folder   serverDir
 	password string
 	port     int
 
@@ -65,15 +65,15 @@ type Server struct {
 
 // Start starts a server, after creating its data if there is none.
 func Start(ctx context.Context, config Config) (*Server, error) {
-	home, err := makeHome(config.BinDir, config.Dir)
+	folder, err := makeServerDir(config.BinDir, config.Dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := home.initialize(ctx, config.Password, config.Settings["fsync"] != "off"); err != nil {
+	if err := folder.initialize(ctx, config.Password, config.Settings["fsync"] != "off"); err != nil {
 		return nil, err
 	}
-	s := &Server{home: home, password: config.Password, settings: maps.Clone(baseSettings)}
-	if s.port, err = home.choosePort(ctx); err != nil {
+	s := &Server{folder: folder, password: config.Password, settings: maps.Clone(baseSettings)}
+	if s.port, err = folder.choosePort(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.Restart(ctx, config.Settings); err != nil {
@@ -121,13 +121,13 @@ func (s *Server) URL(role, password, database string) string {
 func (s *Server) AdminURL(database string) string { return s.URL(Superuser, s.password, database) }
 
 // DataDir returns the folder that holds pg_hba.conf and the rest.
-func (s *Server) DataDir() string { return s.home.path("data") }
+func (s *Server) DataDir() string { return s.folder.path("data") }
 
 // Program returns the path of one of the programs of the server's PostgreSQL, such as pg_dump.
-func (s *Server) Program(name string) string { return filepath.Join(s.home.binDir, name) }
+func (s *Server) Program(name string) string { return filepath.Join(s.folder.binDir, name) }
 
 // Log returns what the server has logged since it last started.
-func (s *Server) Log() ([]byte, error) { return os.ReadFile(s.home.path("server.log")) }
+func (s *Server) Log() ([]byte, error) { return os.ReadFile(s.folder.path("server.log")) }
 
 // Stop shuts the server down cleanly, if it runs.
 func (s *Server) Stop() { s.end(syscall.SIGINT) }
@@ -147,8 +147,8 @@ func (s *Server) endLocked(signal syscall.Signal) {
 	}
 	process := s.process
 	_ = process.Signal(signal) // fails only if it has ended already
-	impatience := time.AfterFunc(shutdownLimit, func() { _ = process.Signal(syscall.SIGQUIT) })
-	defer impatience.Stop()
+	forceStop := time.AfterFunc(shutdownLimit, func() { _ = process.Signal(syscall.SIGQUIT) })
+	defer forceStop.Stop()
 	<-s.exited
 	s.process = nil
 }
@@ -160,22 +160,22 @@ func (s *Server) Restart(ctx context.Context, changed Settings) error {
 	s.endLocked(syscall.SIGINT)
 	maps.Copy(s.settings, changed)
 	if err := s.launch(ctx); err != nil {
-		return fmt.Errorf("start PostgreSQL in %s: %w", s.home.dir, err)
+		return fmt.Errorf("start PostgreSQL in %s: %w", s.folder.dir, err)
 	}
 	if err := s.awaitReady(ctx); err != nil {
 		s.endLocked(syscall.SIGQUIT)
-		return fmt.Errorf("start PostgreSQL in %s: %w", s.home.dir, err)
+		return fmt.Errorf("start PostgreSQL in %s: %w", s.folder.dir, err)
 	}
 	return nil
 }
 
 func (s *Server) launch(ctx context.Context) error {
-	log, err := os.OpenFile(s.home.path("server.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND|os.O_TRUNC, 0o600)
+	log, err := os.OpenFile(s.folder.path("server.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	cmd, done, err := s.home.command(context.WithoutCancel(ctx), "postgres", func(dir string) []string {
+	cmd, done, err := s.folder.command(context.WithoutCancel(ctx), "postgres", func(dir string) []string {
 		args := []string{"-D", dir + "/data", "-p", strconv.Itoa(s.port)}
 		for _, name := range slices.Sorted(maps.Keys(s.settings)) {
 			args = append(args, "-c", name+"="+s.settings[name])
@@ -199,7 +199,8 @@ func supervise(cmd *exec.Cmd) (chan struct{}, error) {
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
 		defer close(exited)
-		// To the kernel, the parent whose death stops the server is this thread.
+		// The kernel sends the parent-death signal when this thread ends, not the process, so the thread must live as long as
+		// the server.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
@@ -225,7 +226,7 @@ func (s *Server) awaitReady(ctx context.Context) error {
 			return fmt.Errorf("it stopped, and its log ends:\n%s", lastLines(log))
 		case <-ticker.C:
 		}
-		content, _ := os.ReadFile(s.home.path("data", "postmaster.pid")) // not there at first
+		content, _ := os.ReadFile(s.folder.path("data", "postmaster.pid")) // not there at first
 		lines := strings.Split(string(content), "\n")
 		if len(lines) > statusLine && lines[pidLine] == strconv.Itoa(s.process.Pid) && strings.TrimSpace(lines[statusLine]) == "ready" {
 			return nil

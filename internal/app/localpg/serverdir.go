@@ -13,28 +13,28 @@ import (
 	"syscall"
 )
 
-// home is a server's folder, and the account that PostgreSQL's programs run as in it.
-type home struct {
+// serverDir is a server's folder, with the account under which PostgreSQL's programs run in it.
+type serverDir struct {
 	binDir, dir string
 	// account is nil unless we are root, as whom PostgreSQL refuses to run.
 	account *syscall.Credential
 }
 
-func makeHome(binDir, dir string) (home, error) {
+func makeServerDir(binDir, dir string) (serverDir, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
-		return home{}, err
+		return serverDir{}, err
 	}
-	h := home{binDir: binDir, dir: dir}
+	d := serverDir{binDir: binDir, dir: dir}
 	if os.Geteuid() == 0 {
-		if h.account, err = unprivilegedAccount(); err != nil {
-			return home{}, err
+		if d.account, err = unprivilegedAccount(); err != nil {
+			return serverDir{}, err
 		}
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return home{}, err
+		return serverDir{}, err
 	}
-	return h, h.handOver(dir)
+	return d, d.chownToAccount(dir)
 }
 
 func unprivilegedAccount() (*syscall.Credential, error) {
@@ -52,33 +52,33 @@ func unprivilegedAccount() (*syscall.Credential, error) {
 	return nil, errors.New(`PostgreSQL does not run as root, and there is no user "postgres" or "nobody" to run it as`)
 }
 
-func (h home) path(names ...string) string { return filepath.Join(h.dir, filepath.Join(names...)) }
+func (d serverDir) path(names ...string) string { return filepath.Join(d.dir, filepath.Join(names...)) }
 
-func (h home) handOver(path string) error {
-	if h.account == nil {
+func (d serverDir) chownToAccount(path string) error {
+	if d.account == nil {
 		return nil
 	}
-	return os.Lchown(path, int(h.account.Uid), int(h.account.Gid))
+	return os.Lchown(path, int(d.account.Uid), int(d.account.Gid))
 }
 
 // command prepares one of PostgreSQL's programs. args is given the path by which
 // the program knows the folder. Call done once the program has started.
-func (h home) command(ctx context.Context, program string, args func(dir string) []string) (cmd *exec.Cmd, done func(), err error) {
-	folder, err := os.Open(h.dir)
+func (d serverDir) command(ctx context.Context, program string, args func(dir string) []string) (cmd *exec.Cmd, done func(), err error) {
+	folder, err := os.Open(d.dir)
 	if err != nil {
 		return nil, nil, err
 	}
-	dir, inherited := h.dir, []*os.File(nil)
-	// An open descriptor leads past a parent that the account may not enter, such as /root.
-	if h.account != nil && runtime.GOOS == "linux" && !openToAll(filepath.Dir(h.dir)) {
+	dir, inherited := d.dir, []*os.File(nil)
+	// An inherited descriptor reaches the folder even if the account may not enter one of its parents, such as /root.
+	if d.account != nil && runtime.GOOS == "linux" && !openToAll(filepath.Dir(d.dir)) {
 		dir, inherited = "/proc/self/fd/3", []*os.File{folder}
 	}
-	cmd = exec.CommandContext(ctx, filepath.Join(h.binDir, program), args(dir)...) //nolint:gosec // the user chose this PostgreSQL
+	cmd = exec.CommandContext(ctx, filepath.Join(d.binDir, program), args(dir)...) //nolint:gosec // the user chose this PostgreSQL
 	cmd.Dir, cmd.ExtraFiles = "/", inherited
 	// The user's PGHOST or PGPORT must not reach the server, nor its links.
 	cmd.Env = []string{"LC_ALL=C", "PATH=" + os.Getenv("PATH"), "LD_LIBRARY_PATH=" + os.Getenv("LD_LIBRARY_PATH")}
-	// In a group of its own, the server misses the terminal's Ctrl-C and is stopped after the console.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: h.account}
+	// In its own process group, the server does not receive the terminal's Ctrl-C, and so can be stopped after the console.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: d.account}
 	stopWithParent(cmd.SysProcAttr)
 	return cmd, func() { _ = folder.Close() }, nil
 }
@@ -97,22 +97,22 @@ func openToAll(dir string) bool {
 }
 
 // initialize creates the data folder, unless there is one.
-func (h home) initialize(ctx context.Context, password string, durable bool) error {
-	if _, err := os.Stat(h.path("data")); !errors.Is(err, os.ErrNotExist) {
+func (d serverDir) initialize(ctx context.Context, password string, durable bool) error {
+	if _, err := os.Stat(d.path("data")); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	// The folder gets its name last, so that an interrupted run is never taken for a server.
-	if err := os.RemoveAll(h.path("unfinished")); err != nil {
+	if err := os.RemoveAll(d.path("unfinished")); err != nil {
 		return err
 	}
-	if err := os.WriteFile(h.path("password"), []byte(password), 0o600); err != nil {
+	if err := os.WriteFile(d.path("password"), []byte(password), 0o600); err != nil {
 		return err
 	}
-	defer os.Remove(h.path("password"))
-	if err := h.handOver(h.path("password")); err != nil {
+	defer os.Remove(d.path("password"))
+	if err := d.chownToAccount(d.path("password")); err != nil {
 		return err
 	}
-	cmd, done, err := h.command(ctx, "initdb", func(dir string) []string {
+	cmd, done, err := d.command(ctx, "initdb", func(dir string) []string {
 		args := []string{
 			"--pgdata", dir + "/unfinished", "--pwfile", dir + "/password", "--username", Superuser,
 			"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C",
@@ -127,7 +127,7 @@ func (h home) initialize(ctx context.Context, password string, durable bool) err
 	}
 	defer done()
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("initdb in %s: %w\n%s", h.dir, err, lastLines(output))
+		return fmt.Errorf("initdb in %s: %w\n%s", d.dir, err, lastLines(output))
 	}
-	return os.Rename(h.path("unfinished"), h.path("data"))
+	return os.Rename(d.path("unfinished"), d.path("data"))
 }

@@ -17,11 +17,11 @@ type Budget struct {
 	freed chan struct{} // closed and replaced on each release
 }
 
-// Demand is what a job asks of one node.
+// Demand is the amount of the resource that a job asks for on one node.
 type Demand struct {
-	// Min is what it must have; Max is what it can use.
+	// Min is the amount that the job cannot run without, and Max is the most that it can use.
 	Min, Max int
-	// Ceiling is what the node was measured to have room for, all jobs together.
+	// Ceiling is the node's measured capacity for all jobs together.
 	Ceiling int
 }
 
@@ -33,13 +33,13 @@ func New(limit int) *Budget {
 // Limit returns the budget per node.
 func (b *Budget) Limit() int { return b.limit }
 
-// Reserve takes from all nodes at once or from none, so that two jobs never
-// wait for each other. If it has to wait, it first calls waiting.
+// Reserve grants the demands on all nodes at once or on none, so that two jobs cannot deadlock over the budget. It calls
+// waiting each time that it has to wait for another job's release.
 func (b *Budget) Reserve(ctx context.Context, demands map[topology.NodeID]Demand, waiting func()) (granted topology.Counts, release func(), err error) {
 	for {
-		granted, freed := b.take(demands)
+		granted, freed := b.tryReserve(demands)
 		if granted != nil {
-			return granted, sync.OnceFunc(func() { b.give(granted) }), nil
+			return granted, sync.OnceFunc(func() { b.giveBack(granted) }), nil
 		}
 		waiting()
 		select {
@@ -50,13 +50,13 @@ func (b *Budget) Reserve(ctx context.Context, demands map[topology.NodeID]Demand
 	}
 }
 
-func (b *Budget) take(demands map[topology.NodeID]Demand) (topology.Counts, <-chan struct{}) {
+func (b *Budget) tryReserve(demands map[topology.NodeID]Demand) (topology.Counts, <-chan struct{}) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	granted := topology.Counts{}
 	for node, demand := range demands {
 		free := min(b.limit, demand.Ceiling) - b.used[node]
-		// With no other job to wait for, waiting could never end.
+		// If no other job holds anything, no release can end the wait, so the minimum is granted even above the limit.
 		if free < demand.Min && demand.Min > 0 && b.used[node] > 0 {
 			return nil, b.freed
 		}
@@ -68,7 +68,7 @@ func (b *Budget) take(demands map[topology.NodeID]Demand) (topology.Counts, <-ch
 	return granted, nil
 }
 
-func (b *Budget) give(granted topology.Counts) {
+func (b *Budget) giveBack(granted topology.Counts) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for node, n := range granted {

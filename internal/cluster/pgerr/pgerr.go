@@ -1,4 +1,4 @@
-// Package pgerr tells what an error from PostgreSQL means, and words it for an operator.
+// Package pgerr classifies errors from PostgreSQL and its driver, and formats them for an operator.
 package pgerr
 
 import (
@@ -22,7 +22,7 @@ var ErrUnresponsive = errors.New("it does not answer")
 // NodeError is an error with the place where it happened.
 type NodeError struct {
 	Node string
-	// Place narrows it down, as in "shard 17 of public.orders". It may be empty.
+	// Place says where on the node it happened, as in "shard 17 of public.orders". It may be empty.
 	Place string
 	Err   error
 }
@@ -36,7 +36,7 @@ func (e *NodeError) Error() string {
 
 func (e *NodeError) Unwrap() error { return e.Err }
 
-// Describe words an error for an operator: PostgreSQL's message, code, detail and hint.
+// Describe formats an error on one line for an operator, with PostgreSQL's message, code, detail and hint.
 func Describe(err error) string {
 	text := err.Error()
 	connect, failed := errors.AsType[*pgconn.ConnectError](err)
@@ -55,7 +55,7 @@ func Describe(err error) string {
 	return strings.Join(strings.Fields(text), " ")
 }
 
-// describeDial leaves out the driver's wrappings, which name the address three times.
+// describeDial returns the cause and the address of a failed dial. The driver's own text names the address three times.
 func describeDial(dial *net.OpError) string {
 	cause := dial.Err
 	if call, ok := errors.AsType[*os.SyscallError](cause); ok {

@@ -17,7 +17,7 @@ type Group struct {
 	Placements []NodeID
 }
 
-// RoundRobin deals shards to workers in turn.
+// RoundRobin returns placements that assign the shards to the workers in rotation.
 func RoundRobin(shards int, workers []NodeID) []NodeID {
 	placements := make([]NodeID, shards)
 	for i := range placements {
@@ -54,7 +54,7 @@ func CreateGroup(ctx context.Context, q *queries.Queries, group Group, isDefault
 		KeyType: string(group.KeyType), ShardCount: int32(len(group.Placements)), IsDefault: isDefault,
 	})
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("record a colocation group: %w", err)
 	}
 	workers := make([]int32, len(group.Placements))
 	for i, node := range group.Placements {
@@ -72,20 +72,19 @@ func FindDefaultGroup(ctx context.Context, q *queries.Queries, keyType shardkey.
 	return id, err == nil, err
 }
 
-// JoinDefaultGroup returns the default group like the given one, which it
-// creates if need be. It must run in a short transaction: other jobs that want
-// the same default wait for that to end.
+// JoinDefaultGroup returns the default group with the given group's key type and shard count, and creates it if there is none.
+// The caller's transaction must be short, because other jobs that want the same default group wait until it ends.
 func JoinDefaultGroup(ctx context.Context, q *queries.Queries, group Group) (int32, error) {
 	shards := len(group.Placements)
 	if err := q.LockUntilCommit(ctx, fmt.Sprintf("default group %s %d", group.KeyType, shards)); err != nil {
-		return 0, err
+		return 0, fmt.Errorf("lock the default colocation group: %w", err)
 	}
 	id, found, err := FindDefaultGroup(ctx, q, group.KeyType, shards)
 	if err != nil {
 		return 0, err
 	}
 	if found {
-		// Its last table may be leaving right now, and the group with it.
+		// Another job may be removing the group's last table, and with it the group. In that case a new group is created.
 		if _, err := q.HoldGroup(ctx, id); !pgerr.IsNoRows(err) {
 			return id, err
 		}
@@ -97,10 +96,10 @@ func JoinDefaultGroup(ctx context.Context, q *queries.Queries, group Group) (int
 func ForgetTable(ctx context.Context, q *queries.Queries, table Table) error {
 	// With the group locked first, the check below sees every table that joined or left meanwhile.
 	if err := q.LockGroup(ctx, table.GroupID); err != nil {
-		return err
+		return fmt.Errorf("lock the colocation group: %w", err)
 	}
 	if err := q.DeleteTable(ctx, table.ID); err != nil {
-		return err
+		return fmt.Errorf("remove the table from the metadata: %w", err)
 	}
 	return q.DeleteGroupIfEmpty(ctx, table.GroupID)
 }

@@ -27,7 +27,7 @@ const LinkSessionPrefix = "shardhelm link "
 // LinkOriginSeparator follows that process ID if the session is on a routing worker, whose name comes next.
 const LinkOriginSeparator = " on "
 
-// LinkOrigin returns the session for which a link's session works, given the latter's name.
+// LinkOrigin parses the application_name of a link's session, and returns the node and the process that opened the link.
 func LinkOrigin(application string) (node string, pid int32, ok bool) {
 	origin, linked := strings.CutPrefix(application, LinkSessionPrefix)
 	process, node, _ := strings.Cut(origin, LinkOriginSeparator)

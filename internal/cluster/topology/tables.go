@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
@@ -9,7 +10,7 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// Table is a table that is distributed, or on its way there.
+// Table is a table that is distributed or is being distributed.
 type Table struct {
 	ID       int32
 	Name     sqltext.Name
@@ -46,6 +47,9 @@ type Tables []Table
 // LoadTables reads every table in the metadata.
 func LoadTables(ctx context.Context, q *queries.Queries) (Tables, error) {
 	rows, err := q.ListTables(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list the distributed tables: %w", err)
+	}
 	tables := make(Tables, len(rows))
 	for i, row := range rows {
 		tables[i] = Table{
@@ -63,7 +67,7 @@ func LoadTables(ctx context.Context, q *queries.Queries) (Tables, error) {
 			Old:         sqltext.Name{Schema: row.OldSchema, Name: row.OldName},
 		}
 	}
-	return tables, err
+	return tables, nil
 }
 
 // Find returns the table with the given name.

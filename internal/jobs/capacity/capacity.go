@@ -1,16 +1,17 @@
-// Package capacity checks, before any lock is taken, that each node has room
-// for a job: need against have, and the setting to raise.
+// Package capacity checks, before any lock is taken, that each node has enough connections, prepared transactions, lock table
+// entries and replication slots for a job. For each shortage it names the setting to raise.
 package capacity
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -19,13 +20,13 @@ type Need struct {
 	Node        cluster.Node
 	Connections int
 	Prepared    int
-	// Locks is the entries in the lock table that its largest transaction holds.
+	// Locks is the number of lock table entries that the job's largest transaction holds.
 	Locks int
-	// Slots is its replication slots, each with a WAL sender.
+	// Slots is the number of replication slots that the job uses. Each also takes a WAL sender.
 	Slots int
 }
 
-// Check is one comparison of need against have.
+// Check compares how much of one resource a job needs on a node with how much is free.
 type Check struct {
 	Node    string `json:"node"`
 	What    string `json:"what"`
@@ -37,18 +38,19 @@ type Check struct {
 // OK reports whether there is enough.
 func (c Check) OK() bool { return c.Need <= c.Have }
 
-// Report is what was measured.
+// Report is the result of comparing a job's needs with the nodes' headroom.
 type Report struct {
 	Checks   []Check
 	Problems []verdict.Problem
-	// Connections and Prepared are the room that each node has for all of this cluster's jobs.
+	// Connections and Prepared are how many of each a node can give to all of this cluster's jobs together.
 	Connections, Prepared topology.Counts
 	Headroom              map[topology.NodeID]Headroom
 	// Unreachable is the error of a node that did not answer, if any.
 	Unreachable error
 }
 
-// Err returns the error of a node that did not answer, for which a job waits, or else a refusal for the problems.
+// Err returns the error of an unreachable node, which makes a job wait and try again. Otherwise it returns a refusal with the
+// problems, or nil if there are none.
 func (r Report) Err() error { return cmp.Or(r.Unreachable, verdict.Refuse(r.Problems...)) }
 
 // Measure compares needs with what the nodes have now.
@@ -64,17 +66,17 @@ func nodesOf(needs []Need) cluster.Nodes {
 	return nodes
 }
 
-// Compare waits for the nodes that are needed, and for no other.
+// Compare compares the needs with the readings. It waits only for the readings of the nodes that the needs name.
 //
-// Spare connections count as taken, since they may lead to another database of
-// the same server. Where that leaves little room, it closes them and looks again.
+// Spare connections count as used, since they may lead to another database of the same server. If that leaves few connections
+// free, Compare closes the spares and measures again.
 func (readings Readings) Compare(ctx context.Context, needs []Need) Report {
 	r := readings.compare(ctx, needs)
-	tight := slices.ContainsFunc(needs, func(need Need) bool {
-		room, measured := r.Connections[need.Node.ID]
-		return measured && room < need.Connections+cluster.WorkerSpares
+	nearLimit := slices.ContainsFunc(needs, func(need Need) bool {
+		free, measured := r.Connections[need.Node.ID]
+		return measured && free < need.Connections+cluster.WorkerSpares
 	})
-	if !tight || r.Unreachable != nil {
+	if !nearLimit || r.Unreachable != nil {
 		return r
 	}
 	readings.cluster.CloseSpares(ctx)
@@ -131,7 +133,7 @@ func (r *Report) compare(need Need, h Headroom) {
 	if need.Slots > 0 && h.WALLevel != "logical" {
 		r.Problems = append(r.Problems, verdict.Problemf("wal_level",
 			"%s has wal_level = %s, and streaming changes needs logical. Set it and restart the server.", node, h.WALLevel,
-		).WithAdminFix("ALTER SYSTEM SET wal_level = logical;"))
+		).WithAdminFix(ddl.AlterSystem("wal_level", "logical")+";"))
 	}
 }
 
@@ -144,6 +146,6 @@ func (r *Report) add(code string, c Check, current int32, enough int) {
 		r.Problems = append(r.Problems, verdict.Problemf(code,
 			"%s has too few free %s: need %d, have %d. Raise %s from %d to %d and restart the server.",
 			c.Node, c.What, c.Need, c.Have, c.Setting, current, enough,
-		).WithAdminFix(fmt.Sprintf("ALTER SYSTEM SET %s = %d;", c.Setting, enough)))
+		).WithAdminFix(ddl.AlterSystem(c.Setting, strconv.Itoa(enough))+";"))
 	}
 }

@@ -11,10 +11,10 @@ import (
 
 const measureTimeout = 5 * time.Second
 
-// Headroom is a node's limits, and what others than this cluster's jobs use of them.
+// Headroom holds a node's limits, and how much of each is used by anything other than this cluster's jobs.
 type Headroom queries.MeasureHeadroomRow
 
-// Readings is the headroom of some nodes, as it arrives.
+// Readings holds measurements of some nodes' headroom, which may still be running.
 type Readings struct {
 	cluster *cluster.Cluster
 	byNode  map[topology.NodeID]*reading
@@ -58,16 +58,16 @@ func measureNode(ctx context.Context, c *cluster.Cluster, node cluster.Node) (He
 	return Headroom(row), err
 }
 
-// FreeConnections is what jobs may use, after a tenth is left to the application.
+// FreeConnections returns how many connections jobs may use. A tenth of max_connections is left to the application.
 func (h Headroom) FreeConnections() int {
 	reserve := max(2, h.MaxConnections/10)
 	return int(max(0, min(h.MaxConnections-h.ReservedConnections-h.OtherConnections-reserve, h.FreeUnderLimits)))
 }
 
-// FreePrepared is the prepared transactions that jobs may use.
+// FreePrepared returns how many prepared transactions jobs may use.
 func (h Headroom) FreePrepared() int { return int(max(0, h.MaxPrepared-h.OtherPrepared)) }
 
-// LockTable is the size of the lock table.
+// LockTable returns the number of entries in the server's lock table.
 func (h Headroom) LockTable() int { return int(h.MaxLocks) * h.lockHolders() }
 
 func (h Headroom) lockHolders() int { return int(h.MaxBackends + h.MaxPrepared) }

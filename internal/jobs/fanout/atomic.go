@@ -21,9 +21,9 @@ type Step struct {
 	// Lanes says how many lanes to open on each worker, before any lock is taken.
 	// The caller has reserved their connections. A worker left out gets one if it needs it.
 	Lanes topology.Counts
-	// Prepared is how many prepared transactions each node has room for, where that was measured.
+	// Prepared is how many prepared transactions each node can hold for jobs, on the nodes where that was measured.
 	Prepared topology.Counts
-	// Session is for the coordinator's lane.
+	// Session holds the settings of the coordinator's lane.
 	Session cluster.Session
 	// Before, if set, runs ahead of each attempt, while no lock is held. It uses up none of the time for retries.
 	Before func(context.Context) error
@@ -31,9 +31,8 @@ type Step struct {
 	Done jobs.CellState
 }
 
-// Atomically runs body and commits it, once: a step that an earlier owner of
-// the job has committed is not run again. When a lock is not had in time, it
-// lets go of everything and tries again.
+// Atomically runs body and commits it exactly once: a step that an earlier owner of the job has committed is not run again. If
+// a lock is not acquired in time, it rolls back on every node and tries again.
 func Atomically(ctx context.Context, run *jobs.Run, step Step, body func(context.Context, *Txn) error) error {
 	committed, err := Committed(ctx, run, step.Name)
 	if err == nil && !committed {
@@ -52,7 +51,7 @@ func Committed(ctx context.Context, run *jobs.Run, step string) (bool, error) {
 	if run.Epoch > 1 {
 		return twophase.AwaitOutcome(run, step)
 	}
-	// The job's only owner so far has left nothing in doubt.
+	// This is the job's first owner, so no earlier one can have left a transaction in doubt.
 	committed, err := run.Cluster.Queries.StepCommitted(ctx, queries.StepCommittedParams{JobID: run.ID, Step: step})
 	return committed, run.Cluster.Coordinator().Wrap(err)
 }
@@ -77,7 +76,7 @@ func tryStep(ctx context.Context, run *jobs.Run, step Step, attempt lockwait.Att
 		}
 	}
 	t.close(ctx)
-	if t.sent && !confirmed {
+	if t.commitStarted && !confirmed {
 		committed, settleErr := twophase.AwaitOutcome(run, step.Name)
 		if settleErr != nil || committed {
 			return settleErr

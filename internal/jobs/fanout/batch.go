@@ -30,7 +30,7 @@ type Statement struct {
 	Cell  jobs.Cell
 }
 
-// Unit is work that stays on one lane, in order: all of it for one shard index of a group.
+// Unit is a list of statements that run in order on one lane, such as all the work for one shard index of a group.
 type Unit struct {
 	Node       topology.NodeID
 	Statements []Statement
@@ -40,9 +40,14 @@ type Unit struct {
 
 // UnitOn returns a unit of statements that concern no placement.
 func UnitOn(node topology.NodeID, statements ...string) Unit {
+	return PlacementUnit(node, "", jobs.Cell{}, statements)
+}
+
+// PlacementUnit returns a unit whose statements all concern one placement.
+func PlacementUnit(node topology.NodeID, table string, cell jobs.Cell, statements []string) Unit {
 	unit := Unit{Node: node}
 	for _, sql := range statements {
-		unit.Statements = append(unit.Statements, Statement{SQL: sql})
+		unit.Statements = append(unit.Statements, Statement{SQL: sql, Table: table, Cell: cell})
 	}
 	return unit
 }
@@ -51,24 +56,24 @@ func UnitOn(node topology.NodeID, statements ...string) Unit {
 type queue struct {
 	mu    sync.Mutex
 	units []Unit
-	// most is the largest batch, in units.
-	most int
+	// maxUnits is the most units that one batch may have.
+	maxUnits int
 }
 
-// queues splits units by node. With several lanes the largest go first, so that
-// the last to finish is a small one; a single lane keeps the given order.
-func queues(units []Unit, lanes topology.Counts, most int) map[topology.NodeID]*queue {
+// queuesByNode splits units by node. With several lanes the largest units go first, so that the last one to finish is small. A
+// single lane keeps the given order.
+func queuesByNode(units []Unit, lanes topology.Counts, maxUnits int) map[topology.NodeID]*queue {
 	byNode := map[topology.NodeID]*queue{}
 	for _, unit := range units {
 		if byNode[unit.Node] == nil {
-			byNode[unit.Node] = &queue{most: most}
+			byNode[unit.Node] = &queue{maxUnits: maxUnits}
 		}
 		byNode[unit.Node].units = append(byNode[unit.Node].units, unit)
 	}
 	for node, q := range byNode {
 		if n := lanes[node]; n > 1 {
 			slices.SortStableFunc(q.units, func(a, b Unit) int { return cmp.Compare(b.Bytes, a.Bytes) })
-			q.most = min(most, max(1, len(q.units)/(4*n)))
+			q.maxUnits = min(maxUnits, max(1, len(q.units)/(4*n)))
 		}
 	}
 	return byNode
@@ -80,7 +85,7 @@ func (q *queue) next() []Statement {
 	defer q.mu.Unlock()
 	var batch []Statement
 	var bytes int64
-	for taken := 0; len(q.units) > 0 && (len(batch) == 0 || taken < q.most && bytes < batchBytes); taken++ {
+	for taken := 0; len(q.units) > 0 && (len(batch) == 0 || taken < q.maxUnits && bytes < batchBytes); taken++ {
 		batch, bytes = append(batch, q.units[0].Statements...), bytes+q.units[0].Bytes
 		q.units = q.units[1:]
 	}
@@ -97,8 +102,8 @@ func cellsOf(batch []Statement) []jobs.Cell {
 	return cells
 }
 
-// send runs a batch in one round trip, and blames the placement whose statement failed.
-func send(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *cluster.Conn, batch []Statement) error {
+// runBatch runs a batch in one round trip. If a statement fails, it marks that statement's placement as failed.
+func runBatch(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *cluster.Conn, batch []Statement) error {
 	cells := cellsOf(batch)
 	run.Mark(jobs.CellRunning, cells...)
 	watch.Working(conn, cells)

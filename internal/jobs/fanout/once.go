@@ -19,7 +19,7 @@ type Piece struct {
 	Unit
 }
 
-// RunOnce is Run for work that is not safe to repeat: it leaves out the pieces that have committed.
+// RunOnce is like Run, for work that is not safe to repeat: it skips the pieces that have already committed.
 func (p Pieces) RunOnce(ctx context.Context, run *jobs.Run, pieces []Piece) error {
 	_, missing, err := CheckPieces(ctx, run, pieces)
 	if err != nil {
@@ -51,7 +51,7 @@ func RequirePieces(run *jobs.Run, pieces []Piece) []Unit {
 	return units
 }
 
-// CheckPieces tells the pieces that have committed from those that have not.
+// CheckPieces splits pieces into those that their nodes have recorded as committed and those that they have not.
 func CheckPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed, missing []Piece, err error) {
 	var nodes []topology.NodeID
 	for _, piece := range pieces {
@@ -60,7 +60,7 @@ func CheckPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed,
 		}
 	}
 	recorded := make([][]string, len(nodes))
-	// On the job's own connections, so that no session that it has lost can commit a piece after this look.
+	// Opening the job's own connections ends its former sessions, so none of those can commit a piece after this check.
 	err = run.OnEach(ctx, nodes, func(conn *cluster.Conn) error {
 		names, err := conn.Q.ListPieces(ctx, run.ID)
 		slices.Sort(names)
@@ -68,7 +68,7 @@ func CheckPieces(ctx context.Context, run *jobs.Run, pieces []Piece) (committed,
 		return err
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("list the pieces that have committed: %w", err)
 	}
 	for _, piece := range pieces {
 		if _, found := slices.BinarySearch(recorded[slices.Index(nodes, piece.Node)], piece.Name); found {
@@ -88,13 +88,4 @@ func ForgetPieces(ctx context.Context, run *jobs.Run, workers []topology.NodeID)
 		return err
 	}
 	return run.OnEach(ctx, workers, forget)
-}
-
-// PlacementUnit returns a unit whose statements all concern one placement.
-func PlacementUnit(node topology.NodeID, table string, cell jobs.Cell, statements []string) Unit {
-	unit := Unit{Node: node}
-	for _, sql := range statements {
-		unit.Statements = append(unit.Statements, Statement{SQL: sql, Table: table, Cell: cell})
-	}
-	return unit
 }

@@ -16,7 +16,7 @@ import (
 type Pieces struct {
 	// Lanes is the number of connections per node. A node left out gets one.
 	Lanes topology.Counts
-	// AdvisoryLock, if set, is a name under which batches on one node wait for each other, other jobs' too.
+	// AdvisoryLock, if set, names a lock that each batch takes, so that batches on one node run one at a time, across jobs too.
 	AdvisoryLock string
 	// Done is the state of a batch's placements once it has committed.
 	Done jobs.CellState
@@ -27,9 +27,10 @@ type Pieces struct {
 // unitsPerTransaction keeps a batch well within the default lock table.
 const unitsPerTransaction = 32
 
-// Run runs units whose locks no application waits for, each batch in a transaction of its own.
+// Run commits each batch of units in a transaction of its own. Lock waits are not bounded, so the units must not take locks
+// that the application could wait for.
 func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
-	byNode := queues(units, p.Lanes, unitsPerTransaction)
+	byNode := queuesByNode(units, p.Lanes, unitsPerTransaction)
 	counts := topology.Counts{}
 	for node, q := range byNode {
 		counts[node] = min(max(1, p.Lanes[node]), len(q.units))
@@ -45,7 +46,7 @@ func (p Pieces) Run(ctx context.Context, run *jobs.Run, units []Unit) error {
 			if p.AdvisoryLock != "" {
 				batch = append([]Statement{{SQL: sqltext.AdvisoryLock(p.AdvisoryLock)}}, batch...)
 			}
-			if err := send(ctx, run, watch, conn, batch); err != nil {
+			if err := runBatch(ctx, run, watch, conn, batch); err != nil {
 				return err
 			}
 			run.Mark(p.Done, cellsOf(batch)...)

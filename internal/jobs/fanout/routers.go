@@ -13,9 +13,9 @@ import (
 
 // OnRouters runs work on all the given workers at once, each on a lane that commits after the shards' lanes.
 //
-// Work that must see, or would wait for, the step's work on the same worker's
-// shards needs together. It then shares the worker's first lane with them.
-func (t *Txn) OnRouters(ctx context.Context, workers []topology.NodeID, together bool, work func(context.Context, *cluster.Conn) error) error {
+// Set shareShardLane if the work must see the step's changes to the same worker's shards, or would wait for their locks. The work
+// then runs on the worker's first shard lane.
+func (t *Txn) OnRouters(ctx context.Context, workers []topology.NodeID, shareShardLane bool, work func(context.Context, *cluster.Conn) error) error {
 	if workers = slices.DeleteFunc(slices.Clone(workers), t.run.Abandoned); len(workers) == 0 {
 		return nil
 	}
@@ -23,30 +23,30 @@ func (t *Txn) OnRouters(ctx context.Context, workers []topology.NodeID, together
 	lanes := make([]*lane, len(workers))
 	for i, node := range workers {
 		var err error
-		if lanes[i], err = t.routerLane(ctx, node, together); err != nil {
+		if lanes[i], err = t.routerLane(ctx, node, shareShardLane); err != nil {
 			return err
 		}
 	}
 	group, working := errgroup.WithContext(ctx)
 	for _, l := range lanes {
 		group.Go(func() error {
-			l.rest()
+			l.stopHeartbeat()
 			if err := l.Run(working, t.begin(l)...); err != nil {
 				return err
 			}
 			if err := work(working, l.Conn); err != nil {
 				return l.Node.Wrap(err)
 			}
-			l.rest = l.KeepAlive(ctx)
+			l.stopHeartbeat = l.KeepAlive(ctx)
 			return nil
 		})
 	}
 	return group.Wait()
 }
 
-func (t *Txn) routerLane(ctx context.Context, node topology.NodeID, together bool) (*lane, error) {
+func (t *Txn) routerLane(ctx context.Context, node topology.NodeID, shareShardLane bool) (*lane, error) {
 	lanes := t.routers
-	if together {
+	if shareShardLane {
 		lanes = t.lanes
 	}
 	if len(lanes[node]) == 0 {
@@ -54,17 +54,17 @@ func (t *Txn) routerLane(ctx context.Context, node topology.NodeID, together boo
 			return nil, err
 		}
 	}
-	lanes[node][0].routes = true
+	lanes[node][0].locksRouters = true
 	return lanes[node][0], nil
 }
 
-// PerNode holds statements that were worked out on each node's lane, for a later turn there.
+// PerNode holds statements that were computed on each node's lane, to be run there later in the step.
 type PerNode struct {
 	mu         sync.Mutex
 	statements map[topology.NodeID][]string
 }
 
-// Put keeps the statements for a lane's node.
+// Put stores the statements for a lane's node.
 func (p *PerNode) Put(conn *cluster.Conn, statements []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -74,10 +74,10 @@ func (p *PerNode) Put(conn *cluster.Conn, statements []string) {
 	p.statements[conn.Node.ID] = statements
 }
 
-// Get returns what was kept for a lane's node.
+// Get returns the statements that were stored for a lane's node.
 func (p *PerNode) Get(conn *cluster.Conn) []string { return p.statements[conn.Node.ID] }
 
-// Run is work for OnRouters that runs what was kept.
+// Run runs the statements that were stored for a lane's node. It can be passed to OnRouters.
 func (p *PerNode) Run(ctx context.Context, conn *cluster.Conn) error {
 	return conn.Run(ctx, p.Get(conn)...)
 }

@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -30,23 +31,23 @@ type Txn struct {
 
 	run     *jobs.Run
 	control *cluster.Conn
-	// sent says that a commit was begun, whose outcome only recovery may know.
-	sent bool
+	// commitStarted says that a commit has been started, so that after an error only recovery can tell the outcome.
+	commitStarted bool
 
-	// lanes work on shards, and routers on a routing worker's routers.
+	// lanes holds each worker's lanes for shards, and routers holds each routing worker's lane for its routers.
 	lanes, routers map[topology.NodeID][]*lane
 }
 
 type lane struct {
 	*cluster.Conn
 	begun bool
-	// routes says that it holds locks on routers, and so commits last.
-	routes bool
-	// rest stops the heartbeat that runs while the lane has nothing to do.
-	rest func()
+	// locksRouters says that the lane holds locks on routers, and so commits last.
+	locksRouters bool
+	// stopHeartbeat stops the heartbeat that runs while the lane is idle.
+	stopHeartbeat func()
 }
 
-func newLane(conn *cluster.Conn) *lane { return &lane{Conn: conn, rest: func() {}} }
+func newLane(conn *cluster.Conn) *lane { return &lane{Conn: conn, stopHeartbeat: func() {}} }
 
 func (t *Txn) open(ctx context.Context, session cluster.Session, lanes topology.Counts) error {
 	coordinator := t.run.Cluster.Coordinator()
@@ -80,7 +81,8 @@ func (t *Txn) open(ctx context.Context, session cluster.Session, lanes topology.
 func (t *Txn) LockContested(ctx context.Context) error {
 	for _, lock := range t.Attempt.First {
 		err := t.Coordinator.Run(ctx, "SAVEPOINT contested", lock.SQL(), "RELEASE contested")
-		// The table may be gone, or not ours to lock outright. The order is only a help.
+		// The table may have been dropped, or the role may lack the right to lock it. Locking it early is optional, so the step
+		// goes on.
 		if pgerr.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InsufficientPrivilege) {
 			err = t.Coordinator.Run(ctx, "ROLLBACK TO contested")
 		}
@@ -101,8 +103,7 @@ func (t *Txn) addLane(ctx context.Context, lanes map[topology.NodeID][]*lane, no
 	return nil
 }
 
-// Run runs units in the step's transactions, and returns when all are done.
-// Units that must see each other's work need inOrder, which uses one lane per node.
+// Set inOrder if units must see each other's changes; only one lane per node is then used.
 func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 	defer t.Coordinator.KeepAlive(ctx)()
 	counts := topology.Counts{}
@@ -118,14 +119,14 @@ func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 		}
 	}
 	group, working := errgroup.WithContext(ctx)
-	for node, q := range queues(units, counts, batchUnits) {
+	for node, q := range queuesByNode(units, counts, batchUnits) {
 		for _, l := range t.lanes[node][:counts[node]] {
 			group.Go(func() error {
-				l.rest()
+				l.stopHeartbeat()
 				if err := t.drain(working, l, q); err != nil || !l.begun {
 					return err
 				}
-				l.rest = l.KeepAlive(ctx)
+				l.stopHeartbeat = l.KeepAlive(ctx)
 				return nil
 			})
 		}
@@ -136,7 +137,7 @@ func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 func (t *Txn) drain(ctx context.Context, l *lane, q *queue) error {
 	for batch := q.next(); len(batch) > 0; batch = q.next() {
 		batch = append(UnitOn(l.Node.ID, t.begin(l)...).Statements, batch...)
-		if err := send(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
+		if err := runBatch(ctx, t.run, t.Attempt.Watch, l.Conn, batch); err != nil {
 			return err
 		}
 	}
@@ -163,11 +164,11 @@ func (t *Txn) allLanes() []*lane {
 	return all
 }
 
-// OnFirstLane uses the first lane on a worker, in its transaction. Run must have given it work before.
+// OnFirstLane calls ask with a worker's first lane, inside its transaction. Run must have opened that transaction before.
 func (t *Txn) OnFirstLane(ctx context.Context, node topology.NodeID, ask func(*cluster.Conn) error) error {
 	l := t.lanes[node][0]
-	l.rest()
-	defer func() { l.rest = l.KeepAlive(ctx) }()
+	l.stopHeartbeat()
+	defer func() { l.stopHeartbeat = l.KeepAlive(ctx) }()
 	return l.Node.Wrap(ask(l.Conn))
 }
 
@@ -176,18 +177,18 @@ func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err erro
 		return false, err
 	}
 	if err := t.Coordinator.Q.RecordStep(ctx, queries.RecordStepParams{JobID: t.run.ID, Step: step}); err != nil {
-		return false, t.Coordinator.Node.Wrap(err)
+		return false, t.Coordinator.Node.Wrap(fmt.Errorf("record the step: %w", err))
 	}
 	var shards, routers []*cluster.Conn
 	for _, l := range t.allLanes() {
-		if l.rest(); l.routes {
+		if l.stopHeartbeat(); l.locksRouters {
 			routers = append(routers, l.Conn)
 		} else if l.begun {
 			shards = append(shards, l.Conn)
 		}
 	}
 	if len(shards)+len(routers) == 0 {
-		t.sent = true
+		t.commitStarted = true
 		if err := twophase.CommitAlone(ctx, t.Coordinator); err != nil {
 			return false, err
 		}
@@ -199,7 +200,7 @@ func (t *Txn) commit(ctx context.Context, step string) (confirmed bool, err erro
 			return false, err
 		}
 	}
-	t.sent = true
+	t.commitStarted = true
 	return twophase.Transaction{
 		Run: t.run, Step: step, Control: t.control, Shards: shards, Routers: append(routers, t.Coordinator),
 		Unlocked: func() { t.Unlocked = time.Now() },
@@ -211,7 +212,7 @@ func (t *Txn) close(ctx context.Context) {
 	closing.Go(func() { cluster.ReleaseAll(ctx, t.Coordinator, t.control) })
 	for _, l := range t.allLanes() {
 		closing.Go(func() {
-			l.rest()
+			l.stopHeartbeat()
 			l.Release(ctx)
 		})
 	}

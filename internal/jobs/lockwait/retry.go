@@ -23,7 +23,7 @@ const (
 	lastBackoff  = 3 * time.Second
 )
 
-// Policy says how patient a job is.
+// Policy says how long a job waits for locks, and for how long it retries.
 type Policy struct {
 	// Timeout bounds all the lock waits of one attempt together.
 	Timeout time.Duration `json:"timeout"`
@@ -34,11 +34,11 @@ type Policy struct {
 // Default is the policy of a request that names none.
 var Default = Policy{Timeout: 500 * time.Millisecond, RetryFor: 5 * time.Minute}
 
-// Attempt is one try.
+// Attempt is one try at some work, with the watch on its lock waits.
 type Attempt struct {
 	*Watch
-	// First holds the locks that earlier attempts did not get, latest first. Taking
-	// them before all others keeps busy tables from starving the job in turn.
+	// First holds the locks that earlier attempts did not get, latest first. Taking them before all others keeps several busy
+	// tables from starving the job one after another.
 	First []Lock
 
 	deadline *time.Time
@@ -71,8 +71,8 @@ type RetryError struct{ Reason string }
 
 func (e *RetryError) Error() string { return e.Reason }
 
-// Retry runs try until it succeeds, fails for good, or the policy's time is up.
-// A try that fails must have let go of everything.
+// Retry calls try until it succeeds, returns an error that is not retryable, or the policy's time is up. When try fails, it
+// must have released all its locks.
 func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.Context, Attempt) error) error {
 	var first []Lock
 	deadline, backoff := time.Now().Add(policy.RetryFor), firstBackoff
@@ -101,7 +101,7 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 		if lock := watch.contested; lock.Mode != NoLock {
 			first = append([]Lock{lock}, slices.DeleteFunc(first, func(l Lock) bool { return l.Table == lock.Table })...)
 		}
-		outwaitVacuums(ctx, run, blockers)
+		cancelAutovacuums(ctx, run, blockers)
 		if err := cluster.Sleep(ctx, min(backoff/2+rand.N(backoff), time.Until(deadline))); err != nil {
 			return err
 		}
@@ -143,12 +143,12 @@ func OneByOne(ctx context.Context, run *jobs.Run, node cluster.Node, policy Poli
 	})
 }
 
-// Statements returns work for Locked that runs fixed statements.
+// Statements returns work for InTransaction that runs fixed statements.
 func Statements(statements ...string) func(context.Context, *cluster.Conn) error {
 	return func(ctx context.Context, conn *cluster.Conn) error { return conn.Run(ctx, statements...) }
 }
 
-// IsRetryable reports whether another attempt could do better.
+// IsRetryable reports whether another attempt could succeed after this error.
 func IsRetryable(err error) bool {
 	if _, permanent := errors.AsType[*jobs.PermanentError](err); permanent {
 		return false

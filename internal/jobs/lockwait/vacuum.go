@@ -7,26 +7,26 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
-// outwaitDeadlockCheck bounds a wait at just over the time after which the server looks at it.
-const outwaitDeadlockCheck = `SELECT set_config('lock_timeout', (setting::integer + 500)::text, true) FROM pg_settings WHERE name = 'deadlock_timeout'`
+// waitPastDeadlockCheck sets lock_timeout to just over deadlock_timeout, the wait after which the server cancels a blocking
+// autovacuum.
+const waitPastDeadlockCheck = `SELECT set_config('lock_timeout', (setting::integer + 500)::text, true) FROM pg_settings WHERE name = 'deadlock_timeout'`
 
-// isVacuum goes by the role: of all processes that lock tables, only autovacuum runs as none.
+// isVacuum reports whether a blocker is autovacuum, which is the only process that locks tables and has no role.
 func isVacuum(blocker jobs.Wait) bool { return blocker.PID != 0 && blocker.Role == "" }
 
-// outwaitVacuums makes autovacuum leave the tables on which it was in the way.
+// cancelAutovacuums makes the server cancel autovacuum on the tables where it blocked the last attempt.
 //
-// It gives way only to a session that has waited for deadlock_timeout, which is
-// longer than ours may. So we ask for its own lock level, behind which no read
-// or write has to queue.
-func outwaitVacuums(ctx context.Context, run *jobs.Run, blockers []jobs.Wait) {
+// Autovacuum yields only to a session that has waited for deadlock_timeout, which is longer than an attempt may wait. So this
+// asks for autovacuum's own lock level, a request that blocks no reads or writes while it waits.
+func cancelAutovacuums(ctx context.Context, run *jobs.Run, blockers []jobs.Wait) {
 	for _, blocker := range blockers {
 		for _, node := range run.Nodes {
 			if node.Name != blocker.Node || !isVacuum(blocker) || blocker.Relation == "" {
 				continue
 			}
-			// Whatever comes of it, the next attempt follows.
+			// An error is ignored, since the next attempt follows in any case.
 			_ = run.On(ctx, node, func(conn *cluster.Conn) error {
-				return conn.Run(ctx, "BEGIN", outwaitDeadlockCheck, Lock{Table: blocker.Relation, Mode: ShareUpdateExclusive}.SQL())
+				return conn.Run(ctx, "BEGIN", waitPastDeadlockCheck, Lock{Table: blocker.Relation, Mode: ShareUpdateExclusive}.SQL())
 			})
 		}
 	}

@@ -1,6 +1,5 @@
-// Package lockwait keeps a job from standing in an application's way: it
-// bounds all the lock waits of one attempt together, names the blockers, and
-// backs off between attempts.
+// Package lockwait keeps a job from blocking the application for long: it bounds the sum of all lock waits in one attempt,
+// names the blocking sessions, and backs off between attempts.
 package lockwait
 
 import (
@@ -21,14 +20,15 @@ import (
 const (
 	fastestPoll = 10 * time.Millisecond
 	slowestPoll = 100 * time.Millisecond
-	// silenceLimit is how long a node may leave our questions unanswered.
+	// silenceLimit is how long a node may fail to answer samples before the attempt is ended.
 	silenceLimit = 10 * time.Second
-	// frozenAfter takes its place for a worker that takes part in an attempt, since the attempt holds locks elsewhere.
-	frozenAfter = 1500 * time.Millisecond
-	maxBlockers = 20
+	// laneSilenceLimit is the shorter limit for a worker that has a lane in the attempt, since other nodes hold locks
+	// meanwhile.
+	laneSilenceLimit = 1500 * time.Millisecond
+	maxBlockers      = 20
 )
 
-// ErrTimeout ends an attempt that has used up its budget, or closes a deadlock.
+// ErrTimeout ends an attempt that has used up its budget for lock waits, or is part of a deadlock.
 var ErrTimeout = errors.New("lock timeout")
 
 // Watch samples the lock waits of some connections.
@@ -42,16 +42,16 @@ type Watch struct {
 	budget time.Duration
 	polls  sync.WaitGroup
 
-	mu        sync.Mutex
-	pids      map[topology.NodeID][]int32
-	links     []string
-	joined    map[topology.NodeID]bool
-	working   map[topology.NodeID]map[int32][]jobs.Cell
-	waits     map[topology.NodeID][]queries.ListWaitsRow
-	lastWaits []jobs.Wait
-	contested Lock
-	spent     time.Duration
-	charged   time.Time
+	mu          sync.Mutex
+	pids        map[topology.NodeID][]int32
+	links       []string
+	hasLane     map[topology.NodeID]bool
+	working     map[topology.NodeID]map[int32][]jobs.Cell
+	waits       map[topology.NodeID][]queries.ListWaitsRow
+	lastWaits   []jobs.Wait
+	contested   Lock
+	spent       time.Duration
+	lastCounted time.Time
 }
 
 // Lock is a lock on a table of the coordinator.
@@ -67,7 +67,7 @@ func Start(ctx context.Context, run *jobs.Run, budget time.Duration) (context.Co
 	w := &Watch{
 		run: run, budget: budget,
 		pids:    map[topology.NodeID][]int32{},
-		joined:  map[topology.NodeID]bool{},
+		hasLane: map[topology.NodeID]bool{},
 		working: map[topology.NodeID]map[int32][]jobs.Cell{},
 		waits:   map[topology.NodeID][]queries.ListWaitsRow{},
 	}
@@ -75,14 +75,14 @@ func Start(ctx context.Context, run *jobs.Run, budget time.Duration) (context.Co
 	return w.ctx, w
 }
 
-// Budget returns what all waits together may take.
+// Budget returns how long all lock waits together may take.
 func (w *Watch) Budget() time.Duration { return w.budget }
 
 // Add watches a connection.
 func (w *Watch) Add(conn *cluster.Conn) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.join(conn.Node)
+	w.addLaneNode(conn.Node)
 	w.pids[conn.Node.ID] = append(w.pids[conn.Node.ID], int32(conn.PgConn().PID()))
 }
 
@@ -90,12 +90,12 @@ func (w *Watch) Add(conn *cluster.Conn) {
 func (w *Watch) Expect(node cluster.Node) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.join(node)
+	w.addLaneNode(node)
 }
 
-func (w *Watch) join(node cluster.Node) {
+func (w *Watch) addLaneNode(node cluster.Node) {
 	w.watchNode(node)
-	w.joined[node.ID] = true
+	w.hasLane[node.ID] = true
 }
 
 // AddLinks watches the sessions that a connection to the coordinator opens through routers.
@@ -121,7 +121,7 @@ func (w *Watch) Stop() {
 	w.polls.Wait()
 }
 
-// Blockers returns the sessions last seen in the way.
+// Blockers returns the blocking sessions of the latest sample that had any.
 func (w *Watch) Blockers() []jobs.Wait {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -156,17 +156,17 @@ func (w *Watch) poll(node cluster.Node) {
 func (w *Watch) silenceLimit(node cluster.Node) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.budget == 0 || node.ID == topology.CoordinatorID || !w.joined[node.ID] {
+	if w.budget == 0 || node.ID == topology.CoordinatorID || !w.hasLane[node.ID] {
 		return silenceLimit
 	}
-	return frozenAfter
+	return laneSilenceLimit
 }
 
 func (w *Watch) sample(node cluster.Node, limit time.Duration) ([]queries.ListWaitsRow, error) {
 	w.mu.Lock()
 	params := queries.ListWaitsParams{Pids: append([]int32{}, w.pids[node.ID]...), LinkNames: append([]string{}, w.links...)}
 	w.mu.Unlock()
-	// Cancelling the query would cost the control pool a connection, so Stop first gives it a moment.
+	// Canceling the query would close one of the control pool's connections, so after Stop the query gets a moment to finish.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), limit)
 	defer cancel()
 	defer context.AfterFunc(w.ctx, func() { time.AfterFunc(slowestPoll, cancel) })()
@@ -186,14 +186,14 @@ func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast
 	if len(rows)+len(w.waits[node.ID]) == 0 {
 		return
 	}
-	// One that is seen only once may be a wait that LockAll is about to give up by itself.
+	// A deadlock counts only if two samples in a row show it, since LockAll may be about to end the wait by itself.
 	deadlock := slices.ContainsFunc(rows, func(r queries.ListWaitsRow) bool {
 		return r.Deadlock && slices.ContainsFunc(w.waits[node.ID], func(before queries.ListWaitsRow) bool {
 			return before.Deadlock && before.BlockerPID == r.BlockerPID && before.Relation == r.Relation
 		})
 	})
 	w.waits[node.ID] = rows
-	w.show(node, rows)
+	w.showWaits(node, rows)
 	if len(rows) == 0 || w.budget == 0 {
 		return
 	}
@@ -201,15 +201,15 @@ func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast
 		w.contested = Lock{Table: first.Relation, Mode: ParseMode(first.Mode)}
 	}
 	// Waits on several nodes at once count once.
-	w.spent += min(sinceLast, time.Since(w.charged), slowestPoll)
-	w.charged = time.Now()
-	// In a deadlock we give way at once, before the server picks the application as its victim.
+	w.spent += min(sinceLast, time.Since(w.lastCounted), slowestPoll)
+	w.lastCounted = time.Now()
+	// In a deadlock the attempt ends at once, before the server can choose the application's transaction as the victim.
 	if w.spent >= w.budget || deadlock {
 		w.end(ErrTimeout)
 	}
 }
 
-func (w *Watch) show(node cluster.Node, rows []queries.ListWaitsRow) {
+func (w *Watch) showWaits(node cluster.Node, rows []queries.ListWaitsRow) {
 	var waits []jobs.Wait
 	for _, n := range w.run.Nodes {
 		for _, row := range w.waits[n.ID] {
@@ -219,7 +219,7 @@ func (w *Watch) show(node cluster.Node, rows []queries.ListWaitsRow) {
 			})
 		}
 	}
-	// The oldest blocker is the one to deal with.
+	// The oldest blocker is listed first, since it is the one that the operator should deal with.
 	slices.SortStableFunc(waits, func(a, b jobs.Wait) int { return int(1000 * (b.Seconds - a.Seconds)) })
 	waits = waits[:min(len(waits), maxBlockers)]
 	if len(waits) > 0 {

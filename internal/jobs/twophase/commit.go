@@ -28,7 +28,7 @@ const (
 	finishTimeout = 1500 * time.Millisecond
 )
 
-// Transaction is the open transactions of one attempt at a step.
+// Transaction holds the open transactions, one per lane, of one attempt at a step.
 type Transaction struct {
 	Run  *jobs.Run
 	Step string
@@ -48,8 +48,8 @@ type lane struct {
 
 // Commit commits on every node or on none.
 //
-// It reports whether every node has confirmed. After an error, or if one has
-// not, Settle tells the outcome: this call may not know it.
+// It reports whether every node has confirmed the commit. After an error, or if a node has not confirmed, the outcome may be
+// unknown, and the caller must learn it from AwaitOutcome.
 func (t Transaction) Commit(ctx context.Context) (confirmed bool, err error) {
 	attempt := t.Run.Prefix() + t.Step + ":" + t.Run.NextAttempt()
 	var lanes []lane
@@ -62,26 +62,27 @@ func (t Transaction) Commit(ctx context.Context) (confirmed bool, err error) {
 		return false, err
 	}
 	fault.At(ctx, fault.BeforePrepare)
-	stopBeating := t.Control.KeepAlive(ctx)
+	stopHeartbeat := t.Control.KeepAlive(ctx)
 	err = prepare(ctx, lanes)
-	stopBeating()
+	stopHeartbeat()
 	if err == nil {
 		t.Run.Update(func(p *jobs.Progress) { p.Replace(jobs.CellPrepared, jobs.CellRunning) })
 		fault.At(ctx, fault.AfterPrepare)
 		err = context.Cause(ctx)
 	}
 
-	// From here on, not even a shutdown interrupts: prepared lanes hold the application's locks.
+	// From here on, not even a shutdown may interrupt the commit, because the prepared lanes hold locks that block the
+	// application.
 	ctx = context.WithoutCancel(ctx)
 	if err == nil {
 		err = t.record(ctx, attempt, lanes)
 	}
 	if err != nil {
-		_ = finish(ctx, "ROLLBACK", lanes) // recovery rolls back what this cannot reach
+		_ = endAllPrepared(ctx, "ROLLBACK", lanes) // recovery rolls back what this cannot reach
 		return false, err
 	}
 	if err := t.decide(ctx); err != nil {
-		// The record may or may not be there. Only recovery may find out.
+		// The commit record may or may not have been committed. Only recovery can safely find out which.
 		t.Control.Release(ctx)
 		return false, err
 	}
@@ -89,9 +90,9 @@ func (t Transaction) Commit(ctx context.Context) (confirmed bool, err error) {
 
 	// Routers commit last: a query let through while a rewritten shard is still
 	// prepared would have to be refused by the shard's guard.
-	shardsErr := finish(ctx, "COMMIT", lanes[:len(t.Shards)])
+	shardsErr := endAllPrepared(ctx, "COMMIT", lanes[:len(t.Shards)])
 	fault.At(ctx, fault.BetweenCommits)
-	if errors.Join(shardsErr, finish(ctx, "COMMIT", lanes[len(t.Shards):])) != nil {
+	if errors.Join(shardsErr, endAllPrepared(ctx, "COMMIT", lanes[len(t.Shards):])) != nil {
 		return false, nil
 	}
 	t.Unlocked()
@@ -109,7 +110,7 @@ func prepare(ctx context.Context, lanes []lane) error {
 				// Others took the last prepared transactions after the capacity check.
 				return &lockwait.RetryError{Reason: l.conn.Node.Wrap(err).Error()}
 			}
-			// Preparing a failed transaction is no error; it only answers ROLLBACK.
+			// PREPARE TRANSACTION raises no error in a failed transaction; it only returns the command tag ROLLBACK.
 			if err == nil && tag.String() != "PREPARE TRANSACTION" {
 				err = fmt.Errorf("PREPARE TRANSACTION answered %s", tag)
 			}
@@ -129,10 +130,10 @@ func (t Transaction) record(ctx context.Context, attempt string, lanes []lane) e
 	}
 	slices.Sort(record.NodeIds)
 	record.NodeIds = slices.Compact(record.NodeIds)
-	// The row lock makes a new owner wait for the decision, or us for the new owner.
+	// The lock on the job's row makes a new owner wait for this decision, or makes this owner wait and then see the new epoch.
 	held, err := t.Control.Q.HoldOwnedJob(ctx, queries.HoldOwnedJobParams{ID: t.Run.ID, Epoch: t.Run.Epoch, ServerStart: t.Run.ServerStart})
 	if err != nil {
-		return t.Control.Node.Wrap(err)
+		return t.Control.Node.Wrap(fmt.Errorf("lock the job's row: %w", err))
 	}
 	if held == 0 {
 		return jobs.ErrDisowned
@@ -155,18 +156,18 @@ func CommitAlone(ctx context.Context, conn *cluster.Conn) error {
 	return conn.Node.Wrap(err)
 }
 
-func finish(ctx context.Context, verb string, lanes []lane) error {
+func endAllPrepared(ctx context.Context, verb string, lanes []lane) error {
 	ctx, cancel := context.WithTimeout(ctx, finishTimeout)
 	defer cancel()
 	var group errgroup.Group
 	for _, l := range lanes {
-		group.Go(func() error { return conclude(ctx, l.conn, verb, l.gid) })
+		group.Go(func() error { return endPrepared(ctx, l.conn, verb, l.gid) })
 	}
 	return group.Wait()
 }
 
-// conclude commits or rolls back a prepared transaction, unless someone else just has.
-func conclude(ctx context.Context, db queries.DBTX, verb, gid string) error {
+// endPrepared commits or rolls back a prepared transaction. It is not an error if another session has just done so.
+func endPrepared(ctx context.Context, db queries.DBTX, verb, gid string) error {
 	_, err := db.Exec(ctx, verb+" PREPARED "+sqltext.Literal(gid))
 	if pgerr.HasCode(err, pgerrcode.UndefinedObject) {
 		return nil

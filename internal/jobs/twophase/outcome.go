@@ -45,10 +45,10 @@ func trySettle(ctx context.Context, run *jobs.Run, step string) (committed, sett
 		return false, false, err
 	}
 	if len(report.Pending) > 0 {
-		sayPending(run, report.Pending)
+		showPending(run, report.Pending)
 		return false, false, nil
 	}
-	// A step that commits alone holds this lock until its outcome is visible.
+	// A step that commits on the coordinator alone holds this lock until its outcome is visible.
 	if idle, err := run.Cluster.Queries.TryShareUntilCommit(ctx, StepLock(run)); err != nil || !idle {
 		return false, false, err
 	}
@@ -59,7 +59,7 @@ func trySettle(ctx context.Context, run *jobs.Run, step string) (committed, sett
 // StepLock names the advisory lock that a job's transaction on the coordinator must hold while it runs a step.
 func StepLock(run *jobs.Run) string { return run.Prefix() + "step" }
 
-func sayPending(run *jobs.Run, pending []topology.NodeID) {
+func showPending(run *jobs.Run, pending []topology.NodeID) {
 	names := make([]string, len(pending))
 	for i, id := range pending {
 		names[i] = run.Nodes.Get(id).Name

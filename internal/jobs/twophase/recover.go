@@ -3,6 +3,7 @@ package twophase
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -15,13 +16,13 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// nodeTimeout keeps one silent node from holding up the recovery of the others.
+// nodeTimeout keeps one unresponsive node from delaying the recovery of the others.
 const nodeTimeout = 3 * time.Second
 
 // Decision is what must become of a prepared transaction.
 type Decision string
 
-// The decisions. An undecided attempt is still alive.
+// The decisions. Undecided means that a console is still working on the attempt.
 const (
 	Undecided  Decision = "undecided"
 	Committed  Decision = "commit"
@@ -40,7 +41,7 @@ type InDoubt struct {
 // Report is the result of one pass of recovery.
 type Report struct {
 	Found []InDoubt
-	// Unreached holds the error of each node that could not be dealt with.
+	// Unreached holds the error of each node on which recovery failed.
 	Unreached map[topology.NodeID]error
 	// Pending holds the nodes that have yet to confirm a recorded commit.
 	Pending []topology.NodeID
@@ -57,7 +58,7 @@ func recoverPrefix(ctx context.Context, c *cluster.Cluster, prefix string) (Repo
 	// prepared by then, so a lane that is not listed below has committed.
 	records, err := c.Queries.ListCommitRecords(ctx)
 	if err != nil {
-		return Report{}, c.Coordinator().Wrap(err)
+		return Report{}, c.Coordinator().Wrap(fmt.Errorf("list the commit records: %w", err))
 	}
 	nodes, err := c.AllNodes(ctx)
 	if err != nil {
@@ -66,7 +67,7 @@ func recoverPrefix(ctx context.Context, c *cluster.Cluster, prefix string) (Repo
 
 	report := Report{Unreached: map[topology.NodeID]error{}}
 	var mu sync.Mutex
-	visit := func(node cluster.Node) {
+	recoverOne := func(node cluster.Node) {
 		found, err := recoverNode(ctx, c, node, prefix)
 		mu.Lock()
 		defer mu.Unlock()
@@ -75,13 +76,13 @@ func recoverPrefix(ctx context.Context, c *cluster.Cluster, prefix string) (Repo
 			report.Unreached[node.ID] = node.Wrap(err)
 		}
 	}
-	// Workers first, for the same reason that routers commit last.
-	var visits sync.WaitGroup
+	// Workers are recovered first, so that no router lets a query through to a shard whose change is still only prepared.
+	var workers sync.WaitGroup
 	for _, node := range nodes.Workers() {
-		visits.Go(func() { visit(node) })
+		workers.Go(func() { recoverOne(node) })
 	}
-	visits.Wait()
-	visit(c.Coordinator())
+	workers.Wait()
+	recoverOne(c.Coordinator())
 
 	for _, record := range records {
 		if !strings.HasPrefix(record.Attempt, prefix) {
@@ -90,7 +91,7 @@ func recoverPrefix(ctx context.Context, c *cluster.Cluster, prefix string) (Repo
 		if pending := report.unconfirmed(record); len(pending) > 0 {
 			report.Pending = append(report.Pending, pending...)
 		} else if err := c.Queries.DeleteCommitRecord(ctx, record.Attempt); err != nil {
-			return report, c.Coordinator().Wrap(err)
+			return report, c.Coordinator().Wrap(fmt.Errorf("delete a commit record: %w", err))
 		}
 	}
 	return report, nil
@@ -123,17 +124,17 @@ func recoverNode(ctx context.Context, c *cluster.Cluster, node cluster.Node, pre
 	var found []InDoubt
 	var failures error
 	for _, gid := range gids {
-		doubt := InDoubt{Node: node, GID: gid}
-		doubt.Decision, err = readDecision(ctx, c, attemptOf(gid))
-		if err == nil && doubt.Decision != Undecided {
+		inDoubt := InDoubt{Node: node, GID: gid}
+		inDoubt.Decision, err = readDecision(ctx, c, attemptOf(gid))
+		if err == nil && inDoubt.Decision != Undecided {
 			verb := "ROLLBACK"
-			if doubt.Decision == Committed {
+			if inDoubt.Decision == Committed {
 				verb = "COMMIT"
 			}
-			err = conclude(ctx, pool, verb, gid)
-			doubt.Settled = err == nil
+			err = endPrepared(ctx, pool, verb, gid)
+			inDoubt.Settled = err == nil
 		}
-		found, failures = append(found, doubt), errors.Join(failures, err)
+		found, failures = append(found, inDoubt), errors.Join(failures, err)
 	}
 	return found, failures
 }
@@ -145,8 +146,8 @@ func readDecision(ctx context.Context, c *cluster.Cluster, attempt string) (Deci
 		if dead, err := q.TryShareUntilCommit(ctx, attempt); err != nil || !dead {
 			return err
 		}
-		// Only now, and in a statement of its own: a snapshot from before the lock
-		// could miss a record that was committed just in between.
+		// The record must be read after taking the lock, in a statement of its own. A snapshot from before the lock could miss
+		// a record that was committed in between.
 		recorded, err := q.HasCommitRecord(ctx, attempt)
 		if decision = RolledBack; recorded {
 			decision = Committed
@@ -159,5 +160,5 @@ func readDecision(ctx context.Context, c *cluster.Cluster, attempt string) (Deci
 	return decision, nil
 }
 
-// attemptOf drops the lane from a prepared transaction's name.
+// attemptOf returns the attempt's name, which is a prepared transaction's name without the lane number at its end.
 func attemptOf(gid string) string { return gid[:strings.LastIndex(gid, ":")] }

@@ -17,25 +17,25 @@ import (
 
 const (
 	analyzeLockTimeout = 100 * time.Millisecond
-	// yieldInterval is how soon an ANALYZE notices that it is in someone's way.
+	// yieldInterval is how often a running ANALYZE is checked for blocking another session.
 	yieldInterval = 50 * time.Millisecond
 	analyzeRetry  = 30 * time.Second
 )
 
 var errYielded = errors.New("gave way to a job or a session")
 
-// keepAnalyzing does for routers what autovacuum never does. It looks at each
-// interval, and whenever a job has ended, since that may have made a router.
+// keepAnalyzing analyzes routers, which autovacuum never does. It checks them at each interval, and also whenever a job has
+// ended, since the job may have created a router.
 func (j *Janitor) keepAnalyzing(ctx context.Context) {
 	var seen queries.CountJobsRow
 	var due time.Time
-	for cluster.Sleep(ctx, choreInterval) == nil {
+	for cluster.Sleep(ctx, taskInterval) == nil {
 		now, err := j.cluster.Queries.CountJobs(ctx)
 		if err != nil || now == seen && time.Now().Before(due) {
 			continue
 		}
 		postponed, err := j.analyzeRouters(ctx)
-		j.report(ctx, "analyze routers", err)
+		j.logFailure(ctx, "analyze routers", err)
 		if seen, due = now, time.Now().Add(j.analyzeEvery); postponed || err != nil {
 			due = time.Now().Add(min(analyzeRetry, j.analyzeEvery))
 		}
@@ -61,12 +61,13 @@ func (j *Janitor) analyzeRouters(ctx context.Context) (postponed bool, err error
 		if !found {
 			continue
 		}
-		// The shards' estimates may never agree with the planner's, so they are compared with their own past.
+		// The shards' row estimates may never match the router's, so they are compared with their own value at the last
+		// ANALYZE.
 		before, known := j.analyzedAt[router.ID]
 		if !known {
 			before = router.PlannerRows
 		}
-		everywhere := router.Unanalyzed || table.Size != nil && stale(before, table.Size.Rows)
+		everywhere := router.Unanalyzed || table.Size != nil && needsAnalyze(before, table.Size.Rows)
 		due := unanalyzed[table.Name]
 		if everywhere {
 			due = append(cluster.Nodes{j.cluster.Coordinator()}, nodes.Routing()...)
@@ -100,12 +101,12 @@ func (j *Janitor) unanalyzedOn(ctx context.Context, workers cluster.Nodes) (map[
 	return unanalyzed, failures
 }
 
-// stale is autovacuum's default rule, applied to the net change in rows.
-func stale(before, now int64) bool { return max(now-before, before-now) > 50+before/10 }
+// needsAnalyze applies autovacuum's default threshold to the net change in the number of rows.
+func needsAnalyze(before, now int64) bool { return max(now-before, before-now) > 50+before/10 }
 
 func (j *Janitor) analyzeIfFree(ctx context.Context, table topology.Table, nodes cluster.Nodes) error {
 	for _, node := range nodes {
-		if busy, err := j.claimed(ctx, jobs.TableClaim(table.Name)); err != nil || busy {
+		if busy, err := j.isClaimed(ctx, jobs.TableClaim(table.Name)); err != nil || busy {
 			return cmp.Or(err, errYielded)
 		}
 		if err := j.analyze(ctx, table, node); err != nil {
@@ -115,13 +116,14 @@ func (j *Janitor) analyzeIfFree(ctx context.Context, table topology.Table, nodes
 	return nil
 }
 
-// claimed reports whether a job that has not ended claims something for itself.
-func (j *Janitor) claimed(ctx context.Context, claim string) (bool, error) {
+// isClaimed reports whether an unfinished job has the given exclusive claim.
+func (j *Janitor) isClaimed(ctx context.Context, claim string) (bool, error) {
 	working, err := j.cluster.Queries.ListJobs(ctx, queries.ListJobsParams{Claim: claim, Unfinished: true, MaxRows: 1})
 	return len(working) > 0, err
 }
 
-// analyze locks the router for as long as it reads the shards, so, like autovacuum, it stops when someone waits.
+// analyze runs ANALYZE on a router. That locks the router while it reads the shards, so, like autovacuum, it stops as soon as
+// another session waits for the lock.
 func (j *Janitor) analyze(ctx context.Context, table topology.Table, node cluster.Node) error {
 	conn, err := node.Connect(ctx, cluster.Session{Name: "shardhelm analyze"})
 	if err != nil {
@@ -136,8 +138,8 @@ func (j *Janitor) analyze(ctx context.Context, table topology.Table, node cluste
 	defer stop(nil)
 	watching.Go(func() {
 		for cluster.Sleep(analyzing, yieldInterval) == nil {
-			inTheWay, err := cluster.Query(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.HoldsUpAnyone(ctx, pid) })
-			if err != nil || inTheWay {
+			blocking, err := cluster.Query(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.HoldsUpAnyone(ctx, pid) })
+			if err != nil || blocking {
 				stop(cmp.Or(err, errYielded))
 			}
 		}

@@ -1,11 +1,11 @@
-// Package janitor does the chores that belong to no job: it settles in-doubt
-// transactions, lifts guards, analyzes routers, and renews the workers' metadata and links.
-// Each chore is safe to repeat, and to run in several consoles at once.
+// Package janitor runs the background tasks that belong to no job: it settles in-doubt transactions, lifts guards, analyzes
+// routers, and updates the workers' metadata and links. Each task is safe to repeat, and to run in several consoles at once.
 package janitor
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -19,20 +19,20 @@ import (
 )
 
 const (
-	choreInterval = 2 * time.Second
-	choreTimeout  = time.Minute
+	taskInterval = 2 * time.Second
+	taskTimeout  = time.Minute
 )
 
-// Janitor does the chores of one cluster.
+// Janitor runs the background tasks of one cluster.
 type Janitor struct {
 	cluster      *cluster.Cluster
 	status       *status.Reader
 	log          *slog.Logger
 	analyzeEvery time.Duration
 
-	unmigrated sync.Map // the workers that were away at the start, by topology.NodeID
-	unlinked   sync.Map // the routing workers whose links have not been renewed since the start
-	complaints sync.Map // the last error of each chore
+	unmigrated sync.Map // the workers that were unreachable at the start, by topology.NodeID
+	staleLinks sync.Map // the routing workers whose links have not been renewed since the start
+	lastErrors sync.Map // the last error of each task
 	// analyzedAt holds how many rows each table's shards had when its router was last analyzed.
 	analyzedAt map[int32]int64
 }
@@ -42,28 +42,28 @@ func New(c *cluster.Cluster, s *status.Reader, log *slog.Logger, analyzeEvery ti
 	return &Janitor{cluster: c, status: s, log: log, analyzeEvery: analyzeEvery, analyzedAt: map[int32]int64{}}
 }
 
-// Run does the chores until ctx ends.
+// Run runs the background tasks until ctx ends.
 func (j *Janitor) Run(ctx context.Context) {
-	var chores sync.WaitGroup
-	defer chores.Wait()
-	chores.Go(func() {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	tasks.Go(func() {
 		for ctx.Err() == nil {
-			j.report(ctx, "settle in-doubt transactions", j.settle(ctx))
-			_ = cluster.Sleep(ctx, choreInterval)
+			j.logFailure(ctx, "settle in-doubt transactions", j.settle(ctx))
+			_ = cluster.Sleep(ctx, taskInterval)
 		}
 	})
 	if j.analyzeEvery > 0 {
-		chores.Go(func() { j.keepAnalyzing(ctx) })
+		tasks.Go(func() { j.keepAnalyzing(ctx) })
 	}
-	j.cluster.VisitNodesEvery(ctx, choreInterval, func(node cluster.Node) {
+	j.cluster.PollNodes(ctx, taskInterval, func(node cluster.Node) {
 		if node.ID != topology.CoordinatorID {
-			j.report(ctx, "tend "+node.Name, j.tend(ctx, node))
+			j.logFailure(ctx, "tend "+node.Name, j.maintainWorker(ctx, node))
 		}
 	})
 }
 
 func (j *Janitor) settle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
+	ctx, cancel := context.WithTimeout(ctx, taskTimeout)
 	defer cancel()
 	report, err := twophase.Recover(ctx, j.cluster)
 	for _, found := range report.Found {
@@ -76,30 +76,30 @@ func (j *Janitor) settle(ctx context.Context) error {
 	return err
 }
 
-func (j *Janitor) tend(ctx context.Context, worker cluster.Node) error {
-	ctx, cancel := context.WithTimeout(ctx, choreTimeout)
+func (j *Janitor) maintainWorker(ctx context.Context, worker cluster.Node) error {
+	ctx, cancel := context.WithTimeout(ctx, taskTimeout)
 	defer cancel()
 	if _, behind := j.unmigrated.Load(worker.ID); behind {
 		if err := worker.Migrate(ctx); err != nil {
-			return err
+			return fmt.Errorf("migrate the metadata: %w", err)
 		}
 		j.unmigrated.Delete(worker.ID)
 	}
 	err := cutover.LiftGuardsOn(ctx, j.cluster, worker)
-	if _, behind := j.unlinked.Load(worker.ID); behind {
+	if _, behind := j.staleLinks.Load(worker.ID); behind {
 		err = errors.Join(err, j.relink(ctx, worker))
 	}
 	return err
 }
 
-// report logs a chore's failure once, not at every try.
-func (j *Janitor) report(ctx context.Context, chore string, err error) {
+// logFailure logs a task's error, unless the task's previous run failed with the same one.
+func (j *Janitor) logFailure(ctx context.Context, task string, err error) {
 	if err == nil || ctx.Err() != nil {
-		j.complaints.Delete(chore)
+		j.lastErrors.Delete(task)
 		return
 	}
-	complaint := pgerr.Describe(err)
-	if last, _ := j.complaints.Swap(chore, complaint); last != complaint {
-		j.log.Warn("a chore failed, and will be tried again", "chore", chore, "error", complaint)
+	message := pgerr.Describe(err)
+	if last, _ := j.lastErrors.Swap(task, message); last != message {
+		j.log.Warn("a chore failed, and will be tried again", "chore", task, "error", message)
 	}
 }

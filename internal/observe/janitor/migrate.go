@@ -3,6 +3,7 @@ package janitor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,8 +17,8 @@ import (
 // migrateTimeout is how long one worker may delay the console's start.
 const migrateTimeout = 5 * time.Second
 
-// MigrateWorkers brings the workers' metadata up to date, before any job runs. It
-// fails if a newer Shardhelm has used one. Run sees to those that do not answer now.
+// MigrateWorkers brings the workers' metadata up to date, before any job runs. It fails if a newer Shardhelm has migrated one
+// of them. Workers that do not answer now are migrated later by Run.
 func (j *Janitor) MigrateWorkers(ctx context.Context) error {
 	nodes, err := j.cluster.Nodes(ctx)
 	if err != nil {
@@ -36,7 +37,7 @@ func (j *Janitor) MigrateWorkers(ctx context.Context) error {
 				j.unmigrated.Store(worker.ID, true)
 			}
 			if worker.Routing {
-				j.unlinked.Store(worker.ID, true)
+				j.staleLinks.Store(worker.ID, true)
 			}
 			return nil
 		})
@@ -46,15 +47,15 @@ func (j *Janitor) MigrateWorkers(ctx context.Context) error {
 
 // relink renews a routing worker's links, since a node's address may have changed while no console ran.
 func (j *Janitor) relink(ctx context.Context, worker cluster.Node) error {
-	// A job that changes the set of workers renews them itself, and may be halfway.
+	// A job that changes the set of workers renews the links itself, and may be in the middle of doing so.
 	for _, claim := range []string{jobs.RoutingClaim, jobs.SharedObjectsClaim} {
-		if busy, err := j.claimed(ctx, claim); err != nil || busy {
+		if busy, err := j.isClaimed(ctx, claim); err != nil || busy {
 			return err
 		}
 	}
 	if worker.Routing {
 		if err := j.cluster.ReaddressCoordinator(ctx); err != nil {
-			return err
+			return fmt.Errorf("update the coordinator's link: %w", err)
 		}
 		conn, err := worker.Connect(ctx, cluster.Session{Name: "shardhelm links"})
 		if err != nil {
@@ -62,9 +63,9 @@ func (j *Janitor) relink(ctx context.Context, worker cluster.Node) error {
 		}
 		defer conn.Release(ctx)
 		if err := routing.Link(ctx, j.cluster, conn); err != nil {
-			return err
+			return fmt.Errorf("renew the links: %w", err)
 		}
 	}
-	j.unlinked.Delete(worker.ID)
+	j.staleLinks.Delete(worker.ID)
 	return nil
 }

@@ -44,7 +44,7 @@ func New(c *cluster.Cluster, runner *jobs.Runner) *Monitor {
 func (m *Monitor) Run(ctx context.Context) {
 	var samplers sync.WaitGroup
 	every := func(interval time.Duration, sample func(context.Context, cluster.Node)) {
-		samplers.Go(func() { m.cluster.VisitNodesEvery(ctx, interval, func(node cluster.Node) { sample(ctx, node) }) })
+		samplers.Go(func() { m.cluster.PollNodes(ctx, interval, func(node cluster.Node) { sample(ctx, node) }) })
 	}
 	every(sampleInterval, m.sampleHealth)
 	every(sampleInterval, m.sampleSizes)

@@ -9,7 +9,8 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// sampleSessions forgets a sample that it cannot renew, since an old one could show a deadlock that is long over.
+// sampleSessions discards the previous sample if it cannot take a new one, since an old one could show a deadlock that has
+// ended.
 func (m *Monitor) sampleSessions(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()

@@ -51,7 +51,7 @@ func (m *Monitor) sampleSizes(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, sizesTimeout)
 	defer cancel()
 	now := m.countJobs(ctx, node)
-	if last := m.Sizes(node.ID); ended(last.Jobs) == ended(now) && time.Since(last.At) < sizesInterval {
+	if last := m.Sizes(node.ID); endedJobs(last.Jobs) == endedJobs(now) && time.Since(last.At) < sizesInterval {
 		return
 	}
 	sample, err := cluster.Query(ctx, m.cluster, node, func(q *queries.Queries) (Sizes, error) { return readSizes(ctx, q) })
@@ -64,10 +64,10 @@ func (m *Monitor) sampleSizes(ctx context.Context, node cluster.Node) {
 	m.sizes[node.ID] = sample
 }
 
-// ended returns a number that changes when a job ends.
-func ended(jobs queries.CountJobsRow) int64 { return jobs.Newest - jobs.Unfinished }
+// endedJobs returns a number that changes whenever a job ends.
+func endedJobs(jobs queries.CountJobsRow) int64 { return jobs.Newest - jobs.Unfinished }
 
-// countJobs asks the coordinator only when that is the node being sampled. The workers' samples share its answer.
+// countJobs queries the job counts when the coordinator is being sampled. For a worker, it returns the latest counts.
 func (m *Monitor) countJobs(ctx context.Context, node cluster.Node) queries.CountJobsRow {
 	if node.ID == topology.CoordinatorID {
 		if counted, err := m.cluster.Queries.CountJobs(ctx); err == nil {

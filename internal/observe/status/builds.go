@@ -15,7 +15,7 @@ type IndexBuild struct {
 func (s *Reader) IndexBuilds(job int64) (builds []IndexBuild) {
 	for _, h := range s.samples.AllHealth() {
 		for _, row := range h.IndexBuilds {
-			if jobIn(row.Application, s.cluster.JobPrefix()) == job {
+			if jobIDIn(row.Application, s.cluster.JobPrefix()) == job {
 				builds = append(builds, IndexBuild{Node: h.Node, Relation: row.Relation, Phase: row.Phase, Done: row.Done, Total: row.Total})
 			}
 		}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	deedsPerPage = 50
-	longestSQL   = 2000
+	historyPerPage = 50
+	longestSQL     = 2000
 )
 
 // History is a page of the jobs that have ended, newest first.
@@ -39,18 +39,18 @@ type HistoryEntry struct {
 // History lists the ended jobs whose title, people or SQL hold the search text.
 func (s *Reader) History(ctx context.Context, search string, before int64) (History, error) {
 	rows, err := s.cluster.Queries.ListHistory(ctx, queries.ListHistoryParams{
-		Search: search, Before: before, MaxRows: deedsPerPage + 1, MaxSQL: longestSQL,
+		Search: search, Before: before, MaxRows: historyPerPage + 1, MaxSQL: longestSQL,
 	})
 	history := History{Entries: []HistoryEntry{}}
-	if len(rows) > deedsPerPage {
-		rows, history.Before = rows[:deedsPerPage], rows[deedsPerPage-1].ID
+	if len(rows) > historyPerPage {
+		rows, history.Before = rows[:historyPerPage], rows[historyPerPage-1].ID
 	}
 	for _, row := range rows {
-		deed := HistoryEntry{Job: row.ID, Title: row.Title, By: row.CreatedBy, At: row.CreatedAt, State: jobs.State(row.State), Error: row.Error, SQL: row.SQL, Cut: row.Cut}
-		if err := json.Unmarshal(row.Requests, &deed.Requests); err != nil {
+		entry := HistoryEntry{Job: row.ID, Title: row.Title, By: row.CreatedBy, At: row.CreatedAt, State: jobs.State(row.State), Error: row.Error, SQL: row.SQL, Cut: row.Cut}
+		if err := json.Unmarshal(row.Requests, &entry.Requests); err != nil {
 			return history, err
 		}
-		history.Entries = append(history.Entries, deed)
+		history.Entries = append(history.Entries, entry)
 	}
 	return history, err
 }

@@ -2,19 +2,20 @@ package status
 
 import (
 	"context"
-	"fmt"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// Location is the shard that holds a key, and what a direct client needs there.
+// Location is the shard that holds a key, with what a client needs in order to connect to that shard directly.
 type Location struct {
 	Shard
-	// Grants is SQL for the shard's worker that lets in a role named app.
+	// Grants is example SQL, to be run on the shard's worker, that gives a role named app access to the shard.
 	Grants string `json:"grants"`
 }
 
@@ -30,15 +31,12 @@ func (s *Reader) Locate(ctx context.Context, table TableDetail, key string) (*Lo
 	var index int
 	err = pool.QueryRow(ctx, "SELECT "+table.KeyType.Expression("$1::text::"+string(table.KeyType), len(table.Shards)), key).Scan(&index)
 	if pgerrcode.IsDataException(pgerr.Code(err)) {
-		problem := verdict.Problemf("bad_key", "That is not a value of type %s.", table.KeyType)
-		problem.Field = "key"
-		return nil, problem.Err()
+		return nil, verdict.Problemf("bad_key", "That is not a value of type %s.", table.KeyType).At("key").Err()
 	}
 	if err != nil {
 		return nil, err
 	}
 	shard := table.Shards[index]
-	grants := fmt.Sprintf("GRANT USAGE ON SCHEMA %s TO app;\nGRANT SELECT, INSERT, UPDATE, DELETE ON %s TO app;",
-		shard.Schema, sqltext.Name{Schema: shard.Schema, Name: table.Name.Name})
-	return &Location{Shard: shard, Grants: grants}, nil
+	grants := ddl.GrantDirectAccess(sqltext.Name{Schema: shard.Schema, Name: table.Name.Name}, "app")
+	return &Location{Shard: shard, Grants: strings.Join(grants, ";\n") + ";"}, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -47,9 +47,10 @@ type Session struct {
 	// Job is the job that it works for, if any.
 	Job   int64  `json:"job,omitempty"`
 	Waits []Wait `json:"waits,omitempty"`
-	// Deadlock says that it is in a circle of waits that no server can see.
+	// Deadlock says that the session is in a cycle of waits that spans nodes, so that no single server can detect it.
 	Deadlock bool `json:"deadlock"`
-	// Blocked holds those that wait for it. One that waits for several is under the nearest to a root.
+	// Blocked holds the sessions that wait for this one. A session with several blockers is listed under the one nearest to a
+	// root.
 	Blocked []*Session `json:"blocked,omitempty"`
 }
 
@@ -64,7 +65,7 @@ type Wait struct {
 	For      []Process `json:"for"`
 }
 
-// Locks joins the nodes' latest samples.
+// Locks combines the nodes' latest samples of sessions into trees of who blocks whom.
 func (s *Reader) Locks(ctx context.Context) (Locks, error) {
 	nodes, err := s.cluster.Nodes(ctx)
 	if err != nil {
@@ -113,18 +114,17 @@ func (s *Reader) Send(ctx context.Context, signal Signal, to Process) error {
 	})
 	switch {
 	case pgerr.HasCode(err, pgerrcode.InsufficientPrivilege):
-		problem := verdict.Problemf("signal_privilege",
-			"The console's role may not %s process %d on %s. It needs pg_signal_backend, and a superuser's session needs a superuser.", signal, to.PID, to.Node)
-		problem.Fix, problem.ByAdmin = "GRANT pg_signal_backend TO "+sqltext.Ident(nodes[i].Role())+";", true
-		return problem.Err()
+		return verdict.Problemf("signal_privilege",
+			"The console's role may not %s process %d on %s. It needs pg_signal_backend, and a superuser's session needs a superuser.", signal, to.PID, to.Node,
+		).WithAdminFix(ddl.GrantMembership("pg_signal_backend", nodes[i].Role()) + ";").Err()
 	case pgerr.IsNoRows(err), err == nil && !sent:
 		return fmt.Errorf("process %d on %s: %w", to.PID, to.Node, verdict.ErrNotFound)
 	}
 	return err
 }
 
-// jobIn returns the job whose number follows the prefix in a name, or 0.
-func jobIn(name, prefix string) int64 {
+// jobIDIn returns the job ID that follows the prefix in a name, or 0 if there is none.
+func jobIDIn(name, prefix string) int64 {
 	rest, ours := strings.CutPrefix(name, prefix)
 	if end := strings.IndexAny(rest, ":_"); ours && end > 0 {
 		if id, err := strconv.ParseInt(rest[:end], 10, 64); err == nil {

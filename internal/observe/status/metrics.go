@@ -16,7 +16,7 @@ type gauge[T any] struct {
 }
 
 var nodeGauges = []gauge[Node]{
-	{"node_up", "Whether the node answered the last sample.", func(n Node) float64 { return truth(n.State == Up) }},
+	{"node_up", "Whether the node answered the last sample.", func(n Node) float64 { return boolToFloat(n.State == Up) }},
 	{"node_placements", "Shards on the node.", func(n Node) float64 { return float64(n.Placements) }},
 	{"node_size_bytes", "Size of the node's database.", func(n Node) float64 { return float64(n.Bytes) }},
 	{"node_connections", "Connections to the node's server.", func(n Node) float64 { return float64(n.Connections.Used) }},
@@ -60,7 +60,7 @@ func (o Overview) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-func truth(b bool) float64 {
+func boolToFloat(b bool) float64 {
 	if b {
 		return 1
 	}

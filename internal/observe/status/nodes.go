@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -61,7 +62,7 @@ func (s *Reader) Nodes(ctx context.Context) ([]Node, error) {
 	}
 	rows, err := s.cluster.Queries.CountPlacementsByWorker(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("count the placements: %w", err)
 	}
 	placements := map[topology.NodeID]int64{}
 	for _, row := range rows {
@@ -69,7 +70,7 @@ func (s *Reader) Nodes(ctx context.Context) ([]Node, error) {
 	}
 	records, err := s.cluster.Queries.ListCommitRecords(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the commit records: %w", err)
 	}
 	nodes := make([]Node, len(listed))
 	for i, node := range listed {

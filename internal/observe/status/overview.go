@@ -13,8 +13,8 @@ import (
 const (
 	recentJobs     = 8
 	unfinishedJobs = 100
-	// failureMemory is how long a failed job stays on the checklist.
-	failureMemory = time.Hour
+	// failureShownFor is how long a failed job stays on the checklist.
+	failureShownFor = time.Hour
 	// longWait is how long a session must wait for a lock to get onto the checklist.
 	longWait = 5 * time.Second
 )
@@ -63,7 +63,7 @@ type Overview struct {
 	failed []jobs.Job
 }
 
-// Overview judges the latest samples.
+// Overview reads the latest samples and jobs, and derives the checklist from them.
 func (s *Reader) Overview(ctx context.Context) (o Overview, err error) {
 	if o.Nodes, err = s.Nodes(ctx); err != nil {
 		return o, err
@@ -74,32 +74,32 @@ func (s *Reader) Overview(ctx context.Context) (o Overview, err error) {
 	if o.Recent, err = s.runner.List(ctx, jobs.Filter{Limit: recentJobs}); err != nil {
 		return o, err
 	}
-	if o.failed, err = s.runner.List(ctx, jobs.Filter{FailedWithin: failureMemory, Limit: recentJobs}); err != nil {
+	if o.failed, err = s.runner.List(ctx, jobs.Filter{FailedWithin: failureShownFor, Limit: recentJobs}); err != nil {
 		return o, err
 	}
 	if o.Locks, err = s.Locks(ctx); err != nil {
 		return o, err
 	}
 	o.Recent = slices.DeleteFunc(o.Recent, func(j jobs.Job) bool { return !j.State.Ended() })
-	o.Findings = o.judge()
+	o.Findings = o.checklist()
 	return o, nil
 }
 
-// check finds one kind of trouble, and says what to show if there is none.
+// check looks for one kind of problem, and has the sentence to show if it finds none.
 type check struct {
 	find func(Overview) []Finding
 	fine string
 }
 
 var checks = []check{
-	{eachNode(silence), "Every node answers."},
-	{eachNode(doubt), "No transaction is in doubt."},
-	{eachNode(shortage), "No node reports a shortage or a wrong setting."},
-	{blockers, "No session has waited long for a lock."},
-	{stuckJobs, "No job needs you."},
+	{eachNode(unreachableFindings), "Every node answers."},
+	{eachNode(inDoubtFindings), "No transaction is in doubt."},
+	{eachNode(capacityFindings), "No node reports a shortage or a wrong setting."},
+	{lockFindings, "No session has waited long for a lock."},
+	{jobFindings, "No job needs you."},
 }
 
-func (o Overview) judge() []Finding {
+func (o Overview) checklist() []Finding {
 	var findings []Finding
 	for _, check := range checks {
 		found := check.find(o)
@@ -127,7 +127,7 @@ func eachNode(find func(Node) []Finding) func(Overview) []Finding {
 	}
 }
 
-func silence(n Node) []Finding {
+func unreachableFindings(n Node) []Finding {
 	switch n.State {
 	case Down:
 		return []Finding{findingf(Problem, "Cannot reach %s.", n.Error)}
@@ -138,7 +138,7 @@ func silence(n Node) []Finding {
 	}
 }
 
-func doubt(n Node) []Finding {
+func inDoubtFindings(n Node) []Finding {
 	if n.InDoubt == 0 {
 		return nil
 	}
@@ -147,7 +147,7 @@ func doubt(n Node) []Finding {
 	return []Finding{finding}
 }
 
-func blockers(o Overview) []Finding {
+func lockFindings(o Overview) []Finding {
 	waitedLong := func(s *Session) bool {
 		return slices.ContainsFunc(s.Waits, func(w Wait) bool { return w.Seconds >= longWait.Seconds() })
 	}
@@ -160,7 +160,7 @@ func blockers(o Overview) []Finding {
 	return nil
 }
 
-func shortage(n Node) (findings []Finding) {
+func capacityFindings(n Node) (findings []Finding) {
 	if n.State != Up {
 		return nil
 	}
@@ -181,25 +181,25 @@ func shortage(n Node) (findings []Finding) {
 	return findings
 }
 
-func stuckJobs(o Overview) (findings []Finding) {
+func jobFindings(o Overview) (findings []Finding) {
 	for _, job := range slices.Concat(o.Unfinished, o.failed) {
-		var news string
+		var message string
 		level := Warning
 		switch {
 		case job.State == jobs.Failed:
-			level, news = Problem, "failed: "+job.Error
+			level, message = Problem, "failed: "+job.Error
 		case job.Progress.Stuck:
-			level, news = Problem, "cannot finish its clean-up."
+			level, message = Problem, "cannot finish its clean-up."
 		case job.State == jobs.Waiting:
-			news = "waits for you to cut over."
+			message = "waits for you to cut over."
 		case job.State == jobs.Paused:
-			news = "is paused."
+			message = "is paused."
 		case job.State == jobs.Running && len(job.Progress.Waits) > 0:
-			news = "is held up by another session on " + job.Progress.Waits[0].Node + "."
+			message = "is held up by another session on " + job.Progress.Waits[0].Node + "."
 		default:
 			continue
 		}
-		findings = append(findings, Finding{Level: level, Message: fmt.Sprintf("Job %d (%s) %s", job.ID, job.Title, news), Job: job.ID})
+		findings = append(findings, Finding{Level: level, Message: fmt.Sprintf("Job %d (%s) %s", job.ID, job.Title, message), Job: job.ID})
 	}
 	return findings
 }

@@ -19,7 +19,7 @@ type Part struct {
 	Columns []string `json:"columns"`
 }
 
-// parts reads a sharded table's from its template, since a router has no foreign keys.
+// parts lists a table's constraints and indexes. For a sharded table it reads the template, since a router has no foreign keys.
 func (s *Reader) parts(ctx context.Context, name sqltext.Name, tables topology.Tables) ([]Part, error) {
 	if t, found := tables.Find(name); found && t.Active() && !t.Reference() {
 		name = ddl.Template(t)

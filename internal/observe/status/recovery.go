@@ -2,6 +2,7 @@ package status
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -26,7 +28,7 @@ type Recovery struct {
 // InDoubt is a prepared transaction or, on a node that does not answer, a commit that it has not confirmed.
 type InDoubt struct {
 	Node string `json:"node"`
-	// GID lacks its last part, the lane, and PreparedAt is zero, if the node does not answer.
+	// If the node does not answer, GID lacks the lane number at its end, and PreparedAt is zero.
 	GID        string    `json:"gid"`
 	PreparedAt time.Time `json:"prepared_at,omitzero"`
 	Job        int64     `json:"job"`
@@ -41,18 +43,18 @@ type Leftover struct {
 	Node string `json:"node"`
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Bytes is its size or, of a slot, the WAL that it retains.
+	// Bytes is the object's size. For a replication slot, it is the WAL that the slot retains.
 	Bytes int64 `json:"bytes"`
 	// Job is 0 if it is not known.
 	Job int64 `json:"job"`
-	// Outlook says what will be done about it, and Fix is SQL for the operator if that is nothing.
+	// Outlook says what Shardhelm will do about the object. If that is nothing, Fix is the SQL with which to remove it.
 	Outlook string `json:"outlook"`
 	Fix     string `json:"fix,omitempty"`
-	// Of is the table whose old table this is, if it is one.
+	// Of is set if the leftover is an old table, and names the distributed table that has replaced it.
 	Of sqltext.Name `json:"-"`
 }
 
-// Recovery joins the nodes' latest samples with the metadata.
+// Recovery lists the in-doubt transactions and the leftovers, from the nodes' latest samples and the metadata.
 func (s *Reader) Recovery(ctx context.Context) (Recovery, error) {
 	known, err := s.inventory(ctx)
 	if err != nil {
@@ -60,7 +62,7 @@ func (s *Reader) Recovery(ctx context.Context) (Recovery, error) {
 	}
 	records, err := s.cluster.Queries.ListCommitRecords(ctx)
 	if err != nil {
-		return Recovery{}, err
+		return Recovery{}, fmt.Errorf("list the commit records: %w", err)
 	}
 	r := Recovery{InDoubt: []InDoubt{}, Leftovers: []Leftover{}, Unsampled: []string{}}
 	for _, node := range known.nodes {
@@ -90,7 +92,7 @@ func (s *Reader) Recovery(ctx context.Context) (Recovery, error) {
 func (s *Reader) prepared(h monitor.Health) (doubts []InDoubt) {
 	for _, row := range h.PreparedTransactions {
 		doubt := InDoubt{
-			Node: h.Node, GID: row.GID, PreparedAt: row.PreparedAt, Job: jobIn(row.GID, s.cluster.JobPrefix()),
+			Node: h.Node, GID: row.GID, PreparedAt: row.PreparedAt, Job: jobIDIn(row.GID, s.cluster.JobPrefix()),
 			Outlook: "Its job may still decide. If the job's console is gone, it is rolled back within seconds.",
 		}
 		if slices.ContainsFunc(h.CommitRecords, func(r queries.ShardhelmCommitRecord) bool { return strings.HasPrefix(row.GID, r.Attempt+":") }) {
@@ -113,7 +115,7 @@ func unconfirmed(node cluster.Node, records []queries.ShardhelmCommitRecord) (do
 }
 
 func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.SampleScaffoldingRow, sampledAt time.Time) (Leftover, error) {
-	leftover := Leftover{Node: node.Name, Kind: row.Kind, Name: row.Name, Bytes: row.Bytes, Job: jobIn(row.Suffix, "")}
+	leftover := Leftover{Node: node.Name, Kind: row.Kind, Name: row.Name, Bytes: row.Bytes, Job: jobIDIn(row.Suffix, "")}
 	for name, size := range s.samples.Sizes(node.ID).Tables {
 		if name.Schema == row.Name {
 			leftover.Bytes += size.Bytes
@@ -126,19 +128,19 @@ func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.Sa
 	case err == nil && (!jobs.State(job.State).Ended() || job.EndedAt.After(sampledAt)):
 		leftover.Outlook = "Its job uses it, and removes it when it ends or is canceled."
 	default:
-		leftover.Outlook, leftover.Fix = "No job uses it, so it stays until an administrator removes it.", removal(row)
+		leftover.Outlook, leftover.Fix = "No job uses it, so it stays until an administrator removes it.", removalSQL(row)
 	}
 	return leftover, nil
 }
 
-func removal(row queries.SampleScaffoldingRow) string {
+func removalSQL(row queries.SampleScaffoldingRow) string {
 	switch row.Kind {
 	case "replication slot":
 		return "SELECT pg_drop_replication_slot(" + sqltext.Literal(row.Name) + ");"
 	case "publication":
-		return "DROP PUBLICATION " + sqltext.Ident(row.Name) + ";"
+		return ddl.DropLeftoverPublication(row.Name) + ";"
 	default:
-		return "DROP SCHEMA " + sqltext.Ident(row.Name) + " CASCADE;"
+		return ddl.DropLeftoverSchema(row.Name) + ";"
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-const historyLength = 20
+const jobsPerTable = 20
 
 // TableState says where a table's rows are.
 type TableState string
@@ -61,10 +61,10 @@ type TableDetail struct {
 	Columns   []Column       `json:"columns"`
 	Parts     []Part         `json:"parts"`
 	Colocated []sqltext.Name `json:"-"`
-	// Parent and Partitions are known of a distributed table.
+	// Parent and Partitions are set only for a distributed table.
 	Parent     sqltext.Name   `json:"-"`
 	Partitions []sqltext.Name `json:"-"`
-	// Copies holds a reference table's.
+	// Copies holds a reference table's copies, one for each worker.
 	Copies []Copy `json:"copies,omitempty"`
 	// Located answers a search for a key.
 	Located *Location `json:"located,omitempty"`
@@ -120,13 +120,13 @@ func (s *Reader) inventory(ctx context.Context) (*inventory, error) {
 	return &inventory{Reader: s, nodes: nodes, tables: tables, groups: map[int32]topology.Group{}, addresses: addresses}, err
 }
 
-// group returns one without placements for a reference table's, which is 0.
+// group returns a colocation group, and reads each only once. Group 0, which reference tables have, has no placements.
 func (v *inventory) group(ctx context.Context, id int32) (group topology.Group, err error) {
 	group, loaded := v.groups[id]
 	if loaded || id == 0 {
 		return group, nil
 	}
-	// A canceled distribution may have taken its group along just now.
+	// A canceled distribution may have deleted its group since the tables were read.
 	if group, err = topology.LoadGroup(ctx, v.cluster.Queries, id); err != nil && !pgerr.IsNoRows(err) {
 		return group, err
 	}
@@ -170,14 +170,14 @@ func (s *Reader) Table(ctx context.Context, name sqltext.Name) (detail TableDeta
 		return detail, err
 	}
 	if recorded, found := known.tables.Find(name); found && detail.State != Undistributing {
-		known.relate(&detail, recorded)
+		known.addRelatedTables(&detail, recorded)
 	}
-	detail.History, err = s.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: historyLength})
+	detail.History, err = s.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: jobsPerTable})
 	return detail, err
 }
 
-// relate adds the tables that belong with a recorded one.
-func (v *inventory) relate(detail *TableDetail, table topology.Table) {
+// addRelatedTables adds a table's old table, parent, partitions, colocated tables and copies to its detail.
+func (v *inventory) addRelatedTables(detail *TableDetail, table topology.Table) {
 	if table.HasOld() && table.ParentID == 0 {
 		detail.Old, detail.OldSize = table.Old.String(), v.samples.SizeOf(topology.CoordinatorID, table.Old)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
@@ -26,7 +25,8 @@ func (v *inventory) unplacedShards(ctx context.Context, node cluster.Node) ([]Le
 		if err != nil {
 			return nil, err
 		}
-		// Whatever lies beside a placement may be that placement under another name, which is for a drift check to tell.
+		// Any table in a placement's schema may be that placement under another name. Only a drift check can tell, so it is not
+		// listed.
 		if index < len(group.Placements) && group.Placements[index] == node.ID {
 			continue
 		}
@@ -35,7 +35,7 @@ func (v *inventory) unplacedShards(ctx context.Context, node cluster.Node) ([]Le
 	if len(byTable) == 0 {
 		return nil, nil
 	}
-	// Counted last: if no job has run since before the sample, then sample and metadata are of one moment.
+	// The jobs are counted last. If none has run since before the sample, the sample and the metadata describe the same state.
 	now, err := v.cluster.Queries.CountJobs(ctx)
 	var leftovers []Leftover
 	for _, table := range slices.Sorted(maps.Keys(byTable)) {
@@ -50,14 +50,12 @@ func unplaced(node cluster.Node, sample monitor.Sizes, shards []sqltext.Name, un
 		Node: node.Name, Kind: "shards without a placement", Name: sqltext.Ident(shards[0].Name),
 		Outlook: "A job may be filling or removing them. Look again once no job is running.",
 	}
-	names := make([]string, len(shards))
-	for i, shard := range shards {
-		names[i] = shard.String()
+	for _, shard := range shards {
 		leftover.Bytes += sample.Tables[shard].Bytes
 	}
 	if unused {
 		leftover.Outlook = "No router leads to them, so they stay until an administrator removes them."
-		leftover.Fix = "DROP TABLE " + strings.Join(names, ", ") + ";"
+		leftover.Fix = ddl.DropLeftoverShards(shards) + ";"
 	}
 	return leftover
 }

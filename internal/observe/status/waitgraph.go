@@ -39,7 +39,7 @@ func (g *waitGraph) client(process Process) Process {
 		row := g.rows[process]
 		node, pid, linked := topology.LinkOrigin(row.Application)
 		origin := Process{Node: node, PID: pid}
-		// Anyone can take a link's name, but not its role.
+		// Any client can set a link's application_name, so the role is checked too.
 		if _, sampled := g.rows[origin]; !linked || !sampled || !strings.HasPrefix(row.Role, topology.LinkRolePrefix) {
 			break
 		}
@@ -53,7 +53,7 @@ func (g *waitGraph) session(process Process) *Session {
 		row := g.rows[process]
 		s := &Session{
 			Process: process, Role: row.Role, Application: row.Application, State: row.State, Query: row.Query, Seconds: row.Seconds,
-			Job: jobIn(row.Application, g.jobPrefix),
+			Job: jobIDIn(row.Application, g.jobPrefix),
 		}
 		if row.Query == "<insufficient privilege>" {
 			s.Hidden, s.Query = true, ""
@@ -63,8 +63,9 @@ func (g *waitGraph) session(process Process) *Session {
 	return g.sessions[process]
 }
 
-// connect returns the waits as each server sees them, and as they are between clients.
-func (g *waitGraph) connect() (local, across edges, blockers []Process) {
+// buildEdges returns the waits between processes as each server sees them, the same waits between client sessions, and the
+// client sessions that block others.
+func (g *waitGraph) buildEdges() (local, across edges, blockers []Process) {
 	local, across = edges{}, edges{}
 	for _, process := range g.order {
 		row := g.rows[process]
@@ -89,19 +90,19 @@ func (g *waitGraph) connect() (local, across edges, blockers []Process) {
 
 // trees returns the roots: one member of each deadlock, and then the blockers that wait for nobody.
 func (g *waitGraph) trees() []*Session {
-	local, across, blockers := g.connect()
-	var circling, free []Process
+	local, across, blockers := g.buildEdges()
+	var deadlocked, free []Process
 	for _, process := range blockers {
 		switch s := g.session(process); {
 		case len(s.Waits) == 0:
 			free = append(free, process)
-		case across.circle(process):
-			circling = append(circling, process)
-			s.Deadlock = !slices.ContainsFunc(s.Waits, func(w Wait) bool { return local.circle(w.Process) })
+		case across.inCycle(process):
+			deadlocked = append(deadlocked, process)
+			s.Deadlock = !slices.ContainsFunc(s.Waits, func(w Wait) bool { return local.inCycle(w.Process) })
 		}
 	}
 	roots, placed := []*Session{}, map[Process]bool{}
-	for _, root := range slices.Concat(circling, free) {
+	for _, root := range slices.Concat(deadlocked, free) {
 		if placed[root] {
 			continue
 		}
@@ -125,8 +126,8 @@ func (e edges) walk(from Process, seen map[Process]bool, visit func(blocker, wai
 	}
 }
 
-// circle reports whether a process ends up waiting for itself.
-func (e edges) circle(process Process) bool {
+// inCycle reports whether a process waits for itself through a chain of other processes.
+func (e edges) inCycle(process Process) bool {
 	seen := map[Process]bool{}
 	e.walk(process, seen, func(_, _ Process) {})
 	return seen[process]

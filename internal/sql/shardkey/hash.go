@@ -69,6 +69,6 @@ func hashBytes(key []byte) uint64 {
 	}
 	var tail [12]byte
 	copy(tail[:], key)
-	// The lowest byte of the last word is left free.
+	// PostgreSQL leaves the lowest byte of the third word unused, so the tail is shifted by one byte.
 	return state{s.a + le.Uint32(tail[:]), s.b + le.Uint32(tail[4:]), s.c + le.Uint32(tail[8:])<<8}.sum()
 }

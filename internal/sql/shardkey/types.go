@@ -29,7 +29,7 @@ type traits struct {
 	oid uint32
 	// width is the length of the binary form, or 0 where it varies.
 	width int
-	// call hashes its first argument with the seed in its second.
+	// call is a format for the SQL call that hashes a value. Its arguments are the value and the seed.
 	call string
 }
 
@@ -61,12 +61,12 @@ func TypeOf(oid uint32) (Type, bool) {
 	return "", false
 }
 
-// Hash returns SQL for the 64-bit hash of a value, itself SQL.
+// Hash returns an SQL expression for the 64-bit hash of value, which is an SQL expression too.
 func (t Type) Hash(value string, seed uint64) string {
 	return "pg_catalog." + fmt.Sprintf(types[t].call, value, seed)
 }
 
-// Expression returns SQL for the shard index of key, itself SQL.
+// Expression returns an SQL expression for the shard index of key, which is an SQL expression too.
 func (t Type) Expression(key string, shards int) string {
 	hash := t.Hash(key, partitionSeed)
 	n := uint64(shards)

@@ -10,7 +10,7 @@ func SetLockTimeout(timeout time.Duration) string {
 	return fmt.Sprintf("SET LOCAL lock_timeout = %d", timeout.Milliseconds())
 }
 
-// AdvisoryLock returns the statement that waits for other transactions that took the same name on the node.
+// AdvisoryLock returns the statement that takes a named advisory lock until the end of the transaction.
 func AdvisoryLock(name string) string {
 	return "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtextextended(" + Literal("shardhelm "+name) + ", 0))"
 }
