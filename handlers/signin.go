@@ -121,8 +121,7 @@ func (c *Console) setCookie(w http.ResponseWriter, r *http.Request, value string
 	})
 }
 
-// localPath returns next if it is a path on this site, and otherwise the fallback, so that a form cannot redirect to another
-// site.
+// localPath returns next if it is a path on this site, or else the fallback, so that no form redirects to another site.
 func localPath(next, fallback string) string {
 	if _, err := url.Parse(next); err != nil || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) {
 		return fallback

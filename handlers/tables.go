@@ -59,8 +59,7 @@ func tableInPath(r *http.Request) (sqltext.Name, error) {
 	return name, nil
 }
 
-// DropOld drops the table that was kept from before a cutover. It answers once the table is gone, or with the job if that takes
-// long.
+// DropOld drops a table's old table. It answers once that is gone, or with the job if it has to wait.
 func (c *Console) DropOld(w http.ResponseWriter, r *http.Request) error {
 	name, err := sqltext.ParseName(pathValue(r, "name"))
 	if err != nil {

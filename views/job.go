@@ -33,8 +33,7 @@ var actionButtons = map[jobs.Action]struct{ label, class string }{
 	jobs.Abandon: {"End without the workers that are down", "danger"},
 }
 
-// controls returns the buttons as a fragment of their own, so that progress updates do not replace a button while it is being
-// clicked.
+// controls returns the buttons as a separate fragment, so that no progress update replaces one during a click.
 func (j JobView) controls() Fragment { return Fragment{"job-controls", jobControls(j)} }
 
 func (j JobView) status() []Fragment {

@@ -49,8 +49,7 @@ type deadlineBody struct {
 
 func (b deadlineBody) Read(p []byte) (int, error) {
 	_ = b.control.SetReadDeadline(time.Now().Add(stallTimeout))
-	// The deadline is cleared after the read. The server keeps reading in the background, and would cancel the request when it
-	// passed.
+	// The server keeps reading in the background, so a deadline that stayed set would cancel the request.
 	defer func() { _ = b.control.SetReadDeadline(time.Time{}) }()
 	return b.ReadCloser.Read(p)
 }

@@ -137,8 +137,7 @@ func (r *Run) runCancelablePhases(phases []Phase, firstFinal int) (ending, error
 	return ending{}, nil
 }
 
-// undo cleans up after a failure or a cancel. If the job turns out to have committed, undo does nothing, and the job must
-// finish.
+// undo cleans up after a failure or a cancel, unless the job turns out to have committed and so must finish.
 func (r *Run) undo(ctx context.Context, work Work, stopped *ending) (undone bool, err error) {
 	r.setFinal()
 	if work.Committed != nil {

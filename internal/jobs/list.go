@@ -81,8 +81,7 @@ func (r *Runner) Await(ctx context.Context, id int64, timeout time.Duration) (Jo
 	defer deadline.Stop()
 	for {
 		next := r.Changes.Next()
-		// A job that this console is running signals many changes, none of which can end the wait, so its row is not read for
-		// each.
+		// A job that is working in this console signals many changes that cannot end the wait, so its row is not read.
 		if run := r.ownedRun(id); run == nil || !run.isWorking() {
 			job, err := r.Get(ctx, id)
 			if err != nil || job.State.Ended() || job.State == Waiting {

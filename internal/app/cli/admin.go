@@ -65,8 +65,7 @@ func (env Env) printLink(ctx context.Context, accounts *auth.Service, link signI
 	return nil
 }
 
-// setUpFirstAdmin acts if no admin has a password yet. It sets one from the environment, or prints a link at which to choose
-// one.
+// setUpFirstAdmin sets an admin's password from the environment, or prints a link to choose one, if no admin has any.
 func (c *console) setUpFirstAdmin(ctx context.Context) error {
 	if has, err := c.Auth.HasAdmin(ctx); has || err != nil {
 		return err

@@ -69,8 +69,7 @@ func (p *progress) line(job jobs.Job) string {
 	return strings.TrimSpace(strings.Join(append(parts, oneLine(job.Progress.Activity)), "  "))
 }
 
-// printable replaces control characters, so that a name or a message from a database cannot send escape sequences to the
-// terminal.
+// printable replaces control characters, so that text from a database cannot send escape sequences to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

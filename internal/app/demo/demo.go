@@ -123,8 +123,7 @@ func keepPassword(path string) (string, error) {
 	return password, os.WriteFile(path, []byte(password), 0o600)
 }
 
-// createDatabase fills the database under another name and then renames it, so that an interrupted start leaves no incomplete
-// one.
+// createDatabase fills the database under a temporary name, so that an interrupted start leaves no incomplete one.
 func createDatabase(ctx context.Context, server *localpg.Server, contents string) error {
 	admin, err := pgx.Connect(ctx, server.AdminURL("postgres"))
 	if err != nil {

@@ -81,8 +81,7 @@ func (t *Txn) open(ctx context.Context, session cluster.Session, lanes topology.
 func (t *Txn) LockContested(ctx context.Context) error {
 	for _, lock := range t.Attempt.First {
 		err := t.Coordinator.Run(ctx, "SAVEPOINT contested", lock.SQL(), "RELEASE contested")
-		// The table may have been dropped, or the role may lack the right to lock it. Locking it early is optional, so the step
-		// goes on.
+		// Locking early is optional, so it is no error if the table is gone or the role may not lock it.
 		if pgerr.HasCode(err, pgerrcode.UndefinedTable, pgerrcode.InsufficientPrivilege) {
 			err = t.Coordinator.Run(ctx, "ROLLBACK TO contested")
 		}

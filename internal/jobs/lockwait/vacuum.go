@@ -7,8 +7,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
-// waitPastDeadlockCheck sets lock_timeout to just over deadlock_timeout, the wait after which the server cancels a blocking
-// autovacuum.
+// waitPastDeadlockCheck sets lock_timeout just above deadlock_timeout, after which a blocking autovacuum is canceled.
 const waitPastDeadlockCheck = `SELECT set_config('lock_timeout', (setting::integer + 500)::text, true) FROM pg_settings WHERE name = 'deadlock_timeout'`
 
 // isVacuum reports whether a blocker is autovacuum, which is the only process that locks tables and has no role.

@@ -22,8 +22,7 @@ const (
 	slowestPoll = 100 * time.Millisecond
 	// silenceLimit is how long a node may fail to answer samples before the attempt is ended.
 	silenceLimit = 10 * time.Second
-	// laneSilenceLimit is the shorter limit for a worker that has a lane in the attempt, since other nodes hold locks
-	// meanwhile.
+	// laneSilenceLimit is the shorter limit for a worker with a lane, since the other lanes hold locks meanwhile.
 	laneSilenceLimit = 1500 * time.Millisecond
 	maxBlockers      = 20
 )

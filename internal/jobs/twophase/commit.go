@@ -71,8 +71,7 @@ func (t Transaction) Commit(ctx context.Context) (confirmed bool, err error) {
 		err = context.Cause(ctx)
 	}
 
-	// From here on, not even a shutdown may interrupt the commit, because the prepared lanes hold locks that block the
-	// application.
+	// From here on not even a shutdown may interrupt, because the prepared lanes' locks block the application.
 	ctx = context.WithoutCancel(ctx)
 	if err == nil {
 		err = t.record(ctx, attempt, lanes)

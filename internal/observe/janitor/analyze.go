@@ -61,8 +61,7 @@ func (j *Janitor) analyzeRouters(ctx context.Context) (postponed bool, err error
 		if !found {
 			continue
 		}
-		// The shards' row estimates may never match the router's, so they are compared with their own value at the last
-		// ANALYZE.
+		// The shards' row estimates may never match the router's, so they are compared with those of the last ANALYZE.
 		before, known := j.analyzedAt[router.ID]
 		if !known {
 			before = router.PlannerRows

@@ -9,8 +9,7 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-// sampleSessions discards the previous sample if it cannot take a new one, since an old one could show a deadlock that has
-// ended.
+// sampleSessions discards the old sample if it cannot take a new one, since that could show a deadlock that is over.
 func (m *Monitor) sampleSessions(ctx context.Context, node cluster.Node) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()

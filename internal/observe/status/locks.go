@@ -49,8 +49,7 @@ type Session struct {
 	Waits []Wait `json:"waits,omitempty"`
 	// Deadlock says that the session is in a cycle of waits that spans nodes, so that no single server can detect it.
 	Deadlock bool `json:"deadlock"`
-	// Blocked holds the sessions that wait for this one. A session with several blockers is listed under the one nearest to a
-	// root.
+	// Blocked holds the sessions that wait for this one. One with several blockers is under the one nearest to a root.
 	Blocked []*Session `json:"blocked,omitempty"`
 }
 
