@@ -204,7 +204,7 @@ WHERE c.oid = @oid::oid AND NOT starts_with(p.pubname, 'shardhelm_') AND (p.puba
     OR EXISTS (SELECT FROM pg_catalog.pg_publication_namespace s WHERE s.pnpubid = p.oid AND s.pnnspid = c.relnamespace))
 ORDER BY 1;
 
--- name: DescribeSurroundings :one
+-- name: DescribeTableContext :one
 SELECT ARRAY(SELECT i.inhparent::regclass::text FROM pg_catalog.pg_inherits i WHERE i.inhrelid = c.oid ORDER BY 1)::text[] AS parents,
        ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i WHERE i.inhparent = c.oid ORDER BY 1)::text[] AS children,
        c.relispartition::boolean AS is_partition,

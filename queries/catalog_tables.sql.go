@@ -9,47 +9,6 @@ import (
 	"context"
 )
 
-const describeSurroundings = `-- name: DescribeSurroundings :one
-SELECT ARRAY(SELECT i.inhparent::regclass::text FROM pg_catalog.pg_inherits i WHERE i.inhrelid = c.oid ORDER BY 1)::text[] AS parents,
-       ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i WHERE i.inhparent = c.oid ORDER BY 1)::text[] AS children,
-       c.relispartition::boolean AS is_partition,
-       EXISTS (SELECT FROM pg_catalog.pg_subscription_rel s WHERE s.srrelid = c.oid)::boolean AS subscribed,
-       coalesce((SELECT e.extname FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid
-                 WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'), '')::text AS extension,
-       pg_has_role(c.relowner, 'USAGE')::boolean AS owned,
-       -- Giving a table to a role takes the right to become that role, which PostgreSQL 16 lets a membership withhold.
-       pg_has_role(c.relowner, CASE WHEN current_setting('server_version_num')::integer < 160000 THEN 'MEMBER' ELSE 'SET' END)::boolean AS can_give,
-       has_schema_privilege(c.relnamespace, 'CREATE')::boolean AS can_create_beside
-FROM pg_catalog.pg_class c WHERE c.oid = $1::oid
-`
-
-type DescribeSurroundingsRow struct {
-	Parents         []string
-	Children        []string
-	IsPartition     bool
-	Subscribed      bool
-	Extension       string
-	Owned           bool
-	CanGive         bool
-	CanCreateBeside bool
-}
-
-func (q *Queries) DescribeSurroundings(ctx context.Context, oid uint32) (DescribeSurroundingsRow, error) {
-	row := q.db.QueryRow(ctx, describeSurroundings, oid)
-	var i DescribeSurroundingsRow
-	err := row.Scan(
-		&i.Parents,
-		&i.Children,
-		&i.IsPartition,
-		&i.Subscribed,
-		&i.Extension,
-		&i.Owned,
-		&i.CanGive,
-		&i.CanCreateBeside,
-	)
-	return i, err
-}
-
 const describeTable = `-- name: DescribeTable :one
 SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind,
        (c.relpersistence = 'p')::boolean AS logged,
@@ -125,6 +84,47 @@ func (q *Queries) DescribeTable(ctx context.Context, oid uint32) (DescribeTableR
 		&i.PartitionBound,
 		&i.ParentOID,
 		&i.Comment,
+	)
+	return i, err
+}
+
+const describeTableContext = `-- name: DescribeTableContext :one
+SELECT ARRAY(SELECT i.inhparent::regclass::text FROM pg_catalog.pg_inherits i WHERE i.inhrelid = c.oid ORDER BY 1)::text[] AS parents,
+       ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i WHERE i.inhparent = c.oid ORDER BY 1)::text[] AS children,
+       c.relispartition::boolean AS is_partition,
+       EXISTS (SELECT FROM pg_catalog.pg_subscription_rel s WHERE s.srrelid = c.oid)::boolean AS subscribed,
+       coalesce((SELECT e.extname FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid
+                 WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'), '')::text AS extension,
+       pg_has_role(c.relowner, 'USAGE')::boolean AS owned,
+       -- Giving a table to a role takes the right to become that role, which PostgreSQL 16 lets a membership withhold.
+       pg_has_role(c.relowner, CASE WHEN current_setting('server_version_num')::integer < 160000 THEN 'MEMBER' ELSE 'SET' END)::boolean AS can_give,
+       has_schema_privilege(c.relnamespace, 'CREATE')::boolean AS can_create_beside
+FROM pg_catalog.pg_class c WHERE c.oid = $1::oid
+`
+
+type DescribeTableContextRow struct {
+	Parents         []string
+	Children        []string
+	IsPartition     bool
+	Subscribed      bool
+	Extension       string
+	Owned           bool
+	CanGive         bool
+	CanCreateBeside bool
+}
+
+func (q *Queries) DescribeTableContext(ctx context.Context, oid uint32) (DescribeTableContextRow, error) {
+	row := q.db.QueryRow(ctx, describeTableContext, oid)
+	var i DescribeTableContextRow
+	err := row.Scan(
+		&i.Parents,
+		&i.Children,
+		&i.IsPartition,
+		&i.Subscribed,
+		&i.Extension,
+		&i.Owned,
+		&i.CanGive,
+		&i.CanCreateBeside,
 	)
 	return i, err
 }

@@ -1,6 +1,6 @@
 -- The catalog queries of a schema change. None of them waits for a locked table, unless its comment says so.
 
--- name: ListNamesakes :many
+-- name: ListSameNamed :many
 -- Lists the relations with a given name in some schemas. For an index, it also returns the index's table.
 SELECT wanted.schema::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind, coalesce(c.indexed, 0)::oid AS indexed_oid,
        coalesce((SELECT t.relname FROM pg_catalog.pg_class t WHERE t.oid = c.indexed), '')::text AS indexed_name
@@ -90,7 +90,7 @@ SELECT (NOT EXISTS (
     END
 ))::boolean;
 
--- name: ListHooks :many
+-- name: ListTriggersAndRules :many
 -- Lists the application's triggers and rules on some tables. Events is pg_trigger.tgtype; a rule counts as firing on inserts,
 -- updates and deletes.
 SELECT g.tgrelid::oid AS relation, g.tgname::text AS name, false AS is_rule, g.tgtype::integer AS events, (g.tgenabled <> 'D')::boolean AS enabled,

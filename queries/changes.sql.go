@@ -255,59 +255,6 @@ func (q *Queries) ListConstrainedRelations(ctx context.Context, arg ListConstrai
 	return items, nil
 }
 
-const listHooks = `-- name: ListHooks :many
-SELECT g.tgrelid::oid AS relation, g.tgname::text AS name, false AS is_rule, g.tgtype::integer AS events, (g.tgenabled <> 'D')::boolean AS enabled,
-       (g.tgparentid <> 0)::boolean AS cloned, p.oid::oid AS function, n.nspname::text AS function_schema, p.proname::text AS function_name
-FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
-WHERE g.tgrelid = ANY ($1::oid[]) AND NOT g.tgisinternal AND NOT starts_with(g.tgname, 'shardhelm_')
-UNION ALL
-SELECT w.ev_class, w.rulename::text, true, 28, true, false, 0, '', '' FROM pg_catalog.pg_rewrite w WHERE w.ev_class = ANY ($1::oid[])
-`
-
-type ListHooksRow struct {
-	Relation       uint32
-	Name           string
-	IsRule         bool
-	Events         int32
-	Enabled        bool
-	Cloned         bool
-	Function       uint32
-	FunctionSchema string
-	FunctionName   string
-}
-
-// Lists the application's triggers and rules on some tables. Events is pg_trigger.tgtype; a rule counts as firing on inserts,
-// updates and deletes.
-func (q *Queries) ListHooks(ctx context.Context, oids []uint32) ([]ListHooksRow, error) {
-	rows, err := q.db.Query(ctx, listHooks, oids)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListHooksRow
-	for rows.Next() {
-		var i ListHooksRow
-		if err := rows.Scan(
-			&i.Relation,
-			&i.Name,
-			&i.IsRule,
-			&i.Events,
-			&i.Enabled,
-			&i.Cloned,
-			&i.Function,
-			&i.FunctionSchema,
-			&i.FunctionName,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const listKeyActions = `-- name: ListKeyActions :many
 SELECT k.conname::text AS name, k.conrelid::oid AS template, k.confrelid::oid AS referenced,
        k.confdeltype::text AS on_delete, k.confupdtype::text AS on_update,
@@ -348,58 +295,6 @@ func (q *Queries) ListKeyActions(ctx context.Context, oids []uint32) ([]ListKeyA
 			&i.Columns,
 			&i.ReferencedColumns,
 			&i.ClearedColumns,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const listNamesakes = `-- name: ListNamesakes :many
-
-SELECT wanted.schema::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind, coalesce(c.indexed, 0)::oid AS indexed_oid,
-       coalesce((SELECT t.relname FROM pg_catalog.pg_class t WHERE t.oid = c.indexed), '')::text AS indexed_name
-FROM (SELECT DISTINCT unnest($1::text[]) AS schema) wanted, LATERAL (
-    SELECT r.oid, r.relkind, (SELECT i.indrelid FROM pg_catalog.pg_index i WHERE i.indexrelid = r.oid) AS indexed
-    FROM pg_catalog.pg_class r
-    WHERE r.relname = ($2::text)::name AND r.relnamespace = to_regnamespace(quote_ident(wanted.schema))::oid LIMIT 1
-) c
-`
-
-type ListNamesakesParams struct {
-	Schemas []string
-	Name    string
-}
-
-type ListNamesakesRow struct {
-	Schema      string
-	OID         uint32
-	Kind        string
-	IndexedOID  uint32
-	IndexedName string
-}
-
-// The catalog queries of a schema change. None of them waits for a locked table, unless its comment says so.
-// Lists the relations with a given name in some schemas. For an index, it also returns the index's table.
-func (q *Queries) ListNamesakes(ctx context.Context, arg ListNamesakesParams) ([]ListNamesakesRow, error) {
-	rows, err := q.db.Query(ctx, listNamesakes, arg.Schemas, arg.Name)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListNamesakesRow
-	for rows.Next() {
-		var i ListNamesakesRow
-		if err := rows.Scan(
-			&i.Schema,
-			&i.OID,
-			&i.Kind,
-			&i.IndexedOID,
-			&i.IndexedName,
 		); err != nil {
 			return nil, err
 		}
@@ -516,6 +411,58 @@ func (q *Queries) ListReferrers(ctx context.Context, oids []uint32) ([]uint32, e
 	return items, nil
 }
 
+const listSameNamed = `-- name: ListSameNamed :many
+
+SELECT wanted.schema::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind, coalesce(c.indexed, 0)::oid AS indexed_oid,
+       coalesce((SELECT t.relname FROM pg_catalog.pg_class t WHERE t.oid = c.indexed), '')::text AS indexed_name
+FROM (SELECT DISTINCT unnest($1::text[]) AS schema) wanted, LATERAL (
+    SELECT r.oid, r.relkind, (SELECT i.indrelid FROM pg_catalog.pg_index i WHERE i.indexrelid = r.oid) AS indexed
+    FROM pg_catalog.pg_class r
+    WHERE r.relname = ($2::text)::name AND r.relnamespace = to_regnamespace(quote_ident(wanted.schema))::oid LIMIT 1
+) c
+`
+
+type ListSameNamedParams struct {
+	Schemas []string
+	Name    string
+}
+
+type ListSameNamedRow struct {
+	Schema      string
+	OID         uint32
+	Kind        string
+	IndexedOID  uint32
+	IndexedName string
+}
+
+// The catalog queries of a schema change. None of them waits for a locked table, unless its comment says so.
+// Lists the relations with a given name in some schemas. For an index, it also returns the index's table.
+func (q *Queries) ListSameNamed(ctx context.Context, arg ListSameNamedParams) ([]ListSameNamedRow, error) {
+	rows, err := q.db.Query(ctx, listSameNamed, arg.Schemas, arg.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListSameNamedRow
+	for rows.Next() {
+		var i ListSameNamedRow
+		if err := rows.Scan(
+			&i.Schema,
+			&i.OID,
+			&i.Kind,
+			&i.IndexedOID,
+			&i.IndexedName,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listShapes = `-- name: ListShapes :many
 SELECT c.oid::oid AS oid, part.name::text AS part, part.version::text AS version
 FROM pg_catalog.pg_class c CROSS JOIN LATERAL (
@@ -620,6 +567,59 @@ func (q *Queries) ListTemplateFiles(ctx context.Context) ([]ListTemplateFilesRow
 	for rows.Next() {
 		var i ListTemplateFilesRow
 		if err := rows.Scan(&i.ID, &i.OID, &i.FileNode); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listTriggersAndRules = `-- name: ListTriggersAndRules :many
+SELECT g.tgrelid::oid AS relation, g.tgname::text AS name, false AS is_rule, g.tgtype::integer AS events, (g.tgenabled <> 'D')::boolean AS enabled,
+       (g.tgparentid <> 0)::boolean AS cloned, p.oid::oid AS function, n.nspname::text AS function_schema, p.proname::text AS function_name
+FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+WHERE g.tgrelid = ANY ($1::oid[]) AND NOT g.tgisinternal AND NOT starts_with(g.tgname, 'shardhelm_')
+UNION ALL
+SELECT w.ev_class, w.rulename::text, true, 28, true, false, 0, '', '' FROM pg_catalog.pg_rewrite w WHERE w.ev_class = ANY ($1::oid[])
+`
+
+type ListTriggersAndRulesRow struct {
+	Relation       uint32
+	Name           string
+	IsRule         bool
+	Events         int32
+	Enabled        bool
+	Cloned         bool
+	Function       uint32
+	FunctionSchema string
+	FunctionName   string
+}
+
+// Lists the application's triggers and rules on some tables. Events is pg_trigger.tgtype; a rule counts as firing on inserts,
+// updates and deletes.
+func (q *Queries) ListTriggersAndRules(ctx context.Context, oids []uint32) ([]ListTriggersAndRulesRow, error) {
+	rows, err := q.db.Query(ctx, listTriggersAndRules, oids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListTriggersAndRulesRow
+	for rows.Next() {
+		var i ListTriggersAndRulesRow
+		if err := rows.Scan(
+			&i.Relation,
+			&i.Name,
+			&i.IsRule,
+			&i.Events,
+			&i.Enabled,
+			&i.Cloned,
+			&i.Function,
+			&i.FunctionSchema,
+			&i.FunctionName,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -2,7 +2,7 @@
 INSERT INTO shardhelm.jobs (kind, title, created_by, spec, exclusive_claims, shared_claims)
 VALUES ($1, $2, $3, $4, $5, $6) RETURNING id;
 
--- name: FindRivalJobs :many
+-- name: FindConflictingJobs :many
 SELECT id FROM shardhelm.jobs
 WHERE ended_at IS NULL AND kind = $1 AND exclusive_claims && @claims::text[] ORDER BY id;
 

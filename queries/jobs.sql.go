@@ -95,18 +95,18 @@ func (q *Queries) EndJob(ctx context.Context, arg EndJobParams) (EndJobRow, erro
 	return i, err
 }
 
-const findRivalJobs = `-- name: FindRivalJobs :many
+const findConflictingJobs = `-- name: FindConflictingJobs :many
 SELECT id FROM shardhelm.jobs
 WHERE ended_at IS NULL AND kind = $1 AND exclusive_claims && $2::text[] ORDER BY id
 `
 
-type FindRivalJobsParams struct {
+type FindConflictingJobsParams struct {
 	Kind   string
 	Claims []string
 }
 
-func (q *Queries) FindRivalJobs(ctx context.Context, arg FindRivalJobsParams) ([]int64, error) {
-	rows, err := q.db.Query(ctx, findRivalJobs, arg.Kind, arg.Claims)
+func (q *Queries) FindConflictingJobs(ctx context.Context, arg FindConflictingJobsParams) ([]int64, error) {
+	rows, err := q.db.Query(ctx, findConflictingJobs, arg.Kind, arg.Claims)
 	if err != nil {
 		return nil, err
 	}

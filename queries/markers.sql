@@ -1,6 +1,3 @@
--- name: InsertMarker :exec
-INSERT INTO shardhelm.markers (name) VALUES ($1);
-
 -- name: ListMarkers :many
 -- A marker is needed while some session's snapshot may be older than it.
 SELECT m.name, EXISTS (

@@ -18,15 +18,6 @@ func (q *Queries) DeleteMarker(ctx context.Context, name string) error {
 	return err
 }
 
-const insertMarker = `-- name: InsertMarker :exec
-INSERT INTO shardhelm.markers (name) VALUES ($1)
-`
-
-func (q *Queries) InsertMarker(ctx context.Context, name string) error {
-	_, err := q.db.Exec(ctx, insertMarker, name)
-	return err
-}
-
 const listGuardedShards = `-- name: ListGuardedShards :many
 SELECT polrelid::oid FROM pg_catalog.pg_policy WHERE polname = 'shardhelm_guard_' || $1::text
 `

@@ -62,7 +62,7 @@ SELECT gid::text AS gid, prepared::timestamptz AS prepared_at FROM pg_catalog.pg
 WHERE database = current_database() AND starts_with(gid, @prefix::text) AND prepared < now() - interval '1 second'
 ORDER BY gid;
 
--- name: SampleScaffolding :many
+-- name: SampleJobObjects :many
 -- Lists the slots, publications and schemas that jobs create for their own duration. In each name, the job's ID follows the
 -- prefix.
 SELECT 'replication slot'::text AS kind, slot_name::text AS name, substr(slot_name, length(@stream_prefix::text) + 1)::text AS suffix,

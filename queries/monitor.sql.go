@@ -134,6 +134,53 @@ func (q *Queries) SampleIndexBuilds(ctx context.Context, prefix string) ([]Sampl
 	return items, nil
 }
 
+const sampleJobObjects = `-- name: SampleJobObjects :many
+SELECT 'replication slot'::text AS kind, slot_name::text AS name, substr(slot_name, length($1::text) + 1)::text AS suffix,
+       coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint AS bytes
+FROM pg_catalog.pg_replication_slots WHERE database = current_database() AND starts_with(slot_name, $1::text)
+UNION ALL
+SELECT 'publication', pubname::text, substr(pubname, length($1::text) + 1), 0
+FROM pg_catalog.pg_publication WHERE starts_with(pubname, $1::text)
+UNION ALL
+SELECT 'stage schema', nspname::text, substr(nspname, length('shardhelm_stage_') + 1), 0
+FROM pg_catalog.pg_namespace WHERE starts_with(nspname, 'shardhelm_stage_')
+ORDER BY 1, 2
+`
+
+type SampleJobObjectsRow struct {
+	Kind   string
+	Name   string
+	Suffix string
+	Bytes  int64
+}
+
+// Lists the slots, publications and schemas that jobs create for their own duration. In each name, the job's ID follows the
+// prefix.
+func (q *Queries) SampleJobObjects(ctx context.Context, streamPrefix string) ([]SampleJobObjectsRow, error) {
+	rows, err := q.db.Query(ctx, sampleJobObjects, streamPrefix)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SampleJobObjectsRow
+	for rows.Next() {
+		var i SampleJobObjectsRow
+		if err := rows.Scan(
+			&i.Kind,
+			&i.Name,
+			&i.Suffix,
+			&i.Bytes,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const sampleNode = `-- name: SampleNode :one
 
 SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
@@ -205,53 +252,6 @@ func (q *Queries) SamplePrepared(ctx context.Context, prefix string) ([]SamplePr
 	for rows.Next() {
 		var i SamplePreparedRow
 		if err := rows.Scan(&i.GID, &i.PreparedAt); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const sampleScaffolding = `-- name: SampleScaffolding :many
-SELECT 'replication slot'::text AS kind, slot_name::text AS name, substr(slot_name, length($1::text) + 1)::text AS suffix,
-       coalesce(pg_current_wal_lsn() - restart_lsn, 0)::bigint AS bytes
-FROM pg_catalog.pg_replication_slots WHERE database = current_database() AND starts_with(slot_name, $1::text)
-UNION ALL
-SELECT 'publication', pubname::text, substr(pubname, length($1::text) + 1), 0
-FROM pg_catalog.pg_publication WHERE starts_with(pubname, $1::text)
-UNION ALL
-SELECT 'stage schema', nspname::text, substr(nspname, length('shardhelm_stage_') + 1), 0
-FROM pg_catalog.pg_namespace WHERE starts_with(nspname, 'shardhelm_stage_')
-ORDER BY 1, 2
-`
-
-type SampleScaffoldingRow struct {
-	Kind   string
-	Name   string
-	Suffix string
-	Bytes  int64
-}
-
-// Lists the slots, publications and schemas that jobs create for their own duration. In each name, the job's ID follows the
-// prefix.
-func (q *Queries) SampleScaffolding(ctx context.Context, streamPrefix string) ([]SampleScaffoldingRow, error) {
-	rows, err := q.db.Query(ctx, sampleScaffolding, streamPrefix)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []SampleScaffoldingRow
-	for rows.Next() {
-		var i SampleScaffoldingRow
-		if err := rows.Scan(
-			&i.Kind,
-			&i.Name,
-			&i.Suffix,
-			&i.Bytes,
-		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -4,7 +4,7 @@
 
 -- name: FindRelations :many
 -- A relation is reported as held if a lock keeps it from being read, or if a prepared transaction may be about to change it.
--- The column strangers lists those of its partitions that are not among the requested relations.
+-- The column other_partitions lists those of its partitions that are not among the requested relations.
 WITH held AS MATERIALIZED (
     SELECT DISTINCT l.relation FROM pg_catalog.pg_locks l
     WHERE l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
@@ -28,7 +28,7 @@ SELECT c.oid::oid AS oid, found.schema::text AS schema, c.relname::text AS name,
        (c.oid IN (SELECT relation FROM held))::boolean AS held,
        ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i
              WHERE c.relhassubclass AND i.inhparent = c.oid AND i.inhrelid NOT IN (SELECT oid FROM found WHERE oid IS NOT NULL)
-             ORDER BY 1)::text[] AS strangers
+             ORDER BY 1)::text[] AS other_partitions
 FROM found JOIN pg_catalog.pg_class c ON c.oid = found.oid;
 
 -- name: OutlineColumns :many

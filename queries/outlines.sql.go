@@ -34,7 +34,7 @@ SELECT c.oid::oid AS oid, found.schema::text AS schema, c.relname::text AS name,
        (c.oid IN (SELECT relation FROM held))::boolean AS held,
        ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i
              WHERE c.relhassubclass AND i.inhparent = c.oid AND i.inhrelid NOT IN (SELECT oid FROM found WHERE oid IS NOT NULL)
-             ORDER BY 1)::text[] AS strangers
+             ORDER BY 1)::text[] AS other_partitions
 FROM found JOIN pg_catalog.pg_class c ON c.oid = found.oid
 `
 
@@ -44,24 +44,24 @@ type FindRelationsParams struct {
 }
 
 type FindRelationsRow struct {
-	OID            uint32
-	Schema         string
-	Name           string
-	Kind           string
-	ParentOID      uint32
-	PartitionBound string
-	Server         string
-	ForeignOptions []string
-	ValidChecks    []string
-	Held           bool
-	Strangers      []string
+	OID             uint32
+	Schema          string
+	Name            string
+	Kind            string
+	ParentOID       uint32
+	PartitionBound  string
+	Server          string
+	ForeignOptions  []string
+	ValidChecks     []string
+	Held            bool
+	OtherPartitions []string
 }
 
 // These queries read many tables' definitions at once. A function that prints SQL returns NULL for an object that was just
 // dropped. All shards share one name and the catalogs' statistics lag behind, so joins can take quadratic time; subqueries are
 // used instead.
 // A relation is reported as held if a lock keeps it from being read, or if a prepared transaction may be about to change it.
-// The column strangers lists those of its partitions that are not among the requested relations.
+// The column other_partitions lists those of its partitions that are not among the requested relations.
 func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([]FindRelationsRow, error) {
 	rows, err := q.db.Query(ctx, findRelations, arg.Schemas, arg.Names)
 	if err != nil {
@@ -82,7 +82,7 @@ func (q *Queries) FindRelations(ctx context.Context, arg FindRelationsParams) ([
 			&i.ForeignOptions,
 			&i.ValidChecks,
 			&i.Held,
-			&i.Strangers,
+			&i.OtherPartitions,
 		); err != nil {
 			return nil, err
 		}

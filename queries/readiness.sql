@@ -53,7 +53,7 @@ ORDER BY k.oid;
 SELECT n.nspname::text AS schema, c.relname::text AS name, c.relkind::text AS kind
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = @oid::oid;
 
--- name: CountNamesakeColumns :many
+-- name: CountSameNamedColumns :many
 -- Counts, for each of a table's columns, the application's tables that have a column of that name and type, including this
 -- table.
 SELECT a.attname::text AS name, count(*)::integer AS tables

@@ -20,29 +20,29 @@ func (q *Queries) CountLinkSessions(ctx context.Context, linkRole string) (int32
 	return column_1, err
 }
 
-const countNamesakeColumns = `-- name: CountNamesakeColumns :many
+const countSameNamedColumns = `-- name: CountSameNamedColumns :many
 SELECT a.attname::text AS name, count(*)::integer AS tables
 FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_class c ON c.oid = a.attrelid
 WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND NOT c.relispartition AND NOT starts_with(c.relnamespace::regnamespace::text, 'shardhelm')
 GROUP BY a.attname, a.atttypid HAVING bool_or(c.oid = $1::oid)
 `
 
-type CountNamesakeColumnsRow struct {
+type CountSameNamedColumnsRow struct {
 	Name   string
 	Tables int32
 }
 
 // Counts, for each of a table's columns, the application's tables that have a column of that name and type, including this
 // table.
-func (q *Queries) CountNamesakeColumns(ctx context.Context, oid uint32) ([]CountNamesakeColumnsRow, error) {
-	rows, err := q.db.Query(ctx, countNamesakeColumns, oid)
+func (q *Queries) CountSameNamedColumns(ctx context.Context, oid uint32) ([]CountSameNamedColumnsRow, error) {
+	rows, err := q.db.Query(ctx, countSameNamedColumns, oid)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []CountNamesakeColumnsRow
+	var items []CountSameNamedColumnsRow
 	for rows.Next() {
-		var i CountNamesakeColumnsRow
+		var i CountSameNamedColumnsRow
 		if err := rows.Scan(&i.Name, &i.Tables); err != nil {
 			return nil, err
 		}

@@ -6,7 +6,7 @@ SELECT t.id, greatest(router.reltuples, 0)::bigint AS planner_rows,
 FROM shardhelm.tables t JOIN pg_catalog.pg_class router ON router.oid = t.router::oid
 WHERE t.group_id IS NOT NULL AND t.parent_id IS NULL;
 
--- name: HoldsUpAnyone :one
+-- name: BlocksAnyone :one
 SELECT EXISTS (
     SELECT FROM pg_catalog.pg_locks l WHERE NOT l.granted AND @pid::integer = ANY (pg_blocking_pids(l.pid))
 )::boolean;

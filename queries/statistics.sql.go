@@ -9,14 +9,14 @@ import (
 	"context"
 )
 
-const holdsUpAnyone = `-- name: HoldsUpAnyone :one
+const blocksAnyone = `-- name: BlocksAnyone :one
 SELECT EXISTS (
     SELECT FROM pg_catalog.pg_locks l WHERE NOT l.granted AND $1::integer = ANY (pg_blocking_pids(l.pid))
 )::boolean
 `
 
-func (q *Queries) HoldsUpAnyone(ctx context.Context, pid int32) (bool, error) {
-	row := q.db.QueryRow(ctx, holdsUpAnyone, pid)
+func (q *Queries) BlocksAnyone(ctx context.Context, pid int32) (bool, error) {
+	row := q.db.QueryRow(ctx, blocksAnyone, pid)
 	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err

@@ -39,8 +39,5 @@ UPDATE shardhelm.tables SET router = (@router::text)::regclass, old_table = null
 -- name: UpdateTable :exec
 UPDATE shardhelm.tables SET schema_id = $2, name = $3, key_column = $4 WHERE id = $1;
 
--- name: ForgetOldTable :exec
-UPDATE shardhelm.tables SET old_table = NULL WHERE id = $1;
-
 -- name: DeleteTable :exec
 DELETE FROM shardhelm.tables WHERE id = $1;

@@ -33,15 +33,6 @@ func (q *Queries) DeleteTable(ctx context.Context, id int32) error {
 	return err
 }
 
-const forgetOldTable = `-- name: ForgetOldTable :exec
-UPDATE shardhelm.tables SET old_table = NULL WHERE id = $1
-`
-
-func (q *Queries) ForgetOldTable(ctx context.Context, id int32) error {
-	_, err := q.db.Exec(ctx, forgetOldTable, id)
-	return err
-}
-
 const insertTable = `-- name: InsertTable :one
 INSERT INTO shardhelm.tables (schema_id, name, group_id, key_column, job_id, parent_id, partitioned)
 VALUES ($1, $2, nullif($3::integer, 0), $4, $5, nullif($6::integer, 0), $7)

@@ -170,8 +170,6 @@ func (r *Run) runPhase(ctx context.Context, phase Phase) error {
 	r.mu.Unlock()
 	if entered {
 		r.Note("Phase: %s", phase.Name)
-	}
-	if entered && !phase.Brief {
 		if err := r.saveStatus(r.owned); err != nil {
 			return err
 		}

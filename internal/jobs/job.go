@@ -93,8 +93,6 @@ type Phase struct {
 	Run  func(context.Context) error
 	// Final phases lie after the point of no return: they cannot be canceled, and are tried again after any error but a PermanentError.
 	Final bool
-	// A Brief phase starts without waiting for its name to be saved, so after a crash the job may resume in the previous phase.
-	Brief bool
 }
 
 // PermanentError fails a job even if its cause is one that the job would otherwise retry, such as an unreachable node.

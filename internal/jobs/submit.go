@@ -58,7 +58,7 @@ func Submit[T any](ctx context.Context, r *Runner, s Submission[T]) (id int64, e
 
 // RefuseConflicting returns a refusal if an unfinished job of the kind has one of the claims.
 func RefuseConflicting(ctx context.Context, q *queries.Queries, kind string, claims []string) error {
-	conflicting, err := q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: kind, Claims: claims})
+	conflicting, err := q.FindConflictingJobs(ctx, queries.FindConflictingJobsParams{Kind: kind, Claims: claims})
 	if err != nil || len(conflicting) == 0 {
 		return err
 	}

@@ -54,24 +54,11 @@ type Report struct {
 func (r Report) Err() error { return cmp.Or(r.Unreachable, verdict.Refuse(r.Problems...)) }
 
 // Measure compares needs with what the nodes have now.
-func Measure(ctx context.Context, c *cluster.Cluster, needs []Need) Report {
-	return Read(ctx, c, nodesOf(needs)).Compare(ctx, needs)
-}
-
-func nodesOf(needs []Need) cluster.Nodes {
-	nodes := make(cluster.Nodes, len(needs))
-	for i, need := range needs {
-		nodes[i] = need.Node
-	}
-	return nodes
-}
-
-// Compare compares the needs with the readings. It waits only for the readings of the nodes that the needs name.
 //
 // Spare connections count as used, since they may lead to another database of the same server. If that leaves few connections
-// free, Compare closes the spares and measures again.
-func (readings Readings) Compare(ctx context.Context, needs []Need) Report {
-	r := readings.compare(ctx, needs)
+// free, Measure closes the spares and measures again.
+func Measure(ctx context.Context, c *cluster.Cluster, needs []Need) Report {
+	r := compareAll(needs, measureAll(ctx, c, needs))
 	nearLimit := slices.ContainsFunc(needs, func(need Need) bool {
 		free, measured := r.Connections[need.Node.ID]
 		return measured && free < need.Connections+cluster.WorkerSpares
@@ -79,34 +66,29 @@ func (readings Readings) Compare(ctx context.Context, needs []Need) Report {
 	if !nearLimit || r.Unreachable != nil {
 		return r
 	}
-	readings.cluster.CloseSpares(ctx)
-	return Read(ctx, readings.cluster, nodesOf(needs)).compare(ctx, needs)
+	c.CloseSpares(ctx)
+	return compareAll(needs, measureAll(ctx, c, needs))
 }
 
-func (readings Readings) compare(ctx context.Context, needs []Need) Report {
-	headrooms, errs := make([]Headroom, len(needs)), make([]error, len(needs))
-	for i, need := range needs {
-		headrooms[i], errs[i] = readings.byNode[need.Node.ID].wait(ctx)
-	}
-
+func compareAll(needs []Need, readings []reading) Report {
 	r := Report{Connections: topology.Counts{}, Prepared: topology.Counts{}, Headroom: map[topology.NodeID]Headroom{}}
 	for i, need := range needs {
-		if errs[i] != nil {
-			r.Unreachable = errs[i]
-			r.Problems = append(r.Problems, verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(errs[i])))
+		if readings[i].err != nil {
+			r.Unreachable = readings[i].err
+			r.Problems = append(r.Problems, verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(readings[i].err)))
 			continue
 		}
 		// Nodes that are databases of one server share its limits.
 		total, sharing := Need{Node: need.Node, Slots: need.Slots}, 0
 		for j, other := range needs {
-			if headrooms[j].ServerKey == headrooms[i].ServerKey {
+			if readings[j].headroom.ServerKey == readings[i].headroom.ServerKey {
 				total.Connections += other.Connections
 				total.Prepared += other.Prepared
 				total.Locks += other.Locks
 				sharing++
 			}
 		}
-		h := headrooms[i]
+		h := readings[i].headroom
 		r.compare(total, h)
 		r.Headroom[need.Node.ID] = h
 		r.Connections[need.Node.ID] = need.Connections + (h.FreeConnections()-total.Connections)/sharing

@@ -18,12 +18,6 @@ var server = Headroom{
 	MaxSlots: 4, UsedSlots: 2, MaxSenders: 4, UsedSenders: 3, WALLevel: "logical",
 }
 
-func finished(h Headroom, err error) *reading {
-	r := &reading{done: make(chan struct{}), headroom: h, err: err}
-	close(r.done)
-	return r
-}
-
 func TestCompareNamesTheSettingToRaise(t *testing.T) {
 	replica := server
 	replica.WALLevel = "replica"
@@ -59,18 +53,17 @@ func TestCompareAcrossNodes(t *testing.T) {
 	other.ServerKey = "b"
 	for _, tt := range []struct {
 		name        string
-		second      *reading
+		second      reading
 		each        int
 		connections topology.Counts
 		problems    []string
 	}{
-		{"two servers", finished(other, nil), 50, topology.Counts{1: 80, 2: 80}, nil},
-		{"two databases share a server", finished(server, nil), 10, topology.Counts{1: 40, 2: 40}, nil},
-		{"and exceed it together", finished(server, nil), 50, topology.Counts{1: 40, 2: 40}, []string{"connections", "connections"}},
-		{"one does not answer", finished(Headroom{}, pgerr.ErrUnresponsive), 10, topology.Counts{1: 80}, []string{"node_unreachable"}},
+		{"two servers", reading{other, nil}, 50, topology.Counts{1: 80, 2: 80}, nil},
+		{"two databases share a server", reading{server, nil}, 10, topology.Counts{1: 40, 2: 40}, nil},
+		{"and exceed it together", reading{server, nil}, 50, topology.Counts{1: 40, 2: 40}, []string{"connections", "connections"}},
+		{"one does not answer", reading{Headroom{}, pgerr.ErrUnresponsive}, 10, topology.Counts{1: 80}, []string{"node_unreachable"}},
 	} {
-		readings := Readings{byNode: map[topology.NodeID]*reading{1: finished(server, nil), 2: tt.second}}
-		report := readings.compare(t.Context(), []Need{{Node: cluster.Node{ID: 1}, Connections: tt.each}, {Node: cluster.Node{ID: 2}, Connections: tt.each}})
+		report := compareAll([]Need{{Node: cluster.Node{ID: 1}, Connections: tt.each}, {Node: cluster.Node{ID: 2}, Connections: tt.each}}, []reading{{server, nil}, tt.second})
 		var codes []string
 		for _, p := range report.Problems {
 			codes = append(codes, p.Code)

@@ -2,10 +2,10 @@ package capacity
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -14,48 +14,27 @@ const measureTimeout = 5 * time.Second
 // Headroom holds a node's limits, and how much of each is used by anything other than this cluster's jobs.
 type Headroom queries.MeasureHeadroomRow
 
-// Readings holds measurements of some nodes' headroom, which may still be running.
-type Readings struct {
-	cluster *cluster.Cluster
-	byNode  map[topology.NodeID]*reading
-}
-
 type reading struct {
-	done     chan struct{}
 	headroom Headroom
 	err      error
 }
 
-// Read starts to ask nodes for their headroom, so that a caller can meanwhile work out what it needs.
-func Read(ctx context.Context, c *cluster.Cluster, nodes cluster.Nodes) Readings {
-	readings := Readings{cluster: c, byNode: map[topology.NodeID]*reading{}}
-	for _, node := range nodes {
-		r := &reading{done: make(chan struct{})}
-		readings.byNode[node.ID] = r
-		go func() {
-			defer close(r.done)
-			r.headroom, r.err = measureNode(ctx, c, node)
-		}()
-	}
-	return readings
-}
-
-func (r *reading) wait(ctx context.Context) (Headroom, error) {
-	select {
-	case <-r.done:
-		return r.headroom, r.err
-	case <-ctx.Done():
-		return Headroom{}, context.Cause(ctx)
-	}
-}
-
-func measureNode(ctx context.Context, c *cluster.Cluster, node cluster.Node) (Headroom, error) {
+// measureAll asks the node of each need, all at once.
+func measureAll(ctx context.Context, c *cluster.Cluster, needs []Need) []reading {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
-	row, err := cluster.Query(ctx, c, node, func(q *queries.Queries) (queries.MeasureHeadroomRow, error) {
-		return q.MeasureHeadroom(ctx, c.JobPrefix())
-	})
-	return Headroom(row), err
+	readings := make([]reading, len(needs))
+	var asking sync.WaitGroup
+	for i, need := range needs {
+		asking.Go(func() {
+			row, err := cluster.Query(ctx, c, need.Node, func(q *queries.Queries) (queries.MeasureHeadroomRow, error) {
+				return q.MeasureHeadroom(ctx, c.JobPrefix())
+			})
+			readings[i] = reading{Headroom(row), err}
+		})
+	}
+	asking.Wait()
+	return readings
 }
 
 // FreeConnections returns how many connections jobs may use. A tenth of max_connections is left to the application.

@@ -137,7 +137,7 @@ func (j *Janitor) analyze(ctx context.Context, table topology.Table, node cluste
 	defer stop(nil)
 	watching.Go(func() {
 		for cluster.Sleep(analyzing, yieldInterval) == nil {
-			blocking, err := cluster.Query(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.HoldsUpAnyone(ctx, pid) })
+			blocking, err := cluster.Query(ctx, j.cluster, node, func(q *queries.Queries) (bool, error) { return q.BlocksAnyone(ctx, pid) })
 			if err != nil || blocking {
 				stop(cmp.Or(err, errYielded))
 			}

@@ -22,7 +22,7 @@ type Health struct {
 	Err error
 
 	// JobObjects are the slots, publications and schemas that jobs have created for their own use.
-	JobObjects  []queries.SampleScaffoldingRow
+	JobObjects  []queries.SampleJobObjectsRow
 	IndexBuilds []queries.SampleIndexBuildsRow
 	// CommitRecords were read before PreparedTransactions. A record that is read later may have
 	// been removed with its transactions, which would then seem never to have been decided.
@@ -48,7 +48,7 @@ func (m *Monitor) readHealth(ctx context.Context, q *queries.Queries) (h Health,
 	if h.SampleNodeRow, err = q.SampleNode(ctx, m.cluster.JobPrefix()); err != nil {
 		return h, err
 	}
-	if h.JobObjects, err = q.SampleScaffolding(ctx, mover.Prefix(m.cluster)); err != nil {
+	if h.JobObjects, err = q.SampleJobObjects(ctx, mover.Prefix(m.cluster)); err != nil {
 		return h, err
 	}
 	if h.IndexBuilds, err = q.SampleIndexBuilds(ctx, m.cluster.JobPrefix()); err != nil || h.Prepared == 0 {

@@ -114,7 +114,7 @@ func unconfirmed(node cluster.Node, records []queries.ShardhelmCommitRecord) (do
 	return doubts
 }
 
-func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.SampleScaffoldingRow, sampledAt time.Time) (Leftover, error) {
+func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.SampleJobObjectsRow, sampledAt time.Time) (Leftover, error) {
 	leftover := Leftover{Node: node.Name, Kind: row.Kind, Name: row.Name, Bytes: row.Bytes, Job: jobIDIn(row.Suffix, "")}
 	for name, size := range s.samples.Sizes(node.ID).Tables {
 		if name.Schema == row.Name {
@@ -133,7 +133,7 @@ func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.Sa
 	return leftover, nil
 }
 
-func removalSQL(row queries.SampleScaffoldingRow) string {
+func removalSQL(row queries.SampleJobObjectsRow) string {
 	switch row.Kind {
 	case "replication slot":
 		return "SELECT pg_drop_replication_slot(" + sqltext.Literal(row.Name) + ");"

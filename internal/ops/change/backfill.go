@@ -78,7 +78,7 @@ func (s *session) mayFireTriggers(ctx context.Context, tables topology.Tables, e
 	if slices.ContainsFunc(tables, func(t topology.Table) bool { return s.hasTrigger[t.ID] }) {
 		return true, nil
 	}
-	triggers, err := s.q.ListHooks(ctx, routersOf(tables))
+	triggers, err := s.q.ListTriggersAndRules(ctx, routersOf(tables))
 	if err != nil {
 		return false, fmt.Errorf("read the routers' triggers: %w", err)
 	}

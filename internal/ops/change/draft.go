@@ -52,8 +52,6 @@ func buildPlan(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*
 	if err != nil {
 		return nil, err
 	}
-	// The capacity queries are never canceled, since that would cost their pool a connection. They end by themselves.
-	readings := capacity.Read(context.WithoutCancel(ctx), c, nodes)
 	d := newDraft(parsed, nodes)
 	err = d.rehearse(ctx, c, nil)
 	if routed := d.split.found; err == nil && len(routed) > 0 {
@@ -63,7 +61,7 @@ func buildPlan(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*
 	if err != nil {
 		return nil, c.Coordinator().Wrap(err)
 	}
-	d.report = readings.Compare(ctx, capacityNeeds(nodes, d.steps...))
+	d.report = capacity.Measure(ctx, c, capacityNeeds(nodes, d.steps...))
 	d.Problems = append(d.Problems, d.report.Problems...)
 	return d, nil
 }

@@ -57,9 +57,9 @@ func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	}
 	return jobs.Work{
 		Phases: []jobs.Phase{
-			{Name: "check", Run: j.check, Brief: true},
+			{Name: "check", Run: j.check},
 			{Name: "apply", Run: func(ctx context.Context) error { return withDriftHint(j.apply(ctx)) }},
-			{Name: "finish", Run: j.dropLeftovers, Final: true, Brief: true},
+			{Name: "finish", Run: j.dropLeftovers, Final: true},
 		},
 		Committed: j.committed,
 		Undo:      j.dropLeftovers,

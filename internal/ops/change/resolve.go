@@ -51,7 +51,7 @@ func (s *session) resolve(ctx context.Context, name sqltext.Name) (relation, err
 			searched = appendNew(searched, ddl.TemplateSchema(t.SchemaID))
 		}
 	}
-	rows, err := s.q.ListNamesakes(ctx, queries.ListNamesakesParams{Name: name.Name, Schemas: searched})
+	rows, err := s.q.ListSameNamed(ctx, queries.ListSameNamedParams{Name: name.Name, Schemas: searched})
 	if err != nil {
 		return relation{}, err
 	}
@@ -84,7 +84,7 @@ func (s *session) schemasFor(ctx context.Context, name sqltext.Name) ([]string, 
 	return env.path, nil
 }
 
-func (s *session) findIn(name sqltext.Name, rows []queries.ListNamesakesRow) relation {
+func (s *session) findIn(name sqltext.Name, rows []queries.ListSameNamedRow) relation {
 	if t, managed := s.tables.Find(name); managed {
 		return relation{name: name, table: t}
 	}

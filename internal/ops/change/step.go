@@ -21,8 +21,6 @@ type step struct {
 	Locks topology.Counts `json:"locks"`
 	// Heavy holds the tables that it rewrites or scans.
 	Heavy []int32 `json:"heavy"`
-	// Tables holds all that it changes on the workers.
-	Tables []int32 `json:"tables,omitempty"`
 }
 
 // workers returns the workers on which the step has work.
@@ -163,9 +161,6 @@ func (c *cutter) join(e *effect) {
 	for i, t := range e.tables {
 		e.lock = max(e.lock, c.open.modes[t.ID])
 		c.open.modes[t.ID] = e.lock
-		if len(e.tasks) > 0 {
-			st.Tables = appendNew(st.Tables, t.ID)
-		}
 		if e.heavy() {
 			st.Heavy = appendNew(st.Heavy, t.ID)
 		}

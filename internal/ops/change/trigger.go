@@ -20,13 +20,13 @@ const (
 )
 
 // trigger is a trigger or a rule, which this package treats alike.
-type trigger = queries.ListHooksRow
+type trigger = queries.ListTriggersAndRulesRow
 
 // triggersOf returns the triggers and rules of some tables. A job reads them from the catalog. A rehearsal,
 // which leaves the routers alone, reads them once, and then follows what the script does to them.
 func (s *session) triggersOf(ctx context.Context, tables topology.Tables) ([]trigger, error) {
 	if !s.rehearsal {
-		return s.q.ListHooks(ctx, routersOf(tables))
+		return s.q.ListTriggersAndRules(ctx, routersOf(tables))
 	}
 	if err := s.loadTriggers(ctx); err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (s *session) loadTriggers(ctx context.Context) error {
 	if s.triggers != nil {
 		return nil
 	}
-	triggers, err := s.q.ListHooks(ctx, routersOf(s.tables))
+	triggers, err := s.q.ListTriggersAndRules(ctx, routersOf(s.tables))
 	if err != nil {
 		return fmt.Errorf("read the routers' triggers: %w", err)
 	}
@@ -215,7 +215,7 @@ func (s *session) adoptTriggers(ctx context.Context, name sqltext.Name, local ui
 	}
 	partition, _ := s.tables.Find(name)
 	var err error
-	s.triggers[partition.Router], err = s.q.ListHooks(ctx, []uint32{local})
+	s.triggers[partition.Router], err = s.q.ListTriggersAndRules(ctx, []uint32{local})
 	return err
 }
 

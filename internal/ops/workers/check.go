@@ -196,7 +196,7 @@ func checkSettings(s candidate) []verdict.Problem {
 	if s.worker.MaxPrepared == 0 {
 		problems = append(problems, verdict.Problemf("prepared_transactions",
 			"The worker has max_prepared_transactions = 0, and an atomic commit needs at least 1. Raise it and restart the server.",
-		).WithAdminFix(fmt.Sprintf("ALTER SYSTEM SET max_prepared_transactions = %d;", cluster.DefaultMaxConnections)))
+		).WithAdminFix(ddl.AlterSystem("max_prepared_transactions", strconv.Itoa(cluster.DefaultMaxConnections))+";"))
 	}
 	return problems
 }

@@ -47,11 +47,6 @@ func DropRouterColumn(router sqltext.Name, column string) string {
 	return Table.Alter(router, Cascade("DROP IF EXISTS "+sqltext.Ident(column)))
 }
 
-// DetachFrom detaches a partition from its table.
-func DetachFrom(parent, partition sqltext.Name) string {
-	return Table.Alter(parent, "DETACH PARTITION "+partition.String())
-}
-
 // RebuildIndex returns REINDEX for one index.
 func RebuildIndex(index sqltext.Name) string { return "REINDEX INDEX " + index.String() }
 

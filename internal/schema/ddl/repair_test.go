@@ -19,7 +19,7 @@ func TestRepairStatements(t *testing.T) {
 		{RecreateColumn(table, generated), "ALTER TABLE app.t DROP COLUMN g, ADD COLUMN g text GENERATED ALWAYS AS (a) STORED NOT NULL"},
 		{AddRouterColumn(table, text), `ALTER TABLE app.t ADD "V" text COLLATE "C"`},
 		{DropRouterColumn(table, "V"), `ALTER TABLE app.t DROP IF EXISTS "V" CASCADE`},
-		{DetachFrom(table, table.Sibling("p")), "ALTER TABLE app.t DETACH PARTITION app.p"},
+		{Detach(table, table.Sibling("p")), "ALTER TABLE app.t DETACH PARTITION app.p"},
 		{RebuildIndex(table.Sibling("i")), "REINDEX INDEX app.i"},
 		{CreateUnloggedLike(table.Sibling("u"), table), "CREATE UNLOGGED TABLE app.u (LIKE app.t INCLUDING GENERATED)"},
 	}.verify(t)

@@ -95,7 +95,7 @@ func alterable(have, want ddl.Member) bool {
 	}
 	return !slices.ContainsFunc(diff.Columns(have.Def.Columns, want.Def.Columns), func(c diff.Column) bool {
 		// A partition's columns may be in any order. A collation must even be spelled alike.
-		return !c.Extra() && !c.Missing() && (c.Position && want.ParentID == 0 || c.Type || c.Generation || c.Have.Collation != c.Want.Collation)
+		return !c.Extra() && !c.Missing() && (c.Position && want.ParentID == 0 || c.Type || c.Generation)
 	})
 }
 

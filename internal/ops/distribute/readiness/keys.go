@@ -58,7 +58,7 @@ func (s *survey) suggestKeys(ctx context.Context) (err error) {
 }
 
 func (s *survey) candidates(ctx context.Context, m *member) ([]Candidate, error) {
-	sameName, err := s.conn.Q.CountNamesakeColumns(ctx, m.root().OID)
+	sameName, err := s.conn.Q.CountSameNamedColumns(ctx, m.root().OID)
 	if err != nil {
 		return nil, err
 	}

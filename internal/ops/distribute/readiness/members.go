@@ -130,7 +130,7 @@ func keyTypeOf(t catalog.Table, key, encoding string) (shardkey.Type, error) {
 // checkQueuedJobs refuses a table that a queued job is going to distribute.
 func (s *survey) checkQueuedJobs(ctx context.Context) error {
 	for _, m := range s.members {
-		queued, err := s.conn.Q.FindRivalJobs(ctx, queries.FindRivalJobsParams{Kind: Kind, Claims: []string{jobs.TableClaim(m.Name)}})
+		queued, err := s.conn.Q.FindConflictingJobs(ctx, queries.FindConflictingJobsParams{Kind: Kind, Claims: []string{jobs.TableClaim(m.Name)}})
 		if err != nil {
 			return err
 		}

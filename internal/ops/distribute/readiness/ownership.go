@@ -14,7 +14,7 @@ import (
 // checkOwnership refuses a table that belongs to a parent table, a subscription or an extension, or that the console may not change.
 func (s *survey) checkOwnership(ctx context.Context) error {
 	for m, t := range definitions(s.members...) {
-		relations, err := s.conn.Q.DescribeSurroundings(ctx, t.OID)
+		relations, err := s.conn.Q.DescribeTableContext(ctx, t.OID)
 		if err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (s *survey) checkOwnership(ctx context.Context) error {
 	return nil
 }
 
-func (s *survey) checkInheritance(t catalog.Table, relations queries.DescribeSurroundingsRow) {
+func (s *survey) checkInheritance(t catalog.Table, relations queries.DescribeTableContextRow) {
 	if relations.IsPartition || t.Kind == catalog.Partitioned {
 		return
 	}

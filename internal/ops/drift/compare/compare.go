@@ -82,7 +82,7 @@ func (snapshot *Snapshot) Compare(s Site) Result {
 func (snapshot *Snapshot) extraPartitions(s Site) []Difference {
 	var found []Difference
 	for _, name := range s.relationNames() {
-		for _, partition := range snapshot.relations[name].Strangers {
+		for _, partition := range snapshot.relations[name].OtherPartitions {
 			found = append(found, Difference{
 				Table: s.Root().Name, Message: fmt.Sprintf("Partition %s is not in the template.", partition),
 				obstacle: fmt.Sprintf("%s on %s was made a partition of %s by hand. Detach it there.", partition, s.Node, name),
@@ -182,7 +182,7 @@ func (c *comparison) compareParent(parent sqltext.Name, parentOID uint32) {
 	case c.relation.PartitionBound != c.want.PartitionBound:
 		c.add(Difference{
 			Message: "The partition has other bounds.", Want: c.want.PartitionBound, Have: c.relation.PartitionBound,
-			fixes: []fix{c.at(dropParts, ddl.DetachFrom(parent, c.name)), attaching},
+			fixes: []fix{c.at(dropParts, ddl.Detach(parent, c.name)), attaching},
 		})
 	}
 }
