@@ -1,4 +1,4 @@
-package e2e
+package browser
 
 import (
 	"fmt"
@@ -28,9 +28,9 @@ func runChange(b *rig.Browser, sql string) {
 
 func TestBrowserFirstRun(t *testing.T) {
 	t.Parallel()
-	d := startDemo(t, t.TempDir(), "3")
+	d := rig.StartDemo(t, t.TempDir(), "3")
 	b := rig.NewBrowser(t)
-	b.Open(d.command.Expect(`Sign in: +(\S+)`))
+	b.Open(d.Command.Expect(`Sign in: +(\S+)`))
 	b.See("Every node answers")
 	b.Until(`document.getElementById("overview-nodes").innerText.match(/ MB/g)?.length >= 4`)
 	b.Press("Start the load")
@@ -41,7 +41,7 @@ func TestBrowserFirstRun(t *testing.T) {
 	b.Look("tables")
 
 	// An open transaction keeps the job from starting its copy, until the page is watching.
-	blocker := d.db.Session()
+	blocker := d.DB.Session()
 	blocker.Exec("BEGIN; INSERT INTO plans VALUES ('trial', 0)")
 	b.Press("Distribute public.page_views")
 	b.Fill("key", "tenant_id")
@@ -71,7 +71,7 @@ func TestBrowserFirstRun(t *testing.T) {
 	awaitState(b, "failed")
 	b.See("contains null values")
 	b.Look("job failed")
-	d.db.Want("f", "SELECT attnotnull FROM pg_attribute WHERE attrelid = 'page_views'::regclass AND attname = 'referrer'")
+	d.DB.Want("f", "SELECT attnotnull FROM pg_attribute WHERE attrelid = 'page_views'::regclass AND attname = 'referrer'")
 
 	b.Press("Jobs")
 	b.Look("jobs")
@@ -88,7 +88,7 @@ func TestBrowserFirstRun(t *testing.T) {
 func TestBrowserWithoutScripts(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Distribute("t", "k", 4)
 	b := rig.NewBrowser(t)
 	b.DisableScripts()

@@ -1,4 +1,4 @@
-package e2e
+package browser
 
 import (
 	"encoding/json"
@@ -87,7 +87,7 @@ func TestBrowserKeepsTenThousandPlacementsCurrent(t *testing.T) {
 	save()
 	b.Until(`document.querySelectorAll(".map .q").length === 10000`)
 
-	socket, _ := dialLive(t, c.Client, "?job=1")
+	socket, _ := rig.DialLive(t, c.Client, "?job=1")
 	var snapshot, change hub.View
 	if err := socket.ReadJSON(&snapshot); err != nil {
 		t.Fatal(err)

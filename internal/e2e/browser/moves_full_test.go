@@ -1,6 +1,6 @@
 //go:build full
 
-package e2e
+package browser
 
 import (
 	"testing"
@@ -13,7 +13,7 @@ import (
 func TestBrowserRoutesMovesRebalancesAndUndistributes(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(adsSchema + ";" + smallTable)
+	c.Owner.Exec(rig.AdsSchema + ";" + rig.SmallTable)
 	c.Await(c.Start("/distributions", "table", "companies", "key", "id", "table", "ads", "key", "company_id", "table", "clicks", "key", "company_id",
 		"reference", "kinds", "shards", "2"), jobs.Succeeded)
 	c.Distribute("t", "k", 4)
@@ -47,7 +47,7 @@ func TestBrowserRoutesMovesRebalancesAndUndistributes(t *testing.T) {
 	b.Look("move")
 	b.Press("Start")
 	awaitState(b, "succeeded")
-	if node := tableDetail(c, "t").Shards[0].Node; node != "worker-2" {
+	if node := c.TableDetail("t").Shards[0].Node; node != "worker-2" {
 		t.Errorf("shard 0 is on %s", node)
 	}
 

@@ -1,4 +1,4 @@
-package e2e
+package browser
 
 import (
 	"fmt"
@@ -13,12 +13,12 @@ func TestBrowserLocksRecoveryAndHistory(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	c.Coordinator.Exec("GRANT pg_read_all_stats, pg_signal_backend TO " + rig.ConsoleRole)
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Distribute("t", "k", 2)
 	b := signedInBrowser(t, c.URL+"/locks")
 	b.See("No session waits")
 
-	pids, outcomes := deadlock(c)
+	pids, outcomes := c.Deadlock()
 	b.See("A deadlock across nodes", "v = '<b>'", "through its link")
 	b.Click(fmt.Sprintf("#terminate-coordinator-%d summary", pids[0]))
 	b.Look("locks")

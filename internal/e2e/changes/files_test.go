@@ -1,4 +1,4 @@
-package e2e
+package changes
 
 import (
 	"net/http"
@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -24,7 +26,7 @@ func savedOnWindows(text string) string {
 }
 
 func TestApplyRunsEachFileOnce(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	dir := t.TempDir()
 	args := []string{"apply"}
 	write := func(name, content string) string {
@@ -44,26 +46,26 @@ func TestApplyRunsEachFileOnce(t *testing.T) {
 	} {
 		args = append(args, write(file[0], file[1]))
 	}
-	wantExit(t, l.CLI(append(args, "--dry-run")...), 0, "On 4 placements of public.t", "4 files to apply")
-	wantExit(t, l.CLI(append(args, write("later.sql", "CREATE UNIQUE INDEX ON t (n)"), "--dry-run")...), 1, "later.sql: the plan has problems")
-	l.compare("a dry run")
-	wantExit(t, l.CLI(args...), 0, "Applied 4 files, skipped 1")
-	l.twin.Exec("CREATE TYPE e AS ENUM ('a', 'é'); ALTER TABLE t ADD s e; UPDATE t SET s = 'é'")
-	l.compare("four files")
+	rig.WantExit(t, l.CLI(append(args, "--dry-run")...), 0, "On 4 placements of public.t", "4 files to apply")
+	rig.WantExit(t, l.CLI(append(args, write("later.sql", "CREATE UNIQUE INDEX ON t (n)"), "--dry-run")...), 1, "later.sql: the plan has problems")
+	l.Compare("a dry run")
+	rig.WantExit(t, l.CLI(args...), 0, "Applied 4 files, skipped 1")
+	l.Twin.Exec("CREATE TYPE e AS ENUM ('a', 'é'); ALTER TABLE t ADD s e; UPDATE t SET s = 'é'")
+	l.Compare("four files")
 
 	write("2.sql", second)
 	const steps = "UPDATE t SET n = n + 1; COMMIT; ALTER TABLE t ADD CHECK (n > 2)"
 	args = append(args, write("5.sql", steps))
-	wantExit(t, l.CLI(args...), 1, "--accept not_atomic")
+	rig.WantExit(t, l.CLI(args...), 1, "--accept not_atomic")
 	args = append(args, "--accept", change.HazardNotAtomic)
-	wantExit(t, l.CLI(args...), 1, "5.sql", "Step 1 is committed")
-	l.prepare("DELETE FROM t WHERE id = 1")
-	wantExit(t, l.CLI(args...), 0, "Applied 1 file, skipped 5")
-	l.twin.Exec(steps)
-	l.compare("a file that stopped half way")
+	rig.WantExit(t, l.CLI(args...), 1, "5.sql", "Step 1 is committed")
+	l.Prepare("DELETE FROM t WHERE id = 1")
+	rig.WantExit(t, l.CLI(args...), 0, "Applied 1 file, skipped 5")
+	l.Twin.Exec(steps)
+	l.Compare("a file that stopped half way")
 
 	write("1.sql", "SELECT 1")
-	wantExit(t, l.CLI(append(args, write("6.sql", "DROP TABLE t"))...), 1, "1.sql has changed")
+	rig.WantExit(t, l.CLI(append(args, write("6.sql", "DROP TABLE t"))...), 1, "1.sql has changed")
 	l.Upload("/changes", url.Values{"record": {"on"}}, "1.sql", []byte("SELECT 1")).Refused("file_changed")
 	l.Upload("/changes", url.Values{"record": {"on"}}, "2.sql", []byte(second)).Refused("already_applied")
 	if applied := rig.Decode[change.History](l.Get("/migrations")).Migrations; len(applied) != 5 || applied[4].Name != "5.sql" {
@@ -72,31 +74,6 @@ func TestApplyRunsEachFileOnce(t *testing.T) {
 	l.Pages().Get("/migrations").Want(http.StatusOK, "3.up.sql")
 
 	l.Await(l.Upload("/changes", nil, "once.sql", []byte(savedOnWindows("ALTER TABLE t ADD c text DEFAULT 'a\nb'"))).Started(), jobs.Succeeded)
-	l.twin.Exec("ALTER TABLE t ADD c text DEFAULT 'a\nb'")
-	l.compare("an upload")
-}
-
-func TestBrowserPlansAndRunsAChange(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	b := signedInBrowser(t, l.URL)
-	b.Open(l.URL + "/changes/new?sql=" + url.QueryEscape("ALTER TABLE t ADD email text UNIQUE -- </textarea><b>"))
-	b.Press("Plan")
-	b.See("must include the key k")
-	if typed := b.Eval("document.getElementById('sql').value"); !strings.HasSuffix(typed, "</textarea><b>") {
-		t.Errorf("the form now holds %q", typed)
-	}
-	b.Look("change-refused")
-
-	const sql = "ALTER TABLE t ADD email text DEFAULT 'none', ADD any_at timestamptz DEFAULT now();\nUPDATE t SET email = v || '@example.com';\nCREATE INDEX ON t (email);"
-	b.Fill("sql", sql)
-	b.Press("Plan")
-	b.See("One step", "On 4 placements of public.t", "ACCESS EXCLUSIVE", "CONCURRENTLY")
-	b.Look("change-plan")
-	b.Press("Run")
-	b.See(change.HazardBlockingIndex)
-	b.Click("input[value=blocking_index]")
-	b.Press("Run")
-	b.See("succeeded")
-	l.twin.Exec(sql)
-	l.compare("a change from the browser")
+	l.Twin.Exec("ALTER TABLE t ADD c text DEFAULT 'a\nb'")
+	l.Compare("an upload")
 }

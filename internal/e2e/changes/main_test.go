@@ -1,6 +1,4 @@
-// Package e2e tests the whole product, against real PostgreSQL servers and a
-// real browser. The build tag "full" adds the long suites.
-package e2e
+package changes
 
 import (
 	"testing"

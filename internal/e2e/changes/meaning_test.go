@@ -1,4 +1,4 @@
-package e2e
+package changes
 
 import (
 	"net/http"
@@ -6,9 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
+
 	"github.com/jackc/pgerrcode"
 
-	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
@@ -67,64 +68,27 @@ var tableProbes = []string{
 
 var viewProbes = []string{"TABLE guests ORDER BY 1", "TABLE others ORDER BY 1"}
 
-// outcome returns a statement's rows, or its SQLSTATE, and rolls it back.
-func outcome(db *rig.DB, sql string) string {
-	db.Exec("BEGIN")
-	defer db.Exec("ROLLBACK")
-	rows, err := db.TryRows(sql)
-	if err != nil {
-		return "SQLSTATE " + pgerr.Code(err)
-	}
-	return strings.Join(rows, "\n")
-}
-
-func wantTwinOutcomes(t *testing.T, when string, db, twin *rig.DB, probes []string) {
-	t.Helper()
-	ours, theirs := db.Session(), twin.Session()
-	defer ours.Close()
-	defer theirs.Close()
-	for _, sql := range probes {
-		if got, want := outcome(ours, sql), outcome(theirs, sql); got != want {
-			t.Errorf("%s: %s\n got: %s\nwant: %s", when, sql, got, want)
-		}
-	}
-}
-
-// installExtensions puts the extensions in a schema that the application has on its search path.
-func installExtensions(l *lab, schema string) {
-	sql := "CREATE SCHEMA IF NOT EXISTS @; GRANT USAGE ON SCHEMA @ TO PUBLIC;"
-	for _, extension := range []string{"citext", "hstore", "ltree", "pg_trgm"} {
-		sql += "CREATE EXTENSION " + extension + " SCHEMA @;"
-	}
-	l.prepare(strings.ReplaceAll(sql, "@", schema))
-	for _, node := range l.Nodes() {
-		node.Exec("ALTER DATABASE app SET search_path = public, " + schema)
-	}
-	l.Coordinator.Exec("ALTER DATABASE twin SET search_path = public, " + schema)
-	l.Owner, l.twin = l.Owner.Session(), l.twin.Session()
-}
-
 func TestDefinitionsKeepTheirMeaning(t *testing.T) {
 	t.Parallel()
 	for _, schema := range []string{"public", "extensions"} {
 		t.Run(schema, func(t *testing.T) {
-			l := emptyLab(t, rig.Options{})
+			l := lab.NewEmpty(t, rig.Options{})
 			routed := l.Route(l.Workers[1])
-			installExtensions(l, schema)
-			l.prepare(meaningSchema)
+			l.InstallExtensions(schema)
+			l.Prepare(meaningSchema)
 			const dump = `SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = 't'::regclass
 				UNION ALL SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = 't'::regclass
 				UNION ALL SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = 't'::regclass
 				UNION ALL SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = 't'::regclass ORDER BY 1`
 			alike := func(when string) {
 				t.Helper()
-				wantTwinOutcomes(t, when, l.Owner, l.twin, slices.Concat(tableProbes, viewProbes))
+				lab.WantTwinOutcomes(t, when, l.Owner, l.Twin, slices.Concat(tableProbes, viewProbes))
 				l.Get("/drift").Want(http.StatusOK, `"findings":[]`)
 			}
 
 			l.Distribute("t", "k", 3)
 			alike("distributed")
-			wantTwinOutcomes(t, "on a routing worker", routed, l.twin, tableProbes)
+			lab.WantTwinOutcomes(t, "on a routing worker", routed, l.Twin, tableProbes)
 
 			// The second table finds the shared objects on the workers already.
 			l.Succeed("/distributions", rig.Form("reference", "invited", "accept", "all"))
@@ -139,7 +103,7 @@ func TestDefinitionsKeepTheirMeaning(t *testing.T) {
 
 			l.Succeed("/undistributions", rig.Form("table", "t", "accept", "all"))
 			alike("undistributed")
-			l.Owner.Want(l.twin.Text(dump), dump)
+			l.Owner.Want(l.Twin.Text(dump), dump)
 		})
 	}
 }
@@ -173,16 +137,16 @@ func TestAPlanRefusesWhatWouldChangeItsMeaningOrFail(t *testing.T) {
 		"searched": {"function_search_path", "public.folded"},
 		"pointers": {"object_identifier", "Column rel"},
 	} {
-		report := readinessOf(c, membersForm(table+"/k"))
-		if wantProblems(t, report, want[0]); len(report.Problems) != 1 || !strings.Contains(report.Problems[0].Message, want[1]) {
+		report := c.Readiness(rig.MembersForm(table + "/k"))
+		if rig.WantProblems(t, report, want[0]); len(report.Problems) != 1 || !strings.Contains(report.Problems[0].Message, want[1]) {
 			t.Errorf("the problems of %s are %+v, want one that says %q", table, report.Problems, want[1])
 		}
 	}
 	before.Unchanged()
 
-	form := membersForm("searched/k", "pointers/k", "later/k")
+	form := rig.MembersForm("searched/k", "pointers/k", "later/k")
 	for range 2 {
-		c.Change(readinessOf(c, form).Fixes)
+		c.Change(c.Readiness(form).Fixes)
 	}
 	c.Succeed("/distributions", form)
 	c.App.Want("1|searched|english|\n2|NULL|simple|'a' & 'b'", "SELECT k, replace(rel, 'public.', ''), language, wanted FROM pointers ORDER BY k")
@@ -199,18 +163,18 @@ func TestAWidenedForeignKeyKeepsWhatWasEnforced(t *testing.T) {
 		CREATE TABLE pins (org_id int NOT NULL, a int, b int, FOREIGN KEY (a, b) REFERENCES boards (a, b) MATCH FULL);
 		INSERT INTO boards VALUES (1, 1, 1, 1), (2, 2, 2, 2);
 		INSERT INTO cards VALUES (1, 1), (1, 2), (NULL, 1)`)
-	form := membersForm("boards/org_id", "cards/org_id", "pins/org_id")
-	if fixes := readinessOf(c, form).Fixes; !strings.Contains(fixes, "-- This gives up checking, and cascading to, the rows whose key is NULL.") {
+	form := rig.MembersForm("boards/org_id", "cards/org_id", "pins/org_id")
+	if fixes := c.Readiness(form).Fixes; !strings.Contains(fixes, "-- This gives up checking, and cascading to, the rows whose key is NULL.") {
 		t.Errorf("with a row whose key is NULL, the fixes are:\n%s", fixes)
 	}
 
 	// A card of one organization is on another's board, so the wide key cannot be validated.
 	c.Owner.Exec("DELETE FROM cards WHERE org_id IS NULL")
-	c.Await(c.Start("/changes", "sql", readinessOf(c, form).Fixes), jobs.Failed)
+	c.Await(c.Start("/changes", "sql", c.Readiness(form).Fixes), jobs.Failed)
 	c.Owner.Exec("DELETE FROM boards WHERE id = 2")
 	c.Owner.Want("1|1", "TABLE cards")
 
-	c.Change(readinessOf(c, form).Fixes)
+	c.Change(c.Readiness(form).Fixes)
 	c.Succeed("/distributions", form)
 	c.App.Fails(pgerrcode.CheckViolation, "INSERT INTO cards VALUES (NULL, 99999)")
 	c.App.Fails(pgerrcode.ForeignKeyViolation, "INSERT INTO cards VALUES (1, 99999)")

@@ -1,4 +1,4 @@
-package e2e
+package changes
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
@@ -32,8 +34,8 @@ func outline(plan change.Plan) string {
 }
 
 func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	l.prepare("CREATE TABLE local (a int); CREATE VIEW seen AS SELECT * FROM t")
+	l := lab.New(t, rig.Options{})
+	l.Prepare("CREATE TABLE local (a int); CREATE VIEW seen AS SELECT * FROM t")
 	holder := l.Owner.Session()
 	holder.Exec("BEGIN; LOCK t, u, local, seen")
 
@@ -61,12 +63,12 @@ func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
 		"DO $$ BEGIN CREATE TYPE e AS ENUM (); END $$; ALTER TABLE t ADD s e":                "atomic[coordinator shards]",
 		"-- migrate:up transaction:false\nALTER TABLE t ADD a int; ALTER TABLE t ADD b int":  "atomic[shards] atomic[shards] not_atomic",
 	} {
-		if plan := l.plan(sql); outline(plan) != want || len(plan.Problems) > 0 {
+		if plan := l.Plan(sql); outline(plan) != want || len(plan.Problems) > 0 {
 			t.Errorf("%s\n got: %s %v\nwant: %s", sql, outline(plan), plan.Problems, want)
 		}
 	}
 
-	plan := l.plan("ALTER TABLE t ADD CHECK (n > 0) NOT VALID; COMMIT;\nALTER TABLE t VALIDATE CONSTRAINT t_n_check; COMMIT; CREATE INDEX ON t (n)")
+	plan := l.Plan("ALTER TABLE t ADD CHECK (n > 0) NOT VALID; COMMIT;\nALTER TABLE t VALIDATE CONSTRAINT t_n_check; COMMIT; CREATE INDEX ON t (n)")
 	var got []string
 	for _, step := range plan.Steps {
 		st := step.Statements[0]
@@ -82,7 +84,7 @@ func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
 	// Backfills of one table share their locks, however many there are.
 	const backfill = "DELETE FROM t WHERE id = 0;"
 	needs := func(sql string) (all []string) {
-		for _, check := range l.plan(sql).Checks {
+		for _, check := range l.Plan(sql).Checks {
 			all = append(all, fmt.Sprint(check.Need))
 		}
 		return all
@@ -91,40 +93,40 @@ func TestPlansSayWhatWillHappenWhileTablesAreLocked(t *testing.T) {
 		t.Errorf("one backfill needs %v, and three need %v", one, many)
 	}
 	holder.Exec("ROLLBACK")
-	l.compare("plans")
+	l.Compare("plans")
 }
 
 func TestHazardsAreAcceptedByNameOrAvoided(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	const sql = "CREATE INDEX ON t (n); ALTER TABLE t DROP v"
-	l.Post("/changes", changeForm(sql, "accept", change.HazardDataLoss)).Want(http.StatusConflict, change.HazardBlockingIndex)
+	l.Post("/changes", lab.ChangeForm(sql, "accept", change.HazardDataLoss)).Want(http.StatusConflict, change.HazardBlockingIndex)
 	l.Succeed("/changes", url.Values{"sql": {sql}, "accept": {change.HazardDataLoss, change.HazardBlockingIndex}})
-	l.twin.Exec(sql)
+	l.Twin.Exec(sql)
 
 	for _, sql := range []string{"CREATE INDEX ON u (n)", "ALTER TABLE u ADD UNIQUE (k, v)", "ALTER TABLE u ADD any_r float8 NOT NULL DEFAULT random()", "REINDEX TABLE u"} {
-		hazard := l.plan(sql).Hazards[0]
-		if slices.Contains(verdict.Codes(l.plan(hazard.Safer).Hazards), hazard.Code) {
+		hazard := l.Plan(sql).Hazards[0]
+		if slices.Contains(verdict.Codes(l.Plan(hazard.Safer).Hazards), hazard.Code) {
 			t.Errorf("the safer form has the same hazard:\n%s", hazard.Safer)
 		}
 		l.Change(hazard.Safer)
-		l.twin.Exec(sql)
-		l.compare(hazard.Safer)
+		l.Twin.Exec(sql)
+		l.Compare(hazard.Safer)
 	}
 
 	// What a script makes itself is no loss.
 	l.Succeed("/changes", url.Values{"sql": {"CREATE TABLE a (x int); CREATE TABLE b AS TABLE a; COMMIT; DROP TABLE a, b"}, "accept": {change.HazardNotAtomic}})
 
 	// A plan does not run the block, so only the job can see the rewrite.
-	hidden := l.start("DO $$ BEGIN CREATE DOMAIN big AS bigint; END $$; ALTER TABLE t ALTER n TYPE big", "accept", change.HazardDataLoss)
-	wantTexts(t, "an unforeseen hazard", l.Await(hidden, jobs.Failed).Error, change.HazardRewrite, "Nothing was changed")
-	l.compare("an unforeseen hazard")
+	hidden := l.StartChange("DO $$ BEGIN CREATE DOMAIN big AS bigint; END $$; ALTER TABLE t ALTER n TYPE big", "accept", change.HazardDataLoss)
+	lab.WantTexts(t, "an unforeseen hazard", l.Await(hidden, jobs.Failed).Error, change.HazardRewrite, "Nothing was changed")
+	l.Compare("an unforeseen hazard")
 }
 
 func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	l.prepare("CREATE TABLE local (id int PRIMARY KEY); CREATE TABLE far (k bigint PRIMARY KEY)")
-	l.distribute(2, "far")
-	l.prepare(`CREATE VIEW seen AS SELECT * FROM t;
+	l := lab.New(t, rig.Options{})
+	l.Prepare("CREATE TABLE local (id int PRIMARY KEY); CREATE TABLE far (k bigint PRIMARY KEY)")
+	l.DistributeByK(2, "far")
+	l.Prepare(`CREATE VIEW seen AS SELECT * FROM t;
 		CREATE FUNCTION total() RETURNS bigint STABLE LANGUAGE sql AS 'SELECT sum(n) FROM t';
 		CREATE FUNCTION rekey() RETURNS void LANGUAGE sql AS 'UPDATE t SET k = k + 1';
 		CREATE PROCEDURE batches() LANGUAGE plpgsql AS 'BEGIN DELETE FROM t; COMMIT; END'`)
@@ -180,13 +182,13 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 		{"DELETE FROM shardhelm.tables", "hidden_schema"},
 		{"SET shardhelm.copies = off", "setting"},
 	} {
-		l.refuses(refusal[0], refusal[1], refusal[2:]...)
+		l.Refuses(refusal[0], refusal[1], refusal[2:]...)
 	}
 	l.Upload("/changes", nil, "big.sql", make([]byte, script.MaxBytes+1)).Want(http.StatusRequestEntityTooLarge)
-	l.Post("/changes", changeForm("SELECT 1", "lock_timeout", "soon")).Refused("bad_field")
+	l.Post("/changes", lab.ChangeForm("SELECT 1", "lock_timeout", "soon")).Refused("bad_field")
 	l.Coordinator.Want("0", "SELECT count(*) FROM shardhelm.jobs WHERE kind = $1", change.Kind)
 
-	l.alike(l.refuses("ALTER TABLE t ADD email text UNIQUE", "unique_without_key").Fix)
+	l.Alike(l.Refuses("ALTER TABLE t ADD email text UNIQUE", "unique_without_key").Fix)
 	for _, sql := range []string{
 		"UPDATE t SET n = (SELECT sum(b.n) FROM t b WHERE b.id <= t.id AND b.id > t.id - 3)",
 		"INSERT INTO t SELECT k + 1, id + 1000, v, n FROM seen",
@@ -195,40 +197,40 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 		"INSERT INTO u (k, id, n) VALUES (1, 1, 5) ON CONFLICT (k, id) DO UPDATE SET n = u.n + excluded.n",
 		"MERGE INTO u USING t ON (u.k, u.id) = (t.k, t.id) WHEN MATCHED THEN UPDATE SET n = 0 WHEN NOT MATCHED THEN INSERT (k, id) VALUES (t.k, t.id)",
 	} {
-		l.Change(l.plan(sql).Problems[0].Fix)
-		l.twin.Exec(sql)
-		l.compare("the rewrite of " + sql)
+		l.Change(l.Plan(sql).Problems[0].Fix)
+		l.Twin.Exec(sql)
+		l.Compare("the rewrite of " + sql)
 	}
 
-	l.fails("DO $$ BEGIN EXECUTE 'ALTER TABLE ' || lower('T') || ' ADD c int'; END $$", "public.t (column c) without its shards")
-	l.prepare("CREATE FUNCTION drop_it() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DROP TABLE ' || lower('U'); END $$")
-	l.fails("SELECT drop_it()", "without its shards")
-	l.fails("ALTER TABLE t ADD c int; DO $$ BEGIN EXECUTE 'DELETE FROM ' || 'u'; END $$", "Put COMMIT")
+	l.Fails("DO $$ BEGIN EXECUTE 'ALTER TABLE ' || lower('T') || ' ADD c int'; END $$", "public.t (column c) without its shards")
+	l.Prepare("CREATE FUNCTION drop_it() RETURNS void LANGUAGE plpgsql AS $$ BEGIN EXECUTE 'DROP TABLE ' || lower('U'); END $$")
+	l.Fails("SELECT drop_it()", "without its shards")
+	l.Fails("ALTER TABLE t ADD c int; DO $$ BEGIN EXECUTE 'DELETE FROM ' || 'u'; END $$", "Put COMMIT")
 }
 
 func TestNoCascadeSkipsATrigger(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	l.prepare("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+	l := lab.New(t, rig.Options{})
+	l.Prepare("CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
 	const (
 		code    = "foreign_key_action"
 		cascade = "ALTER TABLE u ADD CONSTRAINT fk FOREIGN KEY (k, id) REFERENCES t ON DELETE CASCADE;"
 		trigger = "CREATE TRIGGER g AFTER DELETE ON u FOR EACH ROW EXECUTE FUNCTION f();"
 	)
-	l.refuses(cascade+trigger, code, "fk", "public.u")
-	l.refuses(trigger+cascade, code)
-	l.alike(trigger)
-	l.refuses(cascade, code)
-	l.alike("ALTER TABLE u DISABLE TRIGGER g", "CREATE TRIGGER h AFTER UPDATE ON u FOR EACH ROW EXECUTE FUNCTION f();"+cascade)
-	l.refuses("ALTER TABLE u ENABLE TRIGGER g", code, "triggers do not fire")
-	l.refuses("ALTER TRIGGER g ON u RENAME TO i; "+block("ALTER TABLE u ENABLE TRIGGER i"), code)
-	l.refuses("DO $$ BEGIN CREATE TRIGGER i BEFORE DELETE ON u FOR EACH ROW EXECUTE FUNCTION f(); END $$", code)
+	l.Refuses(cascade+trigger, code, "fk", "public.u")
+	l.Refuses(trigger+cascade, code)
+	l.Alike(trigger)
+	l.Refuses(cascade, code)
+	l.Alike("ALTER TABLE u DISABLE TRIGGER g", "CREATE TRIGGER h AFTER UPDATE ON u FOR EACH ROW EXECUTE FUNCTION f();"+cascade)
+	l.Refuses("ALTER TABLE u ENABLE TRIGGER g", code, "triggers do not fire")
+	l.Refuses("ALTER TRIGGER g ON u RENAME TO i; "+block("ALTER TABLE u ENABLE TRIGGER i"), code)
+	l.Refuses("DO $$ BEGIN CREATE TRIGGER i BEFORE DELETE ON u FOR EACH ROW EXECUTE FUNCTION f(); END $$", code)
 
 	// A plan follows what the script has done to the triggers so far.
 	const onTruncate = "CREATE TRIGGER g AFTER TRUNCATE ON t EXECUTE FUNCTION f();"
-	l.alike("ALTER TABLE u DROP CONSTRAINT fk, ENABLE TRIGGER g")
-	l.refuses(onTruncate+"TRUNCATE t", "trigger_skipped")
-	l.refuses("DROP TRIGGER h ON u; DROP FUNCTION IF EXISTS f(int) CASCADE;"+cascade, code)
-	l.alike(onTruncate)
+	l.Alike("ALTER TABLE u DROP CONSTRAINT fk, ENABLE TRIGGER g")
+	l.Refuses(onTruncate+"TRUNCATE t", "trigger_skipped")
+	l.Refuses("DROP TRIGGER h ON u; DROP FUNCTION IF EXISTS f(int) CASCADE;"+cascade, code)
+	l.Alike(onTruncate)
 	for _, sql := range []string{
 		"ALTER TABLE u DISABLE TRIGGER USER;" + cascade,
 		"ALTER TRIGGER g ON u RENAME TO i; DROP TRIGGER i ON u;" + cascade,
@@ -237,39 +239,39 @@ func TestNoCascadeSkipsATrigger(t *testing.T) {
 		block("DROP TRIGGER g ON u") + ";" + cascade,
 		"ALTER TABLE t DISABLE TRIGGER g; TRUNCATE t; ALTER TABLE t ENABLE TRIGGER g",
 	} {
-		if problems := l.plan(sql).Problems; len(problems) > 0 {
+		if problems := l.Plan(sql).Problems; len(problems) > 0 {
 			t.Errorf("%s\n%v", sql, problems)
 		}
 	}
-	l.alike("DROP TRIGGER g ON u;"+cascade, "DROP FUNCTION f CASCADE; TRUNCATE t, u")
+	l.Alike("DROP TRIGGER g ON u;"+cascade, "DROP FUNCTION f CASCADE; TRUNCATE t, u")
 }
 
 func TestTooLittleCapacityIsRefusedUpFront(t *testing.T) {
-	l := emptyLab(t, rig.Options{Workers: 1, WorkerSettings: localpg.Settings{"max_connections": "20", "max_prepared_transactions": "2"}})
-	l.prepare(labTables)
-	l.distribute(256, "t")
+	l := lab.NewEmpty(t, rig.Options{Workers: 1, WorkerSettings: localpg.Settings{"max_connections": "20", "max_prepared_transactions": "2"}})
+	l.Prepare(lab.Tables)
+	l.DistributeByK(256, "t")
 	worker := l.Workers[0]
-	l.twin.Exec("CREATE INDEX ON t (n)")
-	l.Await(l.start("CREATE INDEX ON t (n)", "lanes", "16"), jobs.Succeeded)
-	l.compare("an index on two lanes")
+	l.Twin.Exec("CREATE INDEX ON t (n)")
+	l.Await(l.StartChange("CREATE INDEX ON t (n)", "lanes", "16"), jobs.Succeeded)
+	l.Compare("an index on two lanes")
 
 	restart := func(settings localpg.Settings) {
 		if err := worker.Server.Restart(t.Context(), settings); err != nil {
 			t.Fatal(err)
 		}
-		rig.Eventually(t, "the console reaches the worker", func() bool { return len(l.plan("ALTER TABLE t ADD c int").Checks) > 3 })
+		rig.Eventually(t, "the console reaches the worker", func() bool { return len(l.Plan("ALTER TABLE t ADD c int").Checks) > 3 })
 	}
 	restart(localpg.Settings{"max_prepared_transactions": "0"})
-	l.refuses("ALTER TABLE t ADD c int", "prepared_transactions", "worker-1", "max_prepared_transactions", "need 1, have 0")
+	l.Refuses("ALTER TABLE t ADD c int", "prepared_transactions", "worker-1", "max_prepared_transactions", "need 1, have 0")
 	restart(localpg.Settings{"max_prepared_transactions": "2", "max_locks_per_transaction": "10"})
-	l.refuses("ALTER TABLE t ALTER v TYPE int USING 1", "lock_table", "worker-1", "max_locks_per_transaction", "need", "have")
+	l.Refuses("ALTER TABLE t ALTER v TYPE int USING 1", "lock_table", "worker-1", "max_locks_per_transaction", "need", "have")
 	worker.Server.Stop()
-	l.refuses("ALTER TABLE t ADD c int", "node_unreachable", "worker-1")
+	l.Refuses("ALTER TABLE t ADD c int", "node_unreachable", "worker-1")
 	l.Change("CREATE TABLE needs_no_worker ()")
 }
 
 func TestDDLSentStraightToARouterIsStopped(t *testing.T) {
-	l := newLab(t, rig.Options{Superuser: true})
+	l := lab.New(t, rig.Options{Superuser: true})
 	stopped := func(statements ...string) {
 		for _, sql := range statements {
 			if err := l.Owner.Try(sql); err == nil || !strings.Contains(err.Error(), "distributed by Shardhelm") {
@@ -278,7 +280,7 @@ func TestDDLSentStraightToARouterIsStopped(t *testing.T) {
 		}
 	}
 	stopped("ALTER TABLE t ADD c int", "CREATE INDEX ON t (n)", "ALTER TABLE t RENAME v TO w", "DROP TABLE u")
-	l.prepare("CREATE TABLE local (a int); COMMENT ON TABLE t IS 'free'; GRANT SELECT ON t TO app")
-	l.alike("ALTER TABLE t ALTER v TYPE int USING v::int; CREATE INDEX ON t (n); DROP TABLE u")
+	l.Prepare("CREATE TABLE local (a int); COMMENT ON TABLE t IS 'free'; GRANT SELECT ON t TO app")
+	l.Alike("ALTER TABLE t ALTER v TYPE int USING v::int; CREATE INDEX ON t (n); DROP TABLE u")
 	stopped("ALTER TABLE t DROP v")
 }

@@ -1,10 +1,12 @@
-package e2e
+package changes
 
 import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -72,13 +74,13 @@ func expand(random *rand.Rand, text string) string {
 // checkRandomChanges wants each script to succeed on both the cluster and the twin, or on neither.
 func checkRandomChanges(t *testing.T, seed uint64, scripts int) {
 	t.Helper()
-	l := newLab(t, rig.Options{})
-	l.prepare("CREATE DOMAIN positive AS int CHECK (VALUE > 0)")
+	l := lab.New(t, rig.Options{})
+	l.Prepare("CREATE DOMAIN positive AS int CHECK (VALUE > 0)")
 	random := rand.New(rand.NewPCG(seed, 0))
 	var history []string
 	for range scripts {
 		sql := expand(random, "<statement>"+strings.Repeat("; <statement>", random.IntN(3)/2))
-		refusal, job := l.onTwin(sql), l.try(sql)
+		refusal, job := l.OnTwin(sql), l.Try(sql)
 		if (refusal == nil) != (job.State == jobs.Succeeded) {
 			t.Fatalf("after\n%s\n\n%s\nthe twin: %v\nthe cluster: %s", strings.Join(history, ";\n"), sql, refusal, job.Error)
 		}
@@ -86,7 +88,7 @@ func checkRandomChanges(t *testing.T, seed uint64, scripts int) {
 			history = append(history, sql)
 		}
 		if job.ID != 0 {
-			l.compare(strings.Join(history, ";\n"))
+			l.Compare(strings.Join(history, ";\n"))
 		}
 	}
 	if len(history) < scripts/4 {

@@ -1,8 +1,10 @@
-package e2e
+package changes
 
 import (
 	"net/url"
 	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -14,8 +16,8 @@ func block(statements string) string {
 }
 
 func TestReadsThatARouterGetsWrongAreRefused(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	l.prepare(`CREATE TABLE local AS SELECT 1 AS id;
+	l := lab.New(t, rig.Options{})
+	l.Prepare(`CREATE TABLE local AS SELECT 1 AS id;
 		CREATE FUNCTION sample() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM t TABLESAMPLE bernoulli(0)';
 		CREATE FUNCTION copy_of(k bigint, id bigint) RETURNS int LANGUAGE sql AS 'INSERT INTO t VALUES (k + 1, id + 1000) RETURNING 1'`)
 	const sampled, copies = "SELECT * FROM t TABLESAMPLE bernoulli(0)", "INSERT INTO t VALUES (r.k + 1, r.id + 1000)"
@@ -46,9 +48,9 @@ func TestReadsThatARouterGetsWrongAreRefused(t *testing.T) {
 		{"CREATE PUBLICATION p FOR TABLES IN SCHEMA CURRENT_SCHEMA", "unsupported", "public.t"},
 		{"CREATE PUBLICATION p; ALTER PUBLICATION p ADD TABLES IN SCHEMA public", "unsupported", "public.t"},
 	} {
-		l.refuses(refusal[0], refusal[1], refusal[2:]...)
+		l.Refuses(refusal[0], refusal[1], refusal[2:]...)
 	}
-	l.alike(
+	l.Alike(
 		"CREATE VIEW versions AS SELECT l.xmin AS version FROM ONLY local l JOIN t USING (id); SELECT * FROM local TABLESAMPLE system(1), t",
 		block("FOR r IN SELECT * FROM t LOOP UPDATE t SET n = n + 1 WHERE (k, id) = (r.k, r.id); END LOOP; INSERT INTO t VALUES (1, 5000)"),
 		block("FOR r IN SELECT * FROM t WHERE id > 60 LOOP INSERT INTO u VALUES (r.k, r.id); END LOOP"),
@@ -59,8 +61,8 @@ func TestReadsThatARouterGetsWrongAreRefused(t *testing.T) {
 }
 
 func TestFunctionsSeeTheRowsThatAnInsertHasWritten(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	l.prepare(`CREATE FUNCTION next_id(bigint) RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT max(id) + 1 FROM u WHERE k = $1); END';
+	l := lab.New(t, rig.Options{})
+	l.Prepare(`CREATE FUNCTION next_id(bigint) RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT max(id) + 1 FROM u WHERE k = $1); END';
 		CREATE FUNCTION nested() RETURNS bigint LANGUAGE plpgsql AS 'BEGIN RETURN next_id(1); END';
 		CREATE FUNCTION atomic_id() RETURNS bigint BEGIN ATOMIC SELECT max(id) + 1 FROM u; END;
 		CREATE FUNCTION total() RETURNS bigint STABLE BEGIN ATOMIC SELECT sum(n) FROM u; END;
@@ -76,9 +78,9 @@ func TestFunctionsSeeTheRowsThatAnInsertHasWritten(t *testing.T) {
 		{block("INSERT INTO u SELECT 1, next_id(1)" + thrice), code, "DO block"},
 		{"UPDATE u SET n = total()", script.QuirkOwnWrites, "calls total"},
 	} {
-		l.refuses(refusal[0], refusal[1], refusal[2:]...)
+		l.Refuses(refusal[0], refusal[1], refusal[2:]...)
 	}
-	l.alike(
+	l.Alike(
 		"INSERT INTO u VALUES (1, next_id(1)); INSERT INTO u SELECT 1, nested()",
 		"INSERT INTO u SELECT 1, next_id(1)"+thrice+" RETURNING 1",
 		"INSERT INTO t SELECT i, next_id(1) + 1000 FROM generate_series(1, 3) i",
@@ -89,21 +91,21 @@ func TestFunctionsSeeTheRowsThatAnInsertHasWritten(t *testing.T) {
 }
 
 func TestWritesWhoseForeignKeyActionsComeBackMissNoRow(t *testing.T) {
-	l := emptyLab(t, rig.Options{})
-	l.prepare(`CREATE TABLE tree (k int, id int, parent int, PRIMARY KEY (k, id), FOREIGN KEY (k, parent) REFERENCES tree ON DELETE CASCADE ON UPDATE CASCADE);
+	l := lab.NewEmpty(t, rig.Options{})
+	l.Prepare(`CREATE TABLE tree (k int, id int, parent int, PRIMARY KEY (k, id), FOREIGN KEY (k, parent) REFERENCES tree ON DELETE CASCADE ON UPDATE CASCADE);
 		CREATE TABLE chain (LIKE tree INCLUDING ALL, FOREIGN KEY (k, parent) REFERENCES chain ON DELETE SET NULL (parent));
 		CREATE TABLE ring (LIKE tree INCLUDING ALL); CREATE TABLE link (LIKE tree INCLUDING ALL);
 		INSERT INTO tree SELECT k, id, nullif(id - 1, 0) FROM generate_series(1, 8) k, generate_series(1, 3) id; INSERT INTO chain TABLE tree;
 		ALTER TABLE ring ADD FOREIGN KEY (k, parent) REFERENCES link ON DELETE CASCADE; ALTER TABLE link ADD FOREIGN KEY (k, parent) REFERENCES ring ON DELETE CASCADE;
 		CREATE TABLE doomed AS SELECT k, id FROM tree WHERE k = 1; CREATE TABLE archive (LIKE tree)`)
-	l.distribute(labShards, "tree", "chain", "ring", "link")
+	l.DistributeByK(lab.Shards, "tree", "chain", "ring", "link")
 	const code, joined = "cascade_cycle", " x USING doomed d WHERE (x.k, x.id) = (d.k, d.id)"
 	archived := func(sql string) string {
 		return "WITH gone AS (" + sql + " RETURNING x.*) INSERT INTO archive TABLE gone"
 	}
 	missing := []string{"DELETE FROM chain" + joined, "UPDATE tree x SET id = x.id + 10 FROM doomed d WHERE (x.k, x.id) = (d.k, d.id)"}
 	for _, sql := range append(missing, archived("DELETE FROM tree"+joined), archived("DELETE FROM ring"+joined), block("DELETE FROM chain"+joined)) {
-		l.refuses(sql, code)
+		l.Refuses(sql, code)
 	}
 	// These are the rows that an application would miss.
 	app := l.Owner.Session()
@@ -114,7 +116,7 @@ func TestWritesWhoseForeignKeyActionsComeBackMissNoRow(t *testing.T) {
 		}
 		app.Exec("ROLLBACK")
 	}
-	l.alike(
+	l.Alike(
 		"DELETE FROM tree"+joined,
 		archived("DELETE FROM tree x WHERE k = 2 AND id IN (1, 2, 3)"),
 		block("DELETE FROM chain WHERE k = 2 AND id < 3; UPDATE tree SET id = id + 10 WHERE k = 3"),
@@ -125,11 +127,11 @@ func TestWritesWhoseForeignKeyActionsComeBackMissNoRow(t *testing.T) {
 }
 
 func TestChangesRefuseTheForeignKeysThatDistributionDoes(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	l.prepare("CREATE TABLE kinds (id bigint PRIMARY KEY); INSERT INTO kinds SELECT generate_series(0, 200)")
+	l := lab.New(t, rig.Options{})
+	l.Prepare("CREATE TABLE kinds (id bigint PRIMARY KEY); INSERT INTO kinds SELECT generate_series(0, 200)")
 	l.Succeed("/references", url.Values{"table": {"kinds"}, "accept": {verdict.AcceptAll}})
-	l.refuses("ALTER TABLE u ADD FOREIGN KEY (k) REFERENCES kinds ON UPDATE CASCADE", "foreign_key_action", "wrong shard")
-	l.alike("ALTER TABLE u ADD CONSTRAINT kind FOREIGN KEY (id) REFERENCES kinds ON UPDATE CASCADE, ADD FOREIGN KEY (k, id) REFERENCES t ON UPDATE CASCADE")
-	l.refuses("ALTER TABLE u ALTER CONSTRAINT kind DEFERRABLE INITIALLY DEFERRED", "foreign_key", "INITIALLY DEFERRED")
-	l.alike(l.refuses(block("TRUNCATE u, kinds"), "router_alone", "public.kinds").Fix, block("TRUNCATE t, u"))
+	l.Refuses("ALTER TABLE u ADD FOREIGN KEY (k) REFERENCES kinds ON UPDATE CASCADE", "foreign_key_action", "wrong shard")
+	l.Alike("ALTER TABLE u ADD CONSTRAINT kind FOREIGN KEY (id) REFERENCES kinds ON UPDATE CASCADE, ADD FOREIGN KEY (k, id) REFERENCES t ON UPDATE CASCADE")
+	l.Refuses("ALTER TABLE u ALTER CONSTRAINT kind DEFERRABLE INITIALLY DEFERRED", "foreign_key", "INITIALLY DEFERRED")
+	l.Alike(l.Refuses(block("TRUNCATE u, kinds"), "router_alone", "public.kinds").Fix, block("TRUNCATE t, u"))
 }

@@ -1,4 +1,4 @@
-package e2e
+package changes
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/jackc/pgerrcode"
 
@@ -38,47 +40,47 @@ func repeat(t *testing.T, work func()) (rounds *atomic.Int64, stop func()) {
 }
 
 func TestOneBadShardChangesNoNode(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	worker, shard := l.shardOf("t", 2)
-	l.prepare("UPDATE t SET v = NULL, n = 0 WHERE id IN (" + worker.Text("SELECT min(id) || ', ' || min(id) + 20 FROM "+shard) + ")")
+	l := lab.New(t, rig.Options{})
+	worker, shard := l.ShardOf("t", 2)
+	l.Prepare("UPDATE t SET v = NULL, n = 0 WHERE id IN (" + worker.Text("SELECT min(id) || ', ' || min(id) + 20 FROM "+shard) + ")")
 
-	job := l.fails("ALTER TABLE u ADD c int; ALTER TABLE t ALTER v SET NOT NULL", worker.Name+", shard 2 of public.t", "23502", "Nothing was changed")
+	job := l.Fails("ALTER TABLE u ADD c int; ALTER TABLE t ALTER v SET NOT NULL", worker.Name+", shard 2 of public.t", "23502", "Nothing was changed")
 	if job.Placements.Failed != 1 || job.Placements.Done != 0 {
 		t.Errorf("got placements %+v", job.Placements)
 	}
-	l.fails("CREATE UNIQUE INDEX CONCURRENTLY ON t (k, n)", "shard 2 of public.t", "23505")
-	l.prepare("CREATE TABLE local AS SELECT 1 AS a FROM generate_series(1, 2)")
-	l.fails("CREATE UNIQUE INDEX CONCURRENTLY ON local (a)", "23505")
+	l.Fails("CREATE UNIQUE INDEX CONCURRENTLY ON t (k, n)", "shard 2 of public.t", "23505")
+	l.Prepare("CREATE TABLE local AS SELECT 1 AS a FROM generate_series(1, 2)")
+	l.Fails("CREATE UNIQUE INDEX CONCURRENTLY ON local (a)", "23505")
 
 	// The coordinator rejects the second statement, so no worker may hear of the first.
 	holder := worker.Session()
 	holder.Exec("BEGIN; LOCK " + shard)
-	wantTexts(t, "a rejected statement", l.Await(l.start("ALTER TABLE t ADD c int;\nALTER TABLE local ADD c nosuchtype"), jobs.Failed).Error, "Line 2, column 25")
+	lab.WantTexts(t, "a rejected statement", l.Await(l.StartChange("ALTER TABLE t ADD c int;\nALTER TABLE local ADD c nosuchtype"), jobs.Failed).Error, "Line 2, column 25")
 	holder.Exec("ROLLBACK")
 }
 
 func TestBackfillsRunInsideTheStep(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	for _, sql := range []string{
 		"BEGIN; ALTER TABLE t ADD c int; UPDATE t SET c = n; ALTER TABLE t ALTER c SET NOT NULL; COMMIT;",
 		"ALTER TABLE u ADD c int, ADD any_at timestamptz; UPDATE u SET c = t.c, any_at = now() FROM t WHERE t.k = u.k AND t.id = u.id",
 		"ALTER TABLE u ADD d int DEFAULT 4; INSERT INTO u (k, id) SELECT k, id FROM t ON CONFLICT (k, id) DO UPDATE SET d = 5",
 		"UPDATE u SET d = (SELECT count(*) FROM t WHERE t.k = u.k); DELETE FROM t WHERE EXISTS (SELECT FROM u WHERE u.k = t.k AND u.n = 7); CREATE INDEX ON u (d)",
 	} {
-		if job := l.alike(sql); len(job.Progress.Steps) != 1 {
+		if job := l.Alike(sql); len(job.Progress.Steps) != 1 {
 			t.Errorf("%s\ntook %d steps", sql, len(job.Progress.Steps))
 		}
 	}
 	l.Owner.Want("1", "SELECT count(DISTINCT any_at) FROM u")
-	l.fails("ALTER TABLE t ADD e int; UPDATE t SET e = 1 / (id - 50)", "division by zero", "Nothing was changed")
-	l.alike(
+	l.Fails("ALTER TABLE t ADD e int; UPDATE t SET e = 1 / (id - 50)", "division by zero", "Nothing was changed")
+	l.Alike(
 		"ALTER TABLE t ADD e bigint; UPDATE t SET e = (SELECT sum(n) FROM u WHERE u.id < t.id); ALTER TABLE t ADD f int",
 		"CREATE TEMP TABLE top AS SELECT max(n) AS n FROM u; UPDATE t SET f = 0; DO $$ BEGIN UPDATE t SET f = f + top.n FROM top; END $$",
 	)
 }
 
 func TestReadersNeverSeeARewrittenShardEmpty(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	early := l.App.Session()
 	early.Exec("BEGIN; SELECT count(*) FROM u")
 	rounds, stop := repeat(t, func() {
@@ -86,7 +88,7 @@ func TestReadersNeverSeeARewrittenShardEmpty(t *testing.T) {
 			t.Errorf("a reader got %v, %v", rows, err)
 		}
 	})
-	l.alike("ALTER TABLE t ALTER v TYPE int USING v::int", "ALTER TABLE t ALTER n TYPE bigint")
+	l.Alike("ALTER TABLE t ALTER v TYPE int USING v::int", "ALTER TABLE t ALTER n TYPE bigint")
 	stop()
 	if rounds.Load() == 0 {
 		t.Error("no reader ran")
@@ -97,8 +99,8 @@ func TestReadersNeverSeeARewrittenShardEmpty(t *testing.T) {
 }
 
 func TestAChangeGivesWayToTheApplication(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	worker, shard := l.shardOf("t", 1)
+	l := lab.New(t, rig.Options{})
+	worker, shard := l.ShardOf("t", 1)
 	idle := worker.Session()
 	pid := idle.Int("SELECT pg_backend_pid()")
 	idle.Exec("BEGIN; SELECT FROM " + shard)
@@ -107,65 +109,65 @@ func TestAChangeGivesWayToTheApplication(t *testing.T) {
 			t.Errorf("a writer got %v", err)
 		}
 	})
-	id := l.start("ALTER TABLE t ADD c int", "lock_timeout", "100ms")
+	id := l.StartChange("ALTER TABLE t ADD c int", "lock_timeout", "100ms")
 	for range 2 {
-		attempt := l.Until(id, "it names the blocker", blockedBy(pid)).Progress.Attempt
+		attempt := l.Until(id, "it names the blocker", rig.BlockedBy(pid)).Progress.Attempt
 		l.Until(id, "it tries again", func(job jobs.Job) bool { return job.Progress.Attempt > attempt })
 		before := rounds.Load()
 		rig.Eventually(t, "the writer goes on", func() bool { return rounds.Load() > before+1 })
 	}
-	impatient := l.start("ALTER TABLE u ADD c int; ALTER TABLE t ADD d int", "lock_timeout", "300ms", "retry_for", "0s")
+	impatient := l.StartChange("ALTER TABLE u ADD c int; ALTER TABLE t ADD d int", "lock_timeout", "300ms", "retry_for", "0s")
 	if state := l.Job(impatient).State; state != jobs.Queued {
 		t.Errorf("a second change of the table is %s", state)
 	}
 	l.Ask(id, jobs.Cancel)
 	l.Await(id, jobs.Canceled)
-	wantTexts(t, "giving up", l.Await(impatient, jobs.Failed).Error, "gave up", fmt.Sprint("process ", pid), "Nothing was changed")
+	lab.WantTexts(t, "giving up", l.Await(impatient, jobs.Failed).Error, "gave up", fmt.Sprint("process ", pid), "Nothing was changed")
 
 	l.Ask(id, jobs.Resume)
-	l.Until(id, "it waits again", blockedBy(pid))
+	l.Until(id, "it waits again", rig.BlockedBy(pid))
 	idle.Exec("COMMIT")
 	l.Await(id, jobs.Succeeded)
 	stop()
-	l.twin.Exec("ALTER TABLE t ADD c int")
-	l.compare("the blocker has gone")
+	l.Twin.Exec("ALTER TABLE t ADD c int")
+	l.Compare("the blocker has gone")
 
 	// The application goes from u to t, and the script from t to u.
 	app := l.App.Session()
 	pid = app.Int("SELECT pg_backend_pid()")
 	app.Exec("BEGIN; UPDATE u SET n = 0")
-	id = l.start("ALTER TABLE t ADD d int; ALTER TABLE u ADD d int", "lock_timeout", "10m")
-	l.Until(id, "it waits for the application", blockedBy(pid))
+	id = l.StartChange("ALTER TABLE t ADD d int; ALTER TABLE u ADD d int", "lock_timeout", "10m")
+	l.Until(id, "it waits for the application", rig.BlockedBy(pid))
 	app.Exec("UPDATE t SET n = 0; COMMIT")
 	l.Await(id, jobs.Succeeded)
-	l.twin.Exec("UPDATE u SET n = 0; UPDATE t SET n = 0; ALTER TABLE t ADD d int; ALTER TABLE u ADD d int")
-	l.compare("a deadlock")
+	l.Twin.Exec("UPDATE u SET n = 0; UPDATE t SET n = 0; ALTER TABLE t ADD d int; ALTER TABLE u ADD d int")
+	l.Compare("a deadlock")
 }
 
 func TestCancelStopsTheWorkersAndLeavesNothing(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	const sleeping = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
-	l.alike("CREATE FUNCTION slow(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(600); RETURN 1; END'")
+	l.Alike("CREATE FUNCTION slow(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(600); RETURN 1; END'")
 	for _, sql := range []string{"ALTER TABLE u ADD c int; ALTER TABLE t ADD CHECK (slow(n) > 0)", "CREATE INDEX CONCURRENTLY ON t (slow(n))"} {
-		id := l.start(sql)
-		rig.Eventually(t, "the workers are busy", func() bool { return l.onWorkers(sleeping) >= len(l.Workers) })
+		id := l.StartChange(sql)
+		rig.Eventually(t, "the workers are busy", func() bool { return l.OnWorkers(sleeping) >= len(l.Workers) })
 		l.Ask(id, jobs.Cancel)
 		l.Await(id, jobs.Canceled)
-		if n := l.onWorkers(sleeping); n > 0 {
+		if n := l.OnWorkers(sleeping); n > 0 {
 			t.Errorf("%s\nstill runs in %d sessions", sql, n)
 		}
-		l.compare("canceling " + sql)
+		l.Compare("canceling " + sql)
 		l.NoLeftovers()
 	}
 }
 
 func TestAStoppedScriptResumesAfterItsCommittedSteps(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	const first = "SET search_path = nowhere, public; SET timezone = 'Asia/Tokyo'; ALTER TABLE t ADD c int; UPDATE t SET n = n + 1; COMMIT;"
 	const rest = "ALTER TABLE t ALTER c SET NOT NULL, ADD at timestamptz DEFAULT '2020-01-01 00:00'"
-	id := l.start(first + rest)
+	id := l.StartChange(first + rest)
 	job := l.Await(id, jobs.Failed)
-	wantTexts(t, "a failed second step", job.Error, "23502", "Step 1 is committed")
+	lab.WantTexts(t, "a failed second step", job.Error, "23502", "Step 1 is committed")
 	if steps := job.Progress.Steps; len(steps) != 2 || !steps[0].Committed || steps[1].Committed {
 		t.Errorf("got steps %+v", steps)
 	}
@@ -178,25 +180,25 @@ func TestAStoppedScriptResumesAfterItsCommittedSteps(t *testing.T) {
 	l.StopConsole()
 	l.StartConsole()
 	l.Await(id, jobs.Succeeded)
-	if err := l.onTwin(first + "UPDATE t SET c = 1;" + rest); err != nil {
+	if err := l.OnTwin(first + "UPDATE t SET c = 1;" + rest); err != nil {
 		t.Fatal(err)
 	}
-	l.compare("resuming")
+	l.Compare("resuming")
 	l.NoLeftovers()
 }
 
 func TestConcurrentBuildsOutwaitSnapshotsAndCrashes(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	const sql = "CREATE INDEX CONCURRENTLY IF NOT EXISTS i ON t (n)"
 	const valid = "SELECT indexrelid FROM pg_index WHERE indexrelid::regclass::text LIKE '%.i' AND indisvalid ORDER BY 1"
 	done, held := l.Workers[0], l.Workers[1]
 	snapshot := held.As(rig.ConsoleRole).Session()
 	snapshot.Exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-	id := l.start(sql, "lock_timeout", "200ms", "lanes", "1")
+	id := l.StartChange(sql, "lock_timeout", "200ms", "lanes", "1")
 	l.Until(id, "it has waited five lock timeouts, and one worker is done", func(job jobs.Job) bool {
-		return len(job.Progress.Waits) > 0 && job.Progress.Waits[0].Seconds > 1 && job.Placements.Done == labShards/2
+		return len(job.Progress.Waits) > 0 && job.Progress.Waits[0].Seconds > 1 && job.Placements.Done == lab.Shards/2
 	})
-	l.prepare("UPDATE t SET n = n + 1")
+	l.Prepare("UPDATE t SET n = n + 1")
 	built := done.Text(valid)
 
 	l.StopConsole()
@@ -205,15 +207,15 @@ func TestConcurrentBuildsOutwaitSnapshotsAndCrashes(t *testing.T) {
 	l.StartConsole()
 	l.Await(id, jobs.Succeeded)
 	done.Want(built, valid)
-	l.twin.Exec(sql)
-	l.compare("resuming a build")
-	l.alike(sql)
+	l.Twin.Exec(sql)
+	l.Compare("resuming a build")
+	l.Alike(sql)
 	done.Want(built, valid)
 }
 
 func TestConcurrentBuildsDropNoIndexThatWasThereBefore(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	worker, shard := l.shardOf("u", 2)
+	l := lab.New(t, rig.Options{})
+	worker, shard := l.ShardOf("u", 2)
 	worker.Exec("CREATE INDEX other ON " + shard + " (v); CREATE UNIQUE INDEX same ON " + shard + " (k, n)")
 	for _, name := range []string{"broken", "u_pkey_ccnew"} {
 		if worker.Try("CREATE UNIQUE INDEX CONCURRENTLY "+name+" ON "+shard+" (k)") == nil {
@@ -223,8 +225,8 @@ func TestConcurrentBuildsDropNoIndexThatWasThereBefore(t *testing.T) {
 	const handMade = "SELECT string_agg(indexrelid::text, ' ' ORDER BY indexrelid) FROM pg_index WHERE indrelid = $1::regclass AND NOT indisprimary"
 	before := worker.Text(handMade, shard)
 	for _, sql := range []string{"CREATE INDEX CONCURRENTLY other ON u (n)", "CREATE UNIQUE INDEX CONCURRENTLY broken ON u (k)"} {
-		job := l.Await(l.start(sql), jobs.Failed)
-		if wantTexts(t, sql, job.Error, worker.Name, "/drift", "Nothing was changed"); job.Placements.Done > 0 {
+		job := l.Await(l.StartChange(sql), jobs.Failed)
+		if lab.WantTexts(t, sql, job.Error, worker.Name, "/drift", "Nothing was changed"); job.Placements.Done > 0 {
 			t.Errorf("%s\nwas built on %d placements", sql, job.Placements.Done)
 		}
 	}
@@ -233,40 +235,40 @@ func TestConcurrentBuildsDropNoIndexThatWasThereBefore(t *testing.T) {
 
 	// A build that finds its index on one shard is cut off, and fails on another once it has been resumed.
 	trap := l.Trap(fault.AfterShardIndex)
-	last, bad := l.shardOf("u", 3)
+	last, bad := l.ShardOf("u", 3)
 	last.Exec("UPDATE " + bad + " SET n = 0")
 	snapshot := last.As(rig.ConsoleRole).Session()
 	snapshot.Exec("BEGIN; LOCK " + bad + " IN SHARE MODE")
-	id := l.start("CREATE UNIQUE INDEX CONCURRENTLY same ON u (k, n)")
+	id := l.StartChange("CREATE UNIQUE INDEX CONCURRENTLY same ON u (k, n)")
 	trap.Wait()
 	l.StopConsole()
 	snapshot.Exec("COMMIT")
 	l.StartConsole()
-	wantTexts(t, "a resumed build", l.Await(id, jobs.Failed).Error, "23505")
+	lab.WantTexts(t, "a resumed build", l.Await(id, jobs.Failed).Error, "23505")
 	worker.Want(before, handMade, shard)
-	if left := l.onWorkers("SELECT count(*) FROM pg_class WHERE relname IN ('same', 'u_id_idx')"); left != 1 {
+	if left := l.OnWorkers("SELECT count(*) FROM pg_class WHERE relname IN ('same', 'u_id_idx')"); left != 1 {
 		t.Errorf("%d indexes of the jobs' names are left", left)
 	}
 }
 
 func TestALongScriptReachesTheShardsInBatches(t *testing.T) {
-	l := newLab(t, rig.Options{})
+	l := lab.New(t, rig.Options{})
 	// Each statement fills a part of a batch, and the last has a text that must stay as it is on every shard.
 	// URL encoding makes the form three times as long.
 	padded := "UPDATE t SET n = n + 1 /*" + strings.Repeat(",", 1<<20) + "*/ WHERE id > 5;"
-	l.alike(strings.Repeat(padded, 5) + "ALTER TABLE u ADD c text; UPDATE u SET c = 'shardhelm_shard_1_0_1'")
+	l.Alike(strings.Repeat(padded, 5) + "ALTER TABLE u ADD c text; UPDATE u SET c = 'shardhelm_shard_1_0_1'")
 }
 
 func TestChangesQueueOnlyBehindTheirOwnTables(t *testing.T) {
-	l := newLab(t, rig.Options{})
-	l.prepare("CREATE TABLE moving (k bigint, n int); INSERT INTO moving SELECT k, n FROM t")
+	l := lab.New(t, rig.Options{})
+	l.Prepare("CREATE TABLE moving (k bigint, n int); INSERT INTO moving SELECT k, n FROM t")
 	distribution := l.Post("/distributions", url.Values{
 		"table": {"moving"}, "key": {"k"}, "shards": {"2"}, "cutover": {"manual"}, "open_links": {"off"}, "accept": {verdict.AcceptAll},
 	}).Started()
 	l.Await(distribution, jobs.Waiting)
 
 	const sql = "ALTER TABLE moving ADD c int; UPDATE moving SET c = n"
-	queued := l.start(sql)
+	queued := l.StartChange(sql)
 	const unrelated = "CREATE TYPE e AS ENUM ('a'); ALTER TABLE t ADD s e"
 	l.Change(unrelated)
 	if state := l.Job(queued).State; state != jobs.Queued {
@@ -274,6 +276,6 @@ func TestChangesQueueOnlyBehindTheirOwnTables(t *testing.T) {
 	}
 	l.Ask(distribution, jobs.CutOver)
 	l.Await(queued, jobs.Succeeded)
-	l.twin.Exec(sql + ";" + unrelated)
-	l.compare("a change that waited for a distribution")
+	l.Twin.Exec(sql + ";" + unrelated)
+	l.Compare("a change that waited for a distribution")
 }

@@ -1,12 +1,14 @@
 //go:build full
 
-package e2e
+package changes
 
 import (
 	"context"
 	"fmt"
 	"sync/atomic"
 	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
@@ -25,13 +27,13 @@ func TestTenThousandShardsChangeOnFewLanes(t *testing.T) {
 	const shards, lanes = 10_000, 2
 	var atPrepare atomic.Pointer[func()]
 	roomy := localpg.Settings{"max_locks_per_transaction": "512"}
-	l := emptyLab(t, rig.Options{CoordinatorSettings: roomy, WorkerSettings: roomy, Hook: func(_ context.Context, point fault.Point) {
+	l := lab.NewEmpty(t, rig.Options{CoordinatorSettings: roomy, WorkerSettings: roomy, Hook: func(_ context.Context, point fault.Point) {
 		if look := atPrepare.Load(); look != nil && point == fault.AfterPrepare {
 			(*look)()
 		}
 	}})
-	l.prepare(labTables)
-	l.distribute(shards, "t")
+	l.Prepare(lab.Tables)
+	l.DistributeByK(shards, "t")
 	look := func() {
 		for _, worker := range l.Workers {
 			used, err := worker.TryRows(`SELECT count(*) BETWEEN 1 AND $1
@@ -43,13 +45,13 @@ func TestTenThousandShardsChangeOnFewLanes(t *testing.T) {
 	}
 	atPrepare.Store(&look)
 	for _, sql := range []string{"ALTER TABLE t ADD c int", "UPDATE t SET c = n; CREATE INDEX ON t (c)"} {
-		if job := l.Await(l.start(sql, "lanes", fmt.Sprint(lanes)), jobs.Succeeded); job.Placements.Done != shards {
+		if job := l.Await(l.StartChange(sql, "lanes", fmt.Sprint(lanes)), jobs.Succeeded); job.Placements.Done != shards {
 			t.Errorf("%s reached %+v", sql, job.Placements)
 		} else {
 			t.Logf("%s took %s", sql, job.EndedAt.Sub(job.CreatedAt))
 		}
 	}
-	if got := l.onWorkers("SELECT count(*) FROM pg_class WHERE relname = 't_c_idx'"); got != shards {
+	if got := l.OnWorkers("SELECT count(*) FROM pg_class WHERE relname = 't_c_idx'"); got != shards {
 		t.Errorf("%d shards have the index", got)
 	}
 	l.Owner.Want("7|27|47|67|87", "SELECT string_agg(c::text, '|' ORDER BY c) FROM t WHERE k = 7")

@@ -1,4 +1,4 @@
-package e2e
+package console
 
 import (
 	"bytes"
@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/go-chi/chi/v5"
-	"github.com/gorilla/websocket"
 
 	"github.com/shardhelm/shardhelm/handlers"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
@@ -27,20 +26,6 @@ func eachRoute(t *testing.T, visit func(method, path string)) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// dialLive opens the websocket, and returns it or the status that refused it.
-func dialLive(t *testing.T, client *rig.Client, query string) (*websocket.Conn, int) {
-	t.Helper()
-	conn, response, err := new(websocket.Dialer).DialContext(t.Context(), "ws"+strings.TrimPrefix(client.URL, "http")+"/live"+query, client.Header)
-	if response == nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if conn != nil {
-		t.Cleanup(func() { _ = conn.Close() })
-	}
-	return conn, response.StatusCode
 }
 
 func TestOnlyHealthRoutesAreOpen(t *testing.T) {
@@ -63,7 +48,7 @@ func TestOnlyHealthRoutesAreOpen(t *testing.T) {
 			stranger.Do(method, path, nil).Want(want)
 		})
 		stranger.Get("/no-such-page").Want(http.StatusUnauthorized)
-		if _, status := dialLive(t, stranger, ""); status != http.StatusUnauthorized {
+		if _, status := rig.DialLive(t, stranger, ""); status != http.StatusUnauthorized {
 			t.Errorf("a stranger's websocket got status %d", status)
 		}
 	}
@@ -80,10 +65,10 @@ func TestOtherOriginsAreRefused(t *testing.T) {
 			c.With("Sec-Fetch-Site", "same-site").Post(path, nil).Want(http.StatusForbidden)
 		}
 	})
-	if _, status := dialLive(t, foreign, ""); status != http.StatusForbidden {
+	if _, status := rig.DialLive(t, foreign, ""); status != http.StatusForbidden {
 		t.Errorf("another origin's websocket got status %d", status)
 	}
-	if _, status := dialLive(t, c.With("Origin", c.URL), ""); status != http.StatusSwitchingProtocols {
+	if _, status := rig.DialLive(t, c.With("Origin", c.URL), ""); status != http.StatusSwitchingProtocols {
 		t.Errorf("the console's own websocket got status %d", status)
 	}
 }

@@ -1,4 +1,4 @@
-package e2e
+package console
 
 import (
 	"fmt"
@@ -17,20 +17,13 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
 
-// serveAlone starts a console without workers, and returns it and a client.
-func serveAlone(t *testing.T, database *rig.Node, variables rig.Variables, flags ...string) (*rig.Command, *rig.Client) {
-	t.Helper()
-	serve := rig.Launch(t.Context(), t, variables, append([]string{"serve", "--coordinator", database.URL, "--listen", "127.0.0.1:0"}, flags...)...)
-	return serve, rig.NewClient(t, serve.Expect(`Ready at (\S+)`))
-}
-
 func TestTheFirstAdmin(t *testing.T) {
 	t.Parallel()
 	database := rig.NewDatabase(t)
 	made := rig.Launch(t.Context(), t, nil, "admin", "Ada", "--coordinator", database.URL)
-	wantExit(t, made, 0, "ada is an admin")
+	rig.WantExit(t, made, 0, "ada is an admin")
 	link := made.Expect(`/sign-in\?key=\S+`)
-	first, client := serveAlone(t, database, nil)
+	first, client := rig.ServeAlone(t, database, nil)
 	client.TrySignIn("ada", "").Want(http.StatusUnauthorized)
 
 	ada := client.SignedInBy(client.Get(link))
@@ -48,23 +41,23 @@ func TestTheFirstAdmin(t *testing.T) {
 	database.Want("t", `SELECT starts_with(password_hash, '$argon2id$') FROM shardhelm.accounts`)
 
 	// Once an admin has a password, a start neither prints a link nor sets another.
-	second, _ := serveAlone(t, database, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": "another password"})
+	second, _ := rig.ServeAlone(t, database, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": "another password"})
 	if output := second.Stdout.String(); strings.Contains(output, "key=") {
 		t.Errorf("the console printed a link:\n%s", output)
 	}
 	client.TrySignIn("Ada", rig.Password).Want(http.StatusSeeOther)
 
-	wantExit(t, rig.Launch(t.Context(), t, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": rig.Password + "2"}, "admin", "ada", "--coordinator", database.URL), 0)
+	rig.WantExit(t, rig.Launch(t.Context(), t, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": rig.Password + "2"}, "admin", "ada", "--coordinator", database.URL), 0)
 	ada.Get("/").Want(http.StatusUnauthorized)
 	client.TrySignIn("ada", rig.Password+"2").Want(http.StatusSeeOther)
 	first.Interrupt()
-	wantExit(t, first, 0, "user=ada")
+	rig.WantExit(t, first, 0, "user=ada")
 }
 
 func TestWrongPasswordsAreLimited(t *testing.T) {
 	t.Parallel()
 	database := rig.NewDatabase(t)
-	_, client := serveAlone(t, database, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": rig.Password})
+	_, client := rig.ServeAlone(t, database, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": rig.Password})
 	for _, name := range []string{"admin", "nobody"} {
 		var guessing sync.WaitGroup
 		var tried atomic.Int32
@@ -87,7 +80,7 @@ func TestWrongPasswordsAreLimited(t *testing.T) {
 func TestAccessEndsAtOnceAndTakesItsSocketAlong(t *testing.T) {
 	t.Parallel()
 	database := rig.NewDatabase(t)
-	_, client := serveAlone(t, database, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": rig.Password})
+	_, client := rig.ServeAlone(t, database, rig.Variables{"SHARDHELM_ADMIN_PASSWORD": rig.Password})
 	admin := client.SignedInBy(client.TrySignIn("admin", rig.Password))
 	account := func(name string) *rig.Client { return admin.NewAccount(name, auth.Operator) }
 	leaving, expiring, reset, removed, demoted := account("leaving"), account("expiring"), account("reset"), account("removed"), account("demoted")
@@ -107,7 +100,7 @@ func TestAccessEndsAtOnceAndTakesItsSocketAlong(t *testing.T) {
 	}
 	sockets := map[*rig.Client]*websocket.Conn{}
 	for user := range statuses {
-		sockets[user], _ = dialLive(t, user, "")
+		sockets[user], _ = rig.DialLive(t, user, "")
 	}
 	leaving.Post(fmt.Sprintf("/tokens/%d/revoke", id), nil).Want(http.StatusOK)
 	leaving.Post("/sign-out", nil).Want(http.StatusSeeOther)
@@ -130,44 +123,10 @@ func TestAccessEndsAtOnceAndTakesItsSocketAlong(t *testing.T) {
 func TestChangingTheConsolesTokenEndsItsSignIns(t *testing.T) {
 	t.Parallel()
 	database := rig.NewDatabase(t)
-	_, before := serveAlone(t, database, rig.Variables{"SHARDHELM_TOKEN": rig.Token})
+	_, before := rig.ServeAlone(t, database, rig.Variables{"SHARDHELM_TOKEN": rig.Token})
 	browser := before.SignedInBy(before.Post("/sign-in", url.Values{"key": {rig.Token}}))
 	browser.Get("/account").Want(http.StatusOK, `"role":"operator"`)
-	_, after := serveAlone(t, database, rig.Variables{"SHARDHELM_TOKEN": "another token"})
+	_, after := rig.ServeAlone(t, database, rig.Variables{"SHARDHELM_TOKEN": "another token"})
 	browser.URL = after.URL
 	browser.Get("/account").Want(http.StatusUnauthorized)
-}
-
-func TestBrowserManagesAccounts(t *testing.T) {
-	t.Parallel()
-	serve, client := serveAlone(t, rig.NewDatabase(t), nil)
-	b := rig.NewBrowser(t)
-	b.Open(serve.Expect(`Sign in: +(\S+)`))
-	b.Fill("password", rig.Password)
-	b.Press("Set the password")
-	b.Fill("label", "migrations in CI")
-	b.Press("Make a token")
-	b.Look("account")
-	script := client.With("Authorization", "Bearer "+b.Eval(`document.getElementById("new-token").textContent`))
-	script.Get("/nodes").Want(http.StatusOK)
-
-	b.Press("Accounts")
-	b.Fill("name", "on-call")
-	b.Fill("password", rig.Password)
-	b.Press("Add the account")
-	b.Look("accounts")
-	b.Press("Revoke migrations in CI")
-	script.Get("/nodes").Want(http.StatusUnauthorized)
-	b.Press("on-call")
-	b.Look("one account")
-
-	b.Press("Sign out")
-	b.Fill("name", "on-call")
-	b.Fill("password", "a wrong password")
-	b.Press("Sign in")
-	b.See("The name or the password is wrong")
-	b.Look("sign-in refused")
-	b.Fill("password", rig.Password)
-	b.Press("Sign in")
-	b.See("There is no worker")
 }

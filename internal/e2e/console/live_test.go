@@ -1,4 +1,4 @@
-package e2e
+package console
 
 import (
 	"fmt"
@@ -19,13 +19,13 @@ func TestManyBrowsersAddNoQueriesOnTheNodes(t *testing.T) {
 	t.Parallel()
 	counting := localpg.Settings{"shared_preload_libraries": "pg_stat_statements"}
 	c := rig.New(t, rig.Options{Workers: 1, CoordinatorSettings: counting, WorkerSettings: counting})
-	c.Owner.Exec(smallTable)
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "4")
+	c.Owner.Exec(rig.SmallTable)
+	id := c.StartStreaming("table", "t", "key", "k", "shards", "4")
 
 	const browsers = 200
 	var readers []*websocket.Conn
 	for range browsers {
-		socket, _ := dialLive(t, c.Client, fmt.Sprintf("?job=%d", id))
+		socket, _ := rig.DialLive(t, c.Client, fmt.Sprintf("?job=%d", id))
 		readers = append(readers, socket)
 	}
 	readers = readers[1:] // the first never reads
@@ -60,7 +60,7 @@ func TestManyBrowsersAddNoQueriesOnTheNodes(t *testing.T) {
 func TestPagesAnswerWhileAWorkerHangs(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1, Proxied: true})
-	c.Owner.Exec(smallTable + "; CREATE TABLE local (k int DEFAULT 1)")
+	c.Owner.Exec(rig.SmallTable + "; CREATE TABLE local (k int DEFAULT 1)")
 	job := c.Distribute("t", "k", 2)
 	c.Owner.Session().Exec("BEGIN; LOCK t, local")
 

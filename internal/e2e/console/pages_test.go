@@ -1,4 +1,4 @@
-package e2e
+package console
 
 import (
 	"fmt"
@@ -17,20 +17,14 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-const smallTable = `CREATE TABLE t (k bigint PRIMARY KEY, v text); INSERT INTO t SELECT n, 'v' FROM generate_series(1, 1000) AS n`
-
-func tableDetail(c *rig.Cluster, name string) status.TableDetail {
-	return rig.Decode[status.TableDetail](c.Get("/tables/" + name).Want(http.StatusOK))
-}
-
 func TestTablePageSaysWhereEachShardIs(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Get("/tables/t").Want(http.StatusOK, `"name":"public.t"`, `"state":"local"`, `"shards":[]`)
 	c.Distribute("t", "k", 4)
 
-	table, rows := tableDetail(c, "public.t"), 0
+	table, rows := c.TableDetail("public.t"), 0
 	for _, shard := range table.Shards {
 		worker := slices.IndexFunc(c.Workers, func(n *rig.Node) bool { return n.Name == shard.Node })
 		rows += c.Workers[worker].Int("SELECT count(*) FROM " + shard.Schema + ".t")
@@ -39,7 +33,7 @@ func TestTablePageSaysWhereEachShardIs(t *testing.T) {
 		t.Errorf("the shards of %+v hold %d rows", table, rows)
 	}
 	rig.Eventually(t, "the shards' sizes", func() bool {
-		size := tableDetail(c, "t").Size
+		size := c.TableDetail("t").Size
 		return size != nil && size.Rows == 1000 && size.Bytes > 0
 	})
 	c.Get("/tables").Want(http.StatusOK, `"total":1`)
@@ -58,9 +52,9 @@ func everyPage(job int64) []string {
 func TestPagesLoadWhileTablesAreLockedAndAWorkerIsDown(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(smallTable + "; CREATE TABLE local (k int DEFAULT 1)")
+	c.Owner.Exec(rig.SmallTable + "; CREATE TABLE local (k int DEFAULT 1)")
 	job := c.Distribute("t", "k", 4)
-	c.Workers[0].Session().Exec("BEGIN; LOCK " + tableDetail(c, "t").Shards[0].Schema + ".t")
+	c.Workers[0].Session().Exec("BEGIN; LOCK " + c.TableDetail("t").Shards[0].Schema + ".t")
 	c.Owner.Session().Exec("BEGIN; LOCK t, local")
 	c.Workers[1].Server.Crash()
 	// A console that starts now has no earlier sample to fall back on.
@@ -68,7 +62,7 @@ func TestPagesLoadWhileTablesAreLockedAndAWorkerIsDown(t *testing.T) {
 	c.StartConsole()
 
 	rig.Eventually(t, "samples of all that answers", func() bool {
-		return tableDetail(c, "local").Size != nil && tableDetail(c, "t").Shards[0].Size != nil &&
+		return c.TableDetail("local").Size != nil && c.TableDetail("t").Shards[0].Size != nil &&
 			strings.Contains(c.Get("/").Body, "Cannot reach worker-2: connection refused at "+c.Workers[1].Server.Address()+".")
 	})
 	for _, path := range append(everyPage(job.ID), "/tables/local", "/drift") {
@@ -86,7 +80,7 @@ func TestNamesStayText(t *testing.T) {
 		job := c.Distribute(name.String(), sqltext.Ident(markup), 2)
 
 		var snapshot hub.View
-		if conn, _ := dialLive(t, c.Client, ""); conn.ReadJSON(&snapshot) != nil {
+		if conn, _ := rig.DialLive(t, c.Client, ""); conn.ReadJSON(&snapshot) != nil {
 			t.Fatal("the websocket sent no snapshot")
 		}
 		pages := []string{snapshot.HTML["jobs"]}
@@ -116,23 +110,23 @@ func TestTablesAreSearchedAndPaged(t *testing.T) {
 func TestDistributeCommand(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(smallTable + "; CREATE TABLE u (k bigint, id int PRIMARY KEY)")
+	c.Owner.Exec(rig.SmallTable + "; CREATE TABLE u (k bigint, id int PRIMARY KEY)")
 
-	wantExit(t, c.CLI("distribute", "u", "--key", "k", "--dry-run"), 1, "Problem", "Fix:")
-	wantExit(t, c.CLI("distribute", "t", "--key", "k", "--dry-run"), 0, "Hazard", "Nothing was changed")
-	wantExit(t, c.CLI("distribute", "t", "--key", "k"), 1, "add --accept")
-	wantExit(t, c.CLI("distribute", "t", "--key", "k", "--shards", "many"), 1, "whole number")
+	rig.WantExit(t, c.CLI("distribute", "u", "--key", "k", "--dry-run"), 1, "Problem", "Fix:")
+	rig.WantExit(t, c.CLI("distribute", "t", "--key", "k", "--dry-run"), 0, "Hazard", "Nothing was changed")
+	rig.WantExit(t, c.CLI("distribute", "t", "--key", "k"), 1, "add --accept")
+	rig.WantExit(t, c.CLI("distribute", "t", "--key", "k", "--shards", "many"), 1, "whole number")
 	c.Coordinator.Want("0", "SELECT count(*) FROM shardhelm.tables")
 
-	wantExit(t, c.CLI("distribute", "t", "--key", "k", "--shards", "4", "--accept", "all", "--cutover", "manual"), 0, "waits for the operator")
+	rig.WantExit(t, c.CLI("distribute", "t", "--key", "k", "--shards", "4", "--accept", "all", "--cutover", "manual"), 0, "waits for the operator")
 	const id = 3 // after the two that added the workers
-	wantExit(t, c.CLI("jobs"), 0, "3   waiting")
+	rig.WantExit(t, c.CLI("jobs"), 0, "3   waiting")
 	c.Ask(id, jobs.CutOver)
-	wantExit(t, c.CLI("jobs", fmt.Sprint(id)), 0, "succeeded  4 of 4 placements done")
+	rig.WantExit(t, c.CLI("jobs", fmt.Sprint(id)), 0, "succeeded  4 of 4 placements done")
 
-	wantExit(t, c.CLI("jobs", "9"), 1, "not found")
-	wantExit(t, rig.Launch(t.Context(), t, nil, "jobs", "--url", c.URL), 1, "SHARDHELM_TOKEN")
-	wantExit(t, c.CLI("jobs", "--url", c.Coordinator.URL), 1, "must look like")
+	rig.WantExit(t, c.CLI("jobs", "9"), 1, "not found")
+	rig.WantExit(t, rig.Launch(t.Context(), t, nil, "jobs", "--url", c.URL), 1, "SHARDHELM_TOKEN")
+	rig.WantExit(t, c.CLI("jobs", "--url", c.Coordinator.URL), 1, "must look like")
 }
 
 func TestJanitorLiftsGuardsOnceNoSnapshotNeedsThem(t *testing.T) {
@@ -164,7 +158,7 @@ func TestJanitorLiftsGuardsOnceNoSnapshotNeedsThem(t *testing.T) {
 func TestJanitorAnalyzesRoutersAndGivesWay(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1, Flags: []string{"--analyze-every", "1s"}})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Succeed("/distributions", url.Values{"table": {"t"}, "key": {"k"}, "shards": {"2"}, "accept": {"all"}})
 	const plannerRows = "SELECT reltuples = $1 FROM pg_class WHERE oid = 't'::regclass"
 	c.Owner.Until(plannerRows, 1000)
@@ -196,7 +190,7 @@ func TestTheOverviewRemembersAFailureBehindNewerJobs(t *testing.T) {
 func TestAJobsPageShowsIndexBuildsAndPagesItsPlacements(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1})
-	c.Owner.Exec(smallTable + `; CREATE FUNCTION gated(n bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS
+	c.Owner.Exec(rig.SmallTable + `; CREATE FUNCTION gated(n bigint) RETURNS bigint IMMUTABLE LANGUAGE plpgsql AS
 		'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN n; END'`)
 	c.Distribute("t", "k", 30)
 	gate := c.Workers[0].Session()

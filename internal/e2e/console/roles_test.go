@@ -1,4 +1,4 @@
-package e2e
+package console
 
 import (
 	"fmt"
@@ -86,7 +86,7 @@ func TestViewersAreOfferedOnlyWhatTheyMayUse(t *testing.T) {
 	}
 	crawl()
 
-	c.Owner.Exec(smallTable + "; CREATE TABLE u (k bigint PRIMARY KEY); CREATE TABLE plain (k bigint)")
+	c.Owner.Exec(rig.SmallTable + "; CREATE TABLE u (k bigint PRIMARY KEY); CREATE TABLE plain (k bigint)")
 	if by := operator.Distribute("t", "k", 2).CreatedBy; by != "op" {
 		t.Errorf("the job was started by %q, want the account's name", by)
 	}
@@ -98,7 +98,7 @@ func TestViewersAreOfferedOnlyWhatTheyMayUse(t *testing.T) {
 
 	// The operator's socket stays open, and its view must not be the viewer's.
 	for _, user := range []*rig.Client{operator, viewer} {
-		socket, _ := dialLive(t, user, fmt.Sprint("?job=", id))
+		socket, _ := rig.DialLive(t, user, fmt.Sprint("?job=", id))
 		_, view, err := socket.ReadMessage()
 		if offered := strings.Contains(string(view), "/cutover"); err != nil || offered != (user == operator) {
 			t.Errorf("the operator's socket: %t, offers the cutover: %t (%v)", user == operator, offered, err)

@@ -1,4 +1,4 @@
-package e2e
+package console
 
 import (
 	"encoding/json"
@@ -10,21 +10,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
 
-// wantExit fails the test unless a command ends with the status, and printed each text and no secret.
-func wantExit(t *testing.T, command *rig.Command, status int, texts ...string) {
-	t.Helper()
-	got := command.Wait()
-	output := command.Stdout.String() + command.Stderr.String()
-	if got != status || strings.Contains(output, rig.Password) || strings.Contains(output, rig.Token) {
-		t.Errorf("status %d, want %d and no secret:\n%s", got, status, output)
-	}
-	for _, text := range texts {
-		if !strings.Contains(output, text) {
-			t.Errorf("the output lacks %q:\n%s", text, output)
-		}
-	}
-}
-
 func TestServeSaysWhyItCannotStart(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1})
@@ -34,18 +19,18 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 	}
 	good := c.Coordinator.URLFor(rig.ConsoleRole)
 
-	wantExit(t, serve(""), 1, `"coordinator" not set`)
-	wantExit(t, serve("", good), 1, "flags only")
-	wantExit(t, serve("postgres://console:"+rig.Password+"%@127.0.0.1/app"), 1, "percent-encoded")
-	wantExit(t, serve(strings.Replace(good, rig.Password, rig.Password+"x", 1)), 1, "password authentication failed")
-	wantExit(t, serve(c.Workers[0].URLFor(rig.ConsoleRole)), 1, "is a worker of cluster")
-	wantExit(t, serve(good, "--listen", strings.TrimPrefix(c.URL, "http://")), 1, "--listen")
-	wantExit(t, serve(good, "--max-connections", "0"), 1, "at least 1")
+	rig.WantExit(t, serve(""), 1, `"coordinator" not set`)
+	rig.WantExit(t, serve("", good), 1, "flags only")
+	rig.WantExit(t, serve("postgres://console:"+rig.Password+"%@127.0.0.1/app"), 1, "percent-encoded")
+	rig.WantExit(t, serve(strings.Replace(good, rig.Password, rig.Password+"x", 1)), 1, "password authentication failed")
+	rig.WantExit(t, serve(c.Workers[0].URLFor(rig.ConsoleRole)), 1, "is a worker of cluster")
+	rig.WantExit(t, serve(good, "--listen", strings.TrimPrefix(c.URL, "http://")), 1, "--listen")
+	rig.WantExit(t, serve(good, "--max-connections", "0"), 1, "at least 1")
 
 	c.Workers[0].Exec("INSERT INTO shardhelm.node_versions (version_id, is_applied) VALUES (9999, true)")
-	wantExit(t, serve(good), 1, "worker-1", "version 9999", "upgrade")
+	rig.WantExit(t, serve(good), 1, "worker-1", "version 9999", "upgrade")
 	c.Coordinator.Exec("INSERT INTO shardhelm.coordinator_versions (version_id, is_applied) VALUES (9999, true)")
-	wantExit(t, serve(good), 1, "coordinator metadata is at version 9999", "upgrade")
+	rig.WantExit(t, serve(good), 1, "coordinator metadata is at version 9999", "upgrade")
 }
 
 func TestServeWithoutATokenPrintsALink(t *testing.T) {
@@ -79,12 +64,12 @@ func TestRecoverSettlesOnlyThisClustersTransactions(t *testing.T) {
 	recoverAll := func() *rig.Command { return c.CLI("recover", "--coordinator", c.Coordinator.URLFor(rig.ConsoleRole)) }
 
 	worker.Server.Crash()
-	wantExit(t, recoverAll(), 1, "worker-1")
+	rig.WantExit(t, recoverAll(), 1, "worker-1")
 	worker.Restart()
-	wantExit(t, recoverAll(), 0, ":7:s:1.1:0: committed", ":8:s:1.1:0: rolled back")
+	rig.WantExit(t, recoverAll(), 0, ":7:s:1.1:0: committed", ":8:s:1.1:0: rolled back")
 	worker.Want("decided", "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
 	worker.Exec("ROLLBACK PREPARED 'shardhelm:other:7:s:1.1:0'")
-	wantExit(t, recoverAll(), 0, "No transaction is in doubt")
+	rig.WantExit(t, recoverAll(), 0, "No transaction is in doubt")
 
 	// A running console does the same by itself.
 	c.StartConsole()
@@ -100,15 +85,15 @@ func TestServeComesUpReadyToUse(t *testing.T) {
 		"SHARDHELM_WORKER": "worker-1=" + first.URL + " worker-2=" + second.URL, "SHARDHELM_ADMIN_PASSWORD": rig.Password, "SHARDHELM_LOG_JSON": "true",
 	}
 	for range 2 {
-		serve, client := serveAlone(t, coordinator, variables)
+		serve, client := rig.ServeAlone(t, coordinator, variables)
 		client.SignedInBy(client.TrySignIn("admin", rig.Password)).Get("/nodes").Want(http.StatusOK, "worker-1", "worker-2")
 		serve.Interrupt()
-		wantExit(t, serve, 0, `"path":"/sign-in"`)
+		rig.WantExit(t, serve, 0, `"path":"/sign-in"`)
 		for line := range strings.Lines(serve.Stderr.String()) {
 			if !json.Valid([]byte(line)) {
 				t.Errorf("a line of the log is not JSON: %s", line)
 			}
 		}
 	}
-	wantExit(t, rig.Launch(t.Context(), t, nil, "serve", "--coordinator", coordinator.URL, "--worker", first.URL), 1, "name=URL")
+	rig.WantExit(t, rig.Launch(t.Context(), t, nil, "serve", "--coordinator", coordinator.URL, "--worker", first.URL), 1, "name=URL")
 }

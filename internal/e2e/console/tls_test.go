@@ -1,4 +1,4 @@
-package e2e
+package console
 
 import (
 	"crypto/ecdsa"
@@ -59,8 +59,8 @@ func TestConsoleSpeaksTLS(t *testing.T) {
 	t.Parallel()
 	database := rig.NewDatabase(t)
 	certFile, keyFile := writeCertificate(t, t.TempDir())
-	wantExit(t, rig.Launch(t.Context(), t, nil, "serve", "--coordinator", database.URL, "--tls-cert", certFile), 1, "together")
-	serve, client := serveAlone(t, database, nil, "--tls-cert", certFile, "--tls-key", keyFile)
+	rig.WantExit(t, rig.Launch(t.Context(), t, nil, "serve", "--coordinator", database.URL, "--tls-cert", certFile), 1, "together")
+	serve, client := rig.ServeAlone(t, database, nil, "--tls-cert", certFile, "--tls-key", keyFile)
 
 	roots := x509.NewCertPool()
 	if certificate, err := os.ReadFile(certFile); err != nil || !roots.AppendCertsFromPEM(certificate) {
@@ -78,24 +78,24 @@ func TestConsoleSpeaksTLS(t *testing.T) {
 	wantSecureCookie(t, response.Header, true)
 
 	variables := rig.Variables{"SHARDHELM_LISTEN": strings.TrimPrefix(client.URL, "https://"), "SHARDHELM_TLS_CERT": certFile}
-	wantExit(t, rig.Launch(t.Context(), t, variables, "health"), 0)
+	rig.WantExit(t, rig.Launch(t.Context(), t, variables, "health"), 0)
 	database.Server.Stop()
-	wantExit(t, rig.Launch(t.Context(), t, variables, "health"), 1, "not ready")
+	rig.WantExit(t, rig.Launch(t.Context(), t, variables, "health"), 1, "not ready")
 }
 
 func TestConsoleBehindAProxy(t *testing.T) {
 	t.Parallel()
 	database, variables, key := rig.NewDatabase(t), rig.Variables{"SHARDHELM_TOKEN": rig.Token}, url.Values{"key": {rig.Token}}
-	_, plain := serveAlone(t, database, variables)
+	_, plain := rig.ServeAlone(t, database, variables)
 	wantSecureCookie(t, plain.Post("/sign-in", key).Header, false)
 	wantSecureCookie(t, plain.With("X-Forwarded-Proto", "https").Post("/sign-in", key).Header, true)
 
 	// This proxy would send its own Host, and no X-Forwarded-Proto.
-	serve, client := serveAlone(t, database, variables, "--public-url", "https://Console.example.com:443/")
+	serve, client := rig.ServeAlone(t, database, variables, "--public-url", "https://Console.example.com:443/")
 	serve.Expect(`Sign in: +https://console.example.com/sign-in`)
 	wantSecureCookie(t, client.With("Origin", "https://console.example.com").Post("/sign-in", key).Header, true)
 	for origin, want := range map[string]int{"https://console.example.com": http.StatusSwitchingProtocols, "https://example.com": http.StatusForbidden} {
-		if _, status := dialLive(t, client.With("Origin", origin), ""); status != want {
+		if _, status := rig.DialLive(t, client.With("Origin", origin), ""); status != want {
 			t.Errorf("a websocket from %s got status %d, want %d", origin, status, want)
 		}
 	}
@@ -122,7 +122,7 @@ func TestSSLModeHoldsForNodesAndLinks(t *testing.T) {
 	add("sslmode=verify-full&sslrootcert="+trusted, "localhost:"+port).Want(http.StatusUnprocessableEntity, "does not match host name")
 
 	add("sslmode=verify-full&sslrootcert="+trusted, "").Want(http.StatusOK)
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Distribute("t", "k", 2)
 	c.App.Session().Want("1000", "SELECT count(*) FROM t")
 	rig.Open(t, worker.Server.AdminURL("postgres")).Want("t", `SELECT bool_and(ssl) AND count(DISTINCT usename) = 2

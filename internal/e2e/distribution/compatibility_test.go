@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"net/http"
@@ -29,7 +29,7 @@ func TestDocumentedRewritesWork(t *testing.T) {
 		}
 	}
 
-	page, err := os.ReadFile("../../docs/compatibility.md")
+	page, err := os.ReadFile("../../../docs/compatibility.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,9 +1,8 @@
-package e2e
+package distribution
 
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -15,19 +14,13 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
-func blockedBy(pid int) func(jobs.Job) bool {
-	return func(job jobs.Job) bool {
-		return slices.ContainsFunc(job.Progress.Waits, func(w jobs.Wait) bool { return int(w.PID) == pid })
-	}
-}
-
 func TestSessionsCarryOnAcrossTheCutover(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	c.CreateTwinned(100, "t")
 	c.Owner.Exec(`CREATE VIEW tv AS SELECT k, id FROM t; GRANT ALL ON tv TO app;
 		CREATE FUNCTION put(i int) RETURNS void LANGUAGE plpgsql AS 'BEGIN INSERT INTO t (k, id) VALUES (i, i); END'`)
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "4")
+	id := c.StartStreaming("table", "t", "key", "k", "shards", "4")
 	writes := []string{"EXECUTE put(%d)", "INSERT INTO tv VALUES (%d, %[1]d)", "SELECT put(%d)"}
 	var sessions []*rig.DB
 	for i, write := range writes {
@@ -42,7 +35,7 @@ func TestSessionsCarryOnAcrossTheCutover(t *testing.T) {
 	open.Exec("BEGIN; INSERT INTO t (k, id) VALUES (500, 500)")
 	locked := c.Trap(fault.AfterCutoverLock)
 	c.Ask(id, jobs.CutOver)
-	c.Until(id, "the open insert is named", blockedBy(open.Int("SELECT pg_backend_pid()")))
+	c.Until(id, "the open insert is named", rig.BlockedBy(open.Int("SELECT pg_backend_pid()")))
 	open.Exec("COMMIT")
 	locked.Wait()
 	var queued errgroup.Group
@@ -63,7 +56,7 @@ func TestBlockedCutoverNamesTheReaderAndWaitsForTheOperator(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	c.CreateTwinned(100, "t")
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "4", "lock_timeout", "100ms", "retry_for", "300ms")
+	id := c.StartStreaming("table", "t", "key", "k", "shards", "4", "lock_timeout", "100ms", "retry_for", "300ms")
 	reader := c.App.Session()
 	reader.Exec("BEGIN; SELECT FROM t")
 	c.Ask(id, jobs.CutOver)
@@ -76,7 +69,7 @@ func TestBlockedCutoverNamesTheReaderAndWaitsForTheOperator(t *testing.T) {
 	}
 	c.App.Exec("DELETE FROM t WHERE id <= 10")
 	reader.Exec("COMMIT")
-	cutOver(c, id)
+	c.CutOver(id)
 	c.App.Want("90", "SELECT count(*) FROM t")
 }
 
@@ -85,11 +78,11 @@ func TestOldSnapshotGetsAnErrorRatherThanTooFewRows(t *testing.T) {
 	c := rig.New(t, rig.Options{})
 	c.CreateTwinned(100, "t", "u")
 	c.Distribute("u", "k", 4)
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "4")
+	id := c.StartStreaming("table", "t", "key", "k", "shards", "4")
 	early := c.App.Session()
 	early.Exec("BEGIN; SELECT count(*) FROM u")
 	c.App.Exec("INSERT INTO t (k, id) SELECT i, -i FROM generate_series(1, 20) i")
-	cutOver(c, id)
+	c.CutOver(id)
 	early.Fails(pgerrcode.SerializationFailure, "SELECT count(*) FROM t")
 	early.Exec("ROLLBACK")
 	early.Want("120", "SELECT count(*) FROM t")
@@ -130,7 +123,7 @@ func TestOpenTransactionAtTheStartIsNamed(t *testing.T) {
 	writer := c.App.Session()
 	writer.Exec("BEGIN; DELETE FROM u")
 	id := c.Start("/distributions", "table", "t", "key", "k", "shards", "2")
-	c.Until(id, "the writer is named", blockedBy(writer.Int("SELECT pg_backend_pid()")))
+	c.Until(id, "the writer is named", rig.BlockedBy(writer.Int("SELECT pg_backend_pid()")))
 	c.Ask(id, jobs.Cancel)
 	c.Await(id, jobs.Canceled)
 	before.Unchanged()
@@ -150,7 +143,7 @@ func TestChangesBehindTheJobsBackFailItCleanly(t *testing.T) {
 		{"DO $$ BEGIN EXECUTE format('ALTER PUBLICATION %I SET (publish = insert)', (SELECT pubname FROM pg_publication)); END $$", "SELECT", "publication"},
 	} {
 		before := c.TakeInventory()
-		id := streamingJob(c, "table", "t", "key", "k", "shards", "2")
+		id := c.StartStreaming("table", "t", "key", "k", "shards", "2")
 		c.Coordinator.Exec(tc.meddle)
 		c.Post(fmt.Sprintf("/jobs/%d/cutover", id), nil) // refused if the job has noticed already
 		job := c.Until(id, "the job ends", func(job jobs.Job) bool { return job.State.Ended() })
@@ -209,7 +202,7 @@ func TestPauseRateLimitAndWALCeiling(t *testing.T) {
 	}
 	before.Unchanged()
 
-	id = streamingJob(c, "table", "t", "key", "k", "shards", "2")
+	id = c.StartStreaming("table", "t", "key", "k", "shards", "2")
 	c.Ask(id, jobs.Pause)
 	c.Coordinator.Until("SELECT NOT active FROM pg_replication_slots")
 	c.App.Exec("UPDATE t SET n = 1; UPDATE twin.t SET n = 1")
@@ -219,7 +212,7 @@ func TestPauseRateLimitAndWALCeiling(t *testing.T) {
 	// While only another table is written, the slot still advances.
 	c.App.Exec("UPDATE twin.t SET n = n")
 	c.Coordinator.Until("SELECT confirmed_flush_lsn >= $1::pg_lsn FROM pg_replication_slots", c.Coordinator.Text("SELECT pg_current_wal_lsn()"))
-	cutOver(c, id)
+	c.CutOver(id)
 	c.EqualTwins("t")
 }
 

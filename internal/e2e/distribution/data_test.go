@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"fmt"
@@ -8,29 +8,16 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
-	"github.com/shardhelm/shardhelm/internal/jobs"
 )
-
-// streamingJob starts a distribution and returns when it waits for the operator's cutover.
-func streamingJob(c *rig.Cluster, pairs ...string) int64 {
-	id := c.Start("/distributions", append(pairs, "cutover", "manual")...)
-	c.Await(id, jobs.Waiting)
-	return id
-}
-
-func cutOver(c *rig.Cluster, id int64) {
-	c.Ask(id, jobs.CutOver)
-	c.Await(id, jobs.Succeeded)
-}
 
 func TestDistributedTablesEqualTheirTwinsUnderLoad(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	c.CreateTwinned(2000, "t", "u")
 	load := rig.StartLoad(c.App, rig.LoadOptions{Tables: []string{"t", "u"}, Rows: 2000, Seed: 1, MoveKeys: true})
-	id := streamingJob(c, "table", "t", "key", "k", "table", "u", "key", "k", "shards", "6")
+	id := c.StartStreaming("table", "t", "key", "k", "table", "u", "key", "k", "shards", "6")
 	load.Await(300)
-	cutOver(c, id)
+	c.CutOver(id)
 	load.Await(100)
 	load.Stop()
 	c.EqualTwins("t", "u")
@@ -100,9 +87,9 @@ func TestRowsArriveUnchanged(t *testing.T) {
 			twin.Exec(sql)
 		}
 		both(fmt.Sprintf("CREATE SCHEMA %[1]s; SET search_path = %[1]s; %s", schema, tc.create))
-		id := streamingJob(c, "table", schema+".t", "key", "k", "shards", "5")
+		id := c.StartStreaming("table", schema+".t", "key", "k", "shards", "5")
 		both(tc.stream)
-		cutOver(c, id)
+		c.CutOver(id)
 		both(tc.after + "; SELECT")
 		const rows = `SELECT left(t::text, 200), md5(t::text) FROM t ORDER BY t::text COLLATE "C"`
 		owner.Want(twin.Text(rows), rows)
@@ -126,9 +113,9 @@ func TestEveryKeyTypeFindsItsShard(t *testing.T) {
 		}
 		c.Owner.Exec(fmt.Sprintf("CREATE TABLE %s (k %s); %s", table, keyType, fill))
 		rows := c.Owner.Int("SELECT count(*) FROM " + table)
-		id := streamingJob(c, "table", table, "key", "k", "shards", "3")
+		id := c.StartStreaming("table", table, "key", "k", "shards", "3")
 		c.Owner.Exec(fill)
-		cutOver(c, id)
+		c.CutOver(id)
 		c.Owner.Exec(fill)
 		c.Owner.Want(fmt.Sprint(3*rows), "SELECT count(*) FROM "+table)
 		c.OnRightShards(table, "k")
@@ -157,10 +144,10 @@ func TestTheTableStaysTheSameTable(t *testing.T) {
 		ARRAY(SELECT (aclexplode(relacl))::text ORDER BY 1), ARRAY(SELECT conname || pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid ORDER BY 1),
 		pg_get_serial_sequence('` + table + `', 'id'), pg_get_serial_sequence('` + table + `', 'n'),
 		(SELECT reloptions FROM pg_class WHERE relname = 'inner_view') FROM pg_class c WHERE oid = '` + table + `'::regclass`
-	id := streamingJob(c, "table", table, "key", `"Key"`, "shards", "4")
+	id := c.StartStreaming("table", table, "key", `"Key"`, "shards", "4")
 	c.Owner.Exec("GRANT DELETE ON " + table + " TO app")
 	before := c.Owner.Text(describe)
-	cutOver(c, id)
+	c.CutOver(id)
 
 	c.Owner.Want(before, describe)
 	c.App.Exec(`INSERT INTO ` + table + ` ("Key") VALUES (11)`)

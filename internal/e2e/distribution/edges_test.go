@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"net/http"
@@ -106,7 +106,7 @@ func TestARoutingWorkersOwnViewsAndClients(t *testing.T) {
 	routed := c.Route(worker)
 	const schemaGrants = "SELECT nspacl FROM pg_namespace WHERE nspname = 'public'"
 	grants := c.Coordinator.Text(schemaGrants)
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "1", "retry_for", "0s")
+	id := c.StartStreaming("table", "t", "key", "k", "shards", "1", "retry_for", "0s")
 	worker.Exec("CREATE VIEW mine AS TABLE t")
 	c.Owner.Exec("GRANT SELECT (v) ON t TO PUBLIC")
 	c.Ask(id, jobs.CutOver)
@@ -114,7 +114,7 @@ func TestARoutingWorkersOwnViewsAndClients(t *testing.T) {
 		t.Errorf("the view is not named: %s", job.Progress.Activity)
 	}
 	worker.Exec("DROP VIEW mine")
-	cutOver(c, id)
+	c.CutOver(id)
 	c.Coordinator.Want(grants, schemaGrants)
 
 	idle := routed.Session()

@@ -1,4 +1,4 @@
-package shardkey_test
+package distribution
 
 import (
 	"errors"
@@ -12,8 +12,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
 
 const keysPerCase = 300
 
@@ -66,15 +64,15 @@ func TestHashAgreesWithTheServer(t *testing.T) {
 	t.Parallel()
 	database := rig.NewDatabase(t)
 	for _, source := range keySources {
-		compare(t, database.DB, "UTF8", source)
+		compareHashes(t, database.DB, "UTF8", source)
 	}
 
 	database.Exec("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
 	latin := rig.Open(t, database.Server.AdminURL("latin")+"&client_encoding=UTF8")
-	compare(t, latin, "LATIN1", keySource{shardkey.Text, "textsend", nil, texts("abéßÿ")})
+	compareHashes(t, latin, "LATIN1", keySource{shardkey.Text, "textsend", nil, texts("abéßÿ")})
 }
 
-func compare(t *testing.T, db *rig.DB, encoding string, source keySource) {
+func compareHashes(t *testing.T, db *rig.DB, encoding string, source keySource) {
 	t.Helper()
 	db.Exec(fmt.Sprintf("CREATE TABLE by_%s (k %[1]s) PARTITION BY HASH (k)", source.keyType))
 	conn, random := db.Conn(), rand.New(rand.NewPCG(1, 2))

@@ -1,6 +1,6 @@
 //go:build full
 
-package e2e
+package distribution
 
 import (
 	"fmt"
@@ -23,9 +23,9 @@ func TestHugeTransactionUnderHostileTimeouts(t *testing.T) {
 	for _, node := range c.Nodes() {
 		node.Exec("ALTER ROLE console SET statement_timeout = '1s'; ALTER ROLE console SET idle_in_transaction_session_timeout = '1s'")
 	}
-	id := streamingJob(c, "table", "t", "key", "k")
+	id := c.StartStreaming("table", "t", "key", "k")
 	owner.Exec("UPDATE t SET n = 1")
-	cutOver(c, id)
+	c.CutOver(id)
 	owner.Want(fmt.Sprint(rows), "SELECT sum(n) FROM t")
 	if peak := c.Command.PeakMemory(); peak > memoryLimit {
 		t.Errorf("the console took %d MB", peak>>20)
@@ -36,7 +36,7 @@ func TestCatchingUpLeavesACutoverItsRetries(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	c.Owner.Exec("CREATE TABLE t (k bigint PRIMARY KEY)")
-	id := streamingJob(c, "table", "t", "key", "k", "retry_for", "10s")
+	id := c.StartStreaming("table", "t", "key", "k", "retry_for", "10s")
 	replay, reader := c.Trap(fault.AfterApply), c.Owner.Session()
 	c.Owner.Exec("INSERT INTO t VALUES (1)")
 	replay.Wait()

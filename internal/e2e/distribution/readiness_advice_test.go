@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"fmt"
@@ -28,9 +28,9 @@ func TestReadinessWarnsOfWhatChanges(t *testing.T) {
 		c.App.Exec("UPDATE counters SET n = n")
 	}
 	c.App.Exec("UPDATE counters SET k = 2")
-	form := membersForm("counters/k", "lookup")
+	form := rig.MembersForm("counters/k", "lookup")
 
-	report := readinessOf(c, form)
+	report := c.Readiness(form)
 	want := "statements concurrency atomicity backups reference_writes whole_row_logging open_links trigger_location function_statements"
 	if got := strings.Join(verdict.Codes(report.Hazards), " "); got != want {
 		t.Errorf("hazards: %s\n   want: %s", got, want)
@@ -39,7 +39,7 @@ func TestReadinessWarnsOfWhatChanges(t *testing.T) {
 		t.Errorf("nothing says that the application's statements are hidden: %+v", report.Usage)
 	}
 	c.Coordinator.Exec("GRANT pg_read_all_stats TO console")
-	affected := readinessOf(c, form).Usage.Affected
+	affected := c.Readiness(form).Usage.Affected
 	if len(affected) != 2 || affected[0].Code != "upsert" || affected[0].Calls != 3 || affected[1].Code != "key_update" {
 		t.Fatalf("affected statements: %+v", affected)
 	}
@@ -62,8 +62,8 @@ func TestAdviceRanksKeysAndForeseesSkew(t *testing.T) {
 		INSERT INTO visits (at, kind, tenant_id)
 		SELECT date '2020-01-01' + n % 900, 'k' || n % 2, CASE WHEN n % 3 = 0 THEN 1 ELSE n % 1000 END FROM generate_series(1, 60000) n;
 		ANALYZE visits`)
-	form := membersForm("visits/tenant_id")
-	report := readinessOf(c, form)
+	form := rig.MembersForm("visits/tenant_id")
+	report := c.Readiness(form)
 	var ranked []string
 	for _, key := range report.Keys {
 		ranked = append(ranked, key.Column)
@@ -90,7 +90,7 @@ func TestAdviceProposesTheWholeSet(t *testing.T) {
 	c.Owner.Exec(singleTenantSchema)
 	// Whichever table one starts from, the set is the same.
 	for _, start := range []string{"likes/tenant_id", "tenants/id", "users/tenant_id"} {
-		proposal := readinessOf(c, membersForm(start)).Proposal
+		proposal := c.Readiness(rig.MembersForm(start)).Proposal
 		var got []string
 		for _, table := range proposal.Tables {
 			got = append(got, strings.TrimSpace(fmt.Sprintln(table.Name.Name, table.Role, table.Key)))

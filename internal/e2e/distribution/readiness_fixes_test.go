@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"testing"
@@ -41,13 +41,13 @@ func TestFixesLeadToADistributedSchema(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	c.Owner.Exec(singleTenantSchema)
-	form := membersForm("tenants/id", "users/tenant_id", "posts/tenant_id", "likes/tenant_id", "countries")
-	report := readinessOf(c, form)
-	wantProblems(t, report, "unique_without_key unique_without_key unique_without_key unique_without_key unique_without_key "+
+	form := rig.MembersForm("tenants/id", "users/tenant_id", "posts/tenant_id", "likes/tenant_id", "countries")
+	report := c.Readiness(form)
+	rig.WantProblems(t, report, "unique_without_key unique_without_key unique_without_key unique_without_key unique_without_key "+
 		"foreign_key foreign_key foreign_key foreign_key")
 
 	c.Change(report.Fixes)
-	wantProblems(t, readinessOf(c, form), "")
+	rig.WantProblems(t, c.Readiness(form), "")
 	c.Owner.Want(`one (rank)|UNIQUE (boss, email, tenant_id) INCLUDE (country) DEFERRABLE INITIALLY DEFERRED|NULL
 users_boss_fkey|FOREIGN KEY (boss, tenant_id) REFERENCES users(id, tenant_id) ON DELETE SET NULL (boss)|NULL
 users_country_fkey|FOREIGN KEY (country) REFERENCES countries(code)|NULL
@@ -83,7 +83,7 @@ func TestACascadedKeyStaysOnItsShard(t *testing.T) {
 	c := rig.New(t, rig.Options{})
 	c.Owner.Exec(`CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (k int REFERENCES parent ON UPDATE CASCADE);
 		INSERT INTO parent VALUES (0); INSERT INTO child VALUES (0)`)
-	c.Succeed("/distributions", membersForm("parent/id", "child/k"))
+	c.Succeed("/distributions", rig.MembersForm("parent/id", "child/k"))
 	var key, refused int
 	for next := 1; next <= 20; next++ {
 		if err := c.App.Try("UPDATE parent SET id = $1", next); err == nil {
@@ -127,13 +127,13 @@ func TestEveryOtherFixRemovesItsProblem(t *testing.T) {
 		CREATE TRIGGER log AFTER DELETE ON audited FOR EACH ROW EXECUTE FUNCTION nothing();
 		CREATE TABLE elsewhere (id int PRIMARY KEY);
 		CREATE TABLE pointing (k int, e int REFERENCES elsewhere)`)
-	form := membersForm("typed/k", "fleeting/k", "bound/k", "bookings/k", "sparse/k", "moved/k", "audited/k", "pointing/k", "lookup")
-	report := readinessOf(c, form)
-	wantProblems(t, report, "typed_table unlogged inheritance row_security transition_table constraint_trigger "+
+	form := rig.MembersForm("typed/k", "fleeting/k", "bound/k", "bookings/k", "sparse/k", "moved/k", "audited/k", "pointing/k", "lookup")
+	report := c.Readiness(form)
+	rig.WantProblems(t, report, "typed_table unlogged inheritance row_security transition_table constraint_trigger "+
 		"policy statistics sql_function materialized_view sql_function rule publication "+
 		"exclusion_without_key unique_without_key foreign_key_action foreign_key_action foreign_key")
 	c.Change(report.Fixes)
-	wantProblems(t, readinessOf(c, form), "")
+	rig.WantProblems(t, c.Readiness(form), "")
 
 	c.Succeed("/distributions", form)
 	if err := c.App.Try("INSERT INTO sparse VALUES (1, NULL)"); pgerr.Code(err) != pgerrcode.UniqueViolation {

@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"net/http"
@@ -15,36 +15,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
-
-// membersForm asks for four shards of members written "table/key", or "table" for a reference table.
-func membersForm(members ...string) url.Values {
-	form := url.Values{"shards": {"4"}, "accept": {verdict.AcceptAll}}
-	for _, member := range members {
-		if table, key, sharded := strings.Cut(member, "/"); sharded {
-			form.Add("table", table)
-			form.Add("key", key)
-		} else {
-			form.Add("reference", table)
-		}
-	}
-	return form
-}
-
-func readinessOf(c *rig.Cluster, form url.Values) readiness.Report {
-	return rig.Decode[readiness.Report](c.Post("/distributions/plan", form).Want(http.StatusOK))
-}
-
-// wantProblems compares the codes of a report's problems, in order, with those in want.
-func wantProblems(t *testing.T, report readiness.Report, want string) {
-	t.Helper()
-	var codes, messages []string
-	for _, p := range report.Problems {
-		codes, messages = append(codes, p.Code), append(messages, p.Message)
-	}
-	if got := strings.Join(codes, " "); got != want {
-		t.Fatalf("problems: %s\n    want: %s\n%s", got, want, strings.Join(messages, "\n"))
-	}
-}
 
 func TestReadinessRefusesByName(t *testing.T) {
 	t.Parallel()
@@ -117,10 +87,10 @@ func TestReadinessRefusesByName(t *testing.T) {
 		{"plain/k", "done", "colocation", "shards", "2 shards, not 4"},
 		{"plain/big", "done", "colocation colocation", "colocate_with", "bigint"},
 	} {
-		form := membersForm(strings.Fields(test.members)...)
+		form := rig.MembersForm(strings.Fields(test.members)...)
 		form.Set("colocate_with", test.with)
-		report := readinessOf(c, form)
-		wantProblems(t, report, test.codes)
+		report := c.Readiness(form)
+		rig.WantProblems(t, report, test.codes)
 		if test.codes == "" {
 			continue
 		}
@@ -130,14 +100,14 @@ func TestReadinessRefusesByName(t *testing.T) {
 	}
 	if c.Coordinator.Int("SHOW server_version_num") >= 180000 {
 		c.Owner.Exec("CREATE TABLE computed (k int, twice int GENERATED ALWAYS AS (k * 2) VIRTUAL); INSERT INTO computed VALUES (1)")
-		wantProblems(t, readinessOf(c, membersForm("computed/k")), "virtual_column")
+		rig.WantProblems(t, c.Readiness(rig.MembersForm("computed/k")), "virtual_column")
 		c.Owner.Exec("ALTER TABLE computed ADD PRIMARY KEY (k)")
-		wantProblems(t, readinessOf(c, membersForm("computed/k")), "")
+		rig.WantProblems(t, c.Readiness(rig.MembersForm("computed/k")), "")
 	}
-	c.Post("/distributions", membersForm("hashed/k")).Refused("hash_partitioned")
+	c.Post("/distributions", rig.MembersForm("hashed/k")).Refused("hash_partitioned")
 	c.Coordinator.Want("done", "SELECT name FROM shardhelm.tables")
 
-	if report := readinessOf(c, url.Values{"table": {"plain"}, "key": {"k"}, "colocate_with": {"done"}}); report.Shards != 2 {
+	if report := c.Readiness(url.Values{"table": {"plain"}, "key": {"k"}, "colocate_with": {"done"}}); report.Shards != 2 {
 		t.Errorf("colocated with a table of 2 shards, it gets %d", report.Shards)
 	}
 }
@@ -146,12 +116,12 @@ func TestReadinessNamesRivalsAndLocks(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
 	c.Owner.Exec("CREATE TABLE t (k int DEFAULT 1 PRIMARY KEY)")
-	form := membersForm("t/k")
+	form := rig.MembersForm("t/k")
 
 	holder := c.Owner.Session()
 	holder.Exec("BEGIN; LOCK t")
-	report := readinessOf(c, form)
-	wantProblems(t, report, transfer.CodeLocked)
+	report := c.Readiness(form)
+	rig.WantProblems(t, report, transfer.CodeLocked)
 	if want := "Session " + holder.Text("SELECT pg_backend_pid()"); !strings.Contains(report.Problems[0].Message, want) {
 		t.Errorf("%q does not name %s", report.Problems[0].Message, want)
 	}
@@ -161,7 +131,7 @@ func TestReadinessNamesRivalsAndLocks(t *testing.T) {
 	form.Set("cutover", "manual")
 	id := c.Post("/distributions", form).Started()
 	c.Await(id, jobs.Waiting)
-	wantProblems(t, readinessOf(c, form), "job_in_progress")
+	rig.WantProblems(t, c.Readiness(form), "job_in_progress")
 }
 
 func TestReadinessMeasuresCapacity(t *testing.T) {
@@ -172,37 +142,37 @@ func TestReadinessMeasuresCapacity(t *testing.T) {
 		WorkerSettings:      localpg.Settings{"max_connections": "16"},
 	})
 	c.Owner.Exec("CREATE TABLE t (k int PRIMARY KEY)")
-	form := membersForm("t/k")
-	wantProblems(t, readinessOf(c, form), "no_workers")
+	form := rig.MembersForm("t/k")
+	rig.WantProblems(t, c.Readiness(form), "no_workers")
 	c.Enroll(c.Workers[0])
 
 	c.Coordinator.Exec("ALTER ROLE console NOREPLICATION")
-	report := readinessOf(c, form)
-	if wantProblems(t, report, ""); !report.Empty {
+	report := c.Readiness(form)
+	if rig.WantProblems(t, report, ""); !report.Empty {
 		t.Error("an empty table does not take the short path")
 	}
 	c.Owner.Exec("INSERT INTO t VALUES (1)")
-	report = readinessOf(c, form)
-	wantProblems(t, report, "replication_slots replication_right")
+	report = c.Readiness(form)
+	rig.WantProblems(t, report, "replication_slots replication_right")
 	c.Coordinator.Exec(report.Problems[1].Fix)
 	form.Set("verify", "off")
-	report = readinessOf(c, form)
-	if wantProblems(t, report, ""); slices.Contains(verdict.Codes(report.Hazards), "link_connections") {
+	report = c.Readiness(form)
+	if rig.WantProblems(t, report, ""); slices.Contains(verdict.Codes(report.Hazards), "link_connections") {
 		t.Errorf("a few sessions do not fit: %+v", report.Links)
 	}
 
 	for range 16 {
 		c.App.Conn()
 	}
-	if report = readinessOf(c, form); !slices.Contains(verdict.Codes(report.Hazards), "link_connections") {
+	if report = c.Readiness(form); !slices.Contains(verdict.Codes(report.Hazards), "link_connections") {
 		t.Errorf("16 sessions fit into a worker with 16 connections: %+v", report.Links)
 	}
 	form.Set("shards", strconv.Itoa(readiness.MaxShards))
-	wantProblems(t, readinessOf(c, form), "lock_table lock_table")
+	rig.WantProblems(t, c.Readiness(form), "lock_table lock_table")
 	form.Set("shards", strconv.Itoa(readiness.MaxShards+1))
 	c.Post("/distributions/plan", form).Refused("bad_field")
 
 	form.Set("shards", "4")
 	c.Workers[0].Server.Stop()
-	wantProblems(t, readinessOf(c, form), "node_unreachable")
+	rig.WantProblems(t, c.Readiness(form), "node_unreachable")
 }

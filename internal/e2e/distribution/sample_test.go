@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"context"
@@ -109,7 +109,7 @@ func TestTheSampleIsDistributedFromOnePage(t *testing.T) {
 	}
 	c.App.Want(c.App.Text("SELECT count(*) FROM twin.page_views WHERE duration_ms > 500"), "SELECT sum(views) FROM slow_pages")
 	c.App.Fails(pgerrcode.ForeignKeyViolation, "INSERT INTO order_lines VALUES (1, -1, 1, 'p', 1)")
-	wantDrift(t, c)
+	rig.WantDrift(t, c)
 
 	// The settings and the query are those in docs/distribution.md.
 	const join = "SELECT c.tenant_id, count(*) FROM customers c JOIN orders o ON (o.tenant_id, o.customer_id) = (c.tenant_id, c.id) GROUP BY c.tenant_id"
@@ -130,9 +130,9 @@ func TestReadinessRefusesARoleThatARoutingWorkerLacks(t *testing.T) {
 	c.Route(c.Workers[0])
 	c.Coordinator.Exec("CREATE ROLE analyst")
 	c.Owner.Exec("CREATE TABLE t (k int PRIMARY KEY); GRANT SELECT ON t TO analyst")
-	form := membersForm("t/k")
-	report := readinessOf(c, form)
-	wantProblems(t, report, "routing_role")
+	form := rig.MembersForm("t/k")
+	report := c.Readiness(form)
+	rig.WantProblems(t, report, "routing_role")
 	if message := report.Problems[0].Message; !strings.Contains(message, "analyst") || !strings.Contains(message, "worker-1") {
 		t.Errorf("the problem does not name the role and the worker: %s", message)
 	}

@@ -1,4 +1,4 @@
-package e2e
+package distribution
 
 import (
 	"net/http"
@@ -52,23 +52,6 @@ func TestRacingDistributionsShareOnlyTheDefaultGroup(t *testing.T) {
 	c.Tidy()
 }
 
-const adsSchema = `CREATE TABLE kinds (id int PRIMARY KEY, name text UNIQUE);
-	CREATE TABLE companies (id int PRIMARY KEY, name text);
-	CREATE TABLE ads (company_id int REFERENCES companies ON DELETE CASCADE, id int, kind int REFERENCES kinds, parent int,
-		PRIMARY KEY (company_id, id), FOREIGN KEY (company_id, parent) REFERENCES ads);
-	CREATE TABLE clicks (company_id int, ad int, at date, n int, PRIMARY KEY (company_id, ad, at),
-		FOREIGN KEY (company_id, ad) REFERENCES ads ON DELETE CASCADE) PARTITION BY RANGE (at);
-	CREATE TABLE clicks_old PARTITION OF clicks FOR VALUES FROM (MINVALUE) TO ('2025-01-01');
-	CREATE TABLE clicks_rest PARTITION OF clicks DEFAULT PARTITION BY LIST (ad);
-	CREATE TABLE clicks_first (n int, at date NOT NULL, ad int NOT NULL, company_id int NOT NULL);
-	ALTER TABLE clicks_rest ATTACH PARTITION clicks_first FOR VALUES IN (1);
-	CREATE TABLE clicks_other PARTITION OF clicks_rest DEFAULT;
-	CREATE INDEX ON clicks (n); ALTER TABLE clicks ADD CHECK (n >= 0);
-	INSERT INTO kinds VALUES (1, 'text'), (2, 'video'), (3, 'unused');
-	INSERT INTO companies SELECT generate_series(1, 12);
-	INSERT INTO ads SELECT c, a, a, nullif(a - 1, 0) FROM generate_series(1, 12) c, generate_series(1, 2) a;
-	INSERT INTO clicks SELECT company_id, id, at, 0 FROM ads, unnest('{2024-06-01,2025-06-01}'::date[]) at`
-
 func TestAWholeSchemaInOneCutover(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
@@ -78,13 +61,13 @@ func TestAWholeSchemaInOneCutover(t *testing.T) {
 		c.Owner.Exec(sql)
 		twin.Exec(sql)
 	}
-	both(adsSchema)
-	id := streamingJob(c, "table", "companies", "key", "id", "table", "ads", "key", "company_id", "table", "clicks", "key", "company_id",
+	both(rig.AdsSchema)
+	id := c.StartStreaming("table", "companies", "key", "id", "table", "ads", "key", "company_id", "table", "clicks", "key", "company_id",
 		"reference", "kinds", "shards", "4")
 	c.Coordinator.Want("1", "SELECT count(*) FROM pg_replication_slots WHERE NOT temporary")
 	both(`DELETE FROM companies WHERE id = 1; UPDATE clicks SET at = '2025-07-01' WHERE company_id = 2 AND at < '2025-01-01';
 		INSERT INTO kinds VALUES (4, 'late'); UPDATE ads SET kind = 4 WHERE company_id = 3`)
-	cutOver(c, id)
+	c.CutOver(id)
 
 	// The partitions of one shard hold the same ctids, and random() keeps the statements from being sent whole.
 	both(`DELETE FROM companies WHERE id = 4; UPDATE clicks SET n = 5 WHERE at < '2025-01-01' AND random() < 2;

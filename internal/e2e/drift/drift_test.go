@@ -1,9 +1,8 @@
-package e2e
+package drift
 
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -13,28 +12,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
 )
-
-func driftOf(c *rig.Cluster) drift.Report {
-	return rig.Decode[drift.Report](c.Get("/drift").Want(http.StatusOK))
-}
-
-// wantDrift fails the test unless the findings are exactly the given ones, and nothing was left out.
-func wantDrift(t *testing.T, c *rig.Cluster, want ...string) {
-	t.Helper()
-	var report drift.Report
-	// The janitor locks a shard for a moment when it lifts its guard.
-	rig.Eventually(t, "a look at every table", func() bool {
-		report = driftOf(c)
-		return !slices.ContainsFunc(report.Gaps, func(g drift.Gap) bool { return strings.HasSuffix(g.Reason, " is locked.") })
-	})
-	var got []string
-	for _, f := range report.Findings {
-		got = append(got, fmt.Sprintf("%s %s: %s", strings.TrimPrefix(f.Table, "public."), f.Role, f.Message))
-	}
-	if !slices.Equal(got, want) || len(want) == 0 && len(report.Gaps) > 0 {
-		t.Fatalf("findings:\n got %q\nwant %q\nleft out: %+v", got, want, report.Gaps)
-	}
-}
 
 // repairDrift repairs a table, and checks that exactly the given hazards had to be accepted.
 func repairDrift(t *testing.T, c *rig.Cluster, table string, hazards ...string) {
@@ -50,8 +27,8 @@ func repairDrift(t *testing.T, c *rig.Cluster, table string, hazards ...string) 
 }
 
 func distributeAds(c *rig.Cluster) {
-	c.Owner.Exec(adsSchema + "; ALTER TABLE companies ADD n serial, ADD rank int NOT NULL DEFAULT 1 CHECK (rank > 0); CREATE INDEX by_name ON companies (name)")
-	c.Succeed("/distributions", membersForm("companies/id", "ads/company_id", "clicks/company_id", "kinds"))
+	c.Owner.Exec(rig.AdsSchema + "; ALTER TABLE companies ADD n serial, ADD rank int NOT NULL DEFAULT 1 CHECK (rank > 0); CREATE INDEX by_name ON companies (name)")
+	c.Succeed("/distributions", rig.MembersForm("companies/id", "ads/company_id", "clicks/company_id", "kinds"))
 }
 
 // onShard runs SQL in the schema of one shard of a table's group, as the role that owns it.
@@ -107,16 +84,16 @@ func TestDriftOnShardsIsFoundAndRepaired(t *testing.T) {
 		},
 	} {
 		onShard(c, "companies", 1, step.sql)
-		wantDrift(t, c, strings.Split(strings.ReplaceAll(step.findings, "\t", ""), "\n")...)
+		rig.WantDrift(t, c, strings.Split(strings.ReplaceAll(step.findings, "\t", ""), "\n")...)
 		repairDrift(t, c, step.table, strings.Fields(step.hazards)...)
-		wantDrift(t, c)
+		rig.WantDrift(t, c)
 		c.App.Want(before, contents)
 	}
 
 	onShard(c, "companies", 1, "DROP TABLE clicks_rest")
-	wantDrift(t, c, "clicks_rest shard: The shard is missing.", "clicks_first shard: The shard is missing.", "clicks_other shard: The shard is missing.")
+	rig.WantDrift(t, c, "clicks_rest shard: The shard is missing.", "clicks_first shard: The shard is missing.", "clicks_other shard: The shard is missing.")
 	repairDrift(t, c, "clicks", "lost_rows")
-	wantDrift(t, c)
+	rig.WantDrift(t, c)
 	c.App.Exec("INSERT INTO clicks SELECT company_id, id, '2030-01-01', 0 FROM ads")
 	c.Post("/drift/repairs", rig.Form("table", "nowhere")).Refused("not_distributed")
 }
@@ -128,24 +105,24 @@ func TestDriftOnRoutersIsFoundAndRepaired(t *testing.T) {
 	worker := c.Workers[1]
 	routed := c.Route(worker)
 	c.Owner.Exec(`CREATE TABLE names ("The key" varchar(9) PRIMARY KEY, id int GENERATED ALWAYS AS IDENTITY, twice int GENERATED ALWAYS AS (id * 2) STORED)`)
-	id := streamingJob(c, "table", "names", "key", `"The key"`, "shards", "3")
+	id := c.StartStreaming("table", "names", "key", `"The key"`, "shards", "3")
 	routed.Want("1|2", "INSERT INTO names VALUES ('a') RETURNING id, twice")
-	cutOver(c, id)
-	wantDrift(t, c)
+	c.CutOver(id)
+	rig.WantDrift(t, c)
 
 	c.Coordinator.Exec("ALTER TABLE companies ADD extra int, ALTER rank DROP DEFAULT; DROP INDEX by_name; " +
 		"DROP FOREIGN TABLE shardhelm_route_1_2_1.companies")
-	wantDrift(t, c, "companies router: Column extra is not in the template.", "companies router: Column rank has another default.",
+	rig.WantDrift(t, c, "companies router: Column extra is not in the template.", "companies router: Column rank has another default.",
 		"companies router: Index by_name is missing.", "companies router: The foreign partition for shard 2 is missing.")
 	repairDrift(t, c, "companies")
-	wantDrift(t, c)
+	rig.WantDrift(t, c)
 	c.App.Want("12", "SELECT count(*) FROM companies")
 
 	worker.Exec("ALTER TABLE ads DROP parent; ALTER FOREIGN TABLE shardhelm_route_1_0_1.clicks_old OPTIONS (SET schema_name 'shardhelm_shard_1_2_1')")
-	wantDrift(t, c, "ads router: The router differs from the coordinator's.", "clicks_old router: The foreign partition for shard 0 leads elsewhere.")
+	rig.WantDrift(t, c, "ads router: The router differs from the coordinator's.", "clicks_old router: The foreign partition for shard 0 leads elsewhere.")
 	repairDrift(t, c, "ads")
 	repairDrift(t, c, "clicks")
-	wantDrift(t, c)
+	rig.WantDrift(t, c)
 	routed.Want("48|12", "SELECT count(*), (SELECT count(parent) FROM ads) FROM clicks")
 }
 
@@ -158,7 +135,7 @@ func TestNoRepairDropsRowsThatItsPlanDidNotShow(t *testing.T) {
 	c.Route(worker)
 	refused := func(findings ...string) {
 		t.Helper()
-		wantDrift(t, c, findings...)
+		rig.WantDrift(t, c, findings...)
 		c.Post("/drift/repairs", rig.Form("table", "t", "accept", "all")).Refused("not_repairable")
 	}
 	const inTheWay = "t router: Something on the worker stands in its router's way."
@@ -202,7 +179,7 @@ func TestDriftOfCopiesSparesTheShardsRows(t *testing.T) {
 		CREATE TABLE items (k int, kind int REFERENCES kinds ON DELETE CASCADE);
 		INSERT INTO kinds VALUES (1, 'a', 0), (2, 'b', 0), (3, 'c', 0); INSERT INTO tags VALUES ('1'), ('1'), (NULL);
 		INSERT INTO items SELECT n, 1 + n % 2 FROM generate_series(1, 40) n`)
-	c.Succeed("/distributions", membersForm("items/k", "kinds", "tags"))
+	c.Succeed("/distributions", rig.MembersForm("items/k", "kinds", "tags"))
 	copies := c.Workers[0].As(rig.ConsoleRole)
 	mended := func(table string, hazards ...string) {
 		t.Helper()
@@ -213,7 +190,7 @@ func TestDriftOfCopiesSparesTheShardsRows(t *testing.T) {
 	}
 
 	copies.Exec("UPDATE kinds SET name = 'x' WHERE id = 1; UPDATE kinds SET id = 9 WHERE id = 3; INSERT INTO tags VALUES ('1')")
-	wantDrift(t, c, "kinds copy: The copy differs from the table. Its 3 rows have another checksum.", "tags copy: The copy differs from the table. It has 4 rows, not 3.")
+	rig.WantDrift(t, c, "kinds copy: The copy differs from the table. Its 3 rows have another checksum.", "tags copy: The copy differs from the table. It has 4 rows, not 3.")
 	mended("tags", "replaces_rows")
 	onShard(c, "items", 0, "INSERT INTO items SELECT k, 9 FROM items LIMIT 1")
 	if job := c.Await(c.Start("/drift/repairs", "table", "kinds"), jobs.Failed); !strings.Contains(job.Error, "refer to rows of public.kinds") {
@@ -223,10 +200,10 @@ func TestDriftOfCopiesSparesTheShardsRows(t *testing.T) {
 	mended("kinds", "replaces_rows")
 
 	copies.Exec("ALTER TABLE kinds DROP name; DROP TABLE tags")
-	wantDrift(t, c, "kinds copy: Column name is missing.", "kinds copy: Column n is out of order.", "tags copy: The copy is missing.")
+	rig.WantDrift(t, c, "kinds copy: Column name is missing.", "kinds copy: Column n is out of order.", "tags copy: The copy is missing.")
 	mended("kinds", "replaces_rows", "drops_column")
 	mended("tags")
-	wantDrift(t, c)
+	rig.WantDrift(t, c)
 
 	stop, stopped := make(chan struct{}), make(chan error)
 	go func() {
@@ -245,7 +222,7 @@ func TestDriftOfCopiesSparesTheShardsRows(t *testing.T) {
 		}
 	}()
 	for range 10 {
-		if findings := driftOf(c).Findings; len(findings) > 0 {
+		if findings := c.Drift().Findings; len(findings) > 0 {
 			t.Errorf("concurrent writes were reported: %+v", findings)
 		}
 	}
@@ -266,7 +243,7 @@ func TestDriftSaysWhatItCouldNotLookAt(t *testing.T) {
 	leftOut := func(want drift.Gap) {
 		t.Helper()
 		rig.Eventually(t, fmt.Sprintf("%+v to be left out", want), func() bool {
-			gaps := driftOf(c).Gaps
+			gaps := c.Drift().Gaps
 			return len(gaps) == 1 && gaps[0].Table == want.Table && gaps[0].Node == want.Node && gaps[0].Job == want.Job
 		})
 	}
@@ -285,7 +262,7 @@ func TestDriftSaysWhatItCouldNotLookAt(t *testing.T) {
 
 	c.Workers[1].Server.Stop()
 	leftOut(drift.Gap{Node: "worker-2"})
-	wantDrift(t, c, extra)
+	rig.WantDrift(t, c, extra)
 	c.Workers[1].Restart()
 }
 
@@ -316,6 +293,6 @@ func TestDriftPageLeadsFromAFailedChangeToARepair(t *testing.T) {
 	b.Click("[name=accept]")
 	b.Press("Repair public.ads")
 	b.See("succeeded")
-	wantDrift(t, c)
+	rig.WantDrift(t, c)
 	c.Change(change)
 }

@@ -1,4 +1,4 @@
-package e2e
+package moves
 
 import (
 	"net/http"
@@ -53,7 +53,7 @@ func TestGrowShrinkAndLeaveUnderLoad(t *testing.T) {
 func TestMoveSwitchesEveryRouterAndShutsTheOldPlace(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(adsSchema + "; CREATE VIEW names AS SELECT id, name FROM companies GROUP BY id")
+	c.Owner.Exec(rig.AdsSchema + "; CREATE VIEW names AS SELECT id, name FROM companies GROUP BY id")
 	routed := c.Route(c.Workers[0])
 	c.Await(c.Start("/distributions", "table", "companies", "key", "id", "table", "ads", "key", "company_id", "table", "clicks", "key", "company_id",
 		"reference", "kinds", "shards", "2"), jobs.Succeeded)
@@ -89,7 +89,7 @@ func TestMoveSwitchesEveryRouterAndShutsTheOldPlace(t *testing.T) {
 		db.Fails(pgerrcode.ForeignKeyViolation, "INSERT INTO ads VALUES ("+company+", 1)")
 	}
 	c.App.Want("11", "SELECT count(*) FROM names")
-	c.Workers[0].Want(c.Coordinator.Text(routerShape), routerShape)
+	c.Workers[0].Want(c.Coordinator.Text(rig.RouterShape), rig.RouterShape)
 	c.Workers[0].Want("0", "SELECT count(*) FROM pg_namespace WHERE nspname ~ '_shard_'")
 	c.Workers[1].Want("0", "SELECT count(*) FROM pg_constraint WHERE NOT convalidated")
 
@@ -121,7 +121,7 @@ func TestUndistributionRestoresTheSchemaExactly(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{CoordinatorSettings: localpg.Settings{"allow_in_place_tablespaces": "on"}})
 	c.Coordinator.Exec("CREATE TABLESPACE cold OWNER owner LOCATION ''")
-	c.Owner.Exec(adsSchema + `; CREATE TYPE mood AS ENUM ('ok');
+	c.Owner.Exec(rig.AdsSchema + `; CREATE TYPE mood AS ENUM ('ok');
 		CREATE TABLE notes (gone int, company_id int NOT NULL REFERENCES companies, id bigint GENERATED ALWAYS AS IDENTITY (START 5), s serial,
 			m mood DEFAULT 'ok', v text COLLATE "C" CHECK (v <> ''), twice int GENERATED ALWAYS AS (s * 2) STORED, UNIQUE (company_id, id) WITH (fillfactor = 80)) WITH (fillfactor = 90);
 		ALTER TABLE notes DROP gone, ALTER v SET STORAGE MAIN, ALTER v SET STATISTICS 7, CLUSTER ON notes_company_id_id_key;
@@ -143,7 +143,7 @@ func TestUndistributionRestoresTheSchemaExactly(t *testing.T) {
 	id := c.Start("/undistributions", "table", "companies", "table", "ads", "table", "clicks", "table", "notes", "cutover", "manual")
 	c.Await(id, jobs.Waiting)
 	c.Owner.Exec("INSERT INTO notes (company_id) VALUES (3); UPDATE notes SET m = NULL; TRUNCATE clicks_old; DELETE FROM companies WHERE id = 12")
-	cutOver(c, id)
+	c.CutOver(id)
 	c.Await(c.Start("/undistributions", "table", "kinds"), jobs.Succeeded)
 
 	if diff := cmp.Diff(dump, dumpSchema(t, c)); diff != "" {
@@ -165,7 +165,7 @@ func TestOldSnapshotsNeverMissAnUndistributedRow(t *testing.T) {
 	locked := c.Trap(fault.AfterCutoverLock)
 	id := c.Start("/undistributions", "table", "t")
 	c.Until(id, "the old snapshot is named", func(job jobs.Job) bool {
-		return job.Phase == "cut over" && blockedBy(older.Int("SELECT pg_backend_pid()"))(job)
+		return job.Phase == "cut over" && rig.BlockedBy(older.Int("SELECT pg_backend_pid()"))(job)
 	})
 	older.Want("10", "SELECT count(*) FROM t")
 	older.Exec("COMMIT")

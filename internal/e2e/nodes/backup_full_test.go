@@ -1,6 +1,6 @@
 //go:build full
 
-package e2e
+package nodes
 
 import (
 	"net"
@@ -15,7 +15,7 @@ import (
 func TestDocumentedBackupRestoresOntoNewServers(t *testing.T) {
 	t.Parallel()
 	old := rig.New(t, rig.Options{})
-	old.Owner.Exec(adsSchema + "; CREATE TABLE t (k serial PRIMARY KEY); GRANT ALL ON t_k_seq TO app; INSERT INTO t DEFAULT VALUES")
+	old.Owner.Exec(rig.AdsSchema + "; CREATE TABLE t (k serial PRIMARY KEY); GRANT ALL ON t_k_seq TO app; INSERT INTO t DEFAULT VALUES")
 	old.Await(old.Start("/distributions", "table", "companies", "key", "id", "table", "ads", "key", "company_id", "table", "clicks", "key", "company_id",
 		"table", "t", "key", "k", "reference", "kinds", "shards", "3"), jobs.Succeeded)
 	old.Route(old.Workers[1])

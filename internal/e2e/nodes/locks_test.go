@@ -1,4 +1,4 @@
-package e2e
+package nodes
 
 import (
 	"fmt"
@@ -12,32 +12,12 @@ import (
 	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
-// background runs a statement that is going to wait, and returns its outcome once there is one.
-func background(session *rig.DB, sql string) <-chan error {
-	outcome := make(chan error, 1)
-	go func() { outcome <- session.Try(sql) }()
-	return outcome
-}
-
-// deadlock makes two sessions wait for each other, each on another worker, in a table t that has a shard on each.
-func deadlock(c *rig.Cluster) (pids []int, outcomes []<-chan error) {
-	var sessions []*rig.DB
-	var updates []string
-	for i, shard := range tableDetail(c, "t").Shards {
-		session := c.App.Session()
-		update := "UPDATE t SET v = '<b>' WHERE k = " + c.Workers[i].Text("SELECT min(k) FROM "+shard.Schema+".t")
-		session.Exec("BEGIN; " + update)
-		sessions, updates, pids = append(sessions, session), append(updates, update), append(pids, session.Int("SELECT pg_backend_pid()"))
-	}
-	return pids, []<-chan error{background(sessions[0], updates[1]+"; ROLLBACK"), background(sessions[1], updates[0]+"; ROLLBACK")}
-}
-
 func TestDeadlockAcrossNodesIsTracedAndEnded(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Distribute("t", "k", 2)
-	pids, outcomes := deadlock(c)
+	pids, outcomes := c.Deadlock()
 
 	var root *status.Session
 	rig.Eventually(t, "the deadlock", func() bool {

@@ -1,4 +1,4 @@
-package e2e
+package nodes
 
 import (
 	"fmt"
@@ -20,7 +20,7 @@ import (
 
 func readDoc(t *testing.T, name string) string {
 	t.Helper()
-	doc, err := os.ReadFile("../../docs/" + name)
+	doc, err := os.ReadFile("../../../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +58,7 @@ func psql(t *testing.T, url, script string, variables ...string) string {
 // for the attempt's lock, so that the console's own recovery takes the attempt to be alive.
 func decideAndHold(t *testing.T, c *rig.Cluster, prepared *rig.Trap, holder *rig.DB) {
 	t.Helper()
-	held := background(holder, `SELECT pg_advisory_lock(hashtextextended('shardhelm ' || regexp_replace(gid, ':\d+$', ''), 0)) FROM pg_prepared_xacts`)
+	held := rig.Background(holder, `SELECT pg_advisory_lock(hashtextextended('shardhelm ' || regexp_replace(gid, ':\d+$', ''), 0)) FROM pg_prepared_xacts`)
 	c.Coordinator.Until("SELECT count(*) = 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
 	decided := c.Trap(fault.AfterDecision)
 	prepared.Release()
@@ -71,7 +71,7 @@ func decideAndHold(t *testing.T, c *rig.Cluster, prepared *rig.Trap, holder *rig
 func TestInDoubtTransactionsAreShownAndSettledByHand(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Process: true})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Distribute("t", "k", 2)
 	for _, committed := range []bool{false, true} {
 		column := fmt.Sprintf("c_%t", committed)
@@ -110,7 +110,7 @@ func TestInDoubtTransactionsAreShownAndSettledByHand(t *testing.T) {
 func TestRecoveryListsLeftovers(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	await := func(want string) (leftovers []status.Leftover) {
 		t.Helper()
 		rig.Eventually(t, "the leftovers "+want, func() bool {
@@ -123,9 +123,9 @@ func TestRecoveryListsLeftovers(t *testing.T) {
 		})
 		return leftovers
 	}
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "2")
+	id := c.StartStreaming("table", "t", "key", "k", "shards", "2")
 	publication := await("publication of 2 false, replication slot of 2 false, stage schema of 2 false")[0].Name
-	cutOver(c, id)
+	c.CutOver(id)
 
 	c.Coordinator.Exec("CREATE PUBLICATION " + publication + "; CREATE PUBLICATION other; CREATE SCHEMA shardhelm_stage_99_1")
 	c.Coordinator.Exec("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", publication)
@@ -154,13 +154,13 @@ func TestDocumentedHashVectors(t *testing.T) {
 func TestStraightToTheShard(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Get("/tables/t?key=7").Refused("not_distributed")
 	c.Distribute("t", "k", 7)
 	for _, key := range []string{"seven", "", "%00", "%ff", "99999999999999999999", "1);--"} {
 		c.Get("/tables/t?key=" + strings.ReplaceAll(key, ";", "%3B")).Refused("bad_key")
 	}
-	at := tableDetail(c, "t?key=7").Located
+	at := c.TableDetail("t?key=7").Located
 	worker := c.Workers[0]
 	if want := worker.Server.Address() + "/" + rig.Database; at.Address != want {
 		t.Errorf("the shard is at %s, want %s", at.Address, want)
@@ -175,7 +175,7 @@ func TestStraightToTheShard(t *testing.T) {
 func TestJanitorTendsRoutingWorkers(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1})
-	c.Owner.Exec(smallTable)
+	c.Owner.Exec(rig.SmallTable)
 	c.Distribute("t", "k", 2)
 	const analyzed = "SELECT reltuples = 1000 FROM pg_class WHERE oid = 'public.t'::regclass"
 	c.Coordinator.Until(analyzed)

@@ -1,4 +1,4 @@
-package e2e
+package nodes
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
@@ -23,22 +25,22 @@ func leaveRoom(node *rig.Node, more int) {
 }
 
 func TestTheNextJobTakesOverSpareConnections(t *testing.T) {
-	l := newLab(t, rig.Options{Workers: 1})
-	l.alike("CREATE INDEX ON t (n)")
+	l := lab.New(t, rig.Options{Workers: 1})
+	l.Alike("CREATE INDEX ON t (n)")
 	kept := l.Workers[0].Rows(listSpares)
-	l.alike("CREATE INDEX ON t (v)")
-	if used := l.Workers[0].Rows(listSpares); len(kept) != labShards || !slices.Equal(used, kept) {
+	l.Alike("CREATE INDEX ON t (v)")
+	if used := l.Workers[0].Rows(listSpares); len(kept) != lab.Shards || !slices.Equal(used, kept) {
 		t.Errorf("the spare connections were %v, and are %v", kept, used)
 	}
 }
 
 func TestSpareConnectionsMakeRoomOnASharedServer(t *testing.T) {
-	l := emptyLab(t, rig.Options{Workers: 1})
+	l := lab.NewEmpty(t, rig.Options{Workers: 1})
 	worker := l.Workers[0]
 	worker.Exec("CREATE DATABASE sibling OWNER " + rig.ConsoleRole)
 	l.Post("/nodes", url.Values{"name": {"sibling"}, "url": {worker.Server.URL(rig.ConsoleRole, rig.Password, "sibling")}}).Want(http.StatusOK)
-	l.prepare(labTables)
-	l.distribute(8, "t")
+	l.Prepare(lab.Tables)
+	l.DistributeByK(8, "t")
 	l.Change("CREATE INDEX ON t (n)")
 	worker.Want("8", "SELECT count(*) "+spareSessions)
 
@@ -48,13 +50,13 @@ func TestSpareConnectionsMakeRoomOnASharedServer(t *testing.T) {
 }
 
 func TestSpareConnectionsThatWereEndedAreNoRoom(t *testing.T) {
-	l := newLab(t, rig.Options{Workers: 1})
+	l := lab.New(t, rig.Options{Workers: 1})
 	worker := l.Workers[0]
-	l.alike("CREATE INDEX ON t (n)")
+	l.Alike("CREATE INDEX ON t (n)")
 	worker.Want("4", "SELECT count(pg_terminate_backend(pid, 60000)) "+spareSessions)
 
 	leaveRoom(worker, 2)
-	checks := l.plan("CREATE INDEX ON t (v)").Checks
+	checks := l.Plan("CREATE INDEX ON t (v)").Checks
 	i := slices.IndexFunc(checks, func(c capacity.Check) bool { return c.Node == worker.Name && c.What == "connections" })
 	// The console's own pool may have taken one since.
 	if i < 0 || checks[i].Have < 1 || checks[i].Have > 2 {

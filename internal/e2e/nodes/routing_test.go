@@ -1,4 +1,4 @@
-package e2e
+package nodes
 
 import (
 	"net/http"
@@ -10,19 +10,10 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
-// routerShape is what a client can tell of the tables in some schemas.
-const routerShape = `SELECT c.oid::regclass, c.relkind, pg_get_expr(c.relpartbound, c.oid),
-	ARRAY(SELECT concat_ws(' ', attname, format_type(atttypid, atttypmod), attnotnull, attgenerated) FROM pg_attribute
-		WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY CASE WHEN NOT c.relispartition THEN attnum END, 1),
-	ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('p', 'u') ORDER BY 1),
-	ARRAY(SELECT tgname FROM pg_trigger WHERE tgrelid = c.oid ORDER BY 1),
-	has_table_privilege('app', c.oid, 'SELECT'), has_table_privilege('app', c.oid, 'DELETE')
-	FROM pg_class c WHERE relkind = 'p' AND relnamespace::regnamespace::text !~ '^shardhelm' ORDER BY c.oid::regclass::text`
-
 func TestRoutingWorkerFollowsEveryChange(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{})
-	c.Owner.Exec(adsSchema + "; CREATE TABLE t (k int, id bigint GENERATED ALWAYS AS IDENTITY, s serial, v text, PRIMARY KEY (k, id)); " +
+	c.Owner.Exec(rig.AdsSchema + "; CREATE TABLE t (k int, id bigint GENERATED ALWAYS AS IDENTITY, s serial, v text, PRIMARY KEY (k, id)); " +
 		"GRANT ALL ON t_s_seq TO app; INSERT INTO t (k) VALUES (1)")
 	c.Await(c.Start("/distributions", "table", "companies", "key", "id", "table", "ads", "key", "company_id", "table", "clicks", "key", "company_id",
 		"reference", "kinds", "shards", "3"), jobs.Succeeded)
@@ -34,14 +25,14 @@ func TestRoutingWorkerFollowsEveryChange(t *testing.T) {
 	routed.Fails(pgerrcode.InsufficientPrivilege, "DELETE FROM kinds")
 
 	// A table can be used there all through its distribution, and not after that is canceled.
-	id := streamingJob(c, "table", "t", "key", "k", "shards", "3")
+	id := c.StartStreaming("table", "t", "key", "k", "shards", "3")
 	routed.Want("2|2", "INSERT INTO t (k) VALUES (2) RETURNING id, s")
 	c.Ask(id, jobs.Cancel)
 	c.Await(id, jobs.Canceled)
 	routed.Fails(pgerrcode.UndefinedTable, "SELECT FROM t")
-	id = streamingJob(c, "table", "t", "key", "k", "shards", "3")
+	id = c.StartStreaming("table", "t", "key", "k", "shards", "3")
 	routed.Exec("INSERT INTO t (k) VALUES (3); UPDATE t SET v = 'x' WHERE random() < 2")
-	cutOver(c, id)
+	c.CutOver(id)
 	routed.Exec("INSERT INTO t (k) VALUES (4)")
 	c.App.Exec("INSERT INTO t (k) VALUES (5)")
 	routed.Want("{1,2,3,4,5}|{1,2,3,4,5}|3", "SELECT array_agg(id ORDER BY k), array_agg(s ORDER BY k), count(v) FROM t")
@@ -67,7 +58,7 @@ func TestRoutingWorkerFollowsEveryChange(t *testing.T) {
 	} {
 		t.Log(sql)
 		c.Change(sql)
-		worker.Want(c.Coordinator.Text(routerShape), routerShape)
+		worker.Want(c.Coordinator.Text(rig.RouterShape), rig.RouterShape)
 	}
 	routed.Want("6|6|2|b", "INSERT INTO t (k) VALUES (6) RETURNING id, s, c, e")
 	worker.Want("24", "SELECT count(*) FROM another.clicks_old")

@@ -1,10 +1,12 @@
 //go:build full
 
-package e2e
+package upgrade
 
 import (
 	"net/http"
 	"testing"
+
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 
 	"github.com/jackc/pgerrcode"
 
@@ -32,17 +34,17 @@ const misreadSchema = `
 	INSERT INTO t (k, id, e) VALUES (1, 1, 'Ann'), (2, 2, 'Bob'), (3, 3, 'BOSS')`
 
 func TestWhatTheReleaseMisreadIsShownAsDriftAndRepaired(t *testing.T) {
-	l := emptyLab(t, rig.Options{Program: rig.BuildReleased(t)})
+	l := lab.NewEmpty(t, rig.Options{Program: rig.BuildReleased(t)})
 	routed := l.Route(l.Workers[1])
-	installExtensions(l, "extensions")
-	l.prepare(misreadSchema)
+	l.InstallExtensions("extensions")
+	l.Prepare(misreadSchema)
 	l.Succeed("/distributions", rig.Form("table", "t", "key", "k", "table", "computed", "key", "k", "reference", "invited", "shards", "2", "verify", "off", "accept", "all"))
 	l.Post("/tables/t/drop-old", nil).Want(http.StatusOK)
 	l.Upgrade()
 
 	// The links are put right at once.
 	const deletion = "WITH gone AS (DELETE FROM t WHERE e IS DISTINCT FROM 'ANN' RETURNING id) SELECT id FROM gone ORDER BY 1"
-	wantTwinOutcomes(t, "upgraded", l.Owner, l.twin, []string{deletion})
+	lab.WantTwinOutcomes(t, "upgraded", l.Owner, l.Twin, []string{deletion})
 	l.Workers[1].Until("SELECT NOT EXISTS (SELECT FROM pg_foreign_server WHERE 'extensions=citext' = ANY (srvoptions))")
 
 	l.Get("/drift").Want(http.StatusOK, "Constraint not_root compares values as text", "View public.guests compares", "trigger renamed", "The copy of type public.handle")
@@ -60,8 +62,8 @@ func TestWhatTheReleaseMisreadIsShownAsDriftAndRepaired(t *testing.T) {
 		"UPDATE t SET e = 'ANN' WHERE id = 1 RETURNING fired",
 		"SELECT nobody FROM computed",
 	}
-	wantTwinOutcomes(t, "repaired", l.Owner, l.twin, append(probes, "TABLE guests ORDER BY 1", "INSERT INTO invited VALUES ('ROOT')"))
-	wantTwinOutcomes(t, "on a routing worker", routed, l.twin, probes)
+	lab.WantTwinOutcomes(t, "repaired", l.Owner, l.Twin, append(probes, "TABLE guests ORDER BY 1", "INSERT INTO invited VALUES ('ROOT')"))
+	lab.WantTwinOutcomes(t, "on a routing worker", routed, l.Twin, probes)
 	l.Workers[0].Fails(pgerrcode.CheckViolation, "SELECT 'ADMIN'::handle")
 }
 
@@ -87,7 +89,7 @@ func TestJobsThatTheReleaseLeftWaitingGoOn(t *testing.T) {
 	c.Upgrade()
 	for _, job := range waiting {
 		load.Await(10)
-		cutOver(c, job)
+		c.CutOver(job)
 	}
 	load.Stop()
 	c.EqualTwins(tables...)
@@ -100,16 +102,16 @@ func TestLinksThatTheReleaseMadeAreOpenedEarly(t *testing.T) {
 	c := rig.New(t, rig.Options{Program: rig.BuildReleased(t)})
 	c.Upgrade()
 	c.Coordinator.Want("0", "SELECT count(*) FROM pg_class WHERE starts_with(relname, 'warm_link')")
-	openLinksEarly(c)
+	c.WantLinksOpenedEarly()
 }
 
 func TestARepairTakesOutNoCastThatSomeoneWrote(t *testing.T) {
 	t.Parallel()
-	l := emptyLab(t, rig.Options{Program: rig.BuildReleased(t)})
-	installExtensions(l, "extensions")
+	l := lab.NewEmpty(t, rig.Options{Program: rig.BuildReleased(t)})
+	l.InstallExtensions("extensions")
 	const trigger = `CREATE OR REPLACE TRIGGER renamed BEFORE UPDATE ON t FOR EACH ROW
 		WHEN (OLD.e IS DISTINCT FROM NEW.e OR OLD.nick::text IS DISTINCT FROM NEW.nick::text) EXECUTE FUNCTION count_firing();`
-	l.prepare(`CREATE TABLE t (k int, e citext, nick citext, fired int NOT NULL DEFAULT 0); INSERT INTO t VALUES (1, 'Ann', 'ann');
+	l.Prepare(`CREATE TABLE t (k int, e citext, nick citext, fired int NOT NULL DEFAULT 0); INSERT INTO t VALUES (1, 'Ann', 'ann');
 		CREATE FUNCTION count_firing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.fired := OLD.fired + 1; RETURN NEW; END';` + trigger)
 	l.Succeed("/distributions", rig.Form("table", "t", "key", "k", "shards", "2", "verify", "off", "accept", "all"))
 	l.Upgrade()
@@ -117,5 +119,5 @@ func TestARepairTakesOutNoCastThatSomeoneWrote(t *testing.T) {
 	l.Post("/drift/repairs", rig.Form("table", "t")).Want(http.StatusUnprocessableEntity, "casts to text that may be meant")
 	l.Change(trigger)
 	l.Get("/drift").Want(http.StatusOK, `"findings":[]`)
-	wantTwinOutcomes(t, "defined again", l.Owner, l.twin, []string{"UPDATE t SET nick = 'ANN' RETURNING fired", "UPDATE t SET e = 'ANN' RETURNING fired"})
+	lab.WantTwinOutcomes(t, "defined again", l.Owner, l.Twin, []string{"UPDATE t SET nick = 'ANN' RETURNING fired", "UPDATE t SET e = 'ANN' RETURNING fired"})
 }

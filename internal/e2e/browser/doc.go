@@ -1,0 +1,2 @@
+// Package browser tests the pages in headless Chromium.
+package browser

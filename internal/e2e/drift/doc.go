@@ -1,0 +1,2 @@
+// Package drift tests that differences between the nodes are found and repaired.
+package drift
