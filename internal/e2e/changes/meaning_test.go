@@ -70,7 +70,7 @@ var viewProbes = []string{"TABLE guests ORDER BY 1", "TABLE others ORDER BY 1"}
 
 func TestDefinitionsKeepTheirMeaning(t *testing.T) {
 	t.Parallel()
-	for _, schema := range []string{"public", "extensions"} {
+	for _, schema := range rig.Variants("extensions", "public") {
 		t.Run(schema, func(t *testing.T) {
 			l := lab.NewEmpty(t, rig.Options{})
 			routed := l.Route(l.Workers[1])

@@ -98,7 +98,7 @@ func checkRandomChanges(t *testing.T, seed uint64, scripts int) {
 
 func TestRandomChangesMatchTheTwin(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(2) {
+	for _, seed := range rig.Variants[uint64](0, 1) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { checkRandomChanges(t, seed, 40) })
 	}
 }

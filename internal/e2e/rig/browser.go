@@ -126,7 +126,7 @@ func (b *Browser) Until(expression string) {
 	b.t.Helper()
 	// chromedp.Poll names the page's context, and just after a navigation may still name the former one.
 	browse(b, "wait for "+expression, chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
-		ticker := time.NewTicker(pollInterval)
+		ticker := time.NewTicker(shortestPoll)
 		defer ticker.Stop()
 		for ; ; <-ticker.C {
 			if holds, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("Boolean("+expression+")")); holds || err != nil {

@@ -161,10 +161,6 @@ func newCoordinator(t testing.TB, server *localpg.Server, options Options) *Node
 	return node
 }
 
-func createRole(role string) string {
-	return "CREATE ROLE " + role + " LOGIN PASSWORD '" + Password + "'"
-}
-
 const grantsToApp = `
 	ALTER DEFAULT PRIVILEGES FOR ROLE owner, console IN SCHEMA public GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON TABLES TO app;
 	ALTER DEFAULT PRIVILEGES FOR ROLE owner, console IN SCHEMA public GRANT USAGE ON SEQUENCES TO app`

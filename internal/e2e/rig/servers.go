@@ -20,7 +20,10 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-var fastSettings = localpg.Settings{"fsync": "off", "shared_buffers": "32MB", "jit": "off", "logical_decoding_work_mem": "16MB"}
+var fastSettings = localpg.Settings{
+	"fsync": "off", "shared_buffers": "32MB", "jit": "off", "logical_decoding_work_mem": "16MB",
+	"full_page_writes": "off", "wal_init_zero": "off",
+}
 
 // farm holds the servers of one test binary. Each serves one test at a time.
 var farm struct {
@@ -111,7 +114,11 @@ func takeServer(ctx context.Context, binDir string, settings localpg.Settings) (
 
 	all := maps.Clone(fastSettings)
 	maps.Copy(all, settings)
-	return localpg.Start(ctx, localpg.Config{BinDir: cmp.Or(binDir, farm.binDir), Dir: dir, Password: Password, Settings: all})
+	binDir = cmp.Or(binDir, farm.binDir)
+	if err := copyFreshData(ctx, binDir, dir); err != nil {
+		return nil, err
+	}
+	return localpg.Start(ctx, localpg.Config{BinDir: binDir, Dir: dir, Password: Password, Settings: all})
 }
 
 // wipe removes every database and role that a test made.

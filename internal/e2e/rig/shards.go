@@ -141,8 +141,7 @@ func (db *DB) Fails(code, sql string) {
 // AllowRouting does what an administrator must before a worker can route, and returns the worker as AppRole sees it.
 func (c *Cluster) AllowRouting(worker *Node) *DB {
 	c.t.Helper()
-	worker.Exec("CREATE EXTENSION postgres_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO " + ConsoleRole +
-		"; CREATE ROLE " + AppRole + " LOGIN PASSWORD '" + Password + "'")
+	worker.Exec("CREATE EXTENSION postgres_fdw; GRANT USAGE ON FOREIGN DATA WRAPPER postgres_fdw TO " + ConsoleRole + "; " + createRole(AppRole))
 	return worker.As(AppRole)
 }
 

@@ -12,19 +12,21 @@ import (
 // Patience is how long anything may take before a test gives up on it.
 const Patience = 2 * time.Minute
 
-const pollInterval = 20 * time.Millisecond
+// A wait that lasts polls less often, so that it does not take the processor from what it waits for.
+const (
+	shortestPoll = 20 * time.Millisecond
+	longestPoll  = 100 * time.Millisecond
+)
 
 // Eventually waits for a condition that nothing announces.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	deadline := time.After(Patience)
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for !holds() {
+	for interval := shortestPoll; !holds(); interval = min(interval+interval/8, longestPoll) {
 		select {
 		case <-deadline:
 			t.Fatalf("gave up waiting for: %s", what)
-		case <-ticker.C:
+		case <-time.After(interval):
 		}
 	}
 }

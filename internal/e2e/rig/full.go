@@ -1,0 +1,6 @@
+//go:build full
+
+package rig
+
+// Variants returns all the variants of a test, since the build tag "full" is set.
+func Variants[T any](all ...T) []T { return all }
