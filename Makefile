@@ -3,7 +3,7 @@
 LINTER_VERSION := v2.15.0
 LINTER := .tools/$(LINTER_VERSION)/golangci-lint
 
-.PHONY: build demo test test-full test-versions bench lint generate check-generated screenshots
+.PHONY: build demo test-unit test test-full test-versions bench lint generate check-generated screenshots
 
 build:
 	@scripts/require compiler
@@ -13,9 +13,15 @@ demo: build
 	@scripts/require postgres
 	./shardhelm demo
 
+# Every package that needs no server and no browser.
+test-unit:
+	@scripts/require compiler
+	go test -vet off $$(go list ./... | grep -v /internal/e2e)
+
+# "make lint" runs go vet, so the tests do not.
 test:
 	@scripts/require compiler postgres chromium
-	go test -race -parallel 3 -timeout 30m ./...
+	go test -vet off -race -parallel 3 -timeout 30m ./...
 
 # One package at a time: beside 40 pgbench clients, no other test's stream gets its lag down to a cutover.
 test-full:
@@ -48,7 +54,7 @@ check-generated: generate
 screenshots:
 	@scripts/require compiler postgres chromium
 	mkdir -p .tools/screenshots
-	SCREENSHOTS=$(CURDIR)/.tools/screenshots go test -count 1 -tags full -run ^TestBrowser ./internal/e2e
+	SCREENSHOTS=$(CURDIR)/.tools/screenshots go test -count 1 -tags full ./internal/e2e/browser
 	cp .tools/screenshots/job.png .tools/screenshots/locks.png docs
 
 $(LINTER):
