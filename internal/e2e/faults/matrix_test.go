@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -26,10 +27,16 @@ var movingPoints = []fault.Point{fault.DuringCopy, fault.AfterApply, fault.After
 
 // work is a kind of job on table t, with the points at which it is broken.
 type work struct {
-	name   string
+	name string
+	// Each of points gets every blow. A kind of job that shares its protocol with another lists only a few cases instead.
 	points []fault.Point
+	cases  map[fault.Point][]blow
 	// distributed says that t is distributed beforehand.
 	distributed bool
+	// prepare, if set, runs after that.
+	prepare func(*rig.Cluster)
+	// start, if set, takes the place of path and form. It returns once the job stands at the point.
+	start func(*rig.Cluster, fault.Point) (job int64, release func())
 	// partial says that a canceled job keeps what it has committed.
 	partial bool
 	// transfers says that the job copies rows between nodes.
@@ -40,7 +47,7 @@ type work struct {
 	check func(c *rig.Cluster, succeeded bool)
 }
 
-var works = []work{
+var coreWorks = []work{
 	{
 		name: "change", points: commitPoints, distributed: true,
 		path: "/changes", form: []string{"sql", "ALTER TABLE t ADD c int DEFAULT 1, ALTER n TYPE bigint"},
@@ -49,7 +56,7 @@ var works = []work{
 	{
 		name: "index", points: []fault.Point{fault.AfterShardIndex}, distributed: true,
 		path: "/changes", form: []string{"sql", "CREATE INDEX CONCURRENTLY i ON t (n)"},
-		check: everywhere("SELECT count(*) = 1 FROM pg_index WHERE indrelid = $1::regclass AND indisvalid AND NOT indisprimary"),
+		check: everywhere(hasIndex),
 	},
 	{
 		name: "distribution", transfers: true,
@@ -111,32 +118,34 @@ type blow struct {
 	deal func(c *rig.Cluster, job int64, victim *rig.Node) (mend func())
 }
 
-var blows = []blow{
-	{"kill the console", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
+var (
+	killConsole = blow{"kill the console", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
 		c.KillConsole()
 		return c.StartConsole
-	}},
-	{"crash a worker", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
+	}}
+	crashWorker = blow{"crash a worker", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
 		c.Workers[0].Server.Crash()
 		return c.Workers[0].Restart
-	}},
-	{"crash the coordinator", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
+	}}
+	crashCoordinator = blow{"crash the coordinator", func(c *rig.Cluster, _ int64, _ *rig.Node) func() {
 		c.Coordinator.Server.Crash()
 		return c.Coordinator.Restart
-	}},
-	{"cut connections", func(_ *rig.Cluster, _ int64, victim *rig.Node) func() {
+	}}
+	cutConnections = blow{"cut connections", func(_ *rig.Cluster, _ int64, victim *rig.Node) func() {
 		victim.Proxy.Cut()
 		return nil
-	}},
-	{"hang connections", func(_ *rig.Cluster, _ int64, victim *rig.Node) func() {
+	}}
+	hangConnections = blow{"hang connections", func(_ *rig.Cluster, _ int64, victim *rig.Node) func() {
 		victim.Proxy.Hang()
 		return nil
-	}},
-	{"cancel", func(c *rig.Cluster, job int64, _ *rig.Node) func() {
+	}}
+	cancelJob = blow{"cancel", func(c *rig.Cluster, job int64, _ *rig.Node) func() {
 		c.Post(fmt.Sprintf("/jobs/%d/cancel", job), nil) // refused past the point of no return
 		return nil
-	}},
-}
+	}}
+
+	blows = []blow{killConsole, crashWorker, crashCoordinator, cutConnections, hangConnections, cancelJob}
+)
 
 // failover is the blow that scenario.failOver deals. It needs a standby from before the point.
 var failover = blow{name: "replace a node by a standby that lags"}
@@ -151,13 +160,18 @@ type scenario struct {
 
 func scenarios() []scenario {
 	var all []scenario
-	for _, w := range works {
+	for _, w := range slices.Concat(coreWorks, furtherWorks) {
 		for i, point := range w.points {
 			for j, b := range blows {
 				all = append(all, scenario{work: w, point: point, blow: b, number: i + j})
 			}
 			if w.transfers && point != fault.AfterShardsCreated {
 				all = append(all, scenario{work: w, point: point, blow: failover, number: i})
+			}
+		}
+		for i, point := range slices.Sorted(maps.Keys(w.cases)) {
+			for j, b := range w.cases[point] {
+				all = append(all, scenario{work: w, point: point, blow: b, number: i + j})
 			}
 		}
 	}
@@ -196,27 +210,39 @@ func ended(c *rig.Cluster, job int64) (state jobs.State, message string) {
 		c.Coordinator.Text("SELECT error FROM shardhelm.jobs WHERE id = $1", job)
 }
 
-func (s scenario) run(t *testing.T) {
-	t.Helper()
-	c, load := setUp(t, s.work.distributed, s.number)
-	before := c.TakeInventory()
+// start returns once the job stands at the scenario's point.
+func (s scenario) start(c *rig.Cluster, load *rig.Load) (job int64, release func()) {
+	if s.work.start != nil {
+		return s.work.start(c, s.point)
+	}
 	// The load must have written since the snapshot, or there would be nothing to replay.
 	snapshot, trap := c.Trap(fault.AfterSlotCreated), c.Trap(s.point)
-	job := c.Start(s.work.path, s.work.form...)
+	job = c.Start(s.work.path, s.work.form...)
 	if s.point == fault.AfterApply {
 		snapshot.Wait()
 		load.Await(20)
 	}
 	snapshot.Release()
 	trap.Wait()
+	return job, trap.Release
+}
+
+func (s scenario) run(t *testing.T) {
+	t.Helper()
+	c, load := setUp(t, s.work.distributed, s.number)
+	if s.work.prepare != nil {
+		s.work.prepare(c)
+	}
+	before := c.TakeInventory()
+	job, release := s.start(c, load)
 	mend := s.blow.deal(c, job, c.Nodes()[s.number%2])
-	trap.Release()
+	release()
 	if mend != nil {
 		mend()
 	}
 
 	state, message := ended(c, job)
-	if state != jobs.Succeeded && (state != jobs.Canceled || s.blow.name != "cancel") {
+	if state != jobs.Succeeded && (state != jobs.Canceled || s.blow.name != cancelJob.name) {
 		t.Fatalf("the job is %s: %s", state, message)
 	}
 	rig.Eventually(t, "pages load again", func() bool { return c.Get("/tables/t").Status < http.StatusInternalServerError })

@@ -26,7 +26,7 @@ func startAt(c *rig.Cluster, point fault.Point, path string, form ...string) (in
 
 func TestAFrozenOwnerIsReplacedAndCanDoNoHarm(t *testing.T) {
 	t.Parallel()
-	for _, point := range []fault.Point{fault.DuringCopy, fault.AfterDrain, fault.AfterPrepare} {
+	for _, point := range rig.Variants(fault.AfterPrepare, fault.DuringCopy, fault.AfterDrain) {
 		t.Run(string(point), func(t *testing.T) {
 			t.Parallel()
 			c, load := setUp(t, false, 1)

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -94,6 +95,25 @@ func (c *Client) Get(path string) Response {
 func (c *Client) Post(path string, form url.Values) Response {
 	c.t.Helper()
 	return c.With("Content-Type", "application/x-www-form-urlencoded").Do(http.MethodPost, path, strings.NewReader(form.Encode()))
+}
+
+// PostInBackground sends a form and does not wait for the answer, which a console that is killed never gives.
+func (c *Client) PostInBackground(path string, form url.Values) {
+	c.t.Helper()
+	request, err := http.NewRequestWithContext(c.t.Context(), http.MethodPost, c.URL+path, strings.NewReader(form.Encode()))
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	request.Header = c.With("Content-Type", "application/x-www-form-urlencoded").Header
+	var sending sync.WaitGroup
+	c.t.Cleanup(sending.Wait)
+	sending.Go(func() {
+		if response, err := c.http.Do(request); err == nil {
+			defer response.Body.Close()
+			answer, _ := io.ReadAll(response.Body) // only a help in reading a failure
+			c.t.Logf("POST %s: status %d: %s", path, response.StatusCode, answer)
+		}
+	})
 }
 
 // Upload sends a multipart form with one file in the field "file".

@@ -56,9 +56,12 @@ func (c *Cluster) OnRightShards(table, key string) {
 	}
 }
 
-// inventory lists all that a job could leave behind or forget to restore.
+// inventory lists all that a job could leave behind or forget to restore. On the metadata, a grant that is
+// revoked again leaves the default privileges spelled out, which counts as no change.
 const inventory = `SELECT 'schema ' || nspname FROM pg_namespace WHERE nspname !~ '^pg_' AND nspname <> 'shardhelm_route'
-	UNION ALL SELECT concat_ws(' ', 'relation', oid::regclass, relkind, relreplident, relacl) FROM pg_class WHERE oid >= 16384 AND relname !~ '^pg_toast' AND relpersistence <> 't'
+	UNION ALL SELECT concat_ws(' ', 'relation', oid::regclass, relkind, relreplident,
+		CASE WHEN relnamespace = 'shardhelm'::regnamespace THEN nullif(relacl, acldefault('r', relowner)) ELSE relacl END)
+	FROM pg_class WHERE oid >= 16384 AND relname !~ '^pg_toast' AND relpersistence <> 't'
 	UNION ALL SELECT 'trigger ' || tgname || ' on ' || tgrelid::regclass FROM pg_trigger WHERE NOT tgisinternal
 	UNION ALL SELECT 'type ' || oid::regtype FROM pg_type WHERE oid >= 16384 AND typtype IN ('e', 'd')
 	UNION ALL SELECT 'function ' || oid::regproc FROM pg_proc WHERE oid >= 16384
