@@ -1,0 +1,46 @@
+package nodes
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/observe/status"
+)
+
+func TestDeadlockAcrossNodesIsTracedAndEnded(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.Owner.Exec(rig.SmallTable)
+	c.Distribute("t", "k", 2)
+	pids, outcomes := c.Deadlock()
+
+	var root *status.Session
+	rig.Eventually(t, "the deadlock", func() bool {
+		roots := rig.Decode[status.Locks](c.Get("/locks")).Blockers
+		if len(roots) == 1 && roots[0].Deadlock {
+			root = roots[0]
+		}
+		return root != nil
+	})
+	if root.Node != "coordinator" || int(root.PID) != pids[0] || root.Role != rig.AppRole || !root.Hidden ||
+		root.Waits[0].Node != "worker-2" || int(root.Blocked[0].PID) != pids[1] {
+		t.Errorf("the deadlock of %v is shown as %+v", pids, root)
+	}
+	c.Get("/").Want(http.StatusOK, "deadlock across nodes")
+	c.Get("/metrics").Want(http.StatusOK, `shardhelm_node_lock_waits{node="worker-1"} 1`)
+
+	victim := rig.Form("node", "coordinator", "pid", fmt.Sprint(pids[0]))
+	c.Post("/locks/cancel", rig.Form("node", "coordinator")).Want(http.StatusUnprocessableEntity)
+	c.Post("/locks/cancel", rig.Form("node", "nowhere", "pid", "1")).Want(http.StatusNotFound)
+	c.Post("/locks/terminate", rig.Form("node", "worker-1", "pid", "2147483647")).Want(http.StatusNotFound)
+	c.Coordinator.Exec(c.Post("/locks/cancel", victim).Refused("signal_privilege").Fix)
+	c.Post("/locks/cancel", victim).Want(http.StatusOK)
+	if canceled, freed := <-outcomes[0], <-outcomes[1]; !pgerr.HasCode(canceled, pgerrcode.QueryCanceled) || freed != nil {
+		t.Errorf("the sessions ended with %v and %v, want the first canceled and the second let through", canceled, freed)
+	}
+}
