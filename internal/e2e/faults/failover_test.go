@@ -47,7 +47,7 @@ type transferTest func(t *testing.T, c *rig.Cluster, job int64, source, target *
 
 func eachTransfer(t *testing.T, options rig.Options, test transferTest) {
 	t.Helper()
-	for _, kind := range transfers {
+	for _, kind := range chooseTransfers(t) {
 		t.Run(kind.name, func(t *testing.T) {
 			t.Parallel()
 			c := rig.New(t, options)
@@ -184,7 +184,7 @@ func TestACoordinatorThatVanishesWithItsCutoverDropsNothing(t *testing.T) {
 
 func TestARoutingWorkerThatLosesACutoverIsSwitchedAgain(t *testing.T) {
 	t.Parallel()
-	for _, kind := range transfers {
+	for _, kind := range chooseTransfers(t) {
 		for _, router := range []int{0, 2} {
 			t.Run(fmt.Sprintf("%s, worker-%d", kind.name, router+1), func(t *testing.T) {
 				t.Parallel()

@@ -1,23 +1,33 @@
 package rig
 
 import (
+	"context"
+	"errors"
 	"os/exec"
-	"path/filepath"
+	"sync"
 	"testing"
 )
 
 // releasedCommit is the release of format version 1.
 const releasedCommit = "ad7d0ca"
 
+// buildReleased always builds in the same folder, so that Go's cache spares a later run the work.
+var buildReleased = sync.OnceValues(func() ([]byte, error) {
+	const script = `cd "$(git rev-parse --show-toplevel)" && dir=.tools/release-$1 && mkdir -p "$dir" && git archive "$1" | tar -x -C "$dir" &&
+		cd "$dir" && go build -buildvcs=false -o shardhelm . && printf %s "$PWD/shardhelm"`
+	return exec.CommandContext(context.Background(), "sh", "-c", script, "sh", releasedCommit).Output()
+})
+
 // BuildReleased builds the released binary from the repository's history, and returns its path.
 func BuildReleased(t testing.TB) string {
 	t.Helper()
-	dir := t.TempDir()
-	const script = `git -C "$(git rev-parse --show-toplevel)" archive "$1" | tar -x -C "$2" && cd "$2" && go build -buildvcs=false -o shardhelm .`
-	if output, err := exec.CommandContext(t.Context(), "sh", "-c", script, "sh", releasedCommit, dir).CombinedOutput(); err != nil {
-		t.Fatalf("build commit %s: %v\n%s", releasedCommit, err, output)
+	path, err := buildReleased()
+	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
+		t.Fatalf("build commit %s: %v\n%s", releasedCommit, err, failed.Stderr)
+	} else if err != nil {
+		t.Fatal(err)
 	}
-	return filepath.Join(dir, "shardhelm")
+	return string(path)
 }
 
 // Upgrade replaces a console that runs Options.Program with the code under test.

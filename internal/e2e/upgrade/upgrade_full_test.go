@@ -106,7 +106,6 @@ func TestLinksThatTheReleaseMadeAreOpenedEarly(t *testing.T) {
 }
 
 func TestARepairTakesOutNoCastThatSomeoneWrote(t *testing.T) {
-	t.Parallel()
 	l := lab.NewEmpty(t, rig.Options{Program: rig.BuildReleased(t)})
 	l.InstallExtensions("extensions")
 	const trigger = `CREATE OR REPLACE TRIGGER renamed BEFORE UPDATE ON t FOR EACH ROW

@@ -102,6 +102,7 @@ func (t *Txn) addLane(ctx context.Context, lanes map[topology.NodeID][]*lane, no
 	return nil
 }
 
+// Run runs units in the step's transactions, and returns when all are done.
 // Set inOrder if units must see each other's changes; only one lane per node is then used.
 func (t *Txn) Run(ctx context.Context, units []Unit, inOrder bool) error {
 	defer t.Coordinator.KeepAlive(ctx)()

@@ -54,6 +54,6 @@ func (op *operation) changeRoutersWithoutRoutes(ctx context.Context, before, aft
 		drop = append(drop, ddl.DropRoutes(def.Table)...)
 		routes = append(routes, ddl.CreateRoutes(def.Name, def.Table, op.placements(def.Table))...)
 	}
-	routes = append(routes, ddl.SyncRouteOwners(after[0].Table.Name))
+	routes = append(routes, ddl.SyncRouteOwners(after[0].Name))
 	return op.onRouters(ctx, slices.Concat(kept, drop, statements, routes, add)...)
 }

@@ -74,7 +74,7 @@ func (fk ForeignKey) Violations() (found Violations) {
 		ClearsKey:     catalog.ClearsColumns(fk.OnDelete) && slices.Contains(fk.ClearedColumns, fk.FromKey) || fk.clearsKeyOnUpdate(),
 		CascadesKey:   fk.cascadesKey(),
 		SkipsTriggers: fk.TriggerEvents()&fk.Triggers != 0,
-		Deferred:      fk.ToReference && fk.Constraint.Deferred(),
+		Deferred:      fk.ToReference && fk.Deferred(),
 	} {
 		if holds {
 			found |= violation

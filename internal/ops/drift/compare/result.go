@@ -32,8 +32,10 @@ const (
 	addForeignKeys
 	attach
 
-	// ColumnStages ends once a site has its columns, and nothing that it should not have. AllStages is the whole repair.
-	ColumnStages, AllStages = createRoutes, attach
+	// ColumnStages ends once a site has its columns, and nothing that it should not have.
+	ColumnStages = createRoutes
+	// AllStages is the whole repair.
+	AllStages = attach
 )
 
 // fix is some statements and the stage in which they run.

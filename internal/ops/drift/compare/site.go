@@ -67,6 +67,7 @@ func (s *Table) Claims() []string {
 // A Role is what a table is at one site.
 type Role int
 
+// The roles.
 const (
 	// Router and ReferenceTable are on the coordinator. Shard and Copy are on workers.
 	Router Role = iota
