@@ -94,7 +94,7 @@ func History(history status.History, search string) templ.Component {
 				}
 				ctx = templ.InitializeContext(ctx)
 				for _, entry := range history.Entries {
-					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<div class=\"entry\"><p class=\"links\">")
+					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<div class=\"history-entry\"><p class=\"links\">")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}

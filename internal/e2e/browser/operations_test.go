@@ -43,5 +43,5 @@ func TestBrowserLocksRecoveryAndHistory(t *testing.T) {
 	b.Look("history")
 	b.Fill("search", "add NOTE")
 	b.Press("Search")
-	b.Until(`document.querySelectorAll(".deed").length === 1 && document.querySelector(".deed .sql").innerText.includes("ADD note text")`)
+	b.Until(`document.querySelectorAll(".history-entry").length === 1 && document.querySelector(".history-entry .sql").innerText.includes("ADD note text")`)
 }
