@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 
@@ -102,11 +103,13 @@ func (c *Cluster) install(ctx context.Context) error {
 // Close closes every pool.
 func (c *Cluster) Close() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, pool := range c.pools {
+	pools, spares := maps.Clone(c.pools), maps.Clone(c.spares)
+	c.mu.Unlock()
+	// Closing waits for connections in use, and releasing one may need the mutex.
+	for _, pool := range spares {
 		pool.Close()
 	}
-	for _, pool := range c.spares {
+	for _, pool := range pools {
 		pool.Close()
 	}
 	c.pool.Close()

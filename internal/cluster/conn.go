@@ -49,8 +49,8 @@ type Conn struct {
 
 	unsupervise func()
 	released    bool
-	// inlet is set for a session with BulkRead.
-	inlet *inlet
+	// bulkReader is set for a session with BulkRead.
+	bulkReader *bulkReader
 	// pooled is set for a connection from a pool, and pool for as long as it may go back there.
 	pooled *pgxpool.Conn
 	pool   *sparePool
@@ -61,6 +61,7 @@ type connState struct {
 	canceler *canceler
 	// defaults is what its database's and role's settings were when the session began.
 	defaults *string
+	opened   time.Time
 }
 
 const stateKey = "shardhelm"
@@ -79,10 +80,10 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 	if err != nil {
 		return nil, n.Wrap(err)
 	}
-	var in *inlet
+	var in *bulkReader
 	if session.BulkRead {
 		config.ConnConfig.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-			in = newInlet(r)
+			in = newBulkReader(r)
 			return pgproto3.NewFrontend(in, w)
 		}
 	}
@@ -91,8 +92,8 @@ func (n Node) Connect(ctx context.Context, session Session) (*Conn, error) {
 		return nil, n.Wrap(err)
 	}
 	conn := newConn(n, raw)
-	conn.inlet = in
-	if err := conn.greet(ctx, config.ConnConfig.RuntimeParams["application_name"]); err != nil {
+	conn.bulkReader = in
+	if err := conn.initSession(ctx, config.ConnConfig.RuntimeParams["application_name"], config.ConnConfig.ConnectTimeout); err != nil {
 		conn.Release(ctx)
 		return nil, n.Wrap(err)
 	}
@@ -122,7 +123,7 @@ func (n Node) sessionConfig(session Session) (*pgxpool.Config, error) {
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	config.BuildContextWatcherHandler = func(conn *pgconn.PgConn) ctxwatch.Handler {
 		handler := &canceler{conn: conn, node: n.Name}
-		conn.CustomData()[stateKey] = &connState{canceler: handler}
+		conn.CustomData()[stateKey] = &connState{canceler: handler, opened: time.Now()}
 		return handler
 	}
 	dialSockets(&config.Config, 0)
@@ -131,12 +132,9 @@ func (n Node) sessionConfig(session Session) (*pgxpool.Config, error) {
 
 var errStaleDefaults = errors.New("the settings of the database or the role have changed since the session began")
 
-// greet names the session. It returns an error for a spare one that does not answer at once, or whose settings a new session would not get.
-func (c *Conn) greet(ctx context.Context, name string) error {
-	state, timeout := c.state(), c.Config().ConnectTimeout
-	if state.defaults != nil {
-		timeout = reuseTimeout
-	}
+// initSession names the session. It returns an error for one that does not answer in time, or whose settings a new session would not get.
+func (c *Conn) initSession(ctx context.Context, name string, timeout time.Duration) error {
+	state := c.state()
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	results, err := c.RunWithResults(ctx, []string{

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -51,15 +52,18 @@ func (c *Cluster) Connect(ctx context.Context, node Node, session Session) (*Con
 		return node.Connect(ctx, session)
 	}
 	pool, err := c.sparePool(node, session.AsApplication)
-	for err == nil {
+	for began := time.Now(); err == nil; {
 		var pooled *pgxpool.Conn
 		if pooled, err = pool.Acquire(ctx); err != nil {
 			break
 		}
 		conn := newConn(node, pooled.Conn())
 		conn.pool, conn.pooled = pool, pooled
-		reused := conn.state().defaults != nil
-		if err = conn.greet(ctx, cmp.Or(session.Name, spareName)); err == nil {
+		reused, timeout := conn.state().opened.Before(began), conn.Config().ConnectTimeout
+		if reused {
+			timeout = reuseTimeout
+		}
+		if err = conn.initSession(ctx, cmp.Or(session.Name, spareName), timeout); err == nil {
 			return conn, nil
 		}
 		conn.MarkNotReusable()
@@ -81,9 +85,13 @@ func (c *Cluster) sparePool(node Node, asApplication bool) (*sparePool, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The budgets bound how many connections jobs hold, and greet tests each before its use.
+	// The budgets bound how many connections jobs hold, and Connect tests each before its use.
 	config.MinConns, config.MaxConns, config.MaxConnIdleTime, config.HealthCheckPeriod = 0, math.MaxInt32, time.Minute, 10*time.Second
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	// The pool keeps a connection whose caller has given up waiting for it, so each notes its settings as soon as it is open.
+	config.AfterConnect = func(ctx context.Context, raw *pgx.Conn) error {
+		return newConn(node, raw).initSession(ctx, spareName, config.ConnConfig.ConnectTimeout)
+	}
 	pool := &sparePool{mostIdle: WorkerSpares}
 	if node.ID == topology.CoordinatorID {
 		pool.mostIdle = coordinatorSpares

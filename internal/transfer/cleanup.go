@@ -13,13 +13,15 @@ import (
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 )
 
-// BeginCleanUp is the first thing to do after the cutover. It removes the slots and the publications.
-func (p *Pipeline) BeginCleanUp(ctx context.Context) error {
+// BeginCleanUp is the first thing to do after the cutover.
+func (p *Pipeline) BeginCleanUp(ctx context.Context) {
 	p.Mover.Close()
 	fault.At(ctx, fault.BeforeFinish)
 	p.Run.SetActivity("Cleaning up.")
-	return p.Mover.Remove(ctx, p.DDLLocks())
 }
+
+// RemoveStreams removes the slots and the publications, and restores the sources' replica identity.
+func (p *Pipeline) RemoveStreams(ctx context.Context) error { return p.Mover.Remove(ctx, p.DDLLocks()) }
 
 func (p *Pipeline) routers() []topology.NodeID {
 	if p.Reroute == nil {

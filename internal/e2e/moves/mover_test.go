@@ -87,7 +87,7 @@ func reshardByID(t *testing.T, c *rig.Cluster, run *jobs.Run, shards []rig.Place
 }
 
 // No kind of job has several sources and several targets yet, so this test drives the mover itself.
-func TestTheMoverDealsTwoSourcesToThreeTargets(t *testing.T) {
+func TestTheMoverTakesTwoSourcesToThreeTargets(t *testing.T) {
 	t.Parallel()
 	const rows = 600
 	ctx, c := t.Context(), rig.New(t, rig.Options{Workers: 3})

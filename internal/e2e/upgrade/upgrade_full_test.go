@@ -83,6 +83,7 @@ func TestJobsThatTheReleaseLeftWaitingGoOn(t *testing.T) {
 	for _, job := range waiting {
 		c.Await(job, jobs.Waiting)
 	}
+	queued := c.Start("/changes", "sql", "CREATE INDEX by_n ON moving (n)")
 	// The release lets a slot pass a target that has nothing to apply.
 	c.Workers[0].Until("SELECT bool_and(confirmed_flush_lsn >= $1::pg_lsn) FROM pg_replication_slots", c.Workers[0].Text("SELECT pg_current_wal_lsn()"))
 
@@ -91,6 +92,7 @@ func TestJobsThatTheReleaseLeftWaitingGoOn(t *testing.T) {
 		load.Await(10)
 		c.CutOver(job)
 	}
+	c.Await(queued, jobs.Succeeded)
 	load.Stop()
 	c.EqualTwins(tables...)
 	c.Tidy()

@@ -17,7 +17,8 @@ import (
 
 // finish leaves nothing but the routers, their shards, and the old tables in hidden schemas.
 func (d *distribution) finish(ctx context.Context) error {
-	if err := d.pipeline.BeginCleanUp(ctx); err != nil {
+	d.pipeline.BeginCleanUp(ctx)
+	if err := d.pipeline.RemoveStreams(ctx); err != nil {
 		return err
 	}
 	policy := d.request.DDLLocks()

@@ -138,10 +138,8 @@ func (m *move) lock(ctx context.Context, txn *fanout.Txn, onRouters *fanout.PerN
 }
 
 func (m *move) finish(ctx context.Context) error {
-	if err := m.pipeline.BeginCleanUp(ctx); err != nil {
-		return err
-	}
-	if err := m.pipeline.ConfirmRouters(ctx); err != nil {
+	m.pipeline.BeginCleanUp(ctx)
+	if err := m.pipeline.RemoveStreams(ctx); err != nil {
 		return err
 	}
 	retired := shardset.RefillSource{Stream: m.number, Source: func(t topology.Table) mover.Location {
@@ -158,11 +156,14 @@ func (m *move) finish(ctx context.Context) error {
 	if err := m.shards.Finish(ctx, m.all, m.job.spec.DDLLocks()); err != nil {
 		return err
 	}
+	if err := m.pipeline.ConfirmRouters(ctx); err != nil {
+		return err
+	}
 	return m.pipeline.EndCleanUp(ctx)
 }
 
 func (m *move) undo(ctx context.Context) error {
-	if err := m.pipeline.Mover.Remove(ctx, m.job.spec.DDLLocks()); err != nil {
+	if err := m.pipeline.RemoveStreams(ctx); err != nil {
 		return err
 	}
 	if allowed, err := m.sources.AllowUndo(ctx, m.run, m.job.saved.Publication != ""); err != nil || !allowed {

@@ -22,11 +22,11 @@ import (
 )
 
 func (u *undistribution) finish(ctx context.Context) error {
+	u.pipeline.BeginCleanUp(ctx)
 	// The members' metadata is deleted last, since a resumed job needs it to know what to clean up.
 	for _, step := range []func(context.Context) error{
-		u.pipeline.BeginCleanUp, u.pipeline.ConfirmRouters,
 		func(ctx context.Context) error { return u.sources.Drop(ctx, u.run, u.pipeline.Marker) },
-		u.dropRouters, u.completeForeignKeys, u.dropGuards, u.pipeline.EndCleanUp,
+		u.pipeline.RemoveStreams, u.pipeline.ConfirmRouters, u.dropRouters, u.completeForeignKeys, u.dropGuards, u.pipeline.EndCleanUp,
 		func(ctx context.Context) error { return u.step(ctx, "forget", u.deleteMetadata) },
 	} {
 		if err := step(ctx); err != nil {

@@ -192,7 +192,7 @@ func (u *undistribution) guardIndex(t topology.Table) string {
 }
 
 func (u *undistribution) undo(ctx context.Context) error {
-	if err := u.pipeline.Mover.Remove(ctx, u.request.DDLLocks()); err != nil {
+	if err := u.pipeline.RemoveStreams(ctx); err != nil {
 		return err
 	}
 	if allowed, err := u.sources.AllowUndo(ctx, u.run, u.saved.Publication != ""); err != nil || !allowed {

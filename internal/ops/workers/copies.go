@@ -146,7 +146,8 @@ func replicateTo(ctx context.Context, txn *fanout.Txn, references ddl.Family, wo
 // finish cleans up after the copy and activates the worker. Without reference tables, no cutover has activated it yet.
 func (a *addition) finish(ctx context.Context) error {
 	if len(a.references) > 0 {
-		if err := a.pipeline.BeginCleanUp(ctx); err != nil {
+		a.pipeline.BeginCleanUp(ctx)
+		if err := a.pipeline.RemoveStreams(ctx); err != nil {
 			return err
 		}
 		if err := a.copies.Confirm(ctx, a.pipeline.Connections, nil, shardset.RefillSource{Source: shardset.OnCoordinator}, lockwait.Default); err != nil {

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"bytes"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -37,9 +38,9 @@ func Decode(file []byte) (string, error) {
 	if len(text) > MaxBytes {
 		return "", tooLarge()
 	}
-	// The decoder puts U+FFFD where UTF-16 is damaged. In a UTF-8 file that character is the user's own.
-	wasUTF8 := utf8.Valid(file)
-	if offset := strings.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError && !wasUTF8 }); offset >= 0 {
+	// The decoder puts U+FFFD where UTF-16 is damaged, so that character counts as text only if the file spells it.
+	spelled := utf8.Valid(decoded) && (bytes.Contains(file, []byte("\uFFFD")) || bytes.Contains(file, []byte{0xFD, 0xFF}) || bytes.Contains(file, []byte{0xFF, 0xFD}))
+	if offset := strings.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError && !spelled }); offset >= 0 {
 		return "", notText(newSource(text).position(offset))
 	}
 	return text, nil

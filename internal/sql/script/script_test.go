@@ -41,7 +41,7 @@ func wide(text string, order binary.AppendByteOrder) string {
 }
 
 func TestFilesAsPeopleSaveThemReadAsTheCleanOne(t *testing.T) {
-	const clean = "ALTER TABLE t ADD c text DEFAULT 'é\n𝄞';\nUPDATE t SET n = 1;\n"
+	const clean = "ALTER TABLE t ADD c text DEFAULT 'é\n𝄞\uFFFD';\nUPDATE t SET n = 1;\n"
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	sameBytes := map[string]string{
 		"mark":            byteOrderMark + clean,

@@ -47,8 +47,8 @@ type writerFunc func([]byte) error
 
 func (f writerFunc) Write(p []byte) (int, error) { return len(p), f(p) }
 
-func TestInletKeepsEveryMessageWholeAndInOrder(t *testing.T) {
-	const largestTaken = inletBytes - headerBytes
+func TestBulkReaderKeepsEveryMessageWholeAndInOrder(t *testing.T) {
+	const largestTaken = bulkReadBytes - headerBytes
 	size := rapid.OneOf(rapid.IntRange(0, 40), rapid.IntRange(0, 20_000), rapid.IntRange(largestTaken-1, largestTaken+2))
 	rapid.Check(t, func(t *rapid.T) {
 		var wire []byte
@@ -66,7 +66,7 @@ func TestInletKeepsEveryMessageWholeAndInOrder(t *testing.T) {
 			}
 			want = append(want, kind+string(body))
 		}
-		in := newInlet(&trickle{data: wire, sizes: rapid.SliceOf(size).Draw(t, "reads")})
+		in := newBulkReader(&trickle{data: wire, sizes: rapid.SliceOf(size).Draw(t, "reads")})
 		copying := rapid.Bool().Draw(t, "copying")
 		if copying {
 			in.rows = writerFunc(func(row []byte) error {
@@ -99,9 +99,9 @@ func TestInletKeepsEveryMessageWholeAndInOrder(t *testing.T) {
 	})
 }
 
-func TestInletStopsAtARefusedRow(t *testing.T) {
+func TestBulkReaderStopsAtARefusedRow(t *testing.T) {
 	row, refusal := []byte{copyData, 0, 0, 0, 5, 'x'}, errors.New("no more")
-	in, written := newInlet(bytes.NewReader(slices.Concat(row, row))), 0
+	in, written := newBulkReader(bytes.NewReader(slices.Concat(row, row))), 0
 	in.rows = writerFunc(func([]byte) error {
 		written++
 		return refusal
