@@ -1,37 +1,34 @@
 package script
 
 import (
+	"reflect"
+
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
 // walk visits a tree from its root, and goes below a node only if visit returns true.
-func walk(node proto.Message, visit func(proto.Message) bool) {
-	message := node.ProtoReflect()
-	if !message.IsValid() || !visit(node) {
-		return
-	}
-	if wrapper, ok := node.(*pg.Node); ok {
-		// Asking for the one field that is set spares a look at hundreds that are not.
-		if inner := unwrap(wrapper); inner != nil {
-			walk(inner, visit)
+func walk(root proto.Message, visit func(proto.Message) bool) { walkValue(reflect.ValueOf(root), visit) }
+
+// walkValue uses package reflect, which is several times as fast here as protobuf's own reflection.
+func walkValue(value reflect.Value, visit func(proto.Message) bool) {
+	switch kind := value.Kind(); {
+	case kind == reflect.Interface:
+		walkValue(value.Elem(), visit)
+	case kind == reflect.Slice:
+		for i := range value.Len() {
+			walkValue(value.Index(i), visit)
 		}
-		return
-	}
-	fields := message.Descriptor().Fields()
-	for i := range fields.Len() {
-		switch field := fields.Get(i); {
-		case field.Kind() != protoreflect.MessageKind || !message.Has(field):
-		case field.IsList():
-			list := message.Get(field).List()
-			for j := range list.Len() {
-				walk(list.Get(j).Message().Interface(), visit)
-			}
-		default:
-			walk(message.Get(field).Message().Interface(), visit)
+	case kind == reflect.Pointer && !value.IsNil():
+		// The struct that holds one choice of a oneof is not a node.
+		if node, isNode := value.Interface().(proto.Message); isNode && !visit(node) {
+			return
+		}
+		fields := value.Elem()
+		for i := range fields.NumField() {
+			walkValue(fields.Field(i), visit)
 		}
 	}
 }
