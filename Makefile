@@ -36,7 +36,7 @@ test-versions:
 # Prints the rows of docs/performance.md. It wants a quiet machine and about 20 minutes.
 bench:
 	@scripts/require compiler postgres
-	go test -count 1 -timeout 90m ./internal/e2e/bench -v -full
+	go test -count 1 -timeout 90m -tags full ./internal/e2e/bench -v -full
 
 lint: $(LINTER)
 	@scripts/require compiler

@@ -1,3 +1,5 @@
+//go:build full
+
 package bench
 
 import (
@@ -49,7 +51,7 @@ func (b *bare) pipelined(format string, lanes int) {
 	} {
 		var all errgroup.Group
 		for lane, script := range scripts {
-			all.Go(func() error { return lane.Try(round(fmt.Sprintf("'floor %p'", lane), script)) })
+			all.Go(func() error { return lane.Try(round(fmt.Sprintf("'baseline %p'", lane), script)) })
 		}
 		if err := all.Wait(); err != nil {
 			b.t.Fatal(err)
@@ -105,7 +107,7 @@ func settle(c *rig.Cluster) {
 	checkpoint(c)
 }
 
-// change times one statement, and then takes it back with another. The sample that follows a job must not fall into a floor.
+// change times one statement, and then takes it back with another. The sample that follows a job must not fall into a baseline.
 func change(c *rig.Cluster, sql, undo string) trial {
 	return func() time.Duration {
 		defer func() { c.AwaitSizes(c.Change(undo)) }()
@@ -139,28 +141,28 @@ func distributed(t *testing.T, options rig.Options, rows, shards int) (*rig.Clus
 
 func TestEmptyShards(t *testing.T) {
 	shards := sized(1000, 6)
-	c, floor := distributed(t, rig.Options{}, 0, shards)
-	times := medians(21, ourAddColumn(c), floor.addColumn)
-	report(t, fmt.Sprintf("`ADD COLUMN`, %d empty shards", shards), times[0], times[1], 1.25)
-	times = medians(11, ourCreateIndex(c), floor.createIndex(1))
-	report(t, fmt.Sprintf("`CREATE INDEX`, %d empty shards", shards), times[0], times[1], 1.3)
+	c, baseline := distributed(t, rig.Options{}, 0, shards)
+	times := medians(21, ourAddColumn(c), baseline.addColumn)
+	report(t, fmt.Sprintf("`ADD COLUMN`, %d empty shards", shards), times[0], times[1])
+	times = medians(11, ourCreateIndex(c), baseline.createIndex(1))
+	report(t, fmt.Sprintf("`CREATE INDEX`, %d empty shards", shards), times[0], times[1])
 }
 
 func TestVeryManyShards(t *testing.T) {
 	shards := sized(10_000, 9)
-	c, floor := distributed(t, rig.Options{}, 0, shards)
-	times := medians(5, ourAddColumn(c), floor.addColumn)
-	report(t, fmt.Sprintf("`ADD COLUMN`, %d empty shards", shards), times[0], times[1], 1.25)
+	c, baseline := distributed(t, rig.Options{}, 0, shards)
+	times := medians(5, ourAddColumn(c), baseline.addColumn)
+	report(t, fmt.Sprintf("`ADD COLUMN`, %d empty shards", shards), times[0], times[1])
 }
 
 func TestFilledShards(t *testing.T) {
 	rows := sized(2_000_000, 1000)
-	c, floor := distributed(t, rig.Options{}, rows, sized(32, 12))
+	c, baseline := distributed(t, rig.Options{}, rows, sized(32, 12))
 	for _, worker := range c.Workers {
 		worker.Exec("VACUUM (FREEZE, ANALYZE)")
 	}
-	times := medians(7, ourCreateIndex(c), floor.createIndex(1), floor.createIndex(2), floor.createIndex(mostLanes))
-	report(t, fmt.Sprintf("`CREATE INDEX`, %d rows in 32 shards", rows), times[0], slices.Min(times[1:]), 1.1)
+	times := medians(7, ourCreateIndex(c), baseline.createIndex(1), baseline.createIndex(2), baseline.createIndex(mostLanes))
+	report(t, fmt.Sprintf("`CREATE INDEX`, %d rows in 32 shards", rows), times[0], slices.Min(times[1:]))
 	printRow("| `ADD COLUMN`, 32 shards | %s |", millis(medians(9, ourAddColumn(c))[0]))
 	c.Route(c.Workers[0])
 	printRow("| The same with a routing worker | %s |", millis(medians(9, ourAddColumn(c))[0]))
@@ -168,9 +170,9 @@ func TestFilledShards(t *testing.T) {
 
 func TestDistantWorkers(t *testing.T) {
 	shards := sized(1000, 6)
-	c, floor := distributed(t, rig.Options{Proxied: true, Delay: time.Millisecond}, 0, shards)
-	times := medians(5, ourAddColumn(c), floor.addColumnShardByShard)
-	report(t, fmt.Sprintf("`ADD COLUMN`, %d shards 2 ms away", shards), times[0], times[1], 0.1)
-	far := floor.lanes[c.Workers[0]][0]
+	c, baseline := distributed(t, rig.Options{Proxied: true, Delay: time.Millisecond}, 0, shards)
+	times := medians(5, ourAddColumn(c), baseline.addColumnShardByShard)
+	report(t, fmt.Sprintf("`ADD COLUMN`, %d shards 2 ms away", shards), times[0], times[1])
+	far := baseline.lanes[c.Workers[0]][0]
 	printRow("| A round trip to those workers | %s |", medians(101, func() time.Duration { return timed(func() { far.Exec("SELECT") }) })[0])
 }

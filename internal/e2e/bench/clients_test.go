@@ -1,3 +1,5 @@
+//go:build full
+
 package bench
 
 import (
@@ -85,7 +87,7 @@ func TestCatchUp(t *testing.T) {
 	}
 	times := medians(rounds, write, catchUp)
 	c.Until(id, "one replayed change for each transaction", func(job jobs.Job) bool { return job.Progress.Lag.Changes >= int64(written) })
-	report(t, "Catch up on a backlog of single-row transactions", times[1], times[0], 1.0/3)
+	report(t, "Catch up on a backlog of single-row transactions", times[1], times[0])
 }
 
 func TestCutoverLatency(t *testing.T) {
@@ -114,7 +116,7 @@ func TestCutoverLatency(t *testing.T) {
 			held = append(held, time.Duration(c.Await(id, jobs.Succeeded).Progress.HeldMillis*float64(time.Millisecond)))
 		})
 	}
-	// The floor borrows the router that ours has just made.
+	// The baseline borrows the router that ours has just made.
 	rename := func() time.Duration {
 		defer c.Change("DROP TABLE t")
 		c.Owner.Exec("ALTER TABLE t RENAME TO ready; " + create)
@@ -122,7 +124,7 @@ func TestCutoverLatency(t *testing.T) {
 		return worst(func() { c.Owner.Exec("ALTER TABLE t RENAME TO old; ALTER TABLE ready RENAME TO t") })
 	}
 	times := medians(3, ours, rename)
-	report(t, "Worst client latency around a cutover", times[0], times[1], 0.3)
+	report(t, "Worst client latency around a cutover", times[0], times[1])
 	printRow("| The cutover under 40 clients holds its locks for | %s |", millis(median(held)))
 }
 

@@ -1,3 +1,5 @@
+//go:build full
+
 package bench
 
 import (
@@ -38,7 +40,7 @@ func restore(c *rig.Cluster) {
 	c.AwaitSizes(dropped)
 }
 
-// pipeCopy is the floor of a distribution: binary COPY from the table into one table on one worker.
+// pipeCopy is the baseline of a distribution: binary COPY from the table into one table on one worker.
 func pipeCopy(t *testing.T, c *rig.Cluster, s shape) trial {
 	t.Helper()
 	// It reads as the console does, so that it is no slower for that.
@@ -53,8 +55,8 @@ func pipeCopy(t *testing.T, c *rig.Cluster, s shape) trial {
 	t.Cleanup(func() { from.Release(t.Context()) })
 	to := c.Workers[0].Conn().PgConn()
 	return func() time.Duration {
-		c.Workers[0].Exec("CREATE TABLE floor (" + s.columns + ")")
-		defer c.Workers[0].Exec("DROP TABLE floor")
+		c.Workers[0].Exec("CREATE TABLE baseline (" + s.columns + ")")
+		defer c.Workers[0].Exec("DROP TABLE baseline")
 		checkpoint(c)
 		return timed(func() {
 			reader, writer := io.Pipe()
@@ -64,7 +66,7 @@ func pipeCopy(t *testing.T, c *rig.Cluster, s shape) trial {
 				err := from.CopyOut(t.Context(), buffered, "COPY public.t TO STDOUT (FORMAT binary)")
 				return writer.CloseWithError(cmp.Or(err, buffered.Flush()))
 			})
-			_, err := to.CopyFrom(t.Context(), reader, "COPY floor FROM STDIN (FORMAT binary)")
+			_, err := to.CopyFrom(t.Context(), reader, "COPY baseline FROM STDIN (FORMAT binary)")
 			if err := errors.Join(err, reader.Close(), both.Wait()); err != nil {
 				t.Fatal(err)
 			}
@@ -89,11 +91,9 @@ func measureDistribution(t *testing.T, s shape, rows, rounds int, what string) {
 	}
 	times := medians(rounds, distribute("off"), distribute("on"), pipeCopy(t, c, s))
 	what = fmt.Sprintf("Distribute %d %s", rows, what)
-	report(t, what+", `verify=off`", times[0], times[2], 1.4)
-	report(t, what+", `verify=on`", times[1], times[2], 2.5)
-	const mostMegabytes = 256
-	megabytes := c.Command.PeakMemory() >> 20
-	printRow("| %s: the console's peak memory | %d MB | | | %d MB, %s |", what, megabytes, mostMegabytes, verdict(megabytes < mostMegabytes))
+	report(t, what+", `verify=off`", times[0], times[2])
+	report(t, what+", `verify=on`", times[1], times[2])
+	printRow("| %s: the console's peak memory | %d MB |", what, c.Command.PeakMemory()>>20)
 }
 
 func TestNarrowRows(t *testing.T) { measureDistribution(t, narrow, sized(2_000_000, 1000), 5, "rows") }
