@@ -81,7 +81,6 @@ func (c *Conn) CopyOut(ctx context.Context, rows io.Writer, statement string) er
 		_, err := c.PgConn().CopyTo(ctx, rows, statement)
 		return err
 	}
-	defer c.socket().gather()()
 	c.bulkReader.rows = rows
 	defer func() { c.bulkReader.rows, c.bulkReader.failure = nil, nil }()
 	_, err := c.PgConn().CopyTo(ctx, rows, statement)

@@ -22,9 +22,6 @@ const (
 	fruitlessLooks = 4
 	// shortQueryLimit is how long a pooled connection waits for any answer.
 	shortQueryLimit = 12 * time.Second
-	// A socket that gathers lets gatherTime pass once it has been emptied by a read of less than gatherBytes.
-	gatherTime  = time.Millisecond
-	gatherBytes = 32 << 10
 )
 
 // socket knows for how long it has been waiting. A firewall or a proxy can
@@ -35,8 +32,6 @@ type socket struct {
 	limit time.Duration
 	// reading and writing are when the present wait began, in Unix nanoseconds, or 0.
 	reading, writing atomic.Int64
-	// early says that the socket gathers, and its last read came too soon.
-	gathering, early atomic.Bool
 }
 
 func dialSockets(config *pgconn.Config, limit time.Duration) {
@@ -52,13 +47,9 @@ func dialSockets(config *pgconn.Config, limit time.Duration) {
 
 func (s *socket) Read(p []byte) (int, error) {
 	defer s.bound()()
-	if s.early.Load() {
-		time.Sleep(gatherTime)
-	}
 	// A read that only timed out does not end the wait.
 	s.reading.CompareAndSwap(0, time.Now().UnixNano())
 	n, err := s.Conn.Read(p)
-	s.early.Store(n < min(len(p), gatherBytes) && s.gathering.Load())
 	if n > 0 {
 		s.reading.Store(0)
 	}
@@ -70,18 +61,6 @@ func (s *socket) Write(p []byte) (int, error) {
 	s.writing.Store(time.Now().UnixNano())
 	defer s.writing.Store(0)
 	return s.Conn.Write(p)
-}
-
-// gather trades latency for fewer reads. A server sends a COPY in pieces of 8 kB,
-// and waking up for each costs about as much as routing its rows does.
-func (s *socket) gather() (stop func()) {
-	// A Unix socket's buffer is too small to last a fast server that long.
-	_, roomy := s.Conn.(*net.TCPConn)
-	s.gathering.Store(roomy)
-	return func() {
-		s.gathering.Store(false)
-		s.early.Store(false)
-	}
 }
 
 func (s *socket) bound() (stop func() bool) {

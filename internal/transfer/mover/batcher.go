@@ -1,9 +1,9 @@
 package mover
 
-// Each COPY costs a server about as much as 3,000 narrow rows do, so chunks should be large. But a
-// target has nothing to do until it gets its first. They therefore start small, and grow with the copy.
+import "bytes"
+
 const (
-	firstChunk   = 128 << 10
+	// largestChunk is large because each COPY costs a server about as much as 3,000 narrow rows do.
 	largestChunk = 2 << 20
 	// fillBudget bounds all the chunks that are being filled.
 	fillBudget = 24 << 20
@@ -11,7 +11,7 @@ const (
 
 // batch is some rows of one part, as COPY prints them.
 type batch struct {
-	data blockBuffer
+	data bytes.Buffer
 	rows int64
 }
 
@@ -21,8 +21,8 @@ type batcher struct {
 	full, budget int
 	send         func(part int, b batch) error
 
-	filling    []batch
-	held, sent int
+	filling []batch
+	held    int
 	// turn is the part that is next to be sent early. Taking turns staggers
 	// the batches, so that each goes at twice their average size.
 	turn int
@@ -30,21 +30,21 @@ type batcher struct {
 
 func (b *batcher) add(part int, row []byte) error {
 	filling := &b.filling[part]
-	filling.data.add(row)
+	filling.data.Write(row)
 	filling.rows++
-	if b.held += len(row); filling.data.size >= b.full {
+	if b.held += len(row); filling.data.Len() >= b.full {
 		if err := b.flush(part); err != nil {
 			return err
 		}
 	}
-	return b.shrinkTo(min(max(firstChunk*len(b.filling), b.sent), b.budget))
+	return b.shrinkTo(b.budget)
 }
 
 // finish sends what is left.
 func (b *batcher) finish() error { return b.shrinkTo(0) }
 
-func (b *batcher) shrinkTo(bytes int) error {
-	for ; b.held > bytes; b.turn = (b.turn + 1) % len(b.filling) {
+func (b *batcher) shrinkTo(limit int) error {
+	for ; b.held > limit; b.turn = (b.turn + 1) % len(b.filling) {
 		if err := b.flush(b.turn); err != nil {
 			return err
 		}
@@ -57,6 +57,6 @@ func (b *batcher) flush(part int) error {
 	if full.rows == 0 {
 		return nil
 	}
-	b.filling[part], b.held, b.sent = batch{}, b.held-full.data.size, b.sent+full.data.size
+	b.filling[part], b.held = batch{}, b.held-full.data.Len()
 	return b.send(part, full)
 }

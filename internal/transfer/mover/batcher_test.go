@@ -2,27 +2,24 @@ package mover
 
 import (
 	"bytes"
-	"io"
 	"math/rand/v2"
 	"testing"
-	"testing/iotest"
 )
 
 func TestBatcherSendsEveryRowOnceWithinItsBudget(t *testing.T) {
 	for seed := range byte(20) {
 		source := rand.NewChaCha8([32]byte{seed})
 		random := rand.New(source)
-		parts, longestRow := 1+random.IntN(40), 1+random.IntN(3*blockBytes)
+		parts, longestRow := 1+random.IntN(40), 1+random.IntN(6<<10)
 		want, got := make([][]byte, parts), make([][]byte, parts)
 		const rows = 300
 		var counted int64
-		b := batcher{filling: make([]batch, parts), full: 1 + random.IntN(8*blockBytes), budget: 1 + random.IntN(40*blockBytes)}
+		b := batcher{filling: make([]batch, parts), full: 1 + random.IntN(16<<10), budget: 1 + random.IntN(80<<10)}
 		b.send = func(part int, sent batch) error {
-			data, err := io.ReadAll(iotest.HalfReader(&sent.data))
-			if got[part], counted = append(got[part], data...), counted+sent.rows; len(got[part]) != len(want[part]) {
+			if got[part], counted = append(got[part], sent.data.Bytes()...), counted+sent.rows; len(got[part]) != len(want[part]) {
 				t.Errorf("seed %d: a batch of part %d does not end with its last row", seed, part)
 			}
-			return err
+			return nil
 		}
 		for range rows {
 			// Skewed, as keys are.
@@ -48,24 +45,5 @@ func TestBatcherSendsEveryRowOnceWithinItsBudget(t *testing.T) {
 				t.Fatalf("seed %d: part %d got other bytes than were added", seed, part)
 			}
 		}
-	}
-}
-
-func TestBatchesStartSmallAndGrow(t *testing.T) {
-	const parts, budget = 8, 4 << 20
-	var sizes []int
-	b := batcher{filling: make([]batch, parts), full: largestChunk, budget: budget, send: func(_ int, sent batch) error {
-		sizes = append(sizes, sent.data.size)
-		_, err := io.Copy(io.Discard, &sent.data)
-		return err
-	}}
-	row := make([]byte, 1000)
-	for i := range 4 * budget / len(row) {
-		if err := b.add(i%parts, row); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if first, last := sizes[0], sizes[len(sizes)-1]; first > firstChunk+len(row) || last < 3*budget/parts/2 {
-		t.Errorf("the first batch had %d bytes, and the last %d", first, last)
 	}
 }

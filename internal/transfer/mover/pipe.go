@@ -46,7 +46,7 @@ func newPipe(targets []topology.NodeID, progress *progress, pipes int) *pipe {
 }
 
 func (p *pipe) weight(c chunk) int64 {
-	return int64(min(max(c.data.size, blockBytes)*p.pipes, queuedBytes))
+	return int64(min(c.data.Cap()*p.pipes, queuedBytes))
 }
 
 // send returns once a chunk is on its way. One for a node that the pipe does not lead to is dropped.
@@ -84,7 +84,7 @@ func (p *pipe) deliver(ctx context.Context, conn *cluster.Conn, nodes cluster.No
 				return nil
 			}
 			header, trailer := c.format.frame()
-			rows := io.MultiReader(bytes.NewReader(header), &c.data, bytes.NewReader(trailer))
+			rows := io.MultiReader(bytes.NewReader(header), bytes.NewReader(c.data.Bytes()), bytes.NewReader(trailer))
 			if _, err := conn.PgConn().CopyFrom(ctx, rows, copyStatement(c.table, c.table.target(c.part).Name, "FROM STDIN", c.format)); err != nil {
 				return c.table.wrapError(nodes, c.part, err)
 			}

@@ -111,7 +111,7 @@ func (m *progress) wrote(c chunk) {
 	cell := c.table.Cells[c.part]
 	m.run.Update(func(p *jobs.Progress) {
 		p.Tables[cell.Table].Rows[cell.Shard] += c.rows
-		p.Copy.Bytes += int64(c.data.size)
+		p.Copy.Bytes += int64(c.data.Len())
 	})
 }
 
