@@ -61,6 +61,18 @@ func (s *stream) readPosition(ctx context.Context, target *cluster.Conn, confirm
 	return p, err
 }
 
+// checkTarget returns an error if a target is behind a position that it is known to have committed.
+func (s *stream) checkTarget(ctx context.Context, target *cluster.Conn) error {
+	s.mu.Lock()
+	recorded := s.recorded[target.Node.ID]
+	s.mu.Unlock()
+	applied, err := target.Q.AwaitStream(ctx, s.name)
+	if pgerr.IsNoRows(err) || err == nil && pglogrepl.LSN(applied) < recorded {
+		return errTargetWentBack
+	}
+	return err
+}
+
 // writePosition compares and sets, since a commit that was given up for lost may have gone through after all.
 func (s *stream) writePosition(ctx context.Context, target *cluster.Conn, from, to position) error {
 	advanced, err := target.Q.AdvanceStream(ctx, queries.AdvanceStreamParams{

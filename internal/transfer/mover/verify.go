@@ -63,18 +63,31 @@ func (v *verification) align(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := v.connectTargets(ctx); err != nil {
+		return err
+	}
+	for _, conn := range v.targets {
+		if err := conn.Run(ctx, beginReading[0], beginReading[1], "SELECT"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// connectTargets checks each target's position too. Its applier may not have noticed a failover yet, and the comparison would
+// then blame the copy.
+func (v *verification) connectTargets(ctx context.Context) error {
 	for _, s := range v.streams {
 		for _, id := range s.targets {
-			if v.targets[id] != nil {
-				continue
+			if v.targets[id] == nil {
+				conn, err := v.run.Connect(ctx, v.run.Nodes.Get(id), cluster.Session{})
+				if err != nil {
+					return err
+				}
+				v.targets[id] = conn
 			}
-			conn, err := v.run.Connect(ctx, v.run.Nodes.Get(id), cluster.Session{})
-			if err != nil {
-				return err
-			}
-			v.targets[id] = conn
-			if err := conn.Run(ctx, beginReading[0], beginReading[1], "SELECT"); err != nil {
-				return err
+			if err := s.checkTarget(ctx, v.targets[id]); err != nil {
+				return v.targets[id].Node.Wrap(err)
 			}
 		}
 	}
