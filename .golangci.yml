@@ -46,6 +46,8 @@ linters:
     rules:
       # Tests run PostgreSQL's programs and our own, and call the servers that they have started.
       - { path: internal/e2e/, linters: [gosec], text: "G204|G702|G704" }
+      # What eachTransfer is given is the body of a subtest, whose failures should name their own lines.
+      - { path: failover_test.go, linters: [thelper], source: "eachTransfer" }
 
   settings:
     gocognit:

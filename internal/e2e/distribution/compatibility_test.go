@@ -77,7 +77,7 @@ func TestTheReportNamesWhatARouterGetsWrong(t *testing.T) {
 		CREATE VIEW sample AS SELECT * FROM flat TABLESAMPLE bernoulli (1)`)
 	const cycle = "Foreign key actions come back to public.nodes"
 	c.Post("/distributions/plan", rig.Form("table", "nodes", "key", "k")).Want(http.StatusOK, cycle, "TABLESAMPLE", "write skew", "FOR ALL TABLES")
-	if answer := c.Post("/distributions/plan", rig.Form("table", "flat", "key", "k")); strings.Contains(string(answer.Body), "Foreign key actions") {
+	if answer := c.Post("/distributions/plan", rig.Form("table", "flat", "key", "k")); strings.Contains(answer.Body, "Foreign key actions") {
 		t.Errorf("a table without foreign keys is said to have a cycle: %s", answer.Body)
 	}
 	c.Post("/distributions", rig.Form("table", "flat", "key", "k", "accept", "all")).Refused("view_query")

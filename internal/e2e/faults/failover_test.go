@@ -256,7 +256,7 @@ func TestANewWorkerIsHeldToTheSameChecks(t *testing.T) {
 
 func TestTheStreamIsNeverASynchronousStandby(t *testing.T) {
 	t.Parallel()
-	eachTransfer(t, rig.Options{}, func(t *testing.T, c *rig.Cluster, job int64, source, _ *rig.Node) {
+	eachTransfer(t, rig.Options{}, func(_ *testing.T, c *rig.Cluster, job int64, source, _ *rig.Node) {
 		setStandbys := func(names string) {
 			source.Exec("ALTER SYSTEM SET synchronous_standby_names = " + names)
 			source.Exec("SELECT pg_reload_conf()")

@@ -177,10 +177,8 @@ func (l *Lab) OnWorkers(sql string) (sum int) {
 
 // InstallExtensions puts the extensions in a schema that the application has on its search path.
 func (l *Lab) InstallExtensions(schema string) {
-	sql := "CREATE SCHEMA IF NOT EXISTS @; GRANT USAGE ON SCHEMA @ TO PUBLIC;"
-	for _, extension := range []string{"citext", "hstore", "ltree", "pg_trgm"} {
-		sql += "CREATE EXTENSION " + extension + " SCHEMA @;"
-	}
+	const sql = `CREATE SCHEMA IF NOT EXISTS @; GRANT USAGE ON SCHEMA @ TO PUBLIC;
+		CREATE EXTENSION citext SCHEMA @; CREATE EXTENSION hstore SCHEMA @; CREATE EXTENSION ltree SCHEMA @; CREATE EXTENSION pg_trgm SCHEMA @`
 	l.Prepare(strings.ReplaceAll(sql, "@", schema))
 	for _, node := range l.Nodes() {
 		node.Exec("ALTER DATABASE app SET search_path = public, " + schema)

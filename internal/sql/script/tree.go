@@ -10,7 +10,9 @@ import (
 )
 
 // walk visits a tree from its root, and goes below a node only if visit returns true.
-func walk(root proto.Message, visit func(proto.Message) bool) { walkValue(reflect.ValueOf(root), visit) }
+func walk(root proto.Message, visit func(proto.Message) bool) {
+	walkValue(reflect.ValueOf(root), visit)
+}
 
 // walkValue uses package reflect, which is several times as fast here as protobuf's own reflection.
 func walkValue(value reflect.Value, visit func(proto.Message) bool) {
@@ -23,11 +25,11 @@ func walkValue(value reflect.Value, visit func(proto.Message) bool) {
 		}
 	case kind == reflect.Pointer && !value.IsNil():
 		// The struct that holds one choice of a oneof is not a node.
-		if node, isNode := value.Interface().(proto.Message); isNode && !visit(node) {
+		if node, isNode := reflect.TypeAssert[proto.Message](value); isNode && !visit(node) {
 			return
 		}
 		fields := value.Elem()
-		for i := range fields.NumField() {
+		for i := range fields.NumField() { //nolint:modernize // Value.Fields also describes each field, which allocates
 			walkValue(fields.Field(i), visit)
 		}
 	}
