@@ -20,7 +20,7 @@ func (c *Console) Accounts(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w, r, view, views.Accounts(view, views.Form{}))
+	return answer(w, r, view, views.Accounts(view, prefilled(r)))
 }
 
 func (c *Console) accountsView(r *http.Request) (view views.AccountsView, err error) {
@@ -53,7 +53,7 @@ func (c *Console) Account(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w, r, account, views.Account(account, views.Form{}))
+	return answer(w, r, account, views.Account(account, prefilled(r)))
 }
 
 // SetRole changes an account's role.

@@ -3,15 +3,18 @@ package handlers
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/a-h/templ"
 	"github.com/go-chi/chi/v5"
 
 	"github.com/shardhelm/shardhelm/internal/app/auth"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )
 
@@ -26,6 +29,15 @@ func actor(r *http.Request) string { return auth.UserOf(r.Context()).Name }
 func pathValue(r *http.Request, name string) string {
 	value, _ := url.PathUnescape(chi.URLParam(r, name)) // the server has refused any path with a bad escape
 	return value
+}
+
+// parseID reads the number of a job or a plan.
+func parseID(what, text string) (int64, error) {
+	id, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%s %q: %w", what, text, verdict.ErrNotFound)
+	}
+	return id, nil
 }
 
 // answer sends a value to a script, and its page to a browser.
@@ -87,8 +99,12 @@ func sendPage(w http.ResponseWriter, r *http.Request, status int, page templ.Com
 	return err
 }
 
+func sendText(w http.ResponseWriter, text string) {
+	send(w, http.StatusOK, "text/plain; charset=utf-8", []byte(text))
+}
+
 func send(w http.ResponseWriter, status int, contentType string, body []byte) {
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // a client that has left needs no answer
+	_, _ = w.Write(body) //nolint:gosec // pages are escaped as they are rendered, and a client that has left needs no answer
 }

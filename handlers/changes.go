@@ -2,53 +2,27 @@ package handlers
 
 import (
 	"cmp"
+	"context"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/ops/change"
-	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/views"
 )
 
 const maxLanes = 64
 
-// NewChange shows the form for a schema change, filled in from the query string.
-func (c *Console) NewChange(w http.ResponseWriter, r *http.Request, f *Form) error {
-	return sendPage(w, r, http.StatusOK, unplannedChange(f.view()))
-}
-
-// PlanChange says what a script would do.
-func (c *Console) PlanChange(w http.ResponseWriter, r *http.Request, f *Form) error {
-	request, err := readChange(r, f)
-	var plan change.Outline
-	if err == nil {
-		plan, err = c.Changes.Plan(r.Context(), request)
-	}
-	if err != nil {
-		return refused(w, r, err, f, unplannedChange)
-	}
-	if wantsJSON(r) {
-		streamJSON(w, plan.WriteJSON)
-		return nil
-	}
-	form := views.Form{Values: f.values, Problems: plan.Problems, Hazards: plan.Hazards}
-	return sendPage(w, r, http.StatusOK, views.Change(form, plan.First(views.MostStatements)))
-}
-
-// StartChange starts the job for a script.
-func (c *Console) StartChange(w http.ResponseWriter, r *http.Request, f *Form) error {
-	request, err := readChange(r, f)
-	var id int64
-	if err == nil {
-		id, err = c.Changes.Start(r.Context(), request)
-	}
-	if err != nil {
-		return refused(w, r, err, f, unplannedChange)
-	}
-	return started(w, r, id)
+// ChangeForm asks for a schema change.
+var ChangeForm = JobForm{
+	read: readChange,
+	page: func(_ *Console, _ context.Context, typed views.Form) (templ.Component, error) {
+		return views.Change(typed), nil
+	},
 }
 
 // Migrations lists the files that have been applied.
@@ -60,32 +34,50 @@ func (c *Console) Migrations(w http.ResponseWriter, r *http.Request) error {
 	return answer(w, r, change.History{Migrations: migrations}, views.Migrations(migrations))
 }
 
-func unplannedChange(form views.Form) templ.Component { return views.Change(form, change.Excerpt{}) }
-
-func readChange(r *http.Request, f *Form) (change.Request, error) {
-	files, err := f.files("file")
-	if err != nil {
-		return change.Request{}, err
-	}
+func readChange(r *http.Request, f *Form) (plans.Request, error) {
+	files, err := readFiles(r, f)
 	request := change.Request{
-		Script: []byte(f.raw("sql")),
-		Record: f.onOff("record", false),
-		Locks:  f.lockPolicy(lockwait.Default, maxChangeLockTimeout),
-		Lanes:  f.integer("lanes", change.DefaultLanes, 1, maxLanes),
-		Accept: f.list("accept"),
-		By:     actor(r),
+		Scripts: files, Saved: f.saves, Record: f.onOff("record", f.saves),
+		Locks: f.lockPolicy(lockwait.Default, maxChangeLockTimeout), Lanes: f.integer("lanes", change.DefaultLanes, 1, maxLanes),
 	}
-	switch {
-	case len(files) > 1, len(f.values["sql"]) > 1:
-		f.reject("file", "Send one script at a time: each is a job of its own.")
-	case len(files) == 1 && len(request.Script) > 0:
+	switch sql := f.raw("sql"); {
+	case len(f.values["sql"]) > 1, len(files) > 1 && !f.saves:
+		f.reject("file", "Send one script at a time: each is a job of its own. Only a saved plan can have several files.")
+	case len(files) > 0 && strings.TrimSpace(sql) != "":
 		f.reject("file", "Give either SQL or a file, not both.")
-	case len(files) == 1:
-		request.Script, request.Name = files[0].content, cmp.Or(f.text("name"), strings.ToValidUTF8(files[0].name, "?"))
-		// A browser does not keep a chosen file, so the page that comes back holds its text.
-		if text, err := script.Decode(request.Script); err == nil {
-			f.values.Set("sql", text)
+	case len(files) == 0:
+		// A browser sends the field "record" with typed SQL too.
+		request.Scripts, request.Record = []change.Source{{Content: []byte(sql)}}, request.Record && !f.saves
+	}
+	return plans.Request{Change: &request}, err
+}
+
+// readFiles returns the files that the form has kept, and its uploads, each of which takes the place of a kept file with its name.
+func readFiles(r *http.Request, f *Form) ([]change.Source, error) {
+	uploads, err := f.files("file")
+	if err != nil {
+		return nil, err
+	}
+	var files []change.Source
+	for _, value := range f.values[views.KeptField] {
+		kept, err := views.ParseKeptFile(value)
+		if err != nil {
+			f.reject("file", "A file that the page had kept cannot be read. Choose it again.")
+		} else if !slices.ContainsFunc(uploads, func(u upload) bool { return u.name == kept.Name }) {
+			files = append(files, kept)
 		}
 	}
-	return request, f.err()
+	for _, u := range uploads {
+		files = append(files, change.Source{Name: strings.ToValidUTF8(u.name, "?"), Content: u.content})
+	}
+	if name := f.text("name"); len(files) == 1 {
+		files[0].Name = cmp.Or(name, files[0].Name)
+	} else if len(files) > 1 && name != "" {
+		f.reject("name", "A name can be given to one file only.")
+	}
+	// A browser forgets a chosen file, so a form that comes back must hold it.
+	if !wantsJSON(r) {
+		f.values[views.KeptField] = views.KeepFiles(files)
+	}
+	return files, nil
 }

@@ -9,14 +9,13 @@ import (
 	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/app/demo"
 	"github.com/shardhelm/shardhelm/internal/app/hub"
+	"github.com/shardhelm/shardhelm/internal/app/sso"
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/ops/change"
-	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
-	"github.com/shardhelm/shardhelm/internal/ops/move"
-	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 )
 
@@ -30,16 +29,16 @@ type Console struct {
 	Hub     *hub.Hub
 	// PublicURL is the origin at which browsers find the console, if the operator has named it.
 	PublicURL string
+	// SSO is nil without single sign-on.
+	SSO *sso.Provider
 	// Load is nil outside the demo.
 	Load *demo.Load
 
-	// The kinds of job.
-	Workers      *workers.Service
-	Distribute   *distribute.Service
-	Move         *move.Service
-	Undistribute *undistribute.Service
-	Changes      *change.Service
-	Drift        *drift.Service
+	// Plans plans and starts every kind of job. The other services have pages of their own.
+	Plans   *plans.Service
+	Workers *workers.Service
+	Changes *change.Service
+	Drift   *drift.Service
 }
 
 // Handler answers a request, or returns an error before it has written anything.

@@ -1,86 +1,48 @@
 package handlers
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// NewDistribution shows the form, with the likeliest key for a table that comes without one.
-func (c *Console) NewDistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
-	var view views.DistributionView
-	if tables := f.tables("table"); len(tables) == 1 && !f.values.Has("key") && f.err() == nil {
-		var err error
-		if view.Keys, err = readiness.SuggestKeys(r.Context(), c.Cluster, tables[0]); err != nil {
-			return err
+// The forms that distribute tables, and that make reference tables. A browser edits both on the same page.
+var (
+	DistributionForm = JobForm{page: (*Console).distributionPage, read: func(_ *http.Request, f *Form) (plans.Request, error) {
+		return plans.Request{Distribution: new(readDistribution(f))}, nil
+	}}
+	ReferenceForm = JobForm{page: (*Console).distributionPage, read: func(_ *http.Request, f *Form) (plans.Request, error) {
+		request := readDistributionOptions(f)
+		for _, name := range f.tables("table") {
+			request.Members = append(request.Members, readiness.Member{Name: name})
+		}
+		f.rename("table", "reference")
+		return plans.Request{Distribution: &request}, nil
+	}}
+)
+
+// distributionPage suggests the likeliest key for a table that comes without one.
+func (c *Console) distributionPage(ctx context.Context, typed views.Form) (_ templ.Component, err error) {
+	view := views.DistributionView{Form: typed}
+	if view.Choices, err = c.Status.Choices(ctx); err != nil {
+		return nil, err
+	}
+	table, unreadable := sqltext.ParseName(typed.Values.Get("table"))
+	if unreadable == nil && len(typed.Values["table"]) == 1 && !typed.Values.Has("key") {
+		if view.Keys, err = readiness.SuggestKeys(ctx, c.Cluster, table); err != nil {
+			return nil, err
 		}
 		if len(view.Keys) > 0 {
-			view.Members = []readiness.Member{{Name: tables[0], Key: view.Keys[0].Column}}
-			f.values.Set("key", sqltext.Ident(view.Keys[0].Column))
+			typed.Values.Set("key", sqltext.Ident(view.Keys[0].Column))
 		}
 	}
-	view.Form = f.view()
-	return sendPage(w, r, http.StatusOK, views.Distribution(view))
-}
-
-// PlanDistribution answers with the readiness report.
-func (c *Console) PlanDistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
-	request := readDistribution(f)
-	if err := f.err(); err != nil {
-		return refused(w, r, err, f, distributionForm)
-	}
-	report, err := c.Distribute.Plan(r.Context(), request)
-	if err != nil {
-		return err
-	}
-	return answer(w, r, report, distributionReport(request, report, views.Form{Values: f.values, Problems: report.Problems}))
-}
-
-// StartDistribution starts a distribution.
-func (c *Console) StartDistribution(w http.ResponseWriter, r *http.Request, f *Form) error {
-	return c.startDistribution(w, r, f, readDistribution(f))
-}
-
-// StartReference makes reference tables.
-func (c *Console) StartReference(w http.ResponseWriter, r *http.Request, f *Form) error {
-	request := readDistributionOptions(f)
-	for _, name := range f.tables("table") {
-		request.Members = append(request.Members, readiness.Member{Name: name})
-	}
-	// If it is refused, a browser gets the distribution's form, where these have a field of their own.
-	f.values["reference"], f.values["table"] = f.values["table"], nil
-	return c.startDistribution(w, r, f, request)
-}
-
-func (c *Console) startDistribution(w http.ResponseWriter, r *http.Request, f *Form, request readiness.Request) error {
-	by := requester(r, f)
-	if err := f.err(); err != nil {
-		return refused(w, r, err, f, distributionForm)
-	}
-	id, refusal := c.Distribute.Start(r.Context(), request, by)
-	if refusal == nil {
-		return started(w, r, id)
-	}
-	if wantsJSON(r) {
-		return refusal
-	}
-	report, err := c.Distribute.Plan(r.Context(), request)
-	if err != nil {
-		return err
-	}
-	return refused(w, r, refusal, f, func(typed views.Form) templ.Component { return distributionReport(request, report, typed) })
-}
-
-func distributionForm(typed views.Form) templ.Component {
-	return views.Distribution(views.DistributionView{Form: typed})
-}
-
-func distributionReport(request readiness.Request, report readiness.Report, typed views.Form) templ.Component {
-	return views.Distribution(views.DistributionView{Form: typed, Members: request.Members, Keys: report.Keys, Report: &report})
+	return views.Distribution(view), nil
 }
 
 // readDistribution skips the empty rows that the form has for further tables.

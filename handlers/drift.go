@@ -3,10 +3,9 @@ package handlers
 import (
 	"net/http"
 
-	"github.com/a-h/templ"
-
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/views"
 )
 
@@ -16,29 +15,10 @@ func (c *Console) ShowDrift(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w, r, report, views.Drift(views.Form{}, report))
+	return answer(w, r, report, views.Drift(report))
 }
 
-// StartRepair starts the job that repairs one table.
-func (c *Console) StartRepair(w http.ResponseWriter, r *http.Request, f *Form) error {
-	request := drift.Request{
-		Table: f.tableName("table", f.text("table")), By: actor(r), Accept: f.list("accept"),
-		Locks: f.lockPolicy(lockwait.Default, maxLockTimeout),
-	}
-	var id int64
-	err := f.err()
-	if err == nil {
-		id, err = c.Drift.Repair(r.Context(), request)
-	}
-	if err == nil {
-		return started(w, r, id)
-	}
-	if wantsJSON(r) {
-		return err
-	}
-	report, measureErr := c.Drift.Measure(r.Context())
-	if measureErr != nil {
-		return measureErr
-	}
-	return refused(w, r, err, f, func(form views.Form) templ.Component { return views.Drift(form, report) })
-}
+// RepairForm asks for one table's repair.
+var RepairForm = JobForm{read: func(_ *http.Request, f *Form) (plans.Request, error) {
+	return plans.Request{Repair: &drift.Request{Table: f.tableName("table", f.text("table")), Locks: f.lockPolicy(lockwait.Default, maxLockTimeout)}}, nil
+}}

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"slices"
 
 	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )
@@ -32,6 +35,20 @@ type failure struct {
 	Message  string            `json:"error"`
 	Problems []verdict.Problem `json:"problems,omitempty"`
 	Hazards  []verdict.Hazard  `json:"hazards,omitempty"`
+	// Differences says how a saved plan differs from what would happen now.
+	Differences []string `json:"differences,omitempty"`
+}
+
+// asProblems returns the failure for a form that has no place for anything but problems.
+func (f failure) asProblems() []verdict.Problem {
+	problems := slices.Clone(f.Problems)
+	for _, hazard := range f.Hazards {
+		problems = append(problems, verdict.Problemf(hazard.Code, "A hazard has to be accepted in a plan: %s", hazard.Message))
+	}
+	if len(problems) == 0 {
+		problems = append(problems, verdict.Problemf("failed", "%s", f.Message))
+	}
+	return problems
 }
 
 func failureOf(err error) failure {
@@ -40,6 +57,9 @@ func failureOf(err error) failure {
 	}
 	if open, ok := errors.AsType[*verdict.UnacceptedError](err); ok {
 		return failure{status: http.StatusConflict, Message: open.Error(), Hazards: open.Hazards}
+	}
+	if stale, ok := errors.AsType[*verdict.StaleError](err); ok {
+		return failure{status: http.StatusConflict, Message: stale.Error(), Problems: stale.Problems, Differences: stale.Sentences()}
 	}
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return failure{status: http.StatusRequestEntityTooLarge, Message: fmt.Sprintf("The request is larger than %d MB.", large.Limit>>20)}
@@ -54,6 +74,10 @@ func failureOf(err error) failure {
 	switch {
 	case errors.Is(err, verdict.ErrNotFound):
 		f.status = http.StatusNotFound
+	case errors.Is(err, verdict.ErrUnapproved):
+		f.status, f.Problems = http.StatusForbidden, []verdict.Problem{verdict.Problemf("approval_required", "Not started: %s.", err)}
+	case errors.Is(err, plans.ErrOwnPlan):
+		f.status, f.Problems = http.StatusForbidden, []verdict.Problem{verdict.Problemf("own_plan", "Not approved: %s.", err)}
 	case errors.Is(err, verdict.ErrTooLarge):
 		f.status = http.StatusRequestEntityTooLarge
 	case pgerr.IsUnreachable(err):
@@ -64,7 +88,8 @@ func failureOf(err error) failure {
 	return f
 }
 
-func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
+// logFailure returns an error as the client sees it, and logs it unless the client is at fault.
+func (c *Console) logFailure(r *http.Request, err error) failure {
 	f := failureOf(err)
 	switch {
 	case r.Context().Err() != nil:
@@ -72,10 +97,15 @@ func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case f.status >= http.StatusInternalServerError:
 		c.Log.Error("request failed", "method", r.Method, "path", r.URL.Path, "error", f.Message)
 	}
+	return f
+}
+
+func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
+	f := c.logFailure(r, err)
 	if wantsJSON(r) {
 		err = sendJSON(w, f.status, f)
 	} else {
-		err = sendPage(w, r, f.status, views.Failure(http.StatusText(f.status), f.Message, f.Problems))
+		err = sendRefusal(w, r, f.status, nil, views.Failure(f.status, f.asProblems(), refererPath(r)))
 	}
 	if err != nil {
 		http.Error(w, f.Message, f.status)
@@ -86,8 +116,25 @@ func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
 // with it. For a script, and for an error that is no refusal, it returns err.
 func refused(w http.ResponseWriter, r *http.Request, err error, typed *Form, page func(views.Form) templ.Component) error {
 	f := failureOf(err)
-	if wantsJSON(r) || len(f.Problems)+len(f.Hazards) == 0 {
+	if wantsJSON(r) || len(f.Problems)+len(f.Hazards)+len(f.Differences) == 0 {
 		return err
 	}
-	return sendPage(w, r, f.status, page(views.Form{Values: typed.values, Problems: f.Problems, Hazards: f.Hazards}))
+	return sendRefusal(w, r, f.status, f.Problems, page(views.Form{Values: typed.values, Problems: f.Problems, Hazards: f.Hazards, Differences: f.Differences}))
+}
+
+// sendRefusal sends a page that, after a post, opens by saying that nothing was done, and points at the fields in question.
+func sendRefusal(w http.ResponseWriter, r *http.Request, status int, problems []verdict.Problem, page templ.Component) error {
+	if r.Method == http.MethodPost {
+		r = r.WithContext(views.WithRefusal(r.Context(), views.Refusal{Problems: problems, InDoubt: status >= http.StatusInternalServerError}))
+	}
+	return sendPage(w, r, status, page)
+}
+
+// refererPath returns the page of this console from which a request came, or "".
+func refererPath(r *http.Request) string {
+	from, err := url.Parse(r.Referer())
+	if err != nil || from.Host != r.Host {
+		return ""
+	}
+	return localPath(from.RequestURI(), "")
 }

@@ -25,6 +25,10 @@ type Form struct {
 	values   url.Values
 	uploads  map[string][]*multipart.FileHeader
 	problems []verdict.Problem
+	// read lists the fields that have been read as text.
+	read []string
+	// saves says that the form's plan is to be saved.
+	saves bool
 }
 
 // WithForm returns a handler that reads the request's form and passes it to next.
@@ -66,6 +70,26 @@ func readForm(r *http.Request) (*Form, error) {
 // view returns the form as a page shows it.
 func (f *Form) view() views.Form { return views.Form{Values: f.values, Problems: f.problems} }
 
+// prefilled returns a page's form as the query string fills it in.
+func prefilled(r *http.Request) views.Form { return views.Form{Values: r.URL.Query()} }
+
+// readValues returns the fields that have been read as text, except some. Any other field could hold anything, even a password.
+func (f *Form) readValues(except ...string) url.Values {
+	values := url.Values{}
+	for field, sent := range f.values {
+		if slices.Contains(f.read, field) && !slices.Contains(except, field) {
+			values[field] = sent
+		}
+	}
+	return values
+}
+
+// rename gives a field that has been read the name that it has on the form's page.
+func (f *Form) rename(field, onPage string) {
+	f.values[onPage], f.read = f.values[field], append(f.read, onPage)
+	delete(f.values, field)
+}
+
 // err returns a refusal that names each field that could not be read.
 func (f *Form) err() error { return verdict.Refuse(f.problems...) }
 
@@ -78,6 +102,7 @@ func (f *Form) raw(field string) string { return f.values.Get(field) }
 
 // list returns each value of a field that may repeat, without the space around it.
 func (f *Form) list(field string) []string {
+	f.read = append(f.read, field)
 	var values []string
 	for _, value := range f.values[field] {
 		if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {

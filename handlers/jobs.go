@@ -6,10 +6,10 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
 )
@@ -17,7 +17,16 @@ import (
 const (
 	jobsPerPage = 50
 	longestWait = time.Hour
+	// shownJobSQL is how many characters of its SQL a job comes with.
+	shownJobSQL = 64 << 10
 )
+
+// jobDetail is a job with the beginning of its SQL, and the saved plan that started it.
+type jobDetail struct {
+	jobs.Job
+	jobs.Excerpt
+	Plan int64 `json:"plan_id,omitempty"`
+}
 
 // jobList is a page of jobs, newest first.
 type jobList struct {
@@ -49,7 +58,7 @@ func (c *Console) listJobs(ctx context.Context, before int64) (jobList, error) {
 
 // Job shows a job, after waiting for it if asked to.
 func (c *Console) Job(w http.ResponseWriter, r *http.Request) error {
-	id, err := jobID(pathValue(r, "id"))
+	id, err := parseID("job", pathValue(r, "id"))
 	if err != nil {
 		return err
 	}
@@ -67,12 +76,22 @@ func (c *Console) Job(w http.ResponseWriter, r *http.Request) error {
 	}
 	view := c.jobView(job)
 	view.Page = page
-	return answer(w, r, job, views.Job(view))
+	if view.Excerpt, err = c.Runner.SQLExcerpt(r.Context(), id, shownJobSQL); err != nil {
+		return err
+	}
+	startedBy, err := c.Plans.List(r.Context(), plans.Filter{Job: id, Limit: 1})
+	if err != nil {
+		return err
+	}
+	if len(startedBy) > 0 {
+		view.Plan = startedBy[0]
+	}
+	return answer(w, r, jobDetail{Job: job, Excerpt: view.Excerpt, Plan: view.Plan.ID}, views.Job(view))
 }
 
 // AskJob cancels, pauses, resumes or cuts over.
 func (c *Console) AskJob(w http.ResponseWriter, r *http.Request) error {
-	id, err := jobID(pathValue(r, "id"))
+	id, err := parseID("job", pathValue(r, "id"))
 	if err != nil {
 		return err
 	}
@@ -94,10 +113,18 @@ func (c *Console) jobView(job jobs.Job) views.JobView {
 	return views.JobView{Job: job, Actions: c.Runner.Actions(job), Builds: c.Status.IndexBuilds(job.ID), Page: 1}
 }
 
-func jobID(text string) (int64, error) {
-	id, err := strconv.ParseInt(text, 10, 64)
+// JobSQL sends a job's whole SQL as text.
+func (c *Console) JobSQL(w http.ResponseWriter, r *http.Request) error {
+	id, err := parseID("job", pathValue(r, "id"))
 	if err != nil {
-		return 0, fmt.Errorf("job %q: %w", text, verdict.ErrNotFound)
+		return err
 	}
-	return id, nil
+	if _, err := c.Runner.Get(r.Context(), id); err != nil {
+		return err
+	}
+	sql, err := c.Runner.SQL(r.Context(), id)
+	if err == nil {
+		sendText(w, sql)
+	}
+	return err
 }

@@ -16,7 +16,7 @@ import (
 func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 	topic, source := "cluster", c.liveCluster
 	if query := r.URL.Query(); query.Has("job") {
-		id, err := jobID(query.Get("job"))
+		id, err := parseID("job", query.Get("job"))
 		if err != nil {
 			return err
 		}
@@ -63,7 +63,13 @@ func (c *Console) liveJob(ctx context.Context, id int64) (hub.View, error) {
 	if err != nil {
 		return hub.View{}, err
 	}
-	return renderLive(ctx, views.LiveJob(c.jobView(job)))
+	view := c.jobView(job)
+	if view.SQLGrows() {
+		if view.Excerpt, err = c.Runner.SQLExcerpt(ctx, id, shownJobSQL); err != nil {
+			return hub.View{}, err
+		}
+	}
+	return renderLive(ctx, views.LiveJob(view))
 }
 
 func renderLive(ctx context.Context, live views.Live) (hub.View, error) {

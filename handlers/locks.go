@@ -26,13 +26,14 @@ func (c *Console) Signal(signal status.Signal) Handler {
 			}
 		}
 		process := status.Process{Node: f.text("node"), PID: int32(f.integer("pid", 0, 1, math.MaxInt32))}
+		request := status.SignalRequest{Signal: signal, Process: process, Began: int64(f.integer("began", 0, 0, math.MaxInt)), By: actor(r)}
 		if err := f.err(); err != nil {
 			return err
 		}
-		if err := c.Status.Send(r.Context(), signal, process); err != nil {
+		if err := c.Status.Send(r.Context(), request); err != nil {
 			return err
 		}
 		c.Log.Info("signaled a session", "signal", signal, "node", process.Node, "pid", process.PID, "by", actor(r))
-		return done(w, r, process, string(views.LocksSection))
+		return done(w, r, process, localPath(f.raw("next"), string(views.LocksSection)))
 	})
 }

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/observe/status"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/views"
 )
@@ -22,65 +24,59 @@ type nodeRef struct {
 	Job  int64  `json:"id,omitempty"`
 }
 
+// The forms that add a worker, remove one, and switch one's routing.
+var (
+	WorkerForm = JobForm{
+		read: func(_ *http.Request, f *Form) (plans.Request, error) {
+			request := workers.Request{Name: f.text("name"), URL: f.text("url"), LinkAddress: f.text("link_address"), Routing: f.onOff("routing", false)}
+			f.values.Set("url", withoutPassword(request.URL))
+			return plans.Request{AddWorker: &request}, nil
+		},
+		page: func(c *Console, ctx context.Context, typed views.Form) (templ.Component, error) {
+			nodes, err := c.Status.Nodes(ctx)
+			return views.Nodes(nodes, typed), err
+		},
+	}
+	RemovalForm = JobForm{read: func(r *http.Request, _ *Form) (plans.Request, error) {
+		return plans.Request{RemoveWorker: new(pathValue(r, "name"))}, nil
+	}}
+	RoutingForm = JobForm{read: func(r *http.Request, f *Form) (plans.Request, error) {
+		return plans.Request{Routing: &workers.RoutingRequest{Name: pathValue(r, "name"), On: f.onOff("routing", true)}}, nil
+	}}
+)
+
 // Nodes lists the nodes.
 func (c *Console) Nodes(w http.ResponseWriter, r *http.Request) error {
 	nodes, err := c.Status.Nodes(r.Context())
 	if err != nil {
 		return err
 	}
-	return answer(w, r, nodeList{Nodes: nodes}, views.Nodes(nodes, views.Form{}))
+	return answer(w, r, nodeList{Nodes: nodes}, views.Nodes(nodes, prefilled(r)))
 }
 
-// AddNode adds a worker, and answers once it is usable.
-func (c *Console) AddNode(w http.ResponseWriter, r *http.Request, f *Form) error {
-	request := workers.Request{
-		Name: f.text("name"), URL: f.text("url"), LinkAddress: f.text("link_address"), Routing: f.onOff("routing", false), By: actor(r),
-	}
-	if err := f.err(); err != nil {
-		return c.nodeRefused(w, r, err, f)
-	}
-	id, err := c.Workers.Start(r.Context(), request)
-	return c.finishNodeJob(w, r, f, nodeRef{Name: request.Name, Job: id}, err)
+// ChangeNode returns the handler that starts a form's job in one call, and answers once the node is changed.
+func (c *Console) ChangeNode(j JobForm) Handler {
+	return WithForm(func(w http.ResponseWriter, r *http.Request, f *Form) error { return c.changeNode(w, r, j, f) })
 }
 
-// RemoveNode removes a worker, and answers once it is gone.
+// RemoveNode removes a worker, and answers once it is gone. It ignores the request's body.
 func (c *Console) RemoveNode(w http.ResponseWriter, r *http.Request) error {
-	name := pathValue(r, "name")
-	id, err := c.Workers.Remove(r.Context(), name, actor(r))
-	return c.finishNodeJob(w, r, &Form{}, nodeRef{Name: name, Job: id}, err)
+	return c.changeNode(w, r, RemovalForm, &Form{})
 }
 
-// SwitchRouting turns a worker's routing on or off, and answers once that is done.
-func (c *Console) SwitchRouting(w http.ResponseWriter, r *http.Request, f *Form) error {
-	name, on := pathValue(r, "name"), f.onOff("routing", true)
-	if err := f.err(); err != nil {
-		return err
-	}
-	id, err := c.Workers.SetRouting(r.Context(), name, on, actor(r))
-	return c.finishNodeJob(w, r, &Form{}, nodeRef{Name: name, Job: id}, err)
-}
-
-// finishNodeJob waits for the job that changes a node, unless err says that it was not started, and answers with the outcome.
-func (c *Console) finishNodeJob(w http.ResponseWriter, r *http.Request, f *Form, node nodeRef, err error) error {
+func (c *Console) changeNode(w http.ResponseWriter, r *http.Request, j JobForm, f *Form) error {
+	request, id, err := c.startJob(r, j, f)
 	if err == nil {
-		err = c.Workers.Finish(r.Context(), node.Job)
+		err = c.Workers.Finish(r.Context(), id)
 	}
 	if err != nil {
-		return c.nodeRefused(w, r, err, f)
+		return c.formRefused(w, r, j, f, err)
 	}
-	return done(w, r, node, "/nodes")
-}
-
-func (c *Console) nodeRefused(w http.ResponseWriter, r *http.Request, refusal error, f *Form) error {
-	nodes, err := c.Status.Nodes(r.Context())
-	if err != nil {
-		return err
+	node := nodeRef{Name: pathValue(r, "name"), Job: id}
+	if request.AddWorker != nil {
+		node.Name = request.AddWorker.Name
 	}
-	// The URL comes back without its password, or not at all.
-	if f.values.Has("url") {
-		f.values.Set("url", withoutPassword(f.raw("url")))
-	}
-	return refused(w, r, refusal, f, func(typed views.Form) templ.Component { return views.Nodes(nodes, typed) })
+	return done(w, r, node, string(views.NodesSection))
 }
 
 // withoutPassword returns a URL without its password. It returns "" if it cannot be sure to have removed the password.

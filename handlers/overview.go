@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/views"
 )
 
@@ -16,14 +17,16 @@ func (c *Console) Overview(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return answer(w, r, overview.Overview, views.Overview(overview))
+	return answer(w, r, overview, views.Overview(overview))
 }
 
 func (c *Console) overview(ctx context.Context) (view views.OverviewView, err error) {
 	if c.Load != nil {
 		view.Load = new(c.Load.Status())
 	}
-	view.Overview, err = c.Status.Overview(ctx)
+	if view.Overview, err = c.Status.Overview(ctx); err == nil {
+		view.Plans, err = c.Plans.List(ctx, plans.Filter{Waiting: true, Limit: plansPerPage})
+	}
 	return view, err
 }
 

@@ -27,7 +27,13 @@ func (c *Console) Profile(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	view.PasswordChanged = r.URL.Query().Has("changed")
-	return answer(w, r, view, views.Profile(view, views.Form{}))
+	if secret := c.cookie(r, newTokenCookie); secret != "" && r.Method == http.MethodGet && !wantsJSON(r) {
+		c.setCookie(w, r, newTokenCookie, "", 0)
+		if owner, err := c.Auth.ByToken(r.Context(), secret); err == nil && owner.Name == view.Name {
+			view.NewToken = secret
+		}
+	}
+	return answer(w, r, view, views.Profile(view, prefilled(r)))
 }
 
 func (c *Console) profileView(r *http.Request) (view views.ProfileView, err error) {
@@ -56,12 +62,11 @@ func (c *Console) AddToken(w http.ResponseWriter, r *http.Request, f *Form) erro
 	if err != nil {
 		return c.profileRefused(w, r, err, f)
 	}
-	view, err := c.profileView(r)
-	if err != nil {
-		return err
+	// The secret reaches the next page in a cookie, since an address would stay in the browser's history.
+	if !wantsJSON(r) {
+		c.setCookie(w, r, newTokenCookie, token.Secret, time.Minute)
 	}
-	view.NewToken = token.Secret
-	return answer(w, r, token, views.Profile(view, views.Form{}))
+	return done(w, r, token, views.ProfilePath)
 }
 
 // RevokeToken ends a token.

@@ -30,11 +30,7 @@ func (c *Console) Require(role auth.Role, next Handler) Handler {
 			return &statusError{http.StatusUnauthorized, "Not signed in. Send the header Authorization: Bearer TOKEN."}
 		}
 		// The sign-in form is shown instead of the requested page, and redirects to that page afterwards.
-		values := url.Values{}
-		if r.Method == http.MethodGet {
-			values.Set("next", r.URL.RequestURI())
-		}
-		return sendPage(w, r, http.StatusUnauthorized, views.SignIn(views.Form{Values: values}))
+		return c.sendSignIn(w, r, http.StatusUnauthorized, views.Form{Values: interrupted(w, r)})
 	}
 }
 
@@ -55,11 +51,15 @@ func (c *Console) identify(r *http.Request) (auth.User, error) {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return c.Auth.ByToken(r.Context(), strings.TrimSpace(token))
 	}
-	cookie, err := r.Cookie(c.cookieName())
-	if err != nil {
+	secret := c.cookie(r, signInCookie)
+	if secret == "" {
 		return auth.User{}, auth.ErrUnknown
 	}
-	return c.Auth.BySignIn(r.Context(), cookie.Value)
+	return c.Auth.BySignIn(r.Context(), secret)
+}
+
+func (c *Console) sendSignIn(w http.ResponseWriter, r *http.Request, status int, typed views.Form) error {
+	return sendPage(w, r, status, views.SignIn(views.SignInView{Form: typed, SingleSignOn: c.SSO != nil, Posted: r.Method == http.MethodPost}))
 }
 
 // SignInPage follows a sign-in link, or shows the form.
@@ -67,7 +67,7 @@ func (c *Console) SignInPage(w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Get("key") != "" {
 		return WithForm(c.SignIn)(w, r)
 	}
-	return sendPage(w, r, http.StatusOK, views.SignIn(views.Form{}))
+	return c.sendSignIn(w, r, http.StatusOK, views.Form{})
 }
 
 // SignIn trades a name and a password, the console's own token or a link's key for a cookie.
@@ -81,7 +81,9 @@ func (c *Console) SignIn(w http.ResponseWriter, r *http.Request, f *Form) error 
 	} else if name := f.text("name"); name != "" {
 		secret, err = c.Auth.SignIn(r.Context(), name, f.raw("password"))
 	} else {
-		err = auth.ErrUnknown
+		// The user may have signed in in another tab meanwhile, as single sign-on needs in order to keep what was typed.
+		secret = c.cookie(r, signInCookie)
+		_, err = c.Auth.BySignIn(r.Context(), secret)
 	}
 
 	status := http.StatusUnauthorized
@@ -89,8 +91,8 @@ func (c *Console) SignIn(w http.ResponseWriter, r *http.Request, f *Form) error 
 		w.Header().Set("Retry-After", strconv.Itoa(int(locked.Left.Seconds())+1))
 		status, wrong.Message = http.StatusTooManyRequests, locked.Error()
 	} else if err == nil {
-		c.setCookie(w, r, secret, int(auth.SignInLifetime.Seconds()))
-		return redirect(w, r, localPath(f.text("next"), "/"))
+		c.setCookie(w, r, signInCookie, secret, auth.SignInLifetime)
+		return c.resume(w, r, f, secret)
 	} else if !errors.Is(err, auth.ErrUnknown) {
 		return err
 	}
@@ -99,7 +101,7 @@ func (c *Console) SignIn(w http.ResponseWriter, r *http.Request, f *Form) error 
 	if wantsJSON(r) {
 		return &statusError{status, wrong.Message}
 	}
-	return sendPage(w, r, status, views.SignIn(views.Form{Values: f.values, Problems: []verdict.Problem{wrong}}))
+	return c.sendSignIn(w, r, status, views.Form{Values: f.values, Problems: []verdict.Problem{wrong}})
 }
 
 // SignOut ends the browser's sign-in.
@@ -107,18 +109,8 @@ func (c *Console) SignOut(w http.ResponseWriter, r *http.Request) error {
 	if err := c.Auth.SignOut(r.Context(), auth.UserOf(r.Context())); err != nil {
 		return err
 	}
-	c.setCookie(w, r, "", -1)
+	c.setCookie(w, r, signInCookie, "", 0)
 	return redirect(w, r, "/sign-in")
-}
-
-// cookieName differs between clusters, since a browser sends a host's cookies to all its ports.
-func (c *Console) cookieName() string { return "shardhelm_" + c.Cluster.ID }
-
-func (c *Console) setCookie(w http.ResponseWriter, r *http.Request, value string, maxAge int) {
-	http.SetCookie(w, &http.Cookie{ //nolint:gosec // Secure would lock out a console on plain loopback
-		Name: c.cookieName(), Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" || strings.HasPrefix(c.PublicURL, "https:"),
-	})
 }
 
 // localPath returns next if it is a path on this site, or else the fallback, so that no form redirects to another site.

@@ -9,6 +9,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
@@ -59,13 +60,15 @@ func tableInPath(r *http.Request) (sqltext.Name, error) {
 	return name, nil
 }
 
+// DropOldForm asks for the table from before a cutover to be dropped.
+var DropOldForm = JobForm{read: func(r *http.Request, _ *Form) (plans.Request, error) {
+	name, err := tableInPath(r)
+	return plans.Request{DropOld: &name}, err
+}}
+
 // DropOld drops a table's old table. It answers once that is gone, or with the job if it has to wait.
 func (c *Console) DropOld(w http.ResponseWriter, r *http.Request) error {
-	name, err := sqltext.ParseName(pathValue(r, "name"))
-	if err != nil {
-		return fmt.Errorf("%w: %w", err, verdict.ErrNotFound)
-	}
-	id, err := c.Distribute.DropOld(r.Context(), name, actor(r))
+	request, id, err := c.startJob(r, DropOldForm, &Form{})
 	if err != nil {
 		return err
 	}
@@ -74,7 +77,7 @@ func (c *Console) DropOld(w http.ResponseWriter, r *http.Request) error {
 	case err != nil:
 		return err
 	case job.State == jobs.Succeeded:
-		return done(w, r, jobRef{ID: id}, views.TablePath(name))
+		return done(w, r, jobRef{ID: id}, views.TablePath(*request.DropOld))
 	case job.State == jobs.Failed:
 		return verdict.Problemf("job_failed", "%s. Nothing was changed.", job.Error).Err()
 	}

@@ -1,11 +1,15 @@
 package handlers
 
 import (
-	"net/http"
+	"context"
 
+	"github.com/a-h/templ"
+
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
+	"github.com/shardhelm/shardhelm/views"
 )
 
 // readTransferOptions reads the fields that every transfer takes.
@@ -21,6 +25,10 @@ func readTransferOptions(f *Form) transfer.Options {
 	}
 }
 
-func requester(r *http.Request, f *Form) transfer.Requester {
-	return transfer.Requester{By: actor(r), Accept: f.list("accept")}
+// pageWithChoices returns the page of a form that offers workers and tables in lists.
+func pageWithChoices(page func(views.Form, status.Choices) templ.Component) func(*Console, context.Context, views.Form) (templ.Component, error) {
+	return func(c *Console, ctx context.Context, typed views.Form) (templ.Component, error) {
+		choices, err := c.Status.Choices(ctx)
+		return page(typed, choices), err
+	}
 }

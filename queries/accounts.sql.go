@@ -40,15 +40,34 @@ func (q *Queries) InsertAccount(ctx context.Context, arg InsertAccountParams) (i
 	return result.RowsAffected(), nil
 }
 
+const insertAccountOfSubject = `-- name: InsertAccountOfSubject :execrows
+INSERT INTO shardhelm.accounts (name, role, password_hash, subject) VALUES ($1, $2, '', $3::text) ON CONFLICT DO NOTHING
+`
+
+type InsertAccountOfSubjectParams struct {
+	Name    string
+	Role    string
+	Subject string
+}
+
+func (q *Queries) InsertAccountOfSubject(ctx context.Context, arg InsertAccountOfSubjectParams) (int64, error) {
+	result, err := q.db.Exec(ctx, insertAccountOfSubject, arg.Name, arg.Role, arg.Subject)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const listAccounts = `-- name: ListAccounts :many
-SELECT name, role, (password_hash <> '')::bool AS has_password, created_at FROM shardhelm.accounts ORDER BY name
+SELECT name, role, (password_hash <> '')::bool AS has_password, (subject IS NOT NULL)::bool AS single_sign_on, created_at FROM shardhelm.accounts ORDER BY name
 `
 
 type ListAccountsRow struct {
-	Name        string
-	Role        string
-	HasPassword bool
-	CreatedAt   time.Time
+	Name         string
+	Role         string
+	HasPassword  bool
+	SingleSignOn bool
+	CreatedAt    time.Time
 }
 
 func (q *Queries) ListAccounts(ctx context.Context) ([]ListAccountsRow, error) {
@@ -64,6 +83,7 @@ func (q *Queries) ListAccounts(ctx context.Context) ([]ListAccountsRow, error) {
 			&i.Name,
 			&i.Role,
 			&i.HasPassword,
+			&i.SingleSignOn,
 			&i.CreatedAt,
 		); err != nil {
 			return nil, err
@@ -76,10 +96,27 @@ func (q *Queries) ListAccounts(ctx context.Context) ([]ListAccountsRow, error) {
 	return items, nil
 }
 
-const lockAdmins = `-- name: LockAdmins :many
-SELECT name FROM shardhelm.accounts WHERE role = 'admin' ORDER BY created_at, name FOR NO KEY UPDATE
+const lockAccountOfSubject = `-- name: LockAccountOfSubject :one
+SELECT name, role FROM shardhelm.accounts WHERE subject = $1::text FOR UPDATE
 `
 
+type LockAccountOfSubjectRow struct {
+	Name string
+	Role string
+}
+
+func (q *Queries) LockAccountOfSubject(ctx context.Context, subject string) (LockAccountOfSubjectRow, error) {
+	row := q.db.QueryRow(ctx, lockAccountOfSubject, subject)
+	var i LockAccountOfSubjectRow
+	err := row.Scan(&i.Name, &i.Role)
+	return i, err
+}
+
+const lockAdmins = `-- name: LockAdmins :many
+SELECT name FROM shardhelm.accounts WHERE role = 'admin' AND subject IS NULL ORDER BY created_at, name FOR NO KEY UPDATE
+`
+
+// Leaves out the admins from single sign-on, who cannot get in while their provider is down.
 func (q *Queries) LockAdmins(ctx context.Context) ([]string, error) {
 	rows, err := q.db.Query(ctx, lockAdmins)
 	if err != nil {
@@ -147,7 +184,7 @@ func (q *Queries) SetAccountRole(ctx context.Context, arg SetAccountRoleParams) 
 
 const upsertAdmin = `-- name: UpsertAdmin :exec
 INSERT INTO shardhelm.accounts (name, role, password_hash) VALUES ($1, 'admin', '')
-ON CONFLICT (name) DO UPDATE SET role = 'admin'
+ON CONFLICT (name) DO UPDATE SET role = 'admin', subject = NULL
 `
 
 func (q *Queries) UpsertAdmin(ctx context.Context, name string) error {

@@ -9,10 +9,28 @@ import (
 	"context"
 )
 
+const findAppliedContent = `-- name: FindAppliedContent :one
+SELECT name, checksum, job_id, applied_at FROM shardhelm.applied_files WHERE checksum = $1 ORDER BY applied_at LIMIT 1
+`
+
+func (q *Queries) FindAppliedContent(ctx context.Context, checksum string) (ShardhelmAppliedFile, error) {
+	row := q.db.QueryRow(ctx, findAppliedContent, checksum)
+	var i ShardhelmAppliedFile
+	err := row.Scan(
+		&i.Name,
+		&i.Checksum,
+		&i.JobID,
+		&i.AppliedAt,
+	)
+	return i, err
+}
+
 const findStoppedFile = `-- name: FindStoppedFile :one
 SELECT j.id FROM shardhelm.jobs j
-WHERE j.state IN ('failed', 'canceled') AND $1::text = ANY (j.exclusive_claims) AND j.spec ->> 'checksum' = $2::text
-  AND EXISTS (SELECT FROM shardhelm.committed_steps s WHERE s.job_id = j.id)
+WHERE j.state IN ('failed', 'canceled') AND $1::text = ANY (j.exclusive_claims) AND EXISTS (
+    SELECT FROM shardhelm.committed_steps s, LATERAL (
+        SELECT coalesce((j.checkpoint -> 'steps' -> (substring(s.step FROM '^[0-9]+')::integer - 1) ->> 'file')::integer, 0) AS file) n
+    WHERE s.job_id = j.id AND (CASE n.file WHEN 0 THEN j.spec ELSE j.spec -> 'further' -> (n.file - 1) END) ->> 'checksum' = $2::text)
 ORDER BY j.id DESC LIMIT 1
 `
 
@@ -22,6 +40,7 @@ type FindStoppedFileParams struct {
 }
 
 // Returns the latest job that committed some steps of a file with this content, and then failed or was canceled.
+// The files of a job are numbered from 0, and its steps from 1.
 func (q *Queries) FindStoppedFile(ctx context.Context, arg FindStoppedFileParams) (int64, error) {
 	row := q.db.QueryRow(ctx, findStoppedFile, arg.Claim, arg.Checksum)
 	var id int64

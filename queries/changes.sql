@@ -190,3 +190,32 @@ FROM drawn d;
 
 -- name: SetTableParent :exec
 UPDATE shardhelm.tables SET parent_id = nullif(@parent_id::integer, 0) WHERE id = @id;
+
+-- name: ListTablesInSchemas :many
+SELECT n.nspname::text AS schema, c.relname::text AS name
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE n.nspname = ANY (@schemas::text[]) AND c.relkind IN ('r', 'p', 'm') ORDER BY 1, 2;
+
+-- name: ListDependentColumns :many
+-- Lists the columns of the application's tables that go when the types, functions, collations or extensions of some names are
+-- dropped with CASCADE.
+WITH RECURSIVE dropped AS (
+    SELECT t.tableoid AS classid, t.oid AS objid, 0 AS objsubid FROM pg_catalog.pg_type t WHERE t.typname = ANY (@names::text[])
+    UNION SELECT p.tableoid, p.oid, 0 FROM pg_catalog.pg_proc p WHERE p.proname = ANY (@names::text[])
+    UNION SELECT o.tableoid, o.oid, 0 FROM pg_catalog.pg_collation o WHERE o.collname = ANY (@names::text[])
+    UNION SELECT e.tableoid, e.oid, 0 FROM pg_catalog.pg_extension e WHERE e.extname = ANY (@names::text[])
+    UNION
+    SELECT d.classid, d.objid, d.objsubid FROM dropped x
+    JOIN pg_catalog.pg_depend d ON d.refclassid = x.classid AND d.refobjid = x.objid AND x.objsubid IN (0, d.refobjsubid)
+)
+SELECT n.nspname::text AS schema, c.relname::text AS name, a.attname::text AS column_name
+FROM dropped x
+JOIN pg_catalog.pg_attribute a ON a.attrelid = x.objid AND a.attnum = x.objsubid
+JOIN pg_catalog.pg_class c ON c.tableoid = x.classid AND c.oid = x.objid AND c.relkind IN ('r', 'p')
+JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace AND NOT starts_with(n.nspname, 'shardhelm_')
+ORDER BY 1, 2, 3;
+
+-- name: ListRelationNames :many
+SELECT n.nspname::text AS schema, c.relname::text AS name
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.oid = ANY (@oids::oid[]) AND NOT starts_with(n.nspname, 'shardhelm_') ORDER BY 1, 2;

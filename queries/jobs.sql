@@ -37,10 +37,12 @@ FROM shardhelm.jobs WHERE id = $1;
 -- name: ListJobs :many
 SELECT id, kind, title, created_by, state, phase, ending, error, (progress - 'tables' - 'timeline' - 'steps')::jsonb AS progress,
        cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
-FROM shardhelm.jobs
+FROM shardhelm.jobs j
 WHERE (@before::bigint = 0 OR id < @before::bigint)
   AND (NOT @unfinished::boolean OR ended_at IS NULL)
-  AND (@failed_within::float8 = 0 OR state = 'failed' AND ended_at > now() - make_interval(secs => @failed_within::float8))
+  AND (@failed_within::float8 = 0 OR state = 'failed' AND ended_at > now() - make_interval(secs => @failed_within::float8)
+       AND NOT EXISTS (SELECT FROM shardhelm.jobs later WHERE later.id > j.id AND later.kind = j.kind
+                       AND (later.title = j.title OR later.state = 'succeeded' AND later.exclusive_claims && j.exclusive_claims)))
   AND (@claim::text = '' OR @claim::text = ANY (exclusive_claims))
 ORDER BY id DESC LIMIT @max_rows;
 
@@ -99,5 +101,8 @@ SELECT abandon_requested FROM shardhelm.jobs WHERE id = $1;
 
 -- name: RecordRequest :exec
 UPDATE shardhelm.jobs
-SET requests = requests || jsonb_build_object('action', @action::text, 'by', @requested_by::text, 'at', now())
+SET requests = requests || jsonb_strip_nulls(jsonb_build_object('action', @action::text, 'by', @requested_by::text, 'at', now(), 'ended_at', ended_at))
 WHERE id = $1;
+
+-- name: ListUnfinishedClaims :many
+SELECT id, kind, unnest(exclusive_claims)::text AS claim FROM shardhelm.jobs WHERE ended_at IS NULL AND kind = ANY (@kinds::text[]) ORDER BY id;

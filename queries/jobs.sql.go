@@ -234,10 +234,12 @@ func (q *Queries) InsertJob(ctx context.Context, arg InsertJobParams) (int64, er
 const listJobs = `-- name: ListJobs :many
 SELECT id, kind, title, created_by, state, phase, ending, error, (progress - 'tables' - 'timeline' - 'steps')::jsonb AS progress,
        cancel_requested, pause_requested, cutover_requested, requests, created_at, started_at, ended_at
-FROM shardhelm.jobs
+FROM shardhelm.jobs j
 WHERE ($1::bigint = 0 OR id < $1::bigint)
   AND (NOT $2::boolean OR ended_at IS NULL)
-  AND ($3::float8 = 0 OR state = 'failed' AND ended_at > now() - make_interval(secs => $3::float8))
+  AND ($3::float8 = 0 OR state = 'failed' AND ended_at > now() - make_interval(secs => $3::float8)
+       AND NOT EXISTS (SELECT FROM shardhelm.jobs later WHERE later.id > j.id AND later.kind = j.kind
+                       AND (later.title = j.title OR later.state = 'succeeded' AND later.exclusive_claims && j.exclusive_claims)))
   AND ($4::text = '' OR $4::text = ANY (exclusive_claims))
 ORDER BY id DESC LIMIT $5
 `
@@ -390,6 +392,36 @@ func (q *Queries) ListOpenJobs(ctx context.Context) ([]ListOpenJobsRow, error) {
 	return items, nil
 }
 
+const listUnfinishedClaims = `-- name: ListUnfinishedClaims :many
+SELECT id, kind, unnest(exclusive_claims)::text AS claim FROM shardhelm.jobs WHERE ended_at IS NULL AND kind = ANY ($1::text[]) ORDER BY id
+`
+
+type ListUnfinishedClaimsRow struct {
+	ID    int64
+	Kind  string
+	Claim string
+}
+
+func (q *Queries) ListUnfinishedClaims(ctx context.Context, kinds []string) ([]ListUnfinishedClaimsRow, error) {
+	rows, err := q.db.Query(ctx, listUnfinishedClaims, kinds)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListUnfinishedClaimsRow
+	for rows.Next() {
+		var i ListUnfinishedClaimsRow
+		if err := rows.Scan(&i.ID, &i.Kind, &i.Claim); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const ownsJob = `-- name: OwnsJob :one
 SELECT EXISTS (SELECT FROM shardhelm.jobs WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $3::timestamptz)::boolean
 `
@@ -410,7 +442,7 @@ func (q *Queries) OwnsJob(ctx context.Context, arg OwnsJobParams) (bool, error) 
 
 const recordRequest = `-- name: RecordRequest :exec
 UPDATE shardhelm.jobs
-SET requests = requests || jsonb_build_object('action', $2::text, 'by', $3::text, 'at', now())
+SET requests = requests || jsonb_strip_nulls(jsonb_build_object('action', $2::text, 'by', $3::text, 'at', now(), 'ended_at', ended_at))
 WHERE id = $1
 `
 

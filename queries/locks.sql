@@ -29,6 +29,7 @@ SELECT w.pid::integer AS pid,
        coalesce(b.state, '')::text AS blocker_state,
        coalesce(b.query, '')::text AS blocker_query,
        coalesce(extract(epoch FROM clock_timestamp() - b.xact_start), 0)::float8 AS blocker_seconds,
+       coalesce(extract(epoch FROM b.xact_start) * 1000000, 0)::bigint AS blocker_began,
        (pg_blocking_pids(blocker::integer) && @pids::integer[])::boolean AS deadlock
 FROM pg_catalog.pg_stat_activity w
 CROSS JOIN LATERAL unnest(pg_blocking_pids(w.pid)) AS blocker

@@ -85,6 +85,7 @@ SELECT w.pid::integer AS pid,
        coalesce(b.state, '')::text AS blocker_state,
        coalesce(b.query, '')::text AS blocker_query,
        coalesce(extract(epoch FROM clock_timestamp() - b.xact_start), 0)::float8 AS blocker_seconds,
+       coalesce(extract(epoch FROM b.xact_start) * 1000000, 0)::bigint AS blocker_began,
        (pg_blocking_pids(blocker::integer) && $1::integer[])::boolean AS deadlock
 FROM pg_catalog.pg_stat_activity w
 CROSS JOIN LATERAL unnest(pg_blocking_pids(w.pid)) AS blocker
@@ -110,6 +111,7 @@ type ListWaitsRow struct {
 	BlockerState       string
 	BlockerQuery       string
 	BlockerSeconds     float64
+	BlockerBegan       int64
 	Deadlock           bool
 }
 
@@ -134,6 +136,7 @@ func (q *Queries) ListWaits(ctx context.Context, arg ListWaitsParams) ([]ListWai
 			&i.BlockerState,
 			&i.BlockerQuery,
 			&i.BlockerSeconds,
+			&i.BlockerBegan,
 			&i.Deadlock,
 		); err != nil {
 			return nil, err

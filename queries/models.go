@@ -21,6 +21,16 @@ type ShardhelmCommitRecord struct {
 	NodeIds []int32
 }
 
+type ShardhelmEvent struct {
+	ID        int64
+	CreatedAt time.Time
+	CreatedBy string
+	Kind      string
+	Message   string
+	SQL       string
+	PlanID    int64
+}
+
 type ShardhelmJob struct {
 	ID               int64
 	Kind             string

@@ -42,6 +42,7 @@ WITH waits AS MATERIALIZED (
 SELECT a.pid::integer AS pid, coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
        coalesce(a.state, '')::text AS state, coalesce(a.query, '')::text AS query,
        coalesce(extract(epoch FROM clock_timestamp() - a.xact_start), 0)::float8 AS seconds,
+       coalesce(extract(epoch FROM a.xact_start) * 1000000, 0)::bigint AS began,
        coalesce(w.blockers, '{}')::integer[] AS blockers,
        coalesce(w.locktype, '')::text AS lock_type, coalesce(w.mode, '')::text AS mode,
        coalesce(w.relation::regclass::text, '')::text AS relation,
@@ -52,7 +53,11 @@ WHERE a.datname = current_database() AND a.pid <> pg_backend_pid()
 ORDER BY a.pid;
 
 -- name: SignalSession :one
-SELECT (CASE WHEN @terminate::boolean THEN pg_terminate_backend(a.pid) ELSE pg_cancel_backend(a.pid) END)::boolean
+-- If began is not 0, the session must still be in the transaction that began then, in microseconds since 1970.
+SELECT (CASE WHEN @began::bigint NOT IN (0, coalesce(extract(epoch FROM a.xact_start) * 1000000, 0)::bigint) THEN false
+             WHEN @terminate::boolean THEN pg_terminate_backend(a.pid) ELSE pg_cancel_backend(a.pid) END)::boolean AS sent,
+       coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
+       (CASE WHEN a.state IS NULL THEN '' ELSE a.query END)::text AS query
 FROM pg_catalog.pg_stat_activity a
 WHERE a.pid = @pid::integer AND a.datname = current_database() AND a.pid <> pg_backend_pid();
 
@@ -83,12 +88,3 @@ SELECT a.application_name::text AS application, p.relid::regclass::text AS relat
 FROM pg_catalog.pg_stat_progress_create_index p JOIN pg_catalog.pg_stat_activity a ON a.pid = p.pid
 WHERE p.datname = current_database() AND p.relid IS NOT NULL AND starts_with(a.application_name, @prefix::text)
 ORDER BY 2;
-
--- name: ListHistory :many
-SELECT j.id, j.title, j.created_by, j.state, j.error, j.requests, j.created_at, left(s.sql, @max_sql::integer)::text AS sql, (length(s.sql) > @max_sql::integer)::boolean AS cut
-FROM shardhelm.jobs j, LATERAL (
-    SELECT coalesce(string_agg(step ->> 'sql', E'\n'), '') AS sql FROM jsonb_array_elements(j.progress -> 'steps') AS step
-) s
-WHERE j.ended_at IS NOT NULL AND (@before::bigint = 0 OR j.id < @before::bigint)
-  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql, jsonb_path_query_array(j.requests, '$[*].by'))), lower(@search::text)) > 0
-ORDER BY j.id DESC LIMIT @max_rows;

@@ -27,70 +27,6 @@ func (q *Queries) CountJobs(ctx context.Context) (CountJobsRow, error) {
 	return i, err
 }
 
-const listHistory = `-- name: ListHistory :many
-SELECT j.id, j.title, j.created_by, j.state, j.error, j.requests, j.created_at, left(s.sql, $1::integer)::text AS sql, (length(s.sql) > $1::integer)::boolean AS cut
-FROM shardhelm.jobs j, LATERAL (
-    SELECT coalesce(string_agg(step ->> 'sql', E'\n'), '') AS sql FROM jsonb_array_elements(j.progress -> 'steps') AS step
-) s
-WHERE j.ended_at IS NOT NULL AND ($2::bigint = 0 OR j.id < $2::bigint)
-  AND strpos(lower(concat_ws(' ', j.title, j.created_by, s.sql, jsonb_path_query_array(j.requests, '$[*].by'))), lower($3::text)) > 0
-ORDER BY j.id DESC LIMIT $4
-`
-
-type ListHistoryParams struct {
-	MaxSQL  int32
-	Before  int64
-	Search  string
-	MaxRows int32
-}
-
-type ListHistoryRow struct {
-	ID        int64
-	Title     string
-	CreatedBy string
-	State     string
-	Error     string
-	Requests  []byte
-	CreatedAt time.Time
-	SQL       string
-	Cut       bool
-}
-
-func (q *Queries) ListHistory(ctx context.Context, arg ListHistoryParams) ([]ListHistoryRow, error) {
-	rows, err := q.db.Query(ctx, listHistory,
-		arg.MaxSQL,
-		arg.Before,
-		arg.Search,
-		arg.MaxRows,
-	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListHistoryRow
-	for rows.Next() {
-		var i ListHistoryRow
-		if err := rows.Scan(
-			&i.ID,
-			&i.Title,
-			&i.CreatedBy,
-			&i.State,
-			&i.Error,
-			&i.Requests,
-			&i.CreatedAt,
-			&i.SQL,
-			&i.Cut,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const sampleIndexBuilds = `-- name: SampleIndexBuilds :many
 SELECT a.application_name::text AS application, p.relid::regclass::text AS relation, p.phase::text AS phase,
        (CASE WHEN p.tuples_total > 0 THEN p.tuples_done ELSE p.blocks_done END)::bigint AS done,
@@ -272,6 +208,7 @@ WITH waits AS MATERIALIZED (
 SELECT a.pid::integer AS pid, coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
        coalesce(a.state, '')::text AS state, coalesce(a.query, '')::text AS query,
        coalesce(extract(epoch FROM clock_timestamp() - a.xact_start), 0)::float8 AS seconds,
+       coalesce(extract(epoch FROM a.xact_start) * 1000000, 0)::bigint AS began,
        coalesce(w.blockers, '{}')::integer[] AS blockers,
        coalesce(w.locktype, '')::text AS lock_type, coalesce(w.mode, '')::text AS mode,
        coalesce(w.relation::regclass::text, '')::text AS relation,
@@ -289,6 +226,7 @@ type SampleSessionsRow struct {
 	State         string
 	Query         string
 	Seconds       float64
+	Began         int64
 	Blockers      []int32
 	LockType      string
 	Mode          string
@@ -314,6 +252,7 @@ func (q *Queries) SampleSessions(ctx context.Context) ([]SampleSessionsRow, erro
 			&i.State,
 			&i.Query,
 			&i.Seconds,
+			&i.Began,
 			&i.Blockers,
 			&i.LockType,
 			&i.Mode,
@@ -375,19 +314,36 @@ func (q *Queries) SampleTables(ctx context.Context) ([]SampleTablesRow, error) {
 }
 
 const signalSession = `-- name: SignalSession :one
-SELECT (CASE WHEN $1::boolean THEN pg_terminate_backend(a.pid) ELSE pg_cancel_backend(a.pid) END)::boolean
+SELECT (CASE WHEN $1::bigint NOT IN (0, coalesce(extract(epoch FROM a.xact_start) * 1000000, 0)::bigint) THEN false
+             WHEN $2::boolean THEN pg_terminate_backend(a.pid) ELSE pg_cancel_backend(a.pid) END)::boolean AS sent,
+       coalesce(a.usename, '')::text AS role, coalesce(a.application_name, '')::text AS application,
+       (CASE WHEN a.state IS NULL THEN '' ELSE a.query END)::text AS query
 FROM pg_catalog.pg_stat_activity a
-WHERE a.pid = $2::integer AND a.datname = current_database() AND a.pid <> pg_backend_pid()
+WHERE a.pid = $3::integer AND a.datname = current_database() AND a.pid <> pg_backend_pid()
 `
 
 type SignalSessionParams struct {
+	Began     int64
 	Terminate bool
 	PID       int32
 }
 
-func (q *Queries) SignalSession(ctx context.Context, arg SignalSessionParams) (bool, error) {
-	row := q.db.QueryRow(ctx, signalSession, arg.Terminate, arg.PID)
-	var column_1 bool
-	err := row.Scan(&column_1)
-	return column_1, err
+type SignalSessionRow struct {
+	Sent        bool
+	Role        string
+	Application string
+	Query       string
+}
+
+// If began is not 0, the session must still be in the transaction that began then, in microseconds since 1970.
+func (q *Queries) SignalSession(ctx context.Context, arg SignalSessionParams) (SignalSessionRow, error) {
+	row := q.db.QueryRow(ctx, signalSession, arg.Began, arg.Terminate, arg.PID)
+	var i SignalSessionRow
+	err := row.Scan(
+		&i.Sent,
+		&i.Role,
+		&i.Application,
+		&i.Query,
+	)
+	return i, err
 }

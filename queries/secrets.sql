@@ -5,7 +5,8 @@ VALUES (@hash, @kind, nullif(@account::text, ''), @ceiling, @label, now() + make
 RETURNING id;
 
 -- name: FindSecret :one
-SELECT s.id, s.account, s.ceiling, coalesce(a.role, s.ceiling)::text AS role, coalesce(a.password_hash = '', false)::bool AS lacks_password
+SELECT s.id, s.account, s.label, s.ceiling, coalesce(a.role, s.ceiling)::text AS role,
+       coalesce(a.password_hash = '' AND a.subject IS NULL, false)::bool AS lacks_password, (a.subject IS NOT NULL)::bool AS single_sign_on
 FROM shardhelm.secrets s LEFT JOIN shardhelm.accounts a ON a.name = s.account
 WHERE s.hash = $1 AND s.kind = $2 AND coalesce(s.expires_at > now(), true);
 
@@ -20,8 +21,9 @@ FROM shardhelm.secrets s JOIN shardhelm.accounts a ON a.name = s.account
 WHERE s.kind = 'token' AND coalesce(s.expires_at > now(), true)
 ORDER BY s.id;
 
--- name: DeleteToken :execrows
-DELETE FROM shardhelm.secrets WHERE id = @id AND kind = 'token' AND (@anyones::bool OR account = @account::text);
+-- name: DeleteToken :one
+DELETE FROM shardhelm.secrets WHERE id = @id AND kind = 'token' AND (@anyones::bool OR account = @account::text)
+RETURNING label, coalesce(account, '')::text AS account;
 
 -- name: DeleteSignIn :exec
 DELETE FROM shardhelm.secrets WHERE id = $1 AND kind = 'browser';

@@ -33,8 +33,9 @@ func (q *Queries) DeleteSignIns(ctx context.Context, arg DeleteSignInsParams) er
 	return err
 }
 
-const deleteToken = `-- name: DeleteToken :execrows
+const deleteToken = `-- name: DeleteToken :one
 DELETE FROM shardhelm.secrets WHERE id = $1 AND kind = 'token' AND ($2::bool OR account = $3::text)
+RETURNING label, coalesce(account, '')::text AS account
 `
 
 type DeleteTokenParams struct {
@@ -43,16 +44,21 @@ type DeleteTokenParams struct {
 	Account string
 }
 
-func (q *Queries) DeleteToken(ctx context.Context, arg DeleteTokenParams) (int64, error) {
-	result, err := q.db.Exec(ctx, deleteToken, arg.ID, arg.Anyones, arg.Account)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+type DeleteTokenRow struct {
+	Label   string
+	Account string
+}
+
+func (q *Queries) DeleteToken(ctx context.Context, arg DeleteTokenParams) (DeleteTokenRow, error) {
+	row := q.db.QueryRow(ctx, deleteToken, arg.ID, arg.Anyones, arg.Account)
+	var i DeleteTokenRow
+	err := row.Scan(&i.Label, &i.Account)
+	return i, err
 }
 
 const findSecret = `-- name: FindSecret :one
-SELECT s.id, s.account, s.ceiling, coalesce(a.role, s.ceiling)::text AS role, coalesce(a.password_hash = '', false)::bool AS lacks_password
+SELECT s.id, s.account, s.label, s.ceiling, coalesce(a.role, s.ceiling)::text AS role,
+       coalesce(a.password_hash = '' AND a.subject IS NULL, false)::bool AS lacks_password, (a.subject IS NOT NULL)::bool AS single_sign_on
 FROM shardhelm.secrets s LEFT JOIN shardhelm.accounts a ON a.name = s.account
 WHERE s.hash = $1 AND s.kind = $2 AND coalesce(s.expires_at > now(), true)
 `
@@ -65,9 +71,11 @@ type FindSecretParams struct {
 type FindSecretRow struct {
 	ID            int64
 	Account       *string
+	Label         string
 	Ceiling       string
 	Role          string
 	LacksPassword bool
+	SingleSignOn  bool
 }
 
 func (q *Queries) FindSecret(ctx context.Context, arg FindSecretParams) (FindSecretRow, error) {
@@ -76,9 +84,11 @@ func (q *Queries) FindSecret(ctx context.Context, arg FindSecretParams) (FindSec
 	err := row.Scan(
 		&i.ID,
 		&i.Account,
+		&i.Label,
 		&i.Ceiling,
 		&i.Role,
 		&i.LacksPassword,
+		&i.SingleSignOn,
 	)
 	return i, err
 }

@@ -27,15 +27,25 @@ function morph(parent, model) {
   }
 }
 
+// The latest HTML of each fragment that cannot show it yet, by element.
+const held = new Map();
+
 function replace(element, html) {
   const focused = element.contains(document.activeElement) && document.activeElement.outerHTML;
-  const opened = [...element.querySelectorAll("details[open][id]")].map((details) => details.id);
+  const opened = [...element.querySelectorAll("details[open][id]")];
   const model = document.createElement("template");
   model.innerHTML = html;
+  // An update never takes away a confirmation that is open. It waits until that is closed.
+  const waits = opened.some((details) => details.matches(".confirm") && !model.content.getElementById(details.id));
+  element.classList.toggle("held", waits);
+  if (waits) return held.set(element, html);
+  held.delete(element);
   morph(element, model.content);
-  for (const id of opened) document.getElementById(id)?.setAttribute("open", "");
+  for (const { id } of opened) document.getElementById(id)?.setAttribute("open", "");
   if (focused && !element.contains(document.activeElement)) [...element.querySelectorAll("a, button, summary")].find((e) => e.outerHTML === focused)?.focus();
 }
+
+addEventListener("toggle", () => [...held].forEach(([element, html]) => replace(element, html)), { capture: true });
 
 function paint(map, states) {
   for (const cell of map.querySelectorAll("i")) {
@@ -90,8 +100,9 @@ function connect(pause) {
     socket.close();
     notice.hidden = false;
     document.body.dataset.connected = "false";
-    // A socket is not told why it was refused. If the sign-in has ended, the page gives way to the form.
-    fetch("/account", { method: "HEAD" }).then(({ status }) => status === 401 && location.reload(), () => {});
+    // A socket is not told why it was refused. If the sign-in has ended, the page gives way to the form, unless that
+    // would lose something typed.
+    fetch("/account", { method: "HEAD" }).then(({ status }) => status === 401 && !document.body.dataset.typed && location.reload(), () => {});
     setTimeout(connect, pause, Math.min(2 * pause, 4000));
   }
 }

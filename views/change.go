@@ -9,12 +9,11 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 )
 
-// MostStatements bounds how much of a plan a page shows.
-const MostStatements = 200
-
 var (
 	sqlField         = Field{Name: "sql", Label: "SQL", Placeholder: "ALTER TABLE orders ADD COLUMN note text;"}
-	fileField        = Field{Name: "file", Label: "Or a migration file", Help: "Up to 10 MB. Of a goose or dbmate file, only the up section runs."}
+	fileField        = Field{Name: "file", Label: "Or migration files", Help: "Up to 10 MB together. They run in the order of their names. Of a goose or dbmate file, only the up section runs."}
+	recordField      = Field{Name: "record", Label: "Record files as applied", Help: "A recorded file does not run twice, here or through shardhelm apply."}
+	nameField        = Field{Name: "name", Label: "Record one file under another name", Placeholder: "20260101_init/migration.sql"}
 	lockTimeoutField = Field{Name: "lock_timeout", Label: "Lock timeout", Placeholder: lockwait.Default.Timeout.String(),
 		Help: "The longest that the application may queue behind one attempt."}
 	retryForField = Field{Name: "retry_for", Label: "Retry for", Placeholder: "5m", Help: "How long to keep trying for the locks."}
@@ -27,12 +26,17 @@ var stepKinds = map[change.StepKind]string{
 	change.Concurrent: "Runs by itself, outside a transaction.",
 }
 
-func stepTitle(index, steps int) string {
-	if steps == 1 {
+func stepTitle(index, steps int, file string) string {
+	switch {
+	case steps == 1:
 		return "One step"
+	case file != "":
+		return fmt.Sprintf("Step %d of %d, in %s", index+1, steps, file)
 	}
 	return fmt.Sprintf("Step %d of %d", index+1, steps)
 }
+
+func shortChecksum(checksum string) string { return checksum[:min(12, len(checksum))] }
 
 // WhereItRuns says on which nodes a statement runs.
 func WhereItRuns(st change.Statement) string {
@@ -79,5 +83,6 @@ func Cost(st change.Statement) string {
 }
 
 func hasOptions(form Form) bool {
-	return form.Value(lockTimeoutField)+form.Value(retryForField)+form.Value(lanesField) != ""
+	return form.Value(lockTimeoutField)+form.Value(retryForField)+form.Value(lanesField)+form.Value(nameField) != "" ||
+		form.Value(recordField) == "off" || len(form.At(nameField.Name)) > 0
 }

@@ -2,31 +2,43 @@ package views
 
 import (
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 
+	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-// DistributionView is the form of a distribution, with its readiness report once there is one.
+// DistributionView is the form of a distribution.
 type DistributionView struct {
 	Form
-	// Members is what the form's tables and keys were read as.
-	Members []readiness.Member
+	Choices status.Choices
 	// Keys ranks the first table's columns.
-	Keys   []readiness.Candidate
-	Report *readiness.Report
+	Keys []readiness.Candidate
 }
 
 var (
 	memberFields = []string{"table", "key", "reference"}
-	optionFields = []string{"verify", "open_links", "rate_limit", "max_wal_mb", "lock_timeout", "retry_for"}
+	// transferFields are those that every transfer takes.
+	transferFields = []string{"cutover", "verify", "rate_limit", "max_wal_mb", "lock_timeout", "retry_for"}
 	// distributionFields are all that show their own problems.
-	distributionFields = slices.Concat(memberFields, optionFields, []string{"shards", "colocate_with", "cutover"})
+	distributionFields = slices.Concat(memberFields, transferFields, []string{"shards", "colocate_with", "open_links"})
 )
+
+// hasTransferOptions reports whether any of the collapsed fields differs from its default.
+func hasTransferOptions(form Form) bool {
+	return slices.ContainsFunc([]string{"verify", "open_links", "rate_limit", "max_wal_mb", "lock_timeout", "retry_for"}, func(field string) bool {
+		return form.Values.Get(field) != "" && form.Values.Get(field) != "on"
+	})
+}
+
+func (v DistributionView) colocations() []Option {
+	return append([]Option{
+		{readiness.ColocateDefault, "Tables with the same key type and shards"}, {readiness.ColocateNone, "No other table"},
+	}, optionsOf(v.Choices.Distributed)...)
+}
 
 // pair is one row of the form: a table and its key, as they were typed.
 type pair struct{ table, key string }
@@ -56,36 +68,14 @@ func rowID(field string, row int) string {
 	return fmt.Sprintf("%s-%d", field, row+1)
 }
 
-// hasFieldProblems reports whether any field has a problem, which the operator must correct before the report matters.
-func (v DistributionView) hasFieldProblems() bool {
-	return len(v.Besides(distributionFields...)) < len(v.Problems)
-}
-
-func (v DistributionView) hasOptionProblems() bool {
-	return len(v.Besides(optionFields...)) < len(v.Problems)
-}
-
-// findings returns the problems that no field shows. A problem with the same fix as an earlier one refers to that instead of
-// repeating it.
-func (v DistributionView) findings() []verdict.Problem {
-	problems := v.Besides(distributionFields...)
-	for i, p := range problems {
-		if !p.ByAdmin && p.Fix != "" && slices.ContainsFunc(problems[:i], func(earlier verdict.Problem) bool { return earlier.Fix == p.Fix }) {
-			problems[i].Fix, problems[i].Message = "", p.Message+" It is shown above."
-		}
-	}
-	return problems
-}
-
 func fixable(problems []verdict.Problem) int {
 	return len(slices.DeleteFunc(slices.Clone(problems), func(p verdict.Problem) bool { return p.Fix == "" || p.ByAdmin }))
 }
 
-// withMembers returns the form's values with other tables, for which no hazard is accepted yet.
-func (v DistributionView) withMembers(members []readiness.Member) url.Values {
-	values := url.Values{}
-	maps.Copy(values, v.Values)
-	for _, field := range append([]string{"accept"}, memberFields...) {
+// withMembers returns the plan's fields with other tables.
+func (p PlanView) withMembers(members []readiness.Member) url.Values {
+	values := derivedValues(p.Plan)
+	for _, field := range memberFields {
 		values.Del(field)
 	}
 	for _, m := range members {
@@ -99,11 +89,11 @@ func (v DistributionView) withMembers(members []readiness.Member) url.Values {
 	return values
 }
 
-// withKey returns the form's values with another key for the first table.
-func (v DistributionView) withKey(column string) url.Values {
-	members := slices.Clone(v.Members)
+// withKey returns the plan's fields with another key for the first table.
+func (p PlanView) withKey(column string) url.Values {
+	members := slices.Clone(p.Report.Members)
 	members[0].Key = column
-	return v.withMembers(members)
+	return p.withMembers(members)
 }
 
 // notableSkew is the ratio of the largest shard's rows to the mean above which the page points out skew.

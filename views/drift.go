@@ -50,12 +50,3 @@ func stepSQL(step drift.Step) string {
 	}
 	return strings.TrimSpace(sql.String())
 }
-
-// formFor returns the submitted form if it was for this table's repair, and otherwise an empty one. Hazards that were accepted
-// for one table are not accepted for another.
-func formFor(form Form, plan drift.Plan) Form {
-	if form.Values.Get("table") != plan.Table.String() {
-		return Form{}
-	}
-	return form
-}

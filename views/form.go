@@ -14,6 +14,8 @@ type Form struct {
 	Problems []verdict.Problem
 	// Hazards are those that the operator has yet to accept.
 	Hazards []verdict.Hazard
+	// Differences says how a saved plan differs from what would happen now.
+	Differences []string
 }
 
 // Field describes one control of a form.
@@ -25,6 +27,8 @@ type Field struct {
 	Secret bool
 	// Autocomplete tells a password manager what the field holds.
 	Autocomplete string
+	// Refreshes is the id of the button that a change of the field presses.
+	Refreshes string
 }
 
 // Option is one choice of a Select.
@@ -48,4 +52,32 @@ func (f Form) Besides(fields ...string) []verdict.Problem {
 	return slices.DeleteFunc(slices.Clone(f.Problems), func(p verdict.Problem) bool { return slices.Contains(fields, p.Field) })
 }
 
-func (f Form) accepted(code string) bool { return slices.Contains(f.Values["accept"], code) }
+func (f Form) has(field, value string) bool { return slices.Contains(f.Values[field], value) }
+
+// only returns the values of some fields.
+func (f Form) only(fields ...string) url.Values {
+	values := url.Values{}
+	for _, field := range fields {
+		values[field] = f.Values[field]
+	}
+	return values
+}
+
+// optionsOf returns options that are their own labels.
+func optionsOf(values []string) []Option {
+	options := make([]Option, len(values))
+	for i, value := range values {
+		options[i] = Option{Value: value, Label: value}
+	}
+	return options
+}
+
+// withTyped adds the values that a list lacks, since a browser would otherwise choose another in silence.
+func withTyped(options []Option, typed ...string) []Option {
+	for _, value := range typed {
+		if value != "" && !slices.ContainsFunc(options, func(o Option) bool { return o.Value == value }) {
+			options = append(slices.Clip(options), Option{Value: value, Label: value})
+		}
+	}
+	return options
+}

@@ -8,7 +8,9 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
+	"github.com/shardhelm/shardhelm/internal/ops/drift/repair"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 )
 
 // JobView is a job, and what can be asked of it now.
@@ -16,6 +18,9 @@ type JobView struct {
 	jobs.Job
 	Actions []jobs.Action
 	Builds  []status.IndexBuild
+	// Excerpt is the beginning of its SQL, and Plan the saved plan that started it, if any.
+	jobs.Excerpt
+	Plan plans.Entry
 	// Page is the page of its placements to list.
 	Page int
 }
@@ -38,7 +43,7 @@ func (j JobView) controls() Fragment { return Fragment{"job-controls", jobContro
 
 func (j JobView) status() []Fragment {
 	return []Fragment{
-		{"job-status", jobStatus(j.Job)}, {"job-waits", jobWaits(j.Progress)}, {"job-builds", indexBuilds(j)}, {"job-stream", jobStream(j.Job)},
+		{"job-status", jobStatus(j.Job)}, {"job-waits", jobWaits(j.Job)}, {"job-builds", indexBuilds(j)}, {"job-stream", jobStream(j.Job)},
 	}
 }
 
@@ -58,6 +63,11 @@ func (j JobView) placements(withStates bool) []Fragment {
 func (j JobView) stepsAndTimeline() []Fragment {
 	return []Fragment{{"job-steps", jobSteps(j.Progress.Steps)}, {"job-timeline", timeline(j.events())}}
 }
+
+// SQLGrows reports whether the job adds to its SQL as it runs.
+func (j JobView) SQLGrows() bool { return j.Kind == repair.Kind }
+
+func (j JobView) sql() Fragment { return Fragment{"job-sql", jobSQL(j)} }
 
 // events returns the job's own timeline together with what people asked of it.
 func (j JobView) events() []jobs.Event {
@@ -82,6 +92,9 @@ func requested(request jobs.Request) string {
 // a table is added. The states are sent separately, in Cells.
 func LiveJob(j JobView) Live {
 	live := Live{Fragments: slices.Concat([]Fragment{j.controls()}, j.status(), j.placements(false), j.stepsAndTimeline()), Cells: map[string]string{}}
+	if j.SQLGrows() {
+		live.Fragments = append(live.Fragments, j.sql())
+	}
 	for i, table := range j.Progress.Tables {
 		live.Cells[mapID(i)] = table.States.String()
 	}
@@ -125,19 +138,22 @@ func timeTaken(job jobs.Job) string {
 	case job.StartedAt == nil:
 		return valueOrDash(false, "")
 	case job.EndedAt != nil:
-		return Duration(job.EndedAt.Sub(*job.StartedAt))
+		return Duration(job.TimeTaken(*job.EndedAt))
 	}
-	return Duration(max(time.Second, time.Since(*job.StartedAt).Round(time.Second)))
+	return Duration(max(time.Second, job.TimeTaken(time.Now()).Round(time.Second)))
 }
 
 // summaryLine returns the one line that a list shows about a job.
 func summaryLine(job jobs.Job) string { return cmp.Or(job.Error, job.Progress.Activity) }
 
-func blocker(wait jobs.Wait) string {
-	if wait.PID == 0 {
-		return "a prepared transaction"
-	}
-	return fmt.Sprintf("process %d", wait.PID)
+func blockerOf(wait jobs.Wait) *status.Session {
+	return &status.Session{Process: status.Process{Node: wait.Node, PID: wait.PID}, State: wait.State, Began: wait.Began}
+}
+
+// distinctBlockers returns one wait for each blocker, in an order that does not change from one attempt to the next.
+func distinctBlockers(waits []jobs.Wait) []jobs.Wait {
+	byProcess := func(a, b jobs.Wait) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.PID, b.PID)) }
+	return slices.CompactFunc(slices.SortedStableFunc(slices.Values(waits), byProcess), func(a, b jobs.Wait) bool { return byProcess(a, b) == 0 })
 }
 
 func wantedLock(wait jobs.Wait) string {

@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -42,7 +43,7 @@ func progressRows(table jobs.TableProgress) []mapRow {
 	for shard, i := range table.Placements {
 		rows[i].shards = append(rows[i].shards, shard)
 	}
-	return rows
+	return byWorker(rows)
 }
 
 func shardRows(shards []status.Shard) []mapRow {
@@ -54,6 +55,15 @@ func shardRows(shards []status.Shard) []mapRow {
 		}
 		rows[i].shards = append(rows[i].shards, shard.Index)
 	}
+	return byWorker(rows)
+}
+
+// byWorker puts rows in an order that does not depend on where the first shards are. Shorter names go first, so that worker-10
+// follows worker-9.
+func byWorker(rows []mapRow) []mapRow {
+	slices.SortFunc(rows, func(a, b mapRow) int {
+		return cmp.Or(cmp.Compare(len(a.worker), len(b.worker)), cmp.Compare(a.worker, b.worker))
+	})
 	return rows
 }
 

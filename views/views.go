@@ -16,6 +16,7 @@ const (
 	OverviewSection Section = "/"
 	TablesSection   Section = "/tables"
 	ChangesSection  Section = "/changes/new"
+	PlansSection    Section = "/plans"
 	JobsSection     Section = "/jobs"
 	NodesSection    Section = "/nodes"
 	LocksSection    Section = "/locks"
@@ -31,6 +32,7 @@ var navigation = []struct {
 	{OverviewSection, "Overview"},
 	{TablesSection, "Tables"},
 	{ChangesSection, "New change"},
+	{PlansSection, "Plans"},
 	{JobsSection, "Jobs"},
 	{LocksSection, "Locks"},
 	{NodesSection, "Nodes"},
@@ -49,6 +51,9 @@ type Page struct {
 
 // JobPath returns the path of a job's page.
 func JobPath(id int64) string { return "/jobs/" + strconv.FormatInt(id, 10) }
+
+// PlanPath returns the path of a saved plan's page.
+func PlanPath(id int64) string { return "/plans/" + strconv.FormatInt(id, 10) }
 
 // TablePath returns the path of a table's page.
 func TablePath(name sqltext.Name) string { return "/tables/" + url.PathEscape(name.String()) }

@@ -26,19 +26,29 @@ type Route struct {
 
 	handler   handlers.Handler
 	bodyLimit int64
+	// scriptBytes, if set, returns the size of the script that a request must hold in memory, or -1 if that is not known.
+	scriptBytes func(*http.Request) int64
 }
 
 func get(pattern string, handler handlers.Handler) Route {
-	return Route{http.MethodGet, pattern, auth.Viewer, handler, formLimit}
+	return Route{Method: http.MethodGet, Pattern: pattern, Role: auth.Viewer, handler: handler, bodyLimit: formLimit}
 }
 
 func post(pattern string, handler handlers.Handler) Route {
-	return Route{http.MethodPost, pattern, auth.Operator, handler, formLimit}
+	return Route{Method: http.MethodPost, Pattern: pattern, Role: auth.Operator, handler: handler, bodyLimit: formLimit}
 }
 
 // upload is post for a form that carries a script.
 func upload(pattern string, handler handlers.Handler) Route {
-	return Route{http.MethodPost, pattern, auth.Operator, handler, scriptLimit}
+	r := post(pattern, handler).queued(sentBytes)
+	r.bodyLimit = scriptLimit
+	return r
+}
+
+// queued makes a route's requests wait for the memory that their scripts need.
+func (r Route) queued(scriptBytes func(*http.Request) int64) Route {
+	r.scriptBytes = scriptBytes
+	return r
 }
 
 // needs sets a route's role, where it differs from the default of viewer for GET and operator for POST.
@@ -54,6 +64,8 @@ func publicRoutes(c *handlers.Console) []Route {
 		get("/readyz", c.Ready),
 		get("/sign-in", c.SignInPage),
 		post("/sign-in", handlers.WithForm(c.SignIn)),
+		get("/sign-in/oidc", c.BeginSSO),
+		get("/sign-in/oidc/callback", c.FinishSSO),
 	}
 }
 
@@ -82,37 +94,52 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		get("/tables", handlers.WithForm(c.Tables)),
 		get("/tables/{name}", c.Table),
 		post("/tables/{name}/drop-old", c.DropOld),
+		post("/tables/{name}/drop-old/plan", c.Plan(handlers.DropOldForm)),
 
-		get("/distributions/new", handlers.WithForm(c.NewDistribution)).needs(auth.Operator),
-		post("/distributions", handlers.WithForm(c.StartDistribution)),
-		post("/distributions/plan", handlers.WithForm(c.PlanDistribution)),
-		post("/references", handlers.WithForm(c.StartReference)),
+		get("/distributions/new", c.New(handlers.DistributionForm)).needs(auth.Operator),
+		post("/distributions", c.Start(handlers.DistributionForm)),
+		post("/distributions/plan", c.Plan(handlers.DistributionForm)),
+		post("/references", c.Start(handlers.ReferenceForm)),
+		post("/references/plan", c.Plan(handlers.ReferenceForm)),
 
-		get("/moves/new", c.NewMove(handlers.OneMove)).needs(auth.Operator),
-		post("/moves", c.StartMove(handlers.OneMove)),
-		post("/moves/plan", c.PlanMove(handlers.OneMove)),
-		get("/rebalances/new", c.NewMove(handlers.Rebalance)).needs(auth.Operator),
-		post("/rebalances", c.StartMove(handlers.Rebalance)),
-		post("/rebalances/plan", c.PlanMove(handlers.Rebalance)),
-		get("/undistributions/new", handlers.WithForm(c.NewUndistribution)).needs(auth.Operator),
-		post("/undistributions", handlers.WithForm(c.StartUndistribution)),
-		post("/undistributions/plan", handlers.WithForm(c.PlanUndistribution)),
+		get("/moves/new", c.New(handlers.MoveForm)).needs(auth.Operator),
+		post("/moves", c.Start(handlers.MoveForm)),
+		post("/moves/plan", c.Plan(handlers.MoveForm)),
+		get("/rebalances/new", c.New(handlers.RebalanceForm)).needs(auth.Operator),
+		post("/rebalances", c.Start(handlers.RebalanceForm)),
+		post("/rebalances/plan", c.Plan(handlers.RebalanceForm)),
+		get("/undistributions/new", c.New(handlers.UndistributionForm)).needs(auth.Operator),
+		post("/undistributions", c.Start(handlers.UndistributionForm)),
+		post("/undistributions/plan", c.Plan(handlers.UndistributionForm)),
 
 		get("/nodes", c.Nodes),
-		post("/nodes", handlers.WithForm(c.AddNode)),
-		post("/nodes/{name}/routing", handlers.WithForm(c.SwitchRouting)),
+		post("/nodes", c.ChangeNode(handlers.WorkerForm)),
+		post("/workers/plan", c.Plan(handlers.WorkerForm)), // since a node may be named "plan"
+		post("/nodes/{name}/routing", c.ChangeNode(handlers.RoutingForm)),
+		post("/nodes/{name}/routing/plan", c.Plan(handlers.RoutingForm)),
 		post("/nodes/{name}/remove", c.RemoveNode),
+		post("/nodes/{name}/remove/plan", c.Plan(handlers.RemovalForm)),
 
-		get("/changes/new", handlers.WithForm(c.NewChange)).needs(auth.Operator),
-		upload("/changes/plan", handlers.WithForm(c.PlanChange)),
-		upload("/changes", handlers.WithForm(c.StartChange)),
+		get("/changes/new", c.New(handlers.ChangeForm)).needs(auth.Operator),
+		upload("/changes/plan", c.Plan(handlers.ChangeForm)),
+		upload("/changes", c.Start(handlers.ChangeForm)),
 		get("/migrations", c.Migrations),
 
 		get("/drift", c.ShowDrift),
-		post("/drift/repairs", handlers.WithForm(c.StartRepair)),
+		post("/drift/repairs", c.Start(handlers.RepairForm)),
+		post("/drift/repairs/plan", c.Plan(handlers.RepairForm)),
+
+		get("/plans", handlers.WithForm(c.ListPlans)),
+		get("/plans/{id}", c.WithPlan(c.ShowPlan)),
+		get("/plans/{id}/sql", c.WithPlan(c.PlanSQL)),
+		get("/plans/{id}/edit", c.WithPlan(c.EditPlan)).needs(auth.Operator).queued(c.PlanBytes),
+		post("/plans/{id}/run", c.WithPlan(c.RunPlan)).queued(c.PlanBytes),
+		post("/plans/{id}/again", c.WithPlan(c.PlanAgain)).queued(c.PlanBytes),
+		post("/plans/{id}/approve", c.WithPlan(c.ApprovePlan)),
 
 		get("/jobs", handlers.WithForm(c.Jobs)),
 		get("/jobs/{id}", c.Job),
+		get("/jobs/{id}/sql", c.JobSQL),
 		post("/jobs/{id}/{action}", c.AskJob),
 		get("/history", handlers.WithForm(c.History)),
 
@@ -134,13 +161,13 @@ func Routes(c *handlers.Console) chi.Router {
 	scripts := newScriptQueue()
 	for _, r := range PrivateRoutes(c) {
 		handler := limitBody(r.bodyLimit, r.handler)
-		if r.bodyLimit == scriptLimit {
+		if r.scriptBytes != nil {
 			// In the other order, net/http would not see the limit, and would apply its own 10 MB to a URL-encoded form.
-			handler = scripts.admit(handler)
+			handler = scripts.admit(r.scriptBytes, handler)
 		}
 		mux.Method(r.Method, r.Pattern, c.Handle(c.Require(r.Role, handler)))
 	}
 	mux.NotFound(c.Handle(c.Require(auth.Viewer, handlers.Status(http.StatusNotFound, "There is nothing at this address."))))
-	mux.MethodNotAllowed(c.Handle(c.Require(auth.Viewer, handlers.Status(http.StatusMethodNotAllowed, "This address does not take that method."))))
+	mux.MethodNotAllowed(c.Handle(c.Require(auth.Viewer, wrongMethod(mux))))
 	return mux
 }

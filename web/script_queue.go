@@ -22,11 +22,18 @@ func newScriptQueue() scriptQueue {
 	return scriptQueue{large: semaphore.NewWeighted(1), small: semaphore.NewWeighted(2 * change.LargeBytes)}
 }
 
-func (q scriptQueue) admit(next handlers.Handler) handlers.Handler {
+// sentBytes returns the size of a request that carries a script, which may also be in the query string.
+func sentBytes(r *http.Request) int64 {
+	if r.ContentLength < 0 {
+		return -1
+	}
+	return r.ContentLength + int64(len(r.URL.RawQuery))
+}
+
+func (q scriptQueue) admit(scriptBytes func(*http.Request) int64, next handlers.Handler) handlers.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		// The query string can carry a script too.
-		queue, weight := q.small, r.ContentLength+int64(len(r.URL.RawQuery))
-		if r.ContentLength < 0 || weight > change.LargeBytes {
+		queue, weight := q.small, scriptBytes(r)
+		if weight < 0 || weight > change.LargeBytes {
 			queue, weight = q.large, 1
 		}
 		if err := queue.Acquire(r.Context(), weight); err != nil {

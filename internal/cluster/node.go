@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -23,7 +24,7 @@ const connectTimeout = 5 * time.Second
 
 // ErrBadURL is returned instead of the driver's own error, which may quote the password.
 var ErrBadURL = errors.New("the URL is not a PostgreSQL URL such as postgres://user:password@host:5432/database, " +
-	"or a file that it names cannot be read; special characters in the password must be percent-encoded")
+	"or a file that it names cannot be read; special characters in the password must be percent-encoded, as @ is by %40")
 
 // Node is one PostgreSQL database. Its URL, which holds a password, stays in this package.
 type Node struct {
@@ -111,7 +112,8 @@ var uniformSettings = map[string]string{
 
 func (n Node) poolConfig() (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(n.url)
-	if err != nil {
+	// The driver ends the password at the first @, and would look its rest up as a host.
+	if authority, _ := splitURL(n.url); err != nil || strings.Count(authority, "@") > 1 {
 		return nil, ErrBadURL
 	}
 	if config.ConnConfig.ConnectTimeout == 0 {
@@ -122,6 +124,24 @@ func (n Node) poolConfig() (*pgxpool.Config, error) {
 	}
 	maps.Copy(config.ConnConfig.RuntimeParams, safeSettings)
 	return config, nil
+}
+
+// splitURL returns a URL's user, password and hosts, and what follows them. Both are empty for keywords and values.
+func splitURL(url string) (authority, rest string) {
+	scheme, after, _ := strings.Cut(url, "://")
+	if scheme != "postgres" && scheme != "postgresql" {
+		return "", ""
+	}
+	if end := strings.IndexAny(after, "/?"); end >= 0 {
+		return after[:end], after[end:]
+	}
+	return after, ""
+}
+
+// MayMisreadPassword reports whether a password that was not percent-encoded may have been read as the URL's host or database.
+func MayMisreadPassword(url string) bool {
+	_, rest := splitURL(url)
+	return strings.Contains(rest, "@")
 }
 
 func (n Node) config() (*pgx.ConnConfig, error) {

@@ -29,6 +29,8 @@ type Request struct {
 	Action Action    `json:"action"`
 	By     string    `json:"by"`
 	At     time.Time `json:"at"`
+	// EndedAt is when the job had ended, if it had.
+	EndedAt *time.Time `json:"ended_at,omitempty"`
 }
 
 // Actions returns what can be asked of a job now.
@@ -63,10 +65,10 @@ func (r *Runner) Request(ctx context.Context, id int64, action Action, by string
 	}
 	return r.cluster.Transact(ctx, func(tx pgx.Tx) error {
 		q := queries.New(tx)
-		if err := request(ctx, q, job, action); err != nil {
+		if err := q.RecordRequest(ctx, queries.RecordRequestParams{ID: id, Action: string(action), RequestedBy: by}); err != nil {
 			return err
 		}
-		if err := q.RecordRequest(ctx, queries.RecordRequestParams{ID: id, Action: string(action), RequestedBy: by}); err != nil {
+		if err := request(ctx, q, job, action); err != nil {
 			return err
 		}
 		return q.AnnounceJobs(ctx)

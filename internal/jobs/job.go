@@ -48,6 +48,8 @@ type Job struct {
 	Requests   []Request  `json:"requests"`
 	// Stopping says that the job was canceled or has failed, and is cleaning up.
 	Stopping bool `json:"stopping"`
+	// Remark explains a state that may surprise.
+	Remark string `json:"remark,omitempty"`
 }
 
 func jobFromRow(row queries.GetJobRow) (Job, error) {
@@ -63,7 +65,7 @@ func jobFromRow(row queries.GetJobRow) (Job, error) {
 	if err := errors.Join(json.Unmarshal(row.Progress, &job.Progress), json.Unmarshal(row.Requests, &job.Requests)); err != nil {
 		return Job{}, fmt.Errorf("read job %d: %w", row.ID, err)
 	}
-	job.Placements = job.Progress.Tally
+	job.Placements, job.Remark = job.Progress.Tally, Remark(job.State, job.Requests)
 	return job, nil
 }
 

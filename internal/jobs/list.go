@@ -31,7 +31,8 @@ type Filter struct {
 	Claim string
 	// Unfinished leaves out jobs that have ended.
 	Unfinished bool
-	// FailedWithin, if not 0, keeps only jobs that failed so recently.
+	// FailedWithin, if not 0, keeps only jobs that failed so recently, and were not followed by another try or by a job of their kind
+	// that succeeded on the same tables or objects.
 	FailedWithin time.Duration
 	Limit        int32
 }
@@ -64,6 +65,9 @@ func (r *Runner) jobWithLiveProgress(ctx context.Context, row queries.GetJobRow)
 	if run := r.ownedRun(job.ID); run != nil {
 		_, job.Phase, job.Progress = run.status()
 		job.Placements = job.Progress.Tally
+	}
+	if job.State == Paused {
+		job.Progress.Activity = "Paused until you resume it."
 	}
 	if job.State != Queued {
 		return job, nil

@@ -20,6 +20,8 @@ type Progress struct {
 	Lag      Lag            `json:"lag,omitzero"`
 	Timeline []Event        `json:"timeline,omitempty"`
 	Failures []Failure      `json:"failures,omitempty"`
+	// Stayed says what remains of the job's work if it stops now, where Steps does not.
+	Stayed string `json:"stayed,omitempty"`
 	// Stuck says that the clean-up has failed, and is being tried again.
 	Stuck bool `json:"stuck,omitempty"`
 	// HeldMillis is the longest that an attempt to cut over, failed ones too, kept the application waiting.
@@ -36,6 +38,8 @@ type PhaseProgress struct {
 type StepProgress struct {
 	SQL       string `json:"sql"`
 	Committed bool   `json:"committed"`
+	// File names its file, in a job that has several.
+	File string `json:"file,omitempty"`
 }
 
 // CopyProgress measures a copy. TotalRows is an estimate until the copy ends.
@@ -79,6 +83,8 @@ type Wait struct {
 	State       string  `json:"state"`
 	Query       string  `json:"query"`
 	Seconds     float64 `json:"seconds"`
+	// Began identifies its transaction by when that began, in microseconds since 1970. It is 0 if that is not known.
+	Began int64 `json:"began,omitempty"`
 }
 
 // Event is one line of a job's timeline.
@@ -99,6 +105,8 @@ const (
 	CellPrepared  CellState = 'p'
 	CellDone      CellState = 'd'
 	CellFailed    CellState = 'f'
+	// CellUntouched is a placement that is no part of the job's work. It is not counted.
+	CellUntouched CellState = 'u'
 )
 
 // CellStates holds one state per shard, and is one letter per shard in JSON.
@@ -142,6 +150,15 @@ func (p *Progress) Set(state CellState, cells ...Cell) {
 	}
 }
 
+// Place shows a placement on a worker.
+func (p *Progress) Place(cell Cell, worker string) {
+	table := &p.Tables[cell.Table]
+	if !slices.Contains(table.Workers, worker) {
+		table.Workers = append(slices.Clip(table.Workers), worker)
+	}
+	table.Placements[cell.Shard] = slices.Index(table.Workers, worker)
+}
+
 // Replace moves every placement that is in one of the former states to another.
 func (p *Progress) Replace(state CellState, former ...CellState) {
 	for _, table := range p.Tables {
@@ -160,7 +177,7 @@ func (p *Progress) snapshot() Progress {
 	s.Tables = slices.Clone(p.Tables)
 	for i := range s.Tables {
 		table := &s.Tables[i]
-		table.States, table.Rows = slices.Clone(table.States), slices.Clone(table.Rows)
+		table.States, table.Rows, table.Placements = slices.Clone(table.States), slices.Clone(table.Rows), slices.Clone(table.Placements)
 		s.Tally.Total += len(table.States)
 		for _, state := range table.States {
 			switch state {
@@ -168,6 +185,8 @@ func (p *Progress) snapshot() Progress {
 				s.Tally.Done++
 			case CellFailed:
 				s.Tally.Failed++
+			case CellUntouched:
+				s.Tally.Total--
 			}
 		}
 	}

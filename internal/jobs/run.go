@@ -13,6 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/budget"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -41,6 +42,10 @@ type Run struct {
 	attempts            atomic.Int64
 	openings            int64    // how often this owner has opened the job's work
 	formerSessionsEnded sync.Map // nodes on which the sessions of earlier openings have been ended
+
+	// planned says that the job runs a saved plan, whose effects are in shown. Both are known once shownRead is set.
+	planned, shownRead bool
+	shown              verdict.Digests
 
 	requested Signal
 	saveMu    sync.Mutex // keeps an older status from being saved after a newer one

@@ -28,12 +28,6 @@ func (o Options) DDLLocks() lockwait.Policy {
 	return lockwait.Policy{Timeout: o.Locks.Timeout, RetryFor: max(o.Locks.RetryFor, lockwait.Default.RetryFor)}
 }
 
-// Requester says who asks for a job, and which hazards they accept.
-type Requester struct {
-	By     string
-	Accept []string
-}
-
 // PlacementsClaim keeps a group's shards from moving while a table joins or leaves it. It
 // names the group by its key type and shard count, since a default group may not exist yet.
 func PlacementsClaim(group topology.Group) string {

@@ -15,6 +15,9 @@ var ErrNotFound = errors.New("not found")
 // ErrTooLarge marks input over a stated limit.
 var ErrTooLarge = errors.New("too large")
 
+// ErrUnapproved refuses a job that has hazards, on a console that requires approval.
+var ErrUnapproved = errors.New("this job has hazards, so it can start only from a saved plan that another operator has approved")
+
 // AcceptAll accepts every hazard.
 const AcceptAll = "all"
 
@@ -62,12 +65,25 @@ type Hazard struct {
 	Message string `json:"message"`
 	// Safer is SQL that has the same result without the hazard, if there is any.
 	Safer string `json:"safer,omitempty"`
+	// Varies says that the message has figures which change from moment to moment, so that only the code identifies the hazard.
+	Varies bool `json:"-"`
 }
 
 // Verdict is a plan's problems and hazards. Every kind of plan embeds one.
 type Verdict struct {
 	Problems []Problem `json:"problems"`
 	Hazards  []Hazard  `json:"hazards"`
+	Effects  Effects   `json:"-"`
+}
+
+// Outcome returns the verdict of the plan that embeds it.
+func (v Verdict) Outcome() Verdict { return v }
+
+// Shown returns all that an operator agrees to by running the plan: its effects and its hazards.
+func (v Verdict) Shown() *Effects {
+	all := Effects{digests: slices.Clone(v.Effects.digests), sentences: slices.Clone(v.Effects.sentences)}
+	all.AddHazards(v.Hazards...)
+	return &all
 }
 
 // New returns a verdict whose lists are empty rather than null in JSON.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/audit"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -44,7 +45,10 @@ func (s *Service) ResetAdmin(ctx context.Context, name, password string) (string
 		if err := q.UpsertAdmin(ctx, name); err != nil {
 			return err
 		}
-		return storePassword(ctx, q, User{}, name, hashed)
+		if err := storePassword(ctx, q, User{}, name, hashed); err != nil {
+			return err
+		}
+		return record(ctx, q, audit.Account, "Made %s an admin, and reset its password.", name)
 	})
 }
 

@@ -3,10 +3,12 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/audit"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -86,7 +89,10 @@ func (s *Service) find(ctx context.Context, k kind, secret string) (User, error)
 	if err != nil {
 		return User{}, err
 	}
-	user := User{Name: ownTokenName, Role: effectiveRole(row.Role, row.Ceiling), LacksPassword: row.LacksPassword, secret: row.ID, kind: k}
+	user := User{
+		Name: ownTokenName, Role: effectiveRole(row.Role, row.Ceiling), LacksPassword: row.LacksPassword, SingleSignOn: row.SingleSignOn,
+		secret: row.ID, kind: k, label: row.Label,
+	}
 	if row.Account != nil {
 		user.Name = *row.Account
 	}
@@ -108,4 +114,14 @@ func hash(text string) []byte {
 
 func (s *Service) transact(ctx context.Context, work func(*queries.Queries) error) error {
 	return s.cluster.Transact(ctx, func(tx pgx.Tx) error { return work(queries.New(tx)) })
+}
+
+// record adds a change of an account or a token to the history, in the name of the context's user. It names the token with
+// which the change was made, since the change outlasts that token's revocation.
+func record(ctx context.Context, q *queries.Queries, kind audit.Kind, format string, args ...any) error {
+	user, message := UserOf(ctx), fmt.Sprintf(format, args...)
+	if user.kind == tokenKind {
+		message += fmt.Sprintf(" This was done with token %d, %q.", user.secret, user.label)
+	}
+	return audit.Record(ctx, q, audit.Event{Kind: kind, By: cmp.Or(user.Name, ConsoleName), Message: message})
 }

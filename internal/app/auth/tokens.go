@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/audit"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -61,7 +63,13 @@ func (s *Service) AddToken(ctx context.Context, user User, label string, role Ro
 	if label == "" || utf8.RuneCountInString(label) > longestLabel {
 		return token, verdict.Problemf("bad_label", "Say what the token is for, in up to %d characters.", longestLabel).At("label").Err()
 	}
-	token.Secret, token.ID, err = s.issue(ctx, s.cluster.Queries, grant{kind: tokenKind, account: user.Name, ceiling: role, label: label, lifetime: lifetime})
+	err = s.transact(ctx, func(q *queries.Queries) error {
+		token.Secret, token.ID, err = s.issue(ctx, q, grant{kind: tokenKind, account: user.Name, ceiling: role, label: label, lifetime: lifetime})
+		if err != nil {
+			return err
+		}
+		return record(ctx, q, audit.Token, "Made token %d, %q, with the role %s.", token.ID, label, role)
+	})
 	return token, err
 }
 
@@ -91,9 +99,13 @@ func (s *Service) RevokeToken(ctx context.Context, user User, id int64) error {
 			return err
 		}
 	}
-	rows, err := s.cluster.Queries.DeleteToken(ctx, queries.DeleteTokenParams{ID: id, Account: user.Name, Anyones: user.Role == Admin})
-	if err == nil && rows == 0 {
-		return fmt.Errorf("token %d: %w", id, verdict.ErrNotFound)
-	}
-	return err
+	return s.transact(ctx, func(q *queries.Queries) error {
+		token, err := q.DeleteToken(ctx, queries.DeleteTokenParams{ID: id, Account: user.Name, Anyones: user.Role == Admin})
+		if pgerr.IsNoRows(err) {
+			return fmt.Errorf("token %d: %w", id, verdict.ErrNotFound)
+		} else if err != nil {
+			return err
+		}
+		return record(ctx, q, audit.Token, "Revoked token %d, %q, of %s.", id, token.Label, token.Account)
+	})
 }

@@ -43,16 +43,23 @@ func effectiveRole(role, ceiling string) Role {
 // ownTokenName is the user behind the console's own token. No account can have it.
 const ownTokenName = "operator"
 
+// ConsoleName stands for a user in the record of what a command did by itself. No account can have it.
+const ConsoleName = "the console"
+
 // User is who makes a request.
 type User struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
 	// LacksPassword says that the user has signed in by a link, and has not chosen a password yet.
 	LacksPassword bool `json:"-"`
+	// SingleSignOn says that the account comes from the provider of single sign-on, and so has no password.
+	SingleSignOn bool `json:"-"`
 
 	// secret is the ID of the stored secret that the user presented. It is 0 for the console's own token.
 	secret int64
 	kind   kind
+	// label is that of the user's token.
+	label string
 }
 
 // InPerson says that the user has signed in to an account, and did not just show a token.

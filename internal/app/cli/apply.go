@@ -73,7 +73,7 @@ func pendingFiles(ctx context.Context, r *remote, paths []string) ([]migrationFi
 	}
 	var pending []migrationFile
 	var names []string
-	for _, path := range inOrder(paths) {
+	for _, path := range change.InOrder(paths) {
 		name := migrationName(path)
 		if slices.Contains(names, name) {
 			return nil, fmt.Errorf("two files are called %s, and files are recorded by name", name)
@@ -96,7 +96,7 @@ func pendingFiles(ctx context.Context, r *remote, paths []string) ([]migrationFi
 // migrationName is a file's own name. Prisma and Diesel give every file the same one, so theirs keep their folder.
 func migrationName(path string) string {
 	name := filepath.Base(path)
-	if absolute, err := filepath.Abs(path); err == nil && (name == "migration.sql" || name == "up.sql") {
+	if absolute, err := filepath.Abs(path); err == nil && change.NeedsFolder(name) {
 		return filepath.Base(filepath.Dir(absolute)) + "/" + name
 	}
 	return name

@@ -25,6 +25,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/web"
@@ -36,17 +37,21 @@ const memoryLimit = 300 << 20
 // consoleSettings are the flags of every command that runs a console.
 type consoleSettings struct {
 	endpoint
-	maxConnections int
-	linkAddress    string
-	analyzeEvery   time.Duration
-	logJSON        bool
-	logLevel       slog.Level
+	sso             ssoSettings
+	requireApproval bool
+	maxConnections  int
+	linkAddress     string
+	analyzeEvery    time.Duration
+	logJSON         bool
+	logLevel        slog.Level
 }
 
 func consoleFlags(cmd *cobra.Command) *consoleSettings {
 	var s consoleSettings
 	flags := cmd.Flags()
 	s.addFlags(flags)
+	s.sso.addFlags(flags)
+	flags.BoolVar(&s.requireApproval, "require-approval", false, "let a job that has hazards start only from a plan that another operator has approved")
 	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
 	flags.StringVar(&s.linkAddress, "coordinator-link-address", "", "`host:port` at which routing workers reach the coordinator, if not the one in its URL")
 	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 analyzes none, not even new ones")
@@ -62,6 +67,9 @@ func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
 	}
 	if _, _, err := net.SplitHostPort(s.linkAddress); err != nil && s.linkAddress != "" {
 		return nil, errors.New("--coordinator-link-address must be host:port")
+	}
+	if err := s.sso.check(); err != nil {
+		return nil, err
 	}
 	return s.open(ctx)
 }
@@ -95,18 +103,15 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 		Cluster:   c,
 		Runner:    runner,
 		Auth:      auth.New(c, env.Getenv(tokenVariable)),
+		SSO:       settings.sso.provider(env),
 		Status:    status.New(c, runner, samples),
 		Hub:       hub.New(runner.Changes.Next, log),
 	}
-
-	// The kinds of job.
-	h.Workers = workers.New(c, runner)
-	h.Distribute = distribute.New(c, runner)
-	h.Move = move.New(c, runner)
-	h.Undistribute = undistribute.New(c, runner)
-	h.Changes = change.New(c, runner)
-	h.Drift = drift.New(c, runner, samples.IsDown)
-
+	h.Workers, h.Changes, h.Drift = workers.New(c, runner), change.New(c, runner), drift.New(c, runner, samples.IsDown)
+	h.Plans = plans.New(c, plans.Planners{
+		Changes: h.Changes, Distribute: distribute.New(c, runner), Move: move.New(c, runner), Undistribute: undistribute.New(c, runner),
+		Drift: h.Drift, Workers: h.Workers,
+	}, settings.requireApproval)
 	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", monitor: samples, janitor: janitor.New(c, h.Status, log, settings.analyzeEvery)}
 }
 
@@ -116,6 +121,9 @@ func (c *console) run(ctx context.Context, ready func(context.Context) error) er
 		debug.SetMemoryLimit(memoryLimit)
 	}
 	if err := c.janitor.MigrateWorkers(ctx); err != nil {
+		return err
+	}
+	if err := c.Changes.RecordEarlierJobs(ctx); err != nil {
 		return err
 	}
 	var running sync.WaitGroup

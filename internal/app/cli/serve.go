@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 )
 
@@ -74,8 +76,7 @@ func (c *console) addWorkers(ctx context.Context, requests []workers.Request) er
 		if slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name }) {
 			continue
 		}
-		worker.By = "the console" // which no account can be named
-		id, err := c.Workers.Start(ctx, worker)
+		id, err := c.Workers.Start(ctx, worker, jobs.Requester{Name: auth.ConsoleName})
 		if err == nil {
 			err = c.Workers.Finish(ctx, id)
 		}

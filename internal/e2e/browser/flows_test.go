@@ -49,7 +49,7 @@ func TestBrowserFirstRun(t *testing.T) {
 	b.Press("Check readiness")
 	b.Look("readiness")
 	b.Eval(tickEveryHazard)
-	b.Press("Start distribution")
+	b.Press("Run")
 	b.See("Held up by", "INSERT INTO plans")
 	b.Until(`document.querySelectorAll(".map .q").length === 32`)
 	blocker.Exec("COMMIT")
@@ -96,8 +96,9 @@ func TestBrowserWithoutScripts(t *testing.T) {
 	b.Fill("key", rig.Token)
 	b.Press("Sign in")
 
-	b.Click("#drop-old summary")
-	b.Press("Drop the old table")
+	b.Press("Drop the old table…")
+	b.Look("plan drop")
+	b.Press("Run")
 	c.Coordinator.Until("SELECT old_table IS NULL FROM shardhelm.tables")
 
 	b.Press("New change")

@@ -21,17 +21,26 @@ func TestBrowserFollowsAnOutageAndALostSocket(t *testing.T) {
 
 	b.Fill("name", "worker-1")
 	b.Fill("url", c.Coordinator.URLFor(rig.ConsoleRole))
-	b.Press("Check and add")
+	b.Press("Check it")
+	b.See("cannot be its own worker")
+	b.Lacks(rig.Password)
+	b.Press("Edit")
+	b.Lacks(rig.Password)
 	b.Until(`document.querySelector("#url-notes .error").textContent.includes("cannot be its own worker")`)
 	b.Look("nodes refused")
 	b.Fill("url", c.Workers[0].URLFor(rig.ConsoleRole)) // the name is still there
-	b.Press("Check and add")
+	b.Press("Check it")
+	b.Look("plan worker")
+	b.Press("Run")
+	awaitState(b, "succeeded")
+	b.Press("Nodes")
 	b.Until(`document.querySelectorAll("#nodes .badge.good").length === 2`)
 
 	c.Workers[0].Server.Crash()
 	b.Until(`document.querySelector("#nodes .badge.bad")`)
 	b.Press("Overview")
 	b.See("Cannot reach worker-1")
+	b.Until(`document.querySelector(".node.bad").dataset.node === "worker-1"`)
 	b.Look("overview outage")
 
 	c.StopConsole()

@@ -90,8 +90,10 @@ func TestAnyScriptIsPlannedAndRunInLittleMemory(t *testing.T) {
 				if len(plan.Problems) > 0 || shape.name == "tiny" && len(plan.Steps[0].Statements) != items {
 					t.Fatalf("the plan has the problems %v, or lacks statements", plan.Problems)
 				}
-				c.Pages().Upload("/changes/plan", nil, "large.sql", file).Want(http.StatusOK, "Run")
-				if awaitLong(c, startFile(c, file)); shape.check != "" {
+				saved := c.Pages().Upload("/changes/plan", nil, "large.sql", file)
+				c.Follow(saved).Want(http.StatusOK, ">Run<")
+				c.Pages().Get(saved.Header.Get("Location")+"/edit").Want(http.StatusOK, "Keep large.sql")
+				if awaitLong(c, c.Start(saved.Header.Get("Location")+"/run")); shape.check != "" {
 					c.Owner.Want(strconv.Itoa(items), shape.check)
 				}
 				wantLittleMemory(t, c)
@@ -113,7 +115,7 @@ func TestLargeScriptsTakeTurns(t *testing.T) {
 		file, _ := load.shape.file(load.size)
 		for range load.count {
 			sending.Go(func() {
-				c.Pages().Post("/changes/plan", url.Values{"sql": {string(file)}}).Want(http.StatusOK, "Run")
+				c.Follow(c.Pages().Post("/changes/plan", url.Values{"sql": {string(file)}})).Want(http.StatusOK, ">Run<")
 				awaitLong(c, startFile(c, file))
 			})
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/handlers"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/views"
 	"github.com/shardhelm/shardhelm/web"
 )
 
@@ -44,6 +45,8 @@ func TestOnlyHealthRoutesAreOpen(t *testing.T) {
 			want := http.StatusUnauthorized
 			if open[method+" "+path] {
 				want = http.StatusOK
+			} else if strings.HasPrefix(path, views.SSOPath) {
+				want = http.StatusNotFound // this console has no single sign-on
 			}
 			stranger.Do(method, path, nil).Want(want)
 		})

@@ -44,7 +44,7 @@ func TestTablePageSaysWhereEachShardIs(t *testing.T) {
 // everyPage lists what must answer whatever is locked or silent, in a cluster with a distributed table t.
 func everyPage(job int64) []string {
 	return []string{
-		"/", "/nodes", "/tables", "/tables/t", "/tables/t?key=1", "/jobs", views.JobPath(job), "/history", "/locks", "/recovery",
+		"/", "/nodes", "/tables", "/tables/t", "/tables/t?key=1", "/jobs", views.JobPath(job), "/plans", "/history", "/locks", "/recovery",
 		"/changes/new", "/distributions/new", "/distributions/new?table=local", "/moves/new", "/rebalances/new", "/undistributions/new", "/metrics", "/readyz",
 	}
 }

@@ -26,7 +26,7 @@ func TestRoutesKeepToTheirRoles(t *testing.T) {
 		case strings.HasPrefix(route.Pattern, "/accounts"):
 			want = auth.Admin
 		case slices.Contains(ownAccount, route.Pattern):
-		case route.Method != http.MethodGet, strings.HasSuffix(route.Pattern, "/new"):
+		case route.Method != http.MethodGet, strings.HasSuffix(route.Pattern, "/new"), strings.HasSuffix(route.Pattern, "/edit"):
 			want = auth.Operator
 		}
 		if route.Role != want {
@@ -92,7 +92,11 @@ func TestViewersAreOfferedOnlyWhatTheyMayUse(t *testing.T) {
 	}
 	id := operator.Post("/distributions", url.Values{"table": {"u"}, "key": {"k"}, "shards": {"2"}, "cutover": {"manual"}, "accept": {"all"}}).Started()
 	c.Await(id, jobs.Waiting)
-	if paths := crawl(); !slices.Contains(paths, "/tables/public.t") || !slices.Contains(paths, fmt.Sprint("/jobs/", id)) {
+	for _, sql := range []string{"ALTER TABLE t DROP v", "ALTER TABLE t ADD UNIQUE (v)"} {
+		operator.Save("/changes/plan", "sql", sql)
+	}
+	operator.Save("/distributions/plan", "table", "plain", "key", "k")
+	if paths := crawl(); !slices.Contains(paths, "/plans/3") || !slices.Contains(paths, "/tables/public.t") || !slices.Contains(paths, fmt.Sprint("/jobs/", id)) {
 		t.Errorf("a viewer reaches only %q", paths)
 	}
 

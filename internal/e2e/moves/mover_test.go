@@ -49,7 +49,7 @@ func startIdleJob(t *testing.T, c *rig.Cluster) *jobs.Run {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() { runner.Run(t.Context()) })
-	_, err = jobs.Submit(t.Context(), runner, jobs.Submission[struct{}]{Kind: "idle", Title: "Drive a mover", By: "a test"})
+	_, err = jobs.Submit(t.Context(), runner, jobs.Submission[struct{}]{Kind: "idle", Title: "Drive a mover", By: jobs.Requester{Name: "a test"}})
 	must(t, err)
 	select {
 	case run := <-started:

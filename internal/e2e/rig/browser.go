@@ -39,6 +39,8 @@ func NewBrowser(t testing.TB) *Browser {
 	} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
+	// chromedp loses track of a page that comes back from this cache, and a page must work without it too.
+	options = append(options, chromedp.Flag("disable-features", "BackForwardCache"))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox) // or Chromium refuses to start
 	}
@@ -107,6 +109,63 @@ func (b *Browser) Press(label string) {
 		_, err := chromedp.RunResponse(ctx, click)
 		return chromedp.Void{}, err
 	})
+}
+
+// Back goes to the previous page.
+func (b *Browser) Back() {
+	b.t.Helper()
+	b.leave("history.back()")
+}
+
+// Reload loads the page again.
+func (b *Browser) Reload() {
+	b.t.Helper()
+	b.leave("location.reload()")
+}
+
+// leave runs a script that loads another document, and waits until that is there.
+// It fails if the browser asks whether to send a form again.
+func (b *Browser) leave(script string) {
+	b.t.Helper()
+	b.Eval(`(window.leaving = true, setTimeout(() => ` + script + `))`)
+	Eventually(b.t, script, func() bool {
+		// The question has no answer while the documents change places.
+		arrived, _ := chromedp.Run(b.tab, chromedp.Evaluate[bool](`!window.leaving && document.readyState === "complete"`))
+		return arrived
+	})
+	if b.Eval(`location.protocol`) == "chrome-error:" {
+		b.t.Fatalf("%s: %s", script, b.Eval("document.body.innerText"))
+	}
+}
+
+// DoubleClick clicks the first button with a label twice, the second time once the first has sent its form, and waits for the next page.
+func (b *Browser) DoubleClick(label string) {
+	b.t.Helper()
+	b.leave(fmt.Sprintf(`{
+		const button = [...document.querySelectorAll("button")].find((e) => e.innerText === %q);
+		button.click();
+		setTimeout(() => button.click(), 5);
+	}`, label))
+}
+
+// Choose gives a file input some files.
+func (b *Browser) Choose(id string, paths ...string) {
+	b.t.Helper()
+	browse(b, "choose files for "+id, chromedp.SetUploadFiles(chromedp.ID(id), paths))
+}
+
+// Value returns what a field holds, by its id.
+func (b *Browser) Value(id string) string {
+	b.t.Helper()
+	return b.Eval(fmt.Sprintf("document.getElementById(%q).value", id))
+}
+
+// Lacks fails the test if the page's HTML holds a text.
+func (b *Browser) Lacks(text string) {
+	b.t.Helper()
+	if b.Eval(fmt.Sprintf("document.documentElement.outerHTML.includes(%q)", text)) == "true" {
+		b.t.Errorf("%s holds %q", b.Eval("location.href"), text)
+	}
 }
 
 // Fill sets a field, by its id.

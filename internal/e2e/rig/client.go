@@ -16,6 +16,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
+	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -119,11 +120,21 @@ func (c *Client) PostInBackground(path string, form url.Values) {
 // Upload sends a multipart form with one file in the field "file".
 func (c *Client) Upload(path string, form url.Values, name string, content []byte) Response {
 	c.t.Helper()
+	return c.UploadAll(path, form, change.Source{Name: name, Content: content})
+}
+
+// UploadAll is Upload for any number of files.
+func (c *Client) UploadAll(path string, form url.Values, files ...change.Source) Response {
+	c.t.Helper()
 	var body bytes.Buffer
+	var err error
 	parts := multipart.NewWriter(&body)
-	file, err := parts.CreateFormFile("file", name)
-	if err == nil {
-		_, err = file.Write(content)
+	for _, source := range files {
+		file, failure := parts.CreateFormFile("file", source.Name)
+		if failure == nil {
+			_, failure = file.Write(source.Content)
+		}
+		err = errors.Join(err, failure)
 	}
 	for field, values := range form {
 		for _, value := range values {

@@ -65,6 +65,14 @@ func (c *Console) StopConsole() {
 	}
 }
 
+// AddFlags starts the console again with further flags.
+func (c *Console) AddFlags(flags ...string) {
+	c.t.Helper()
+	c.StopConsole()
+	c.cluster.options.Flags = append(c.cluster.options.Flags, flags...)
+	c.StartConsole()
+}
+
 // KillConsole ends a console's process with SIGKILL.
 func (c *Console) KillConsole() {
 	c.Command.Signal(syscall.SIGKILL)

@@ -4,6 +4,7 @@ package upgrade
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/lab"
@@ -121,4 +122,17 @@ func TestARepairTakesOutNoCastThatSomeoneWrote(t *testing.T) {
 	l.Change(trigger)
 	l.Get("/drift").Want(http.StatusOK, `"findings":[]`)
 	lab.WantTwinOutcomes(t, "defined again", l.Owner, l.Twin, []string{"UPDATE t SET nick = 'ANN' RETURNING fired", "UPDATE t SET e = 'ANN' RETURNING fired"})
+}
+
+func TestTheReleasesJobsGetTheirWholeSQLWithoutPasswords(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{Workers: 1, Program: rig.BuildReleased(t)})
+	c.Change("CREATE ROLE r PASSWORD 'hunter2';" + strings.Repeat("SELECT 'filler';", 50) + "CREATE TABLE the_last ()")
+	c.Upgrade()
+	c.Get("/history?search=the_last").Want(http.StatusOK, "CREATE ROLE r PASSWORD '********'", "CREATE TABLE the_last")
+	for _, path := range []string{"/", "/jobs", "/jobs/2", "/history"} {
+		if body := c.Get(path).Want(http.StatusOK).Body; strings.Contains(body, "hunter2") {
+			t.Errorf("%s shows the password:\n%s", path, body)
+		}
+	}
 }

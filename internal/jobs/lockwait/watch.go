@@ -14,12 +14,14 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
 const (
-	fastestPoll = 10 * time.Millisecond
-	slowestPoll = 100 * time.Millisecond
+	blockersKeptFor = 2 * time.Second
+	fastestPoll     = 10 * time.Millisecond
+	slowestPoll     = 100 * time.Millisecond
 	// silenceLimit is how long a node may fail to answer samples before the attempt is ended.
 	silenceLimit = 10 * time.Second
 	// laneSilenceLimit is the shorter limit for a worker with a lane, since the other lanes hold locks meanwhile.
@@ -48,6 +50,7 @@ type Watch struct {
 	working     map[topology.NodeID]map[int32][]jobs.Cell
 	waits       map[topology.NodeID][]queries.ListWaitsRow
 	lastWaits   []jobs.Wait
+	started     time.Time
 	contested   Lock
 	spent       time.Duration
 	lastCounted time.Time
@@ -69,6 +72,7 @@ func Start(ctx context.Context, run *jobs.Run, budget time.Duration) (context.Co
 		hasLane: map[topology.NodeID]bool{},
 		working: map[topology.NodeID]map[int32][]jobs.Cell{},
 		waits:   map[topology.NodeID][]queries.ListWaitsRow{},
+		started: time.Now(),
 	}
 	w.ctx, w.end = context.WithCancelCause(ctx)
 	return w.ctx, w
@@ -214,7 +218,8 @@ func (w *Watch) showWaits(node cluster.Node, rows []queries.ListWaitsRow) {
 		for _, row := range w.waits[n.ID] {
 			waits = append(waits, jobs.Wait{
 				Node: n.Name, Relation: row.Relation, Mode: row.Mode, PID: row.BlockerPID, Role: row.BlockerRole,
-				Application: row.BlockerApplication, State: row.BlockerState, Query: row.BlockerQuery, Seconds: row.BlockerSeconds,
+				Application: row.BlockerApplication, State: row.BlockerState, Query: script.MaskPasswords(row.BlockerQuery),
+				Seconds: row.BlockerSeconds, Began: row.BlockerBegan,
 			})
 		}
 	}
@@ -225,7 +230,10 @@ func (w *Watch) showWaits(node cluster.Node, rows []queries.ListWaitsRow) {
 		w.lastWaits = waits
 	}
 	w.run.Update(func(p *jobs.Progress) {
-		p.Waits = waits
+		// The last attempt's blockers stay in view until this one has had time to meet them again.
+		if len(waits) > 0 || time.Since(w.started) > blockersKeptFor {
+			p.Waits = waits
+		}
 		for pid, cells := range w.working[node.ID] {
 			from, to := jobs.CellBlocked, jobs.CellRunning
 			if slices.ContainsFunc(rows, func(r queries.ListWaitsRow) bool { return r.PID == pid }) {

@@ -1,5 +1,6 @@
 // Package janitor runs the background tasks that belong to no job: it settles in-doubt transactions, lifts guards, analyzes
-// routers, and updates the workers' metadata and links. Each task is safe to repeat, and to run in several consoles at once.
+// routers, clears old plans away, and updates the workers' metadata and links. Each task is safe to repeat, and to run in several
+// consoles at once.
 package janitor
 
 import (
@@ -15,6 +16,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/twophase"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
+	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 )
 
@@ -50,6 +52,12 @@ func (j *Janitor) Run(ctx context.Context) {
 		for ctx.Err() == nil {
 			j.logFailure(ctx, "settle in-doubt transactions", j.settle(ctx))
 			_ = cluster.Sleep(ctx, taskInterval)
+		}
+	})
+	tasks.Go(func() {
+		for ctx.Err() == nil {
+			j.logFailure(ctx, "clear old plans away", plans.ClearOld(ctx, j.cluster.Queries))
+			_ = cluster.Sleep(ctx, time.Hour)
 		}
 	})
 	if j.analyzeEvery > 0 {

@@ -2,19 +2,11 @@ package status
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgerrcode"
-
-	"github.com/shardhelm/shardhelm/internal/cluster"
-	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
-	"github.com/shardhelm/shardhelm/internal/schema/ddl"
-	"github.com/shardhelm/shardhelm/internal/verdict"
-	"github.com/shardhelm/shardhelm/queries"
 )
 
 // Locks is who blocks whom across all nodes.
@@ -42,11 +34,15 @@ type Session struct {
 	Query       string `json:"query"`
 	// Seconds is the age of its transaction.
 	Seconds float64 `json:"seconds"`
+	// Began identifies its transaction by when that began, in microseconds since 1970. It is 0 if that is not known.
+	Began int64 `json:"began,omitempty"`
 	// Hidden says that the console's role may not see its state, query and age.
 	Hidden bool `json:"hidden"`
 	// Job is the job that it works for, if any.
 	Job   int64  `json:"job,omitempty"`
 	Waits []Wait `json:"waits,omitempty"`
+	// HoldsUp lists the jobs that it keeps from their locks, also while those pause between two attempts.
+	HoldsUp []int64 `json:"holds_up,omitempty"`
 	// Deadlock says that the session is in a cycle of waits that spans nodes, so that no single server can detect it.
 	Deadlock bool `json:"deadlock"`
 	// Blocked holds the sessions that wait for this one. One with several blockers is under the one nearest to a root.
@@ -66,6 +62,14 @@ type Wait struct {
 
 // Locks combines the nodes' latest samples of sessions into trees of who blocks whom.
 func (s *Reader) Locks(ctx context.Context) (Locks, error) {
+	unfinished, err := s.runner.List(ctx, jobs.Filter{Unfinished: true, Limit: unfinishedJobs})
+	if err != nil {
+		return Locks{}, err
+	}
+	return s.locks(ctx, unfinished)
+}
+
+func (s *Reader) locks(ctx context.Context, unfinished []jobs.Job) (Locks, error) {
 	nodes, err := s.cluster.Nodes(ctx)
 	if err != nil {
 		return Locks{}, err
@@ -83,43 +87,13 @@ func (s *Reader) Locks(ctx context.Context) (Locks, error) {
 			}
 		}
 	}
+	for _, job := range unfinished {
+		for _, wait := range job.Progress.Waits {
+			graph.addJobWait(job.ID, wait)
+		}
+	}
 	locks.Blockers = graph.trees()
 	return locks, nil
-}
-
-// Signal is what can be done to a session.
-type Signal string
-
-// Cancel ends a session's statement, and Terminate the session.
-const (
-	Cancel    Signal = "cancel"
-	Terminate Signal = "terminate"
-)
-
-// Send signals a session of a node's database.
-func (s *Reader) Send(ctx context.Context, signal Signal, to Process) error {
-	nodes, err := s.cluster.Nodes(ctx)
-	if err != nil {
-		return err
-	}
-	i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == to.Node })
-	if i < 0 {
-		return fmt.Errorf("node %q: %w", to.Node, verdict.ErrNotFound)
-	}
-	ctx, cancel := context.WithTimeout(ctx, monitor.Timeout)
-	defer cancel()
-	sent, err := cluster.Query(ctx, s.cluster, nodes[i], func(q *queries.Queries) (bool, error) {
-		return q.SignalSession(ctx, queries.SignalSessionParams{PID: to.PID, Terminate: signal == Terminate})
-	})
-	switch {
-	case pgerr.HasCode(err, pgerrcode.InsufficientPrivilege):
-		return verdict.Problemf("signal_privilege",
-			"The console's role may not %s process %d on %s. It needs pg_signal_backend, and a superuser's session needs a superuser.", signal, to.PID, to.Node,
-		).WithAdminFix(ddl.GrantMembership("pg_signal_backend", nodes[i].Role()) + ";").Err()
-	case pgerr.IsNoRows(err), err == nil && !sent:
-		return fmt.Errorf("process %d on %s: %w", to.PID, to.Node, verdict.ErrNotFound)
-	}
-	return err
 }
 
 // jobIDIn returns the job ID that follows the prefix in a name, or 0 if there is none.

@@ -77,7 +77,7 @@ func (s *Reader) Overview(ctx context.Context) (o Overview, err error) {
 	if o.failed, err = s.runner.List(ctx, jobs.Filter{FailedWithin: failureShownFor, Limit: recentJobs}); err != nil {
 		return o, err
 	}
-	if o.Locks, err = s.Locks(ctx); err != nil {
+	if o.Locks, err = s.locks(ctx, o.Unfinished); err != nil {
 		return o, err
 	}
 	o.Recent = slices.DeleteFunc(o.Recent, func(j jobs.Job) bool { return !j.State.Ended() })

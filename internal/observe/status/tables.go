@@ -3,12 +3,14 @@ package status
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/ops/move"
 	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
@@ -44,8 +46,16 @@ type Table struct {
 	ShardCount  int           `json:"shard_count"`
 	// Job is the job that last distributed or undistributed the table, or is doing so.
 	Job int64 `json:"job,omitempty"`
+	// Running is the move, rebalance or undistribution that is at work on the table, or is queued for it.
+	Running RunningJob `json:"running_job,omitzero"`
 	// Size is nil until every part of the table has been sampled.
 	Size *monitor.Size `json:"size"`
+}
+
+// RunningJob is a job that has not ended.
+type RunningJob struct {
+	ID   int64  `json:"id"`
+	Kind string `json:"kind"`
 }
 
 // TableList is a page of tables, and how many match in all.
@@ -105,6 +115,8 @@ type inventory struct {
 	groups map[int32]topology.Group
 	// addresses saves parsing a node's URL for each of its shards.
 	addresses map[topology.NodeID]string
+	// running holds the first job that moves or undistributes a table, by its claim.
+	running map[string]RunningJob
 }
 
 func (s *Reader) inventory(ctx context.Context) (*inventory, error) {
@@ -116,8 +128,16 @@ func (s *Reader) inventory(ctx context.Context) (*inventory, error) {
 	for _, node := range nodes {
 		addresses[node.ID] = node.Address()
 	}
+	claims, err := s.cluster.Queries.ListUnfinishedClaims(ctx, []string{move.Kind, move.RebalanceKind, undistribute.Kind})
+	if err != nil {
+		return nil, fmt.Errorf("list the running jobs: %w", err)
+	}
+	running := map[string]RunningJob{}
+	for _, row := range slices.Backward(claims) {
+		running[row.Claim] = RunningJob{ID: row.ID, Kind: row.Kind}
+	}
 	tables, err := topology.LoadTables(ctx, s.cluster.Queries)
-	return &inventory{Reader: s, nodes: nodes, tables: tables, groups: map[int32]topology.Group{}, addresses: addresses}, err
+	return &inventory{Reader: s, nodes: nodes, tables: tables, groups: map[int32]topology.Group{}, addresses: addresses, running: running}, err
 }
 
 // group returns a colocation group, and reads each only once. Group 0, which reference tables have, has no placements.
@@ -214,29 +234,6 @@ func (s *Reader) columns(ctx context.Context, name sqltext.Name) ([]Column, erro
 	return columns, err
 }
 
-// Measured is a table of the metadata, and the size of its shards if they have all been sampled.
-type Measured struct {
-	topology.Table
-	Size *monitor.Size
-}
-
-// Measure returns the tables of the metadata, by their number.
-func (s *Reader) Measure(ctx context.Context) (map[int32]Measured, error) {
-	known, err := s.inventory(ctx)
-	if err != nil {
-		return nil, err
-	}
-	measured := map[int32]Measured{}
-	for _, table := range known.tables {
-		shards, err := known.shards(ctx, table)
-		if err != nil {
-			return nil, err
-		}
-		measured[table.ID] = Measured{Table: table, Size: sum(shards)}
-	}
-	return measured, nil
-}
-
 func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []Shard, error) {
 	t := Table{Name: name, SQLName: name.String(), State: Local, Size: v.samples.SizeOf(topology.CoordinatorID, name)}
 	recorded, found := v.tables.Find(name)
@@ -250,7 +247,7 @@ func (v *inventory) describe(ctx context.Context, name sqltext.Name) (Table, []S
 			return t, []Shard{}, err
 		}
 	}
-	t.KeyType, t.Partitioned = recorded.KeyType, recorded.Partitioned
+	t.KeyType, t.Partitioned, t.Running = recorded.KeyType, recorded.Partitioned, v.running[jobs.TableClaim(name)]
 	t.Key, t.Group, t.ShardCount, t.Job = recorded.Key, recorded.GroupID, recorded.Shards, recorded.JobID
 	shards, err := v.shards(ctx, recorded)
 	switch {

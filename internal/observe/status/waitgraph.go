@@ -1,11 +1,14 @@
 package status
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -19,6 +22,8 @@ type waitGraph struct {
 	order     []Process
 	rows      map[Process]queries.SampleSessionsRow
 	sessions  map[Process]*Session
+	// jobBlockers holds the client sessions that were in the way of a job's latest attempt.
+	jobBlockers []Process
 }
 
 // edges holds, for each process, those that wait for it.
@@ -31,6 +36,21 @@ func newWaitGraph(jobPrefix string) *waitGraph {
 func (g *waitGraph) add(node string, row queries.SampleSessionsRow) {
 	process := Process{Node: node, PID: row.PID}
 	g.order, g.rows[process] = append(g.order, process), row
+}
+
+// addJobWait keeps a job's blocker in view between the job's attempts, until the samples show that its transaction is over. It
+// must be called after all the sessions are added.
+func (g *waitGraph) addJobWait(job int64, wait jobs.Wait) {
+	process := Process{Node: wait.Node, PID: wait.PID}
+	if row, sampled := g.rows[process]; row.Began != wait.Began || !sampled && wait.PID != 0 && wait.State != "idle" {
+		return
+	} else if !sampled {
+		// Samples leave out prepared transactions, and idle sessions that block nobody just now.
+		g.rows[process] = queries.SampleSessionsRow{PID: wait.PID, Role: wait.Role, Application: wait.Application, State: wait.State, Query: wait.Query}
+	}
+	if blocker := g.session(g.client(process)); !slices.Contains(blocker.HoldsUp, job) {
+		blocker.HoldsUp, g.jobBlockers = append(blocker.HoldsUp, job), append(g.jobBlockers, blocker.Process)
+	}
 }
 
 // client returns the process for which a link's session works, and any other process itself.
@@ -52,8 +72,8 @@ func (g *waitGraph) session(process Process) *Session {
 	if g.sessions[process] == nil {
 		row := g.rows[process]
 		s := &Session{
-			Process: process, Role: row.Role, Application: row.Application, State: row.State, Query: row.Query, Seconds: row.Seconds,
-			Job: jobIDIn(row.Application, g.jobPrefix),
+			Process: process, Role: row.Role, Application: row.Application, State: row.State, Query: script.MaskPasswords(row.Query),
+			Seconds: row.Seconds, Began: row.Began, Job: jobIDIn(row.Application, g.jobPrefix),
 		}
 		if row.Query == "<insufficient privilege>" {
 			s.Hidden, s.Query = true, ""
@@ -92,7 +112,7 @@ func (g *waitGraph) buildEdges() (local, across edges, blockers []Process) {
 func (g *waitGraph) trees() []*Session {
 	local, across, blockers := g.buildEdges()
 	var deadlocked, free []Process
-	for _, process := range blockers {
+	for _, process := range slices.Concat(blockers, g.jobBlockers) {
 		switch s := g.session(process); {
 		case len(s.Waits) == 0:
 			free = append(free, process)
@@ -101,6 +121,8 @@ func (g *waitGraph) trees() []*Session {
 			s.Deadlock = !slices.ContainsFunc(s.Waits, func(w Wait) bool { return local.inCycle(w.Process) })
 		}
 	}
+	// The order must not depend on who waits, or a page's rows would trade places with each attempt of a job.
+	slices.SortFunc(free, func(a, b Process) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.PID, b.PID)) })
 	roots, placed := []*Session{}, map[Process]bool{}
 	for _, root := range slices.Concat(deadlocked, free) {
 		if placed[root] {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -69,6 +70,38 @@ func TestWaitGraph(t *testing.T) {
 		for _, s := range test.sessions {
 			graph.add(s.node, s.row)
 		}
+		if got := draw(graph.trees()); got != test.want {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestAJobsBlockerStaysUntilItsTransactionEnds(t *testing.T) {
+	t.Parallel()
+	const c = topology.CoordinatorName
+	began := func(s sampled, at int64) sampled {
+		s.row.Began = at
+		return s
+	}
+	for name, test := range map[string]struct {
+		sessions []sampled
+		wait     jobs.Wait
+		want     string
+	}{
+		"between attempts":       {[]sampled{began(direct(c, 1), 7)}, jobs.Wait{Node: c, PID: 1, Began: 7}, "1"},
+		"during an attempt":      {[]sampled{began(direct(c, 1), 7), direct(c, 2, 1)}, jobs.Wait{Node: c, PID: 1, Began: 7}, "1(2)"},
+		"in another transaction": {[]sampled{began(direct(c, 1), 8)}, jobs.Wait{Node: c, PID: 1, Began: 7}, ""},
+		"gone":                   {nil, jobs.Wait{Node: c, PID: 1, Began: 7}, ""},
+		"hidden":                 {[]sampled{direct(c, 1)}, jobs.Wait{Node: c, PID: 1}, "1"},
+		"hidden and gone":        {nil, jobs.Wait{Node: c, PID: 1}, ""},
+		"a link's session":       {[]sampled{direct(c, 1), began(link("a", 11, "1"), 7)}, jobs.Wait{Node: "a", PID: 11, Began: 7}, "1"},
+		"a prepared transaction": {nil, jobs.Wait{Node: c}, "0"},
+	} {
+		graph := newWaitGraph("shardhelm:x:")
+		for _, s := range test.sessions {
+			graph.add(s.node, s.row)
+		}
+		graph.addJobWait(4, test.wait)
 		if got := draw(graph.trees()); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}

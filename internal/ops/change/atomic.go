@@ -45,7 +45,7 @@ func (j *job) transact(ctx context.Context, name string, from int, r resources, 
 			return err
 		}
 		s.watchLinks = func() { txn.Attempt.AddLinks(txn.Coordinator, j.nodes.Workers()) }
-		if err := s.replay(ctx, j.script, from); err != nil {
+		if err := s.replay(ctx, j.file, from); err != nil {
 			return err
 		}
 		return body(ctx, txn, s)
@@ -53,9 +53,9 @@ func (j *job) transact(ctx context.Context, name string, from int, r resources, 
 }
 
 func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, error) {
-	work := backlog{condense: len(j.script.Text) > condenseAbove}
+	work := backlog{condense: len(j.file.Text) > condenseAbove}
 	for i := st.From; i < st.To; i++ {
-		statement, err := s.statement(ctx, j.script, i)
+		statement, err := s.statement(ctx, j.file.script, i)
 		if err != nil {
 			return backlog{}, err
 		}
@@ -63,7 +63,7 @@ func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, 
 		if err != nil {
 			return backlog{}, err
 		}
-		if err := j.checkAgainstPlan(st, e); err != nil {
+		if err := j.checkAgainstPlan(ctx, st, e); err != nil {
 			return backlog{}, err
 		}
 		s.withKeepAlive(ctx, statement.String(), func() { work.add(e) })
@@ -82,8 +82,8 @@ func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, 
 
 // recordFile lists the file as applied, in the transaction of its last step.
 func (j *job) recordFile(ctx context.Context, s *session, index int) error {
-	if !j.spec.Record || index < len(j.saved.Steps)-1 {
+	if !j.spec.Record || index < len(j.saved.Steps)-1 && j.saved.Steps[index+1].File == j.saved.Steps[index].File {
 		return nil
 	}
-	return s.q.RecordAppliedFile(ctx, queries.RecordAppliedFileParams{Name: j.spec.Name, Checksum: j.spec.Checksum, JobID: j.run.ID})
+	return s.q.RecordAppliedFile(ctx, queries.RecordAppliedFileParams{Name: j.file.Name, Checksum: j.file.Checksum, JobID: j.run.ID})
 }

@@ -8,8 +8,6 @@ package change
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -42,6 +40,9 @@ const (
 	HazardNotAtomic     = "not_atomic"
 	HazardCatalog       = "reads_catalog"
 	HazardOwnership     = "ownership"
+	// Only a strict request has these.
+	HazardUndoFile     = "undo_file"
+	HazardRepeatedFile = "repeated_file"
 )
 
 const (
@@ -50,30 +51,48 @@ const (
 	maxNameBytes = 500
 )
 
-// Request asks for a script to be run.
+// Request asks for a script to be run, or for several files in one job.
 type Request struct {
-	// Script is the file as it was saved, or the text as it was typed.
-	Script []byte
-	// Name is the file's, if it has one.
-	Name string
-	// Record lists the file as applied when the last step commits, and refuses a file that already is.
-	Record bool
-	Locks  lockwait.Policy
+	Scripts []Source `json:"scripts"`
+	// Record lists each file as applied when its last step commits, and refuses a file that already is.
+	Record bool            `json:"record"`
+	Locks  lockwait.Policy `json:"locks"`
 	// Lanes is the most connections per worker.
-	Lanes  int
-	Accept []string
-	By     string
+	Lanes int `json:"lanes"`
+	// Strict adds hazards that a request in one call lacks, unless its console requires approval: scripts rely on not having to
+	// accept them.
+	Strict bool `json:"strict"`
+	// Saved says that the request is a saved plan's, which may neither be empty nor resume another job.
+	Saved bool `json:"saved"`
+}
+
+// Source is a file as it was saved, or, without a name, a text as it was typed.
+type Source struct {
+	Name    string `json:"name"`
+	Content []byte `json:"content"`
 }
 
 // spec is a request as its job keeps it.
 type spec struct {
-	Text     string          `json:"text"`
-	Name     string          `json:"name"`
-	Checksum string          `json:"checksum"`
-	Record   bool            `json:"record"`
-	Locks    lockwait.Policy `json:"locks"`
-	Lanes    int             `json:"lanes"`
-	Accept   []string        `json:"accept"`
+	storedFile
+	Further []storedFile    `json:"further,omitempty"`
+	Record  bool            `json:"record"`
+	Locks   lockwait.Policy `json:"locks"`
+	Lanes   int             `json:"lanes"`
+	Accept  []string        `json:"accept"`
+	Strict  bool            `json:"strict,omitempty"`
+}
+
+func newSpec(request Request, all files, by jobs.Requester) spec {
+	sp := spec{storedFile: all[0].storedFile, Record: request.Record, Locks: request.Locks, Lanes: max(1, request.Lanes), Strict: request.Strict}
+	for _, f := range all[1:] {
+		sp.Further = append(sp.Further, f.storedFile)
+	}
+	// Otherwise a hazard that comes up while the job is queued would need no approval.
+	if !by.Unapproved {
+		sp.Accept = by.Accept
+	}
+	return sp
 }
 
 // Service plans and starts schema changes.
@@ -90,93 +109,68 @@ func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 
 // Plan says what a request would do. It changes nothing, and waits for no table of the application.
 func (s *Service) Plan(ctx context.Context, request Request) (Outline, error) {
-	parsed, sp, err := parseRequest(request)
-	if err == nil {
-		err = refuseApplied(ctx, s.cluster.Queries, sp)
-	}
+	chosen, err := s.choose(ctx, request)
 	if err != nil {
-		plan := Outline{Verdict: verdict.New()}
+		plan := Outline{Verdict: verdict.New(), Title: title(request.Scripts)}
 		err = plan.Absorb(err)
 		return plan, err
 	}
-	d, err := buildPlan(ctx, s.cluster, parsed)
+	d, err := chosen.buildPlan(ctx, s.cluster, request.Strict)
 	if err != nil {
 		return Outline{}, err
 	}
-	return d.outline(ctx, s.cluster), nil
+	plan := d.outline(ctx, s.cluster)
+	plan.Title, plan.skipped = chosen.title(), chosen.skipped
+	return plan, nil
 }
 
 // Start queues the job for a request, unless its plan has a problem or a hazard that is not accepted.
 // A recorded file that once stopped between two steps goes on from there.
-func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
-	parsed, sp, err := parseRequest(request)
+func (s *Service) Start(ctx context.Context, request Request, by jobs.Requester) (int64, error) {
+	chosen, err := s.choose(ctx, request)
 	if err != nil {
 		return 0, err
 	}
-	if err := refuseApplied(ctx, s.cluster.Queries, sp); err != nil {
-		return 0, err
+	if request.Record && !request.Saved {
+		if id, err := s.resumeStopped(ctx, chosen.files[0], by.Name); err != nil || id != 0 {
+			return id, err
+		}
 	}
-	if id, err := s.resumeStopped(ctx, sp, request.By); err != nil || id != 0 {
-		return id, err
-	}
-	d, err := buildPlan(ctx, s.cluster, parsed)
+	d, err := chosen.buildPlan(ctx, s.cluster, request.Strict)
 	if err != nil {
 		return 0, err
 	}
-	if err := d.Permit(request.Accept); err != nil {
+	if err := by.Permit(d.Verdict); err != nil {
 		return 0, err
 	}
 	exclusive, shared := d.claims()
-	if sp.Record {
-		exclusive = append(exclusive, fileClaim(sp.Name))
+	for _, f := range chosen.files {
+		if request.Record {
+			exclusive = append(exclusive, fileClaim(f.Name))
+		}
 	}
-	if len(sp.Text) > LargeBytes {
+	if chosen.bytes() > LargeBytes {
 		exclusive = append(exclusive, largeClaim)
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
-		Kind: Kind, Title: title(sp.Name, parsed), By: request.By, Spec: sp, Exclusive: exclusive, Shared: shared,
+		Kind: Kind, Title: chosen.title(), By: by, Spec: newSpec(request, chosen.files, by), SQL: chosen.shownSQL(), Exclusive: exclusive, Shared: shared,
 	})
-}
-
-func parseRequest(request Request) (script.Script, spec, error) {
-	parsed, err := script.Parse(request.Script)
-	bad, unreadable := errors.AsType[*script.Error](err)
-	switch {
-	case unreadable && bad.Code == script.CodeTooLarge:
-		err = fmt.Errorf("%w: a script may have 10 MB; split it, and load bulk data with psql", verdict.ErrTooLarge)
-	case unreadable:
-		err = verdict.Problemf(bad.Code, "%s", bad).At(scriptField).Err()
-	case request.Record && request.Name == "":
-		err = verdict.Problemf("bad_field", "Only an uploaded file can be recorded as applied.").At("file").Err()
-	case len(request.Name) > maxNameBytes:
-		err = verdict.Problemf("bad_field", "A file's name may have %d bytes.", maxNameBytes).At("file").Err()
-	case request.Name == "" && strings.TrimSpace(parsed.Text) == "":
-		err = verdict.Problemf("empty", "Type some SQL, or choose a file.").At(scriptField).Err()
-	}
-	return parsed, spec{
-		Text: parsed.Text, Name: request.Name, Checksum: script.Checksum(parsed.Text), Record: request.Record,
-		Locks: request.Locks, Lanes: max(1, request.Lanes), Accept: request.Accept,
-	}, err
-}
-
-func title(name string, parsed script.Script) string {
-	const longest = 100
-	switch {
-	case name != "":
-		return "Apply " + excerpt(name, longest)
-	case parsed.Len() == 0:
-		return "An empty script"
-	}
-	return strings.Join(strings.Fields(summary(parsed, 0, parsed.Len(), longest)), " ")
 }
 
 // summary returns the beginning of the statements from one index up to another.
 func summary(parsed script.Script, from, to, longest int) string {
 	var text strings.Builder
 	for i := from; i < to && text.Len() <= longest; i++ {
-		text.WriteString(excerpt(parsed.SQL(i), longest) + ";\n")
+		text.WriteString(shownExcerpt(parsed.SQL(i), longest) + ";\n")
 	}
 	return excerpt(strings.TrimSuffix(text.String(), "\n"), longest)
+}
+
+// shownExcerpt is excerpt for SQL, whose passwords it masks.
+func shownExcerpt(sql string, longest int) string {
+	// What lies far beyond the cut cannot matter, and a statement may have megabytes.
+	masked := script.MaskPasswords(excerpt(sql, 2*longest))
+	return excerpt(masked, longest)
 }
 
 // excerpt cuts a text to at most a number of bytes, and marks the cut with an ellipsis.

@@ -20,7 +20,7 @@ func TestAnOutlineWritesTheJSONOfItsPlan(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := Outline{Verdict: verdict.New(), script: parsed, steps: []step{{Kind: Atomic, To: 3}, {Kind: Concurrent, From: 3, To: 4}}}
+	o := Outline{Verdict: verdict.New(), files: files{{script: parsed}}, steps: []step{{Kind: Atomic, To: 3}, {Kind: Concurrent, From: 3, To: 4}}}
 	o.Problems = append(o.Problems, verdict.Problemf("code", `"steps":[`))
 	known := sharedPlans{}
 	for range parsed.Len() {

@@ -27,14 +27,14 @@ import (
 func (j *job) runConcurrent(ctx context.Context, index int, r resources) error {
 	st := j.saved.Steps[index]
 	at := st.From
-	for isSettingOrTxnControl(j.script.Statement(at)) {
+	for isSettingOrTxnControl(j.file.script.Statement(at)) {
 		at++
 	}
 	e, err := j.rehearseOne(ctx, at)
 	if err != nil {
 		return err
 	}
-	if err := j.checkAgainstPlan(st, e); err != nil {
+	if err := j.checkAgainstPlan(ctx, st, e); err != nil {
 		return err
 	}
 	// Recorded leftovers mean that an earlier owner of the job was interrupted. Only a build of the same index can reuse them.
@@ -66,7 +66,7 @@ func (j *job) runConcurrent(ctx context.Context, index int, r resources) error {
 	}
 	return j.transact(ctx, stepName(index), at, resources{}, func(ctx context.Context, _ *fanout.Txn, s *session) error {
 		if err := s.exec(ctx, e.standalone.onCommit...); err != nil {
-			return atStatement(j.script.Statement(at), err)
+			return atStatement(j.file.script.Statement(at), err)
 		}
 		return j.recordFile(ctx, s, index)
 	})
@@ -95,10 +95,10 @@ func (j *job) rehearseOne(ctx context.Context, at int) (e effect, err error) {
 		}
 		s, err := openSession(ctx, c, conn, j.nodes, true)
 		if err == nil {
-			err = s.replay(ctx, j.script, at)
+			err = s.replay(ctx, j.file, at)
 		}
 		if err == nil {
-			e, err = s.apply(ctx, j.script.Statement(at))
+			e, err = s.apply(ctx, j.file.script.Statement(at))
 		}
 		return err
 	})
@@ -111,7 +111,7 @@ func (j *job) shareForIndex(ctx context.Context, name string, at int, e effect) 
 		return nil
 	}
 	return j.transact(ctx, name, at, resources{}, func(ctx context.Context, txn *fanout.Txn, s *session) error {
-		op, template := s.operation(j.script.Statement(at)), ddl.Template(e.tables[0])
+		op, template := s.operation(j.file.script.Statement(at)), ddl.Template(e.tables[0])
 		if err := s.exec(ctx, ddl.CreateIndex(template, *e.standalone.build)); err != nil {
 			return err
 		}

@@ -32,13 +32,16 @@ const (
 // draft is a script that has been rehearsed and cut into steps.
 type draft struct {
 	verdict.Verdict
-	script     script.Script
+	files files
+	// statements holds the plan of each statement, file after file.
 	statements []statementPlan
 	// exclusive says of each claim whether the job must hold it exclusively.
 	exclusive map[string]bool
-	split     routedBackfills
-	steps     []step
-	report    capacity.Report
+	// changed holds the tables that are among the effects.
+	changed map[int32]bool
+	split   routedBackfills
+	steps   []step
+	report  capacity.Report
 	// nodes and tables are as they were before the script.
 	nodes  cluster.Nodes
 	tables topology.Tables
@@ -47,16 +50,16 @@ type draft struct {
 var refusedEffect = effect{place: Nowhere, note: "This statement is refused."}
 
 // buildPlan rehearses a script and checks that the nodes have the capacity for it.
-func buildPlan(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*draft, error) {
+func buildPlan(ctx context.Context, c *cluster.Cluster, all files, strict bool) (*draft, error) {
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d := newDraft(parsed, nodes)
-	err = d.rehearse(ctx, c, nil)
+	d := newDraft(all, nodes)
+	err = d.rehearse(ctx, c, strict, nil)
 	if routed := d.split.found; err == nil && len(routed) > 0 {
-		d = newDraft(parsed, nodes)
-		err = d.rehearse(ctx, c, routed)
+		d = newDraft(all, nodes)
+		err = d.rehearse(ctx, c, strict, routed)
 	}
 	if err != nil {
 		return nil, c.Coordinator().Wrap(err)
@@ -66,63 +69,108 @@ func buildPlan(ctx context.Context, c *cluster.Cluster, parsed script.Script) (*
 	return d, nil
 }
 
-func newDraft(parsed script.Script, nodes cluster.Nodes) *draft {
+func newDraft(all files, nodes cluster.Nodes) *draft {
 	return &draft{
-		Verdict: verdict.New(), script: parsed, nodes: nodes, statements: make([]statementPlan, 0, parsed.Len()),
+		Verdict: verdict.New(), files: all, nodes: nodes, statements: make([]statementPlan, 0, all.statements()),
 		// With this claim, no other job changes a shared object or the set of workers under this one.
 		exclusive: map[string]bool{jobs.SharedObjectsClaim: false},
+		changed:   map[int32]bool{},
 		split:     routedBackfills{found: map[int]bool{}},
 	}
 }
 
-// rehearse runs the script on the templates and cuts it into steps. The statements at the indexes in routed go through routers if they
+// rehearsalSettings are those of a plan's transaction. Checking a function's body would lock the tables that it names.
+var rehearsalSettings = []string{sqltext.SetLockTimeout(rehearsalLockTimeout), "SET LOCAL check_function_bodies = off"}
+
+// rehearse runs the files on the templates and cuts them into steps. The statements at the indexes in routed go through routers if they
 // can.
-func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, routed map[int]bool) error {
+func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, strict bool, routed map[int]bool) error {
 	conn, err := c.Connect(ctx, c.Coordinator(), cluster.Session{Name: "shardhelm plan", AsApplication: true})
 	if err != nil {
 		return err
 	}
 	defer conn.Release(ctx)
-	// Checking a function's body would lock the tables that it names.
-	if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(rehearsalLockTimeout), "SET LOCAL check_function_bodies = off"); err != nil {
+	if err := conn.Run(ctx, append([]string{"BEGIN"}, rehearsalSettings...)...); err != nil {
 		return err
 	}
 	s, err := openSession(ctx, c, conn, d.nodes, true)
 	if err != nil {
 		return err
 	}
-	d.tables = s.tables
-	cut := cutter{session: s, autocommit: d.script.Autocommit, temporary: map[string]int{}}
-	known := sharedPlans{}
-	for i := range d.script.Len() {
-		st, err := s.statement(ctx, d.script, i)
+	d.tables, s.strict = s.tables, strict
+	for number, f := range d.files {
+		if number > 0 {
+			if err := s.forgetSettings(ctx); err != nil {
+				return err
+			}
+		}
+		earlier := len(d.Problems)
+		if err := d.rehearseFile(ctx, s, number, routed); err != nil {
+			return err
+		}
+		for i := earlier; i < len(d.Problems); i++ {
+			d.Problems[i].Message = f.label + d.Problems[i].Message
+		}
+		if len(d.statements) < d.files[:number+1].statements() {
+			d.steps, d.statements = nil, nil
+			return nil
+		}
+	}
+	d.addHazards(s.owners.hazards())
+	if len(d.steps) > 1 {
+		d.addHazards([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
+			"The script runs as %d steps, each committed by itself. If one fails, those before it stay, and the job can be resumed.", len(d.steps))}})
+	}
+	return nil
+}
+
+// rehearseFile stops early, with a problem, if there are too many steps.
+func (d *draft) rehearseFile(ctx context.Context, s *session, number int, routed map[int]bool) error {
+	f, known := d.files[number], sharedPlans{}
+	cut := cutter{session: s, file: number, autocommit: f.script.Autocommit, temporary: map[string]int{}}
+	s.label, s.routed, d.split = f.label, false, routedBackfills{found: d.split.found}
+	for i := range f.script.Len() {
+		st, err := s.statement(ctx, f.script, i)
 		if err != nil {
 			return err
 		}
-		s.routed = s.routed || routed[i]
+		s.routed = s.routed || routed[len(d.statements)]
+		earlier := len(d.Problems)
 		e, err := d.rehearseStatement(ctx, s, st)
 		if err != nil {
 			return err
 		}
+		if len(d.Problems) > earlier && script.OddSpace(st.String()) >= 0 {
+			d.Problems[earlier].Message += " The statement " + script.OddSpaceHint
+		}
 		if err := d.absorb(cut.add(st, &e)); err != nil {
 			return err
 		}
-		if len(cut.steps) > maxSteps {
-			d.statements = nil
+		if len(d.steps)+len(cut.steps) > maxSteps {
 			return d.Absorb(atStatement(st, refusef("too_long", "the script has more than 250,000 steps. Split it, or commit less often.")))
 		}
+		d.split.add(len(d.statements), st, e)
 		d.statements = append(d.statements, known.outline(e))
-		d.split.add(i, st, e)
 		d.claim(e)
 		d.addHazards(e.hazards)
+		d.addEffects(e)
 	}
-	d.addHazards(s.owners.hazards())
 	steps, err := cut.finish()
-	if d.steps = steps; len(steps) > 1 {
-		d.addHazards([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
-			"The script runs as %d steps, each committed by itself. If one fails, those before it stay, and the job can be resumed.", len(steps))}})
-	}
+	s.earlierLocks = s.heldLocks
+	d.steps = append(d.steps, steps...)
 	return d.absorb(err)
+}
+
+// addEffects records all of a statement's hazards, of which the plan lists only the first few, and the tables that it changes.
+func (d *draft) addEffects(e effect) {
+	d.Effects.AddHazards(e.hazards...)
+	for _, t := range e.tables {
+		if d.changed[t.ID] {
+			continue
+		}
+		d.changed[t.ID] = true
+		d.Effects.Addf("The script changes %s on the workers.", t.Name)
+	}
 }
 
 // rehearseStatement rehearses one statement. An error from PostgreSQL counts as a problem only if the rehearsal has skipped nothing that the statement

@@ -23,7 +23,7 @@ func TestAnExclusiveClaimOutranksASharedOne(t *testing.T) {
 		{[]effect{{exclusive: []string{"z"}}, {shared: []string{"z", "y"}}}, []string{"z"}, []string{objects, "y"}},
 		{[]effect{{exclusive: []string{objects}}}, []string{objects}, nil},
 	} {
-		d := newDraft(script.Script{}, nil)
+		d := newDraft(nil, nil)
 		for _, e := range test.effects {
 			d.claim(e)
 		}
@@ -62,7 +62,7 @@ func TestAStatementClaimsATablesAncestorsAndPartitions(t *testing.T) {
 }
 
 func TestHazardsAreDistinctAndBoundedForEachCode(t *testing.T) {
-	d := newDraft(script.Script{}, nil)
+	d := newDraft(nil, nil)
 	for i := range 2 * maxFindings {
 		d.addHazards([]verdict.Hazard{{Code: HazardRewrite, Message: fmt.Sprint(i)}, {Code: HazardNotAtomic}})
 	}

@@ -24,25 +24,6 @@ func (op *operation) splitManaged(names []sqltext.Name) (managed []relation, loc
 	return managed, local
 }
 
-func (op *operation) noteCreation(name sqltext.Name) {
-	if r := op.names[name]; !r.exists() {
-		op.scratch[r.name] = true
-	}
-}
-
-// mayHoldData reports whether a table may have rows from before the script.
-func (op *operation) mayHoldData(r relation) bool {
-	return r.managed() || !op.scratch[r.name] && (r.exists() || op.skipped == skippedAnything)
-}
-
-func (op *operation) warnOfLoss(verb string, names []sqltext.Name) {
-	for _, name := range names {
-		if r := op.names[name]; op.mayHoldData(r) {
-			op.warn(HazardDataLoss, "", "%s %s, with all its rows.", verb, r.name)
-		}
-	}
-}
-
 func (op *operation) drop(ctx context.Context, cmd script.Drop) error {
 	if !cmd.Index {
 		op.warnOfLoss("drops", cmd.Names)

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,11 @@ const maxStepSQLBytes = 400
 
 // job is one run of a script.
 type job struct {
-	run    *jobs.Run
-	spec   spec
-	script script.Script
+	run   *jobs.Run
+	spec  spec
+	files files
+	// file is that of the step that is running.
+	file file
 	// nodes leaves out the workers that are being added.
 	nodes cluster.Nodes
 	saved checkpoint
@@ -52,8 +55,8 @@ func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	if j.nodes, err = run.Cluster.Nodes(ctx); err != nil {
 		return jobs.Work{}, err
 	}
-	if j.script, err = script.Parse([]byte(j.spec.Text)); err != nil {
-		return jobs.Work{}, fmt.Errorf("parse the stored script: %w", err)
+	if j.files, err = j.spec.files(); err != nil {
+		return jobs.Work{}, err
 	}
 	return jobs.Work{
 		Phases: []jobs.Phase{
@@ -62,7 +65,7 @@ func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 			{Name: "finish", Run: j.dropLeftovers, Final: true},
 		},
 		Committed: j.committed,
-		Undo:      j.dropLeftovers,
+		Undo:      j.undo,
 	}, nil
 }
 
@@ -76,20 +79,28 @@ func (j *job) check(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := refuseApplied(ctx, j.run.Cluster.Queries, j.spec); err != nil {
-		return err
+	for _, f := range j.files {
+		if !j.spec.Record {
+			break
+		}
+		if err := refuseApplied(ctx, j.run.Cluster.Queries, f); err != nil {
+			return err
+		}
 	}
-	d, err := buildPlan(ctx, j.run.Cluster, j.script)
+	d, err := buildPlan(ctx, j.run.Cluster, j.files, j.spec.Strict)
 	if err != nil {
 		return err
 	}
-	if err := d.Permit(j.spec.Accept); err != nil {
+	if err := cmp.Or(verdict.Refuse(d.Problems...), j.run.CheckEffects(ctx, d.Effects), d.Permit(j.spec.Accept)); err != nil {
 		return j.stopped(0, err)
 	}
 	j.saved.Steps = d.steps
 	shown := make([]jobs.StepProgress, len(j.saved.Steps))
 	for i, st := range j.saved.Steps {
-		shown[i].SQL = summary(j.script, st.From, st.To, maxStepSQLBytes)
+		shown[i].SQL = summary(j.files[st.File].script, st.From, st.To, maxStepSQLBytes)
+		if len(j.files) > 1 {
+			shown[i].File = j.files[st.File].Name
+		}
 	}
 	j.run.Update(func(p *jobs.Progress) { p.Steps, p.Tables = shown, nil })
 	return jobs.Save(ctx, j.run, j.saved)
@@ -101,16 +112,15 @@ func (j *job) apply(ctx context.Context) error {
 		committed, err := fanout.Committed(ctx, j.run, stepName(i))
 		if err == nil && !committed {
 			j.run.SetActivity("Running step %d of %d.", i+1, len(j.saved.Steps))
-			err = j.runStep(ctx, i)
+			j.file = j.files[j.saved.Steps[i].File]
+			if err = j.runStep(ctx, i); err != nil && len(j.files) > 1 {
+				err = fmt.Errorf("in %s: %w", j.file.Name, err)
+			}
 		}
 		if err != nil {
 			return j.stopped(i, err)
 		}
-		j.run.Update(func(p *jobs.Progress) {
-			if i < len(p.Steps) {
-				p.Steps[i].Committed = true
-			}
-		})
+		j.showCommitted(i)
 		if j.saved.LeftoverStep == stepName(i) {
 			if err := j.dropLeftovers(ctx); err != nil {
 				return j.stopped(i+1, err)
@@ -118,6 +128,33 @@ func (j *job) apply(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (j *job) showCommitted(index int) {
+	j.run.Update(func(p *jobs.Progress) {
+		if index < len(p.Steps) {
+			p.Steps[index].Committed = true
+		}
+	})
+}
+
+// undo leaves the steps that have committed. The job may have been stopped just as one did, so it asks the coordinator which.
+func (j *job) undo(ctx context.Context) error {
+	var next int
+	j.run.Update(func(p *jobs.Progress) {
+		next = slices.IndexFunc(p.Steps, func(st jobs.StepProgress) bool { return !st.Committed })
+	})
+	for i := max(0, next); i < len(j.saved.Steps); i++ {
+		committed, err := fanout.Committed(ctx, j.run, stepName(i))
+		if err != nil {
+			return err
+		}
+		if !committed {
+			break
+		}
+		j.showCommitted(i)
+	}
+	return j.dropLeftovers(ctx)
 }
 
 func (j *job) committed(ctx context.Context) (bool, error) {
@@ -180,13 +217,15 @@ func (j *job) runStep(ctx context.Context, index int) error {
 
 // checkAgainstPlan stops a statement that does more than its plan said. A plan can
 // misjudge one that depends on another that it does not run.
-func (j *job) checkAgainstPlan(st step, e effect) error {
+func (j *job) checkAgainstPlan(ctx context.Context, st step, e effect) error {
 	if (e.txnKind == noTxn) != (st.Kind == Concurrent) {
 		return refusef("unforeseen", "A statement's table is not the kind that the plan took it for. Run the rest of the script as a new change.")
 	}
 	// The other hazards follow from the text alone, which the plan has seen.
 	found := slices.DeleteFunc(slices.Clone(e.hazards), func(h verdict.Hazard) bool { return h.Code != HazardRewrite && h.Code != HazardBlockingIndex })
-	return verdict.Verdict{Hazards: found}.Permit(j.spec.Accept)
+	var effects verdict.Effects
+	effects.AddHazards(found...)
+	return cmp.Or(verdict.Verdict{Hazards: found}.Permit(j.spec.Accept), j.run.CheckEffects(ctx, effects))
 }
 
 // stoppedError says where a script stopped, and what stays.
@@ -205,7 +244,7 @@ func (j *job) stopped(committed int, err error) error {
 func (e *stoppedError) Unwrap() error { return e.err }
 
 func (e *stoppedError) Error() string {
-	text := strings.TrimSuffix(pgerr.Describe(e.err), ".") + "."
+	text := strings.TrimSuffix(script.MaskPasswords(pgerr.Describe(e.err)), ".") + "."
 	if open, ok := errors.AsType[*verdict.UnacceptedError](e.err); ok {
 		text = "The script turned out to have a hazard that was not accepted, " + open.Hazards[0].Code + ": " + open.Hazards[0].Message
 	}

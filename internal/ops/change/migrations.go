@@ -35,36 +35,38 @@ func (s *Service) Migrations(ctx context.Context) ([]Migration, error) {
 	return migrations, s.cluster.Coordinator().Wrap(err)
 }
 
+const codeAlreadyApplied = "already_applied"
+
 func fileClaim(name string) string { return "file " + name }
 
-func refuseApplied(ctx context.Context, q *queries.Queries, sp spec) error {
-	if !sp.Record {
-		return nil
-	}
-	applied, err := q.GetAppliedFile(ctx, sp.Name)
+func refuseApplied(ctx context.Context, q *queries.Queries, f file) error {
+	applied, err := q.GetAppliedFile(ctx, f.Name)
 	switch {
 	case pgerr.IsNoRows(err):
 		return nil
 	case err != nil:
-		return fmt.Errorf("look up the applied file %s: %w", sp.Name, err)
-	case applied.Checksum == sp.Checksum:
-		return verdict.Problemf("already_applied", "Job %d has already applied %s.", applied.JobID, sp.Name).Err()
+		return fmt.Errorf("look up the applied file %s: %w", f.Name, err)
+	case applied.Checksum == f.Checksum:
+		return verdict.Problemf(codeAlreadyApplied, "Job %d has already applied %s.", applied.JobID, f.Name).Err()
 	}
 	return verdict.Problemf("file_changed",
-		"%s has changed since job %d applied it. Restore it, and put the change in a new file.", sp.Name, applied.JobID).Err()
+		"%s has changed since job %d applied it. Restore it, and put the change in a new file.", f.Name, applied.JobID).Err()
 }
 
-// resumeStopped resumes the job that committed a part of a recorded file, and returns its number, or 0.
-func (s *Service) resumeStopped(ctx context.Context, sp spec, by string) (int64, error) {
-	if !sp.Record {
-		return 0, nil
+// findStopped returns the job that committed a part of a recorded file, or 0.
+func (s *Service) findStopped(ctx context.Context, f file) (int64, error) {
+	id, err := s.cluster.Queries.FindStoppedFile(ctx, queries.FindStoppedFileParams{Claim: fileClaim(f.Name), Checksum: f.Checksum})
+	if err != nil && !pgerr.IsNoRows(err) {
+		return 0, fmt.Errorf("look for a stopped job of %s: %w", f.Name, err)
 	}
-	id, err := s.cluster.Queries.FindStoppedFile(ctx, queries.FindStoppedFileParams{Claim: fileClaim(sp.Name), Checksum: sp.Checksum})
-	if pgerr.IsNoRows(err) {
-		return 0, nil
-	}
-	if err != nil {
-		return 0, fmt.Errorf("look for a stopped job of %s: %w", sp.Name, err)
+	return id, nil
+}
+
+// resumeStopped resumes the job that findStopped finds, and returns its number, or 0.
+func (s *Service) resumeStopped(ctx context.Context, f file, by string) (int64, error) {
+	id, err := s.findStopped(ctx, f)
+	if err != nil || id == 0 {
+		return 0, err
 	}
 	return id, s.runner.Request(ctx, id, jobs.Resume, by)
 }

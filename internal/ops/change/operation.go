@@ -35,6 +35,11 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 				return err
 			}
 		}
+		if s.strict && st.Cascade {
+			if err := op.warnOfCascade(ctx); err != nil {
+				return err
+			}
+		}
 		if err := op.track(ctx, st, op.cursors); err != nil {
 			return err
 		}
@@ -215,7 +220,7 @@ func (op *operation) runStandalone(local ...string) {
 }
 
 func (op *operation) warn(code, safer, format string, args ...any) {
-	message := fmt.Sprintf("Line %d ", op.Line()) + fmt.Sprintf(format, args...)
+	message := fmt.Sprintf("%sLine %d ", op.label, op.Line()) + fmt.Sprintf(format, args...)
 	op.out.hazards = append(op.out.hazards, verdict.Hazard{Code: code, Message: message, Safer: safer})
 }
 

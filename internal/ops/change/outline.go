@@ -12,15 +12,16 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs/capacity"
-	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 // Outline holds a Plan in a few bytes for each statement, since a script may have over a million.
 type Outline struct {
 	verdict.Verdict
+	Title      string
+	skipped    []string
 	checks     []capacity.Check
-	script     script.Script
+	files      files
 	steps      []step
 	statements []statementPlan
 	sizes      sizes
@@ -63,7 +64,7 @@ func (known sharedPlans) outline(e effect) statementPlan {
 	}
 	var shardSQL string
 	if len(sample) > 0 {
-		shardSQL = excerpt(strings.Join(sample, ";\n")+";", maxShownSQLBytes)
+		shardSQL = shownExcerpt(strings.Join(sample, ";\n")+";", maxShownSQLBytes)
 	}
 	key := fmt.Sprint(s)
 	if known[key] == nil {
@@ -79,15 +80,16 @@ func (d *draft) outline(ctx context.Context, c *cluster.Cluster) Outline {
 		heavy = appendNew(heavy, st.Heavy...)
 	}
 	return Outline{
-		Verdict: d.Verdict, checks: d.report.Checks, script: d.script, steps: d.steps, statements: d.statements,
+		Verdict: d.Verdict, checks: d.report.Checks, files: d.files, steps: d.steps, statements: d.statements,
 		sizes: measureSizes(ctx, c, d.nodes, withIDs(d.tables, heavy)),
 	}
 }
 
-func (o Outline) statement(index int) Statement {
-	kept := o.statements[index]
+// statement returns the plan of a file's statement at an index.
+func (o Outline) statement(file, index int) Statement {
+	kept, parsed := o.statements[o.files[:file].statements()+index], o.files[file].script
 	st := kept.Statement
-	st.Line, st.SQL, st.ShardSQL = o.script.Line(index), excerpt(o.script.SQL(index), maxShownSQLBytes), kept.shardSQL.Value()
+	st.Line, st.SQL, st.ShardSQL = parsed.Line(index), shownExcerpt(parsed.SQL(index), maxShownSQLBytes), kept.shardSQL.Value()
 	for _, id := range kept.heavy {
 		st.Bytes += o.sizes.ofTable(id)
 	}
@@ -98,16 +100,35 @@ func (o Outline) statement(index int) Statement {
 type Excerpt struct {
 	Plan
 	// AllSteps is the number of steps in the whole plan, and Omitted the number of its statements that are left out.
-	AllSteps, Omitted int
+	AllSteps int    `json:"all_steps"`
+	Omitted  int    `json:"omitted"`
+	Files    []File `json:"files,omitempty"`
+	// Skipped says why each of the other uploaded files does not run.
+	Skipped []string `json:"skipped,omitempty"`
+}
+
+// File is a file that a plan runs.
+type File struct {
+	Name     string `json:"name"`
+	Checksum string `json:"checksum"`
 }
 
 // First returns the plan up to some number of statements.
 func (o Outline) First(most int) Excerpt {
-	first := Excerpt{Plan: Plan{Verdict: o.Verdict, Checks: o.checks}, AllSteps: len(o.steps), Omitted: max(0, len(o.statements)-most)}
+	first := Excerpt{Plan: Plan{Verdict: o.Verdict, Checks: o.checks}, AllSteps: len(o.steps), Omitted: max(0, len(o.statements)-most), Skipped: o.skipped}
+	first.Steps = []Step{}
+	for _, f := range o.files {
+		if f.Name != "" {
+			first.Files = append(first.Files, File{Name: f.Name, Checksum: f.Checksum})
+		}
+	}
 	for _, st := range o.steps {
 		step := Step{Kind: st.Kind}
-		for i := st.From; i < min(st.To, most); i++ {
-			step.Statements = append(step.Statements, o.statement(i))
+		if len(o.files) > 1 {
+			step.File = o.files[st.File].Name
+		}
+		for i := st.From; i < min(st.To, most-o.files[:st.File].statements()); i++ {
+			step.Statements = append(step.Statements, o.statement(st.File, i))
 		}
 		if len(step.Statements) > 0 {
 			first.Steps = append(first.Steps, step)
@@ -130,7 +151,7 @@ func (o Outline) WriteJSON(w io.Writer) error {
 	for n, st := range o.steps {
 		fmt.Fprintf(out, `%s{"kind":%q,"statements":[`, commaUnless(n == 0), st.Kind)
 		for i := st.From; i < st.To; i++ {
-			statement, err := json.Marshal(o.statement(i))
+			statement, err := json.Marshal(o.statement(st.File, i))
 			if err != nil {
 				return err
 			}

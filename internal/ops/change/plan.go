@@ -32,6 +32,8 @@ const (
 type Step struct {
 	Kind       StepKind    `json:"kind"`
 	Statements []Statement `json:"statements"`
+	// File names its file, in a plan that has several.
+	File string `json:"file,omitempty"`
 }
 
 // Place is where a statement runs.

@@ -42,6 +42,9 @@ type session struct {
 
 	// rehearsal keeps every statement away from the application's tables.
 	rehearsal bool
+	// strict is Request.Strict, and label that of the file whose statements are running.
+	strict bool
+	label  string
 	// routed says that the transaction goes through links, and can give workers no other work.
 	routed bool
 	// opaque says that some statement may have used a link without showing it.

@@ -131,9 +131,17 @@ func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	return op.exec(ctx, "SET role = "+noRole)
 }
 
-// replay repeats the settings that the statements before an index made, and that still hold there.
-func (s *session) replay(ctx context.Context, parsed script.Script, before int) error {
-	for st := range parsed.Settings(before) {
+// forgetSettings makes a rehearsal's session what the next file will find.
+func (s *session) forgetSettings(ctx context.Context) error {
+	s.settings, s.cursors = settings{temporary: map[string]bool{}}, cursors{}
+	s.clearCaches()
+	return s.exec(ctx, append([]string{"RESET ALL"}, rehearsalSettings...)...)
+}
+
+// replay repeats the settings that a file's statements before an index made, and that still hold there.
+func (s *session) replay(ctx context.Context, f file, before int) error {
+	s.label = f.label
+	for st := range f.script.Settings(before) {
 		if _, err := s.apply(ctx, st); err != nil {
 			return err
 		}

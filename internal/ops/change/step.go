@@ -14,6 +14,8 @@ import (
 // step is a run of a script's statements, as a job keeps it.
 type step struct {
 	Kind StepKind `json:"kind"`
+	// File is the index of its script among the job's.
+	File int `json:"file,omitempty"`
 	// From and To bound the indexes of its statements; To is one past the last.
 	From int `json:"from"`
 	To   int `json:"to"`
@@ -31,6 +33,7 @@ func (st step) workers() []topology.NodeID {
 // cutter cuts a script into the fewest steps that its statements and its own COMMITs allow.
 type cutter struct {
 	session    *session
+	file       int
 	autocommit bool
 
 	steps []step
@@ -132,7 +135,7 @@ func (c *cutter) begin() {
 	if len(c.steps) > 0 {
 		from = c.steps[len(c.steps)-1].To
 	}
-	c.steps = append(c.steps, step{Kind: Atomic, From: from, Locks: topology.Counts{}})
+	c.steps = append(c.steps, step{Kind: Atomic, File: c.file, From: from, Locks: topology.Counts{}})
 	c.open = &openStep{routes: map[int32]int{}, modes: map[int32]lockwait.Mode{}, backfilled: map[int32]bool{}}
 }
 

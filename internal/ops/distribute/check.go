@@ -32,6 +32,9 @@ func (d *distribution) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := d.run.CheckEffects(ctx, report.Effects); err != nil {
+		return err
+	}
 	nodes, err := d.run.Cluster.Nodes(ctx)
 	if err != nil {
 		return err

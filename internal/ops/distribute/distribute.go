@@ -8,7 +8,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
-	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 )
@@ -23,7 +22,7 @@ type Service struct {
 func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 	s := &Service{cluster: c, runner: runner}
 	runner.Register(jobs.Kind{Name: readiness.Kind, Open: openDistribution, Pausable: true})
-	runner.Register(jobs.Kind{Name: dropOldKind, Open: openDropOld})
+	runner.Register(jobs.Kind{Name: DropOldKind, Open: openDropOld})
 	return s
 }
 
@@ -33,16 +32,16 @@ func (s *Service) Plan(ctx context.Context, request readiness.Request) (readines
 }
 
 // Start queues a distribution.
-func (s *Service) Start(ctx context.Context, request readiness.Request, by transfer.Requester) (int64, error) {
+func (s *Service) Start(ctx context.Context, request readiness.Request, by jobs.Requester) (int64, error) {
 	report, err := readiness.Check(ctx, s.cluster, request)
 	if err != nil {
 		return 0, err
 	}
-	if err := report.Permit(by.Accept); err != nil {
+	if err := by.Permit(report.Verdict); err != nil {
 		return 0, err
 	}
 	submission := jobs.Submission[readiness.Request]{
-		Kind: readiness.Kind, Title: title(report.Tables.Roots()), By: by.By, Spec: request, Sole: true,
+		Kind: readiness.Kind, Title: Title(request), By: by, Spec: request, Sole: true,
 		Shared: []string{jobs.SharedObjectsClaim, jobs.RoutingClaim},
 	}
 	for _, m := range report.Tables {
@@ -60,13 +59,20 @@ func (s *Service) Start(ctx context.Context, request readiness.Request, by trans
 	return jobs.Submit(ctx, s.runner, submission)
 }
 
-func title(members ddl.Family) string {
-	switch first := members[0]; {
-	case len(members) > 1:
-		return "Distribute " + transfer.ListNames(members.Names())
-	case first.Reference():
-		return "Make " + first.Name.String() + " a reference table"
+// Title returns the title of a request's job.
+func Title(request readiness.Request) string {
+	var names []sqltext.Name
+	for _, m := range request.Members {
+		names = append(names, m.Name)
+	}
+	switch {
+	case len(names) == 0:
+		return "Distribute"
+	case len(names) > 1:
+		return "Distribute " + transfer.ListNames(names)
+	case request.Members[0].Reference():
+		return "Make " + names[0].String() + " a reference table"
 	default:
-		return "Distribute " + first.Name.String() + " by " + sqltext.Ident(first.Key)
+		return "Distribute " + names[0].String() + " by " + sqltext.Ident(request.Members[0].Key)
 	}
 }

@@ -13,23 +13,44 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-const dropOldKind = "drop old table"
+// DropOldKind is the kind of the job that drops a table kept from before its cutover.
+const DropOldKind = "drop old table"
+
+// PlanDropOld says which table kept from before a cutover would be dropped.
+func (s *Service) PlanDropOld(ctx context.Context, name sqltext.Name) (verdict.Summary, error) {
+	plan, _, err := s.planDropOld(ctx, name)
+	return plan, err
+}
+
+func (s *Service) planDropOld(ctx context.Context, name sqltext.Name) (verdict.Summary, topology.Table, error) {
+	plan := verdict.NewSummary("Drop the old table of " + name.String())
+	tables, err := topology.LoadTables(ctx, s.cluster.Queries)
+	if err != nil {
+		return plan, topology.Table{}, err
+	}
+	table, found := tables.Find(name)
+	switch {
+	case !found:
+		err = fmt.Errorf("distributed table %s: %w", name, verdict.ErrNotFound)
+	case !table.HasOld():
+		plan.Problems = append(plan.Problems, verdict.Problemf("no_old_table", "No table from before the cutover of %s is kept.", name))
+	default:
+		plan.Sayf("%s, kept from before %s was distributed, is dropped. This cannot be undone. The shards are not touched.", table.Old, name)
+	}
+	return plan, table, err
+}
 
 // DropOld queues the job that drops a table kept from before its cutover, with its partitions.
-func (s *Service) DropOld(ctx context.Context, name sqltext.Name, by string) (int64, error) {
-	tables, err := topology.LoadTables(ctx, s.cluster.Queries)
+func (s *Service) DropOld(ctx context.Context, name sqltext.Name, by jobs.Requester) (int64, error) {
+	plan, table, err := s.planDropOld(ctx, name)
+	if err == nil {
+		err = by.Permit(plan.Verdict)
+	}
 	if err != nil {
 		return 0, err
 	}
-	table, found := tables.Find(name)
-	if !found {
-		return 0, fmt.Errorf("distributed table %s: %w", name, verdict.ErrNotFound)
-	}
-	if !table.HasOld() {
-		return 0, verdict.Problemf("no_old_table", "No table from before the cutover of %s is kept.", name).Err()
-	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[int32]{
-		Kind: dropOldKind, Title: "Drop the old table of " + name.String(), By: by, Spec: table.ID, Exclusive: []string{jobs.TableClaim(name)},
+		Kind: DropOldKind, Title: plan.Title, By: by, Spec: table.ID, Exclusive: []string{jobs.TableClaim(name)},
 	})
 }
 

@@ -37,17 +37,19 @@ func (s *Service) Measure(ctx context.Context) (Report, error) {
 
 // Request asks for one table's repair. A partition is repaired with the whole table.
 type Request struct {
-	Table  sqltext.Name
-	Locks  lockwait.Policy
-	By     string
-	Accept []string
+	Table sqltext.Name    `json:"table"`
+	Locks lockwait.Policy `json:"locks"`
 }
 
-// Repair queues the job that makes a table's routers, shards and copies equal to its template.
-func (s *Service) Repair(ctx context.Context, r Request) (int64, error) {
+// Title returns the title of the plan's job.
+func (p Plan) Title() string { return "Repair " + p.Table.String() }
+
+// Plan measures one table's drift, and says what its repair would do.
+func (s *Service) Plan(ctx context.Context, r Request) (Plan, error) {
+	plan := Plan{Verdict: verdict.New(), Table: r.Table, Steps: []Step{}}
 	tables, err := topology.LoadTables(ctx, s.cluster.Queries)
 	if err != nil {
-		return 0, fmt.Errorf("list the tables: %w", err)
+		return plan, fmt.Errorf("list the tables: %w", err)
 	}
 	all := compare.Tables(tables)
 	i := slices.IndexFunc(all, func(table *compare.Table) bool {
@@ -55,22 +57,30 @@ func (s *Service) Repair(ctx context.Context, r Request) (int64, error) {
 		return found
 	})
 	if i < 0 {
-		return 0, verdict.Problemf("not_distributed", "%s is neither a distributed table nor a reference table.", r.Table).At("table").Err()
+		plan.Problems = append(plan.Problems, verdict.Problemf("not_distributed", "%s is neither a distributed table nor a reference table.", r.Table).At("table"))
+		return plan, nil
 	}
 	root := all[i].Root()
 	report, err := s.measure(ctx, func(t topology.Table) bool { return t.ID == root.ID })
+	if len(report.Plans) > 0 {
+		plan = report.Plans[0]
+	}
+	plan.Table, plan.Gaps, plan.table = root.Name, report.Gaps, all[i]
+	return plan, err
+}
+
+// Repair queues the job that makes a table's routers, shards and copies equal to its template.
+func (s *Service) Repair(ctx context.Context, r Request, by jobs.Requester) (int64, error) {
+	plan, err := s.Plan(ctx, r)
+	if err == nil {
+		err = by.Permit(plan.Verdict)
+	}
 	if err != nil {
 		return 0, err
 	}
-	planned := repair.Spec{Table: root.ID, Locks: r.Locks}
-	for _, plan := range report.Plans {
-		if err := plan.Permit(r.Accept); err != nil {
-			return 0, err
-		}
-		planned.Accepted, planned.Refill = plan.risks, plan.refill
-	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[repair.Spec]{
-		Kind: repair.Kind, Title: fmt.Sprintf("Repair %s", root.Name), By: r.By, Spec: planned,
-		Exclusive: all[i].Claims(), Shared: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim, jobs.RoutingClaim},
+		Kind: repair.Kind, Title: plan.Title(), By: by,
+		Spec:      repair.Spec{Table: plan.table.Root().ID, Locks: r.Locks, Accepted: plan.risks, Refill: plan.refill},
+		Exclusive: plan.table.Claims(), Shared: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim, jobs.RoutingClaim},
 	})
 }

@@ -60,18 +60,21 @@ type Gap struct {
 // Group is the places that differ in the same way.
 type Group struct {
 	Difference
-	Places []Place
+	Places []Place `json:"places"`
 }
 
 // Plan is what a repair of one table would do.
 type Plan struct {
 	verdict.Verdict
 	Table  sqltext.Name `json:"table"`
-	Groups []Group      `json:"-"`
+	Groups []Group      `json:"differences"`
+	// Gaps is set only in a plan that is made by itself.
+	Gaps []Gap `json:"unexamined,omitempty"`
 	// Steps holds the first few transactions of the repair, and Places counts them all.
 	Steps  []Step `json:"steps"`
 	Places int    `json:"places"`
 
+	table  *compare.Table
 	risks  []compare.Risk
 	refill bool
 }
@@ -133,6 +136,7 @@ func (r *Report) add(table *compare.Table, results []compare.Result) {
 	position := map[Difference]int{}
 	for _, result := range results {
 		result.AddToVerdict(&plan.Verdict)
+		result.AddEffects(&plan.Effects)
 		risks, _ := result.Risks()
 		plan.risks, plan.refill = append(plan.risks, risks...), plan.refill || result.Role == compare.ReferenceTable && result.ChangesColumns()
 		if len(plan.Steps) < shownSteps {

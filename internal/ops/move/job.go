@@ -3,12 +3,14 @@ package move
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
+	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -79,7 +81,7 @@ func (j *moves) check(ctx context.Context) error {
 		return err
 	}
 	stale := verdict.Problemf("stale_plan", "Tables or shards have changed since this was planned. Plan it again.").Err()
-	final := map[int32]topology.Group{}
+	final, present := map[int32]topology.Group{}, map[int32][]topology.NodeID{}
 	for _, m := range j.spec.Moves {
 		if _, known := final[m.Group]; !known {
 			if final[m.Group], err = topology.LoadGroup(ctx, q, m.Group); pgerr.IsNoRows(err) {
@@ -87,6 +89,7 @@ func (j *moves) check(ctx context.Context) error {
 			} else if err != nil {
 				return err
 			}
+			present[m.Group] = slices.Clone(final[m.Group].Placements)
 		}
 		if final[m.Group].Placements[m.Shard] != m.From || !slices.Contains(j.run.Nodes.IDs(), m.To) {
 			return stale
@@ -94,12 +97,12 @@ func (j *moves) check(ctx context.Context) error {
 		final[m.Group].Placements[m.Shard] = m.To
 	}
 	for _, t := range tables {
-		group, moved := final[t.GroupID]
+		_, moved := final[t.GroupID]
 		if moved && (!t.Active() || !slices.Contains(j.spec.Tables, t.Name)) {
 			return stale
 		}
 		if moved && !t.Partitioned {
-			j.showProgress(t, group)
+			j.showProgress(t, present[t.GroupID])
 		}
 	}
 	var report transfer.CapacityReport
@@ -114,18 +117,30 @@ func (j *moves) check(ctx context.Context) error {
 	return j.save(ctx)
 }
 
-// showProgress adds a table to the job's progress with its final placements. The shards that do not move are shown as done.
-func (j *moves) showProgress(t topology.Table, final topology.Group) {
-	shown := j.run.ShowTable(t.Name.String(), final.Placements)
+// showProgress adds a table to the job's progress with its shards where they are. Each is shown on its new worker once it has moved.
+func (j *moves) showProgress(t topology.Table, placements []topology.NodeID) {
+	shown := j.run.ShowTable(t.Name.String(), placements)
 	j.run.Update(func(p *jobs.Progress) {
-		for index := range final.Placements {
-			p.Set(jobs.CellDone, jobs.Cell{Table: shown, Shard: index})
+		for index := range placements {
+			p.Set(jobs.CellUntouched, jobs.Cell{Table: shown, Shard: index})
 		}
 		for _, m := range j.spec.Moves {
 			if m.Group == t.GroupID {
 				p.Set(jobs.CellQueued, jobs.Cell{Table: shown, Shard: m.Shard})
 			}
 		}
+	})
+}
+
+// showMoved is called once a move has cut over.
+func (j *moves) showMoved(m *move) {
+	j.run.Update(func(p *jobs.Progress) {
+		for i, table := range p.Tables {
+			if slices.ContainsFunc(m.members, func(member ddl.Member) bool { return member.Name.String() == table.Name }) {
+				p.Place(jobs.Cell{Table: i, Shard: m.Shard}, j.run.Nodes.Get(m.To).Name)
+			}
+		}
+		p.Stayed = fmt.Sprintf("Moves that were made, and stay: %d of %d.", m.number+1, len(j.spec.Moves))
 	})
 }
 
@@ -184,6 +199,7 @@ func (j *moves) finishCurrent(ctx context.Context) error {
 	if err != nil || m == nil {
 		return err
 	}
+	j.showMoved(m)
 	if err := m.finish(ctx); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package move
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -63,65 +62,16 @@ type movesSpec struct {
 	Tables []sqltext.Name `json:"tables"`
 }
 
-func findWorker(inventory transfer.Inventory, name, field string) (topology.NodeID, error) {
-	i := slices.IndexFunc(inventory.Nodes.Workers(), func(n cluster.Node) bool { return n.Name == name })
-	if i < 0 {
-		return 0, verdict.Problemf("unknown_node", "There is no worker named %q.", name).At(field).Err()
-	}
-	return inventory.Nodes.Workers()[i].ID, nil
-}
-
-// PlanMove plans to move one shard of a table, with those of its group.
-func (s *Service) PlanMove(ctx context.Context, table sqltext.Name, shard int, node string, options transfer.Options) (Plan, error) {
-	return s.plan(ctx, options, func(inventory transfer.Inventory) ([]Move, error) {
-		t, found := inventory.Tables.Find(table)
-		if !found || t.Reference() {
-			return nil, verdict.Problemf("not_distributed", "%s is not a distributed table.", table).At("table").Err()
-		}
-		i := slices.IndexFunc(inventory.Placements, func(placement transfer.Placement) bool {
-			return placement.Group == t.GroupID && placement.Index == shard
-		})
-		if i < 0 {
-			return nil, verdict.Problemf("unknown_shard", "%s has the shards 0 to %d.", table, t.Shards-1).At("shard").Err()
-		}
-		to, err := findWorker(inventory, node, "node")
-		if err == nil && to == inventory.Placements[i].Node {
-			err = verdict.Problemf("already_there", "Shard %d of %s is on %s already.", shard, table, node).At("node").Err()
-		}
-		return []Move{{Group: t.GroupID, Shard: shard, From: inventory.Placements[i].Node, To: to, Bytes: inventory.Placements[i].Bytes}}, err
-	})
-}
-
-// PlanRebalance plans to even out the workers' bytes or, if one is named, to empty it.
-func (s *Service) PlanRebalance(ctx context.Context, drain string, options transfer.Options) (Plan, error) {
-	return s.plan(ctx, options, func(inventory transfer.Inventory) ([]Move, error) {
-		workers := inventory.Nodes.Workers().IDs()
-		if drain == "" && len(inventory.Placements) == 0 {
-			return nil, nil
-		}
-		if drain == "" {
-			return balance(inventory.Placements, workers), nil
-		}
-		leaving, err := findWorker(inventory, drain, "drain")
-		if err != nil || !slices.ContainsFunc(inventory.Placements, func(placement transfer.Placement) bool { return placement.Node == leaving }) {
-			return nil, err
-		}
-		if len(workers) == 1 {
-			return nil, verdict.Problemf("no_workers", "%s is the only worker. Add another, or undistribute its tables.", drain).At("drain").Err()
-		}
-		return balance(inventory.Placements, slices.DeleteFunc(workers, func(id topology.NodeID) bool { return id == leaving })), nil
-	})
-}
-
-func (s *Service) plan(ctx context.Context, options transfer.Options, choose func(transfer.Inventory) ([]Move, error)) (Plan, error) {
-	p := Plan{CapacityReport: transfer.CapacityReport{Verdict: verdict.New()}, Moves: []PlannedMove{}, spec: movesSpec{Options: options}}
+func (s *Service) plan(ctx context.Context, request Request, choose chooser) (Plan, error) {
+	p := Plan{CapacityReport: transfer.CapacityReport{Verdict: verdict.New()}, Moves: []PlannedMove{}, spec: movesSpec{Options: request.Options}}
 	inventory, err := p.TakeInventory(ctx, s.cluster)
 	var moves []Move
 	if err == nil {
 		moves, err = choose(inventory)
 	}
 	if err != nil {
-		return p, p.Absorb(err)
+		err = p.Absorb(err)
+		return p, err
 	}
 	p.spec.Moves, p.groups = moves, map[int32]topology.Group{}
 	for _, m := range moves {
@@ -131,6 +81,7 @@ func (s *Service) plan(ctx context.Context, options transfer.Options, choose fun
 			if t.ParentID == 0 {
 				planned.Tables = append(planned.Tables, t.Name.String())
 			}
+			p.Effects.Addf("Shard %d of %s moves from %s to %s.", m.Shard, t.Name, planned.FromName, planned.ToName)
 			if !seen {
 				p.spec.Tables = append(p.spec.Tables, t.Name)
 			}
@@ -138,13 +89,19 @@ func (s *Service) plan(ctx context.Context, options transfer.Options, choose fun
 		p.groups[m.Group], p.Moves, p.Bytes = inventory.Groups[m.Group], append(p.Moves, planned), p.Bytes+m.Bytes
 	}
 	p.summarizeWorkers(inventory)
+	if request.Kind() == RebalanceKind {
+		for _, w := range p.Workers {
+			p.Effects.Addf("The number of shards on %s becomes %d.", w.Name, w.After.Shards)
+		}
+	}
 	p.Measure(ctx, s.cluster, inventory.Nodes, p.spec.needs(inventory.Nodes))
 	if len(p.Problems) == 0 {
 		if err := p.Absorb(checkMoves(ctx, s.cluster, inventory.Nodes, inventory.Tables, moves)); err != nil {
 			return p, err
 		}
 	}
-	return p, p.checkViews(ctx, s.cluster.Queries, inventory.Tables)
+	err = p.checkViews(ctx, s.cluster.Queries, inventory.Tables)
+	return p, err
 }
 
 // checkViews refuses a materialized view that depends on a router's primary key, which the cutover must drop and add again.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 )
 
@@ -29,17 +30,67 @@ func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 	return &Service{cluster: c, runner: runner}
 }
 
-// Start queues the job of a plan, as the given kind.
-func (s *Service) Start(ctx context.Context, kind string, plan Plan, by transfer.Requester) (int64, error) {
-	if err := plan.Permit(by.Accept); err != nil {
+// Request asks for one shard's move or, without a table, for a rebalance.
+type Request struct {
+	transfer.Options
+	Table sqltext.Name `json:"table,omitzero"`
+	Shard int          `json:"shard"`
+	Node  string       `json:"node"`
+	// Drain names the worker that a rebalance empties, if any.
+	Drain string `json:"drain"`
+}
+
+// Kind returns the kind of the request's job.
+func (r Request) Kind() string {
+	if r.Table == (sqltext.Name{}) {
+		return RebalanceKind
+	}
+	return Kind
+}
+
+// Title returns the title of the job that runs a plan of the request.
+func (r Request) Title(plan Plan) string {
+	moves := fmt.Sprintf("%d moves", len(plan.Moves))
+	if len(plan.Moves) == 1 {
+		moves = "1 move"
+	}
+	switch {
+	case r.Kind() == Kind && len(plan.Moves) == 0:
+		return fmt.Sprintf("Move shard %d of %s to %s", r.Shard, r.Table, r.Node)
+	case r.Kind() == Kind:
+		return fmt.Sprintf("Move shard %d of %s to %s", r.Shard, transfer.ListNames(plan.spec.Tables), r.Node)
+	case r.Drain != "":
+		return fmt.Sprintf("Drain %s with %s", r.Drain, moves)
+	}
+	return "Rebalance with " + moves
+}
+
+// Plan says which shards would move where.
+func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
+	return s.plan(ctx, request, request.choose)
+}
+
+// Start plans a request and queues its job.
+func (s *Service) Start(ctx context.Context, request Request, by jobs.Requester) (int64, error) {
+	return s.start(ctx, request, request.choose, by)
+}
+
+// StartPlanned queues the job for the moves of a saved plan. Planning again could choose others, since sizes change all the time.
+func (s *Service) StartPlanned(ctx context.Context, request Request, saved Plan, by jobs.Requester) (int64, error) {
+	return s.start(ctx, request, saved.checkedMoves, by)
+}
+
+func (s *Service) start(ctx context.Context, request Request, choose chooser, by jobs.Requester) (int64, error) {
+	plan, err := s.plan(ctx, request, choose)
+	if err == nil {
+		err = by.Permit(plan.Verdict)
+	}
+	if err != nil {
 		return 0, err
 	}
 	submission := jobs.Submission[movesSpec]{
-		Kind: kind, Title: fmt.Sprintf("Rebalance with %d moves", len(plan.Moves)), By: by.By, Spec: plan.spec, Sole: kind == RebalanceKind,
+		Kind: request.Kind(), Title: request.Title(plan), By: by, Spec: plan.spec, Sole: request.Kind() == RebalanceKind,
 		Shared: []string{jobs.RoutingClaim, jobs.CopiesClaim},
-	}
-	if kind == Kind {
-		submission.Title = fmt.Sprintf("Move shard %d of %s to %s", plan.Moves[0].Shard, transfer.ListNames(plan.spec.Tables), plan.Moves[0].ToName)
 	}
 	for _, name := range plan.spec.Tables {
 		submission.Exclusive = append(submission.Exclusive, jobs.TableClaim(name))

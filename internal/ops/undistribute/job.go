@@ -134,6 +134,9 @@ func (u *undistribution) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := u.run.CheckEffects(ctx, plan.Effects); err != nil {
+		return err
+	}
 	u.saved = checkpoint{Routers: map[int32]uint32{}, Fingerprints: map[int32]catalog.Fingerprint{}}
 	for _, m := range plan.routers {
 		u.saved.Routers[m.ID], u.saved.Fingerprints[m.ID] = m.Def.OID, m.Def.Fingerprint()

@@ -28,6 +28,8 @@ type Plan struct {
 	transfer.CapacityReport
 	// Bytes estimates the disk space that the coordinator needs.
 	Bytes int64 `json:"bytes"`
+	// Family holds the request's tables and all that foreign keys tie to them, if those are more.
+	Family []sqltext.Name `json:"family,omitempty"`
 
 	// members are defined by their templates, and routers by what the application sees.
 	members, routers ddl.Family
@@ -40,7 +42,8 @@ func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
 	p := Plan{CapacityReport: transfer.CapacityReport{Verdict: verdict.New()}}
 	inventory, err := p.TakeInventory(ctx, s.cluster)
 	if err != nil {
-		return p, p.Absorb(err)
+		err = p.Absorb(err)
+		return p, err
 	}
 	tables := p.choose(request.Tables, inventory.Tables)
 	if len(p.Problems) > 0 {
@@ -56,6 +59,10 @@ func (s *Service) Plan(ctx context.Context, request Request) (Plan, error) {
 		return p, fmt.Errorf("examine the tables: %w", err)
 	}
 	p.warn(inventory.Nodes)
+	p.Effects.AddHazards(p.Hazards...)
+	for _, m := range p.members {
+		p.Effects.Addf("%s becomes an ordinary table, and what the workers hold of it is dropped.", m.Name)
+	}
 
 	p.groups = map[int32]topology.Group{}
 	shards := topology.Counts{}
@@ -125,6 +132,9 @@ func (p *Plan) inspect(ctx context.Context, c *cluster.Cluster, tables, all topo
 		p.Problems = append(p.Problems, verdict.Problemf("dependent", "The %s. Drop it first, and create it again afterwards.", err))
 	}
 	keys, err := conn.Q.ListTemplateKeys(ctx)
+	if family := familyOf(tables, all, keys); len(family) > len(p.members.Roots()) {
+		p.Family = family
+	}
 	for _, key := range keys {
 		from, to := all.Get(key.TableID), all.Get(key.ReferencedID)
 		_, fromChosen := p.members.Find(from.ID)

@@ -3,6 +3,7 @@ package undistribute
 
 import (
 	"context"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -19,6 +20,11 @@ type Request struct {
 	Tables []sqltext.Name `json:"tables"`
 }
 
+// Title returns the title of the request's job.
+func (r Request) Title() string {
+	return strings.TrimSpace("Undistribute " + transfer.ListNames(r.Tables))
+}
+
 // Service plans and starts undistributions.
 type Service struct {
 	cluster *cluster.Cluster
@@ -33,16 +39,16 @@ func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
 }
 
 // Start queues the job.
-func (s *Service) Start(ctx context.Context, request Request, by transfer.Requester) (int64, error) {
+func (s *Service) Start(ctx context.Context, request Request, by jobs.Requester) (int64, error) {
 	plan, err := s.Plan(ctx, request)
 	if err != nil {
 		return 0, err
 	}
-	if err := plan.Permit(by.Accept); err != nil {
+	if err := by.Permit(plan.Verdict); err != nil {
 		return 0, err
 	}
 	submission := jobs.Submission[Request]{
-		Kind: Kind, Title: "Undistribute " + transfer.ListNames(request.Tables), By: by.By, Spec: request, Sole: true,
+		Kind: Kind, Title: request.Title(), By: by, Spec: request, Sole: true,
 		Shared: []string{jobs.RoutingClaim, jobs.CopiesClaim},
 	}
 	for _, m := range plan.members {

@@ -21,12 +21,12 @@ import (
 const probePhase = "probe the link"
 
 // Start checks a database and queues the job that makes it a worker.
-func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
+func (s *Service) Start(ctx context.Context, request Request, by jobs.Requester) (int64, error) {
 	plan, err := s.Plan(ctx, request)
 	if err != nil {
 		return 0, err
 	}
-	if err := plan.Permit(nil); err != nil {
+	if err := by.Permit(plan.Verdict); err != nil {
 		return 0, err
 	}
 	node, err := cluster.Candidate(request.Name, request.URL, request.LinkAddress)
@@ -34,7 +34,7 @@ func (s *Service) Start(ctx context.Context, request Request) (int64, error) {
 		return 0, err
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
-		Kind: AddKind, Title: "Add " + request.Name, By: request.By,
+		Kind: AddKind, Title: plan.Title, By: by,
 		Spec: spec{Routing: request.Routing}, Exclusive: exclusiveClaims(request.Routing),
 		Record: func(tx pgx.Tx, spec *spec) (err error) {
 			if spec.Node, err = node.Record(ctx, tx); pgerr.HasCode(err, pgerrcode.UniqueViolation) {

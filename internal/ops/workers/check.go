@@ -31,12 +31,12 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
 
 // Request asks for a database to become a worker.
 type Request struct {
-	Name, URL string
+	Name string `json:"name"`
+	URL  string `json:"url"`
 	// LinkAddress is the host:port at which the coordinator's server reaches the
 	// worker, where that differs from the one in URL.
-	LinkAddress string
-	Routing     bool
-	By          string
+	LinkAddress string `json:"link_address"`
+	Routing     bool   `json:"routing"`
 }
 
 // candidate is what the checks know of a database that is to become a worker.
@@ -50,7 +50,20 @@ type candidate struct {
 }
 
 // Plan lists everything that keeps a database from becoming a worker. It changes nothing.
-func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, error) {
+func (s *Service) Plan(ctx context.Context, request Request) (plan verdict.Summary, err error) {
+	plan = verdict.NewSummary("Add " + request.Name)
+	if plan.Verdict, err = s.check(ctx, request); err != nil || len(plan.Problems) > 0 {
+		return plan, err
+	}
+	node, err := cluster.Candidate(request.Name, request.URL, "")
+	plan.Sayf("%s becomes the worker %s. It gets Shardhelm's schema, a link from the coordinator, and a copy of each reference table.", node.Address(), node)
+	if request.Routing {
+		plan.Sayf(startsRouting, node)
+	}
+	return plan, err
+}
+
+func (s *Service) check(ctx context.Context, request Request) (verdict.Verdict, error) {
 	v := verdict.New()
 	nodes, err := s.cluster.AllNodes(ctx)
 	if err != nil {
@@ -65,7 +78,8 @@ func (s *Service) Plan(ctx context.Context, request Request) (verdict.Verdict, e
 		return v, err
 	}
 	if err := found.inspect(ctx, request); err != nil {
-		return v, v.Absorb(err)
+		err = v.Absorb(err)
+		return v, err
 	}
 	v.Problems = append(v.Problems, slices.Concat(
 		checkIdentity(found), checkVersion(found), rules.CheckLocale(found.coordinator, found.worker, "the worker"), checkSettings(found), checkPrivileges(found))...)
@@ -121,10 +135,15 @@ func (s *candidate) inspect(ctx context.Context, request Request) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	if err := s.read(ctx, node); err != nil {
+	switch err := s.read(ctx, node); {
+	case err == nil:
+		return nil
+	case cluster.MayMisreadPassword(request.URL):
+		return verdict.Problemf("node_unreachable", "Cannot reach the database. Its URL has an @ after the host, so the cause is not "+
+			"shown, in case that quotes the password. In a password, write @ as %%40, / as %%2F and ? as %%3F.").At("url").Err()
+	default:
 		return verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(node.Wrap(err))).At("url").Err()
 	}
-	return nil
 }
 
 func (s *candidate) read(ctx context.Context, node cluster.Node) error {

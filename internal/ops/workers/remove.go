@@ -20,21 +20,44 @@ import (
 
 const retireStep = "retire"
 
+// PlanRemoval says whether a worker can be taken out of the cluster.
+func (s *Service) PlanRemoval(ctx context.Context, name string) (verdict.Summary, error) {
+	node, err := s.find(ctx, name)
+	if err != nil {
+		return verdict.Summary{}, err
+	}
+	return s.planRemoval(ctx, node)
+}
+
+func (s *Service) planRemoval(ctx context.Context, node cluster.Node) (verdict.Summary, error) {
+	plan := verdict.NewSummary("Remove " + node.Name)
+	if node.ID == topology.CoordinatorID {
+		err := plan.Absorb(verdict.Problemf("is_coordinator", "The coordinator cannot be removed.").Err())
+		return plan, err
+	}
+	plan.Sayf("%s, at %s, leaves the cluster. Its link is dropped, and Shardhelm's schema and role there.", node, node.Address())
+	if node.Routing {
+		plan.Sayf(stopsRouting, node)
+	}
+	err := plan.Absorb(refuseIfUsed(ctx, s.cluster.Queries, node))
+	return plan, err
+}
+
 // Remove queues the job that takes a worker without shards out of the cluster.
-func (s *Service) Remove(ctx context.Context, name, by string) (int64, error) {
+func (s *Service) Remove(ctx context.Context, name string, by jobs.Requester) (int64, error) {
 	node, err := s.find(ctx, name)
 	if err != nil {
 		return 0, err
 	}
-	if node.ID == topology.CoordinatorID {
-		return 0, verdict.Problemf("is_coordinator", "The coordinator cannot be removed.").Err()
+	plan, err := s.planRemoval(ctx, node)
+	if err == nil {
+		err = by.Permit(plan.Verdict)
 	}
-	if err := refuseIfUsed(ctx, s.cluster.Queries, node); err != nil {
+	if err != nil {
 		return 0, err
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
-		Kind: RemoveKind, Title: "Remove " + name, By: by, Spec: spec{Node: node.ID},
-		Exclusive: exclusiveClaims(node.Routing),
+		Kind: RemoveKind, Title: plan.Title, By: by, Spec: spec{Node: node.ID}, Exclusive: exclusiveClaims(node.Routing),
 	})
 }
 

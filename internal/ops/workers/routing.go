@@ -21,24 +21,60 @@ import (
 
 const routingStep = "routing"
 
+// What plans say of a worker's routing.
+const (
+	startsRouting = "%s gets a router for each distributed table, and links to all nodes."
+	stopsRouting  = "The routers on %s are dropped, so its clients must connect elsewhere."
+)
+
+// RoutingRequest asks for a worker's routing to be switched.
+type RoutingRequest struct {
+	Name string `json:"name"`
+	On   bool   `json:"on"`
+}
+
+// PlanRouting says whether a worker's routing can be switched.
+func (s *Service) PlanRouting(ctx context.Context, request RoutingRequest) (verdict.Summary, error) {
+	node, err := s.find(ctx, request.Name)
+	if err != nil {
+		return verdict.Summary{}, err
+	}
+	return s.planRouting(ctx, node, request.On)
+}
+
+func (s *Service) planRouting(ctx context.Context, node cluster.Node, on bool) (plan verdict.Summary, err error) {
+	plan = verdict.NewSummary("Stop routing on " + node.Name)
+	if on {
+		plan.Title = "Start routing on " + node.Name
+	}
+	switch {
+	case node.ID == topology.CoordinatorID:
+		err = verdict.Problemf("is_coordinator", "The coordinator always routes.").Err()
+	case on:
+		plan.Sayf(startsRouting, node)
+		err = s.checkRouting(ctx, node)
+	default:
+		plan.Sayf(stopsRouting, node)
+	}
+	err = plan.Absorb(err)
+	return plan, err
+}
+
 // SetRouting queues the job that switches a worker's routing.
-func (s *Service) SetRouting(ctx context.Context, name string, on bool, by string) (int64, error) {
-	node, err := s.find(ctx, name)
+func (s *Service) SetRouting(ctx context.Context, request RoutingRequest, by jobs.Requester) (int64, error) {
+	node, err := s.find(ctx, request.Name)
 	if err != nil {
 		return 0, err
 	}
-	if node.ID == topology.CoordinatorID {
-		return 0, verdict.Problemf("is_coordinator", "The coordinator always routes.").Err()
+	plan, err := s.planRouting(ctx, node, request.On)
+	if err == nil {
+		err = by.Permit(plan.Verdict)
 	}
-	title := "Stop routing on " + name
-	if on {
-		title = "Start routing on " + name
-		if err := s.checkRouting(ctx, node); err != nil {
-			return 0, err
-		}
+	if err != nil {
+		return 0, err
 	}
 	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
-		Kind: RoutingKind, Title: title, By: by, Spec: spec{Node: node.ID, Routing: on},
+		Kind: RoutingKind, Title: plan.Title, By: by, Spec: spec{Node: node.ID, Routing: request.On},
 		Exclusive: []string{jobs.SharedObjectsClaim, jobs.RoutingClaim},
 	})
 }

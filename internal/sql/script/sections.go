@@ -2,6 +2,7 @@ package script
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -66,11 +67,12 @@ func explain(text string, err error) error {
 		case len(words) == 0:
 		case words[0] == "copy" && slices.Contains(words, "stdin"):
 			return &Error{Code: clientCopy.Code, At: Position{number, 1}, Message: clientCopy.Reason}
-		case number == syntax.At.Line && strings.Contains(line, "\u00A0"):
-			syntax.Message += ". The line holds no-break spaces, as text copied from a web page may; replace them with plain ones."
 		case number == syntax.At.Line && strings.HasPrefix(words[0], `\`):
 			return &Error{Code: "psql_command", At: syntax.At, Message: words[0] + " is a command of psql, not SQL. Remove the line."}
 		}
+	}
+	if offset := OddSpace(text); offset >= 0 {
+		syntax.Message += fmt.Sprintf(". Line %d %s", newSource(text).line(offset), OddSpaceHint)
 	}
 	return err
 }

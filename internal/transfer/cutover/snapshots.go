@@ -7,6 +7,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 )
 
 const snapshotPoll = 50 * time.Millisecond
@@ -24,7 +25,7 @@ func WaitForOlderSnapshots(ctx context.Context, run *jobs.Run) error {
 		waits := make([]jobs.Wait, len(older))
 		for i, s := range older {
 			waits[i] = jobs.Wait{
-				Node: topology.CoordinatorName, PID: s.PID, Role: s.Role, Application: s.Application, State: s.State, Query: s.Query, Seconds: s.Seconds,
+				Node: topology.CoordinatorName, PID: s.PID, Role: s.Role, Application: s.Application, State: s.State, Query: script.MaskPasswords(s.Query), Seconds: s.Seconds,
 			}
 		}
 		run.Update(func(p *jobs.Progress) {

@@ -71,6 +71,8 @@ type Report struct {
 	// zero if all members are reference tables.
 	Group  topology.Group `json:"-"`
 	Shards int            `json:"shards"`
+	// Joins is the ID of the group to join, or 0.
+	Joins int32 `json:"joins_group,omitempty"`
 	// Tables holds the members and their partitions with the definitions that were checked. Nothing is recorded yet, so
 	// their negative IDs only tell the tables apart, and their GroupID only tells sharded tables from reference tables.
 	Tables ddl.Family `json:"-"`
@@ -123,6 +125,7 @@ var checks = []step{
 	(*survey).warnOfExtensions,
 	(*survey).checkRoutingWorkers,
 	(*survey).rehearse,
+	(*survey).listEffects,
 }
 
 var advice = []step{
@@ -130,6 +133,19 @@ var advice = []step{
 	(*survey).estimateSkew,
 	(*survey).findStatements,
 	(*survey).propose,
+}
+
+// listEffects says which rows go where. It leaves out the workers, since a group's shards may be moved at any time.
+func (s *survey) listEffects(context.Context) error {
+	s.report.Joins = s.report.Group.ID
+	for _, m := range s.report.Tables {
+		if m.Reference() {
+			s.report.Effects.Addf("%s is copied to every worker.", m.Name)
+		} else {
+			s.report.Effects.Addf("The rows of %s move to %d shards, by %s.", m.Name, s.report.Shards, sqltext.Ident(m.Key))
+		}
+	}
+	return nil
 }
 
 // Check finds a request's problems and hazards, and measures the nodes' capacity for it. A refusal is in the report; an error means that the

@@ -2,7 +2,9 @@ package compare
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -117,6 +119,26 @@ func (p Result) AddToVerdict(v *verdict.Verdict) {
 		}
 		if problem := verdict.Problemf("not_repairable", "%s", d.obstacle).WithFix(d.advice); !slices.Contains(v.Problems, problem) {
 			v.Problems = append(v.Problems, problem)
+		}
+	}
+}
+
+// Where names the site for an operator.
+func (p Result) Where() string {
+	if p.Role == Shard {
+		return fmt.Sprintf("%s, shard %d", p.Node, p.Index)
+	}
+	return fmt.Sprintf("%s, %s", p.Node, p.Role)
+}
+
+// AddEffects adds each difference, which the repair would remove.
+func (p Result) AddEffects(effects *verdict.Effects) {
+	for _, d := range p.Differences {
+		if d.hazard.Code == replacesRows {
+			// The message counts the rows, and the application goes on writing.
+			effects.Addf("%s of %s: %s", p.Where(), d.Table, d.hazard.Message)
+		} else {
+			effects.Addf("%s of %s: %s", p.Where(), d.Table, strings.TrimSpace(d.Message+" "+d.Have))
 		}
 	}
 }

@@ -104,6 +104,8 @@ type nodeRepair struct {
 	// conn is opened when it is needed, and closed after an attempt that fails.
 	conn    *cluster.Conn
 	attempt lockwait.Attempt
+	// changed holds the lines that record the open transaction.
+	changed []string
 }
 
 func (r *job) repairNode(ctx context.Context, node cluster.Node, sites []compare.Site) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/ops/drift/compare"
@@ -13,6 +14,7 @@ import (
 
 // repairSite repairs one site in the open transaction, and commits it.
 func (n *nodeRepair) repairSite(ctx context.Context, s compare.Site) error {
+	n.changed = nil
 	var routers *routing.Update
 	compareSite := func(ctx context.Context) (compare.Result, error) {
 		if s.Role == compare.Worker {
@@ -43,7 +45,12 @@ func (n *nodeRepair) repairSite(ctx context.Context, s compare.Site) error {
 		if _, err := n.apply(ctx, compareSite, compare.AllStages); err != nil {
 			return err
 		}
-		return n.conn.Run(ctx, "COMMIT")
+		return n.commit(ctx)
+	}
+	if s.Role == compare.Shard {
+		if err := n.checkShown(ctx, compareSite); err != nil {
+			return err
+		}
 	}
 	// The first pass removes what is wrong, and gives the site its columns.
 	if _, err := n.apply(ctx, compareSite, compare.ColumnStages); err != nil {
@@ -69,6 +76,42 @@ func (n *nodeRepair) addMissing(ctx context.Context, compareSite compareFunc) er
 		d := result.Differences[0]
 		return verdict.Problemf("not_repairable", "The %s of %s on %s would still differ, so it was left as it was. %s", result.Role, d.Table, n.node, d.Message).Err()
 	}
+	return n.commit(ctx)
+}
+
+// checkShown stops at a shard that has drifted further than a saved plan showed. The other sites are compared with the
+// coordinator, so its own repair may change how they differ; checkAccepted covers them.
+func (n *nodeRepair) checkShown(ctx context.Context, compareSite compareFunc) error {
+	result, err := compareSite(ctx)
+	if err != nil {
+		return err
+	}
+	var effects verdict.Effects
+	result.AddEffects(&effects)
+	return n.run.CheckEffects(ctx, effects)
+}
+
+// note remembers, for the job's record, what the open transaction has found and done.
+func (n *nodeRepair) note(result compare.Result, statements []string) {
+	for _, d := range result.Differences {
+		comment := strings.Join(strings.Fields(fmt.Sprintf("-- %s of %s: %s", result.Where(), d.Table, d.Message)), " ")
+		if !slices.Contains(n.changed, comment) {
+			n.changed = append(n.changed, comment)
+		}
+	}
+	for _, statement := range statements {
+		n.changed = append(n.changed, statement+";")
+	}
+}
+
+// commit records the transaction first. After a crash in between, the site is repaired and recorded again; in the other order, a
+// change could go unrecorded.
+func (n *nodeRepair) commit(ctx context.Context) error {
+	if len(n.changed) > 0 {
+		if err := n.run.RecordSQL(ctx, strings.Join(n.changed, "\n")); err != nil {
+			return err
+		}
+	}
 	return n.conn.Run(ctx, "COMMIT")
 }
 
@@ -92,7 +135,9 @@ func (n *nodeRepair) apply(ctx context.Context, compareSite compareFunc, last co
 	if err != nil {
 		return result, err
 	}
-	if err = n.conn.Run(ctx, result.Statements(last)...); result.Role == compare.Shard {
+	statements := result.Statements(last)
+	n.note(result, statements)
+	if err = n.conn.Run(ctx, statements...); result.Role == compare.Shard {
 		err = n.node.WrapShard(result.Root().Name.String(), result.Index, err)
 	}
 	return result, err
@@ -119,6 +164,7 @@ func (n *nodeRepair) repairCopy(ctx context.Context, coordinator *cluster.Conn, 
 				return err
 			}
 		}
+		n.note(compare.Result{Site: s, Differences: rows}, nil)
 		if err := refillCopy(ctx, coordinator, n.conn, s.Root()); err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package cli
+package change
 
 import (
 	"cmp"
@@ -11,13 +11,13 @@ import (
 // flywayName matches the name of a versioned (V) or an undo (U) file of Flyway.
 var flywayName = regexp.MustCompile(`^([VU])(\d+(?:[._]\d+)*)__`)
 
-// inOrder returns migration files in the order in which to apply them, without those that undo a migration. Flyway's versioned
+// InOrder returns migration files in the order in which to apply them, without those that undo a migration. Flyway's versioned
 // files, which a shell lists as V1, V10, V2, are sorted by version, and its repeatable files go last.
-func inOrder(paths []string) []string {
+func InOrder(paths []string) []string {
 	var ordered, versioned, repeatable []string
 	for _, path := range paths {
 		switch name := filepath.Base(path); {
-		case name == "down.sql", strings.HasSuffix(name, ".down.sql"), name[0] == 'U' && flywayName.MatchString(name):
+		case undoesMigration(name):
 		case strings.HasPrefix(name, "R__"):
 			repeatable = append(repeatable, path)
 		case flywayName.MatchString(name):
@@ -34,6 +34,14 @@ func inOrder(paths []string) []string {
 	}
 	return append(ordered, repeatable...)
 }
+
+func undoesMigration(path string) bool {
+	name := filepath.Base(path)
+	return name == "down.sql" || strings.HasSuffix(name, ".down.sql") || name[0] == 'U' && flywayName.MatchString(name)
+}
+
+// NeedsFolder reports whether a file is recorded with its folder's name, since Prisma and Diesel give every file the same one.
+func NeedsFolder(name string) bool { return name == "migration.sql" || name == "up.sql" }
 
 func flywayVersion(path string) []string {
 	return strings.Split(strings.ReplaceAll(flywayName.FindStringSubmatch(filepath.Base(path))[2], "_", "."), ".")

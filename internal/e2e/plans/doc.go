@@ -1,0 +1,2 @@
+// Package plans tests saved plans, approvals, and the record that History keeps.
+package plans
