@@ -255,52 +255,6 @@ func (q *Queries) ListConstrainedRelations(ctx context.Context, arg ListConstrai
 	return items, nil
 }
 
-const listDependentColumns = `-- name: ListDependentColumns :many
-WITH RECURSIVE dropped AS (
-    SELECT t.tableoid AS classid, t.oid AS objid, 0 AS objsubid FROM pg_catalog.pg_type t WHERE t.typname = ANY ($1::text[])
-    UNION SELECT p.tableoid, p.oid, 0 FROM pg_catalog.pg_proc p WHERE p.proname = ANY ($1::text[])
-    UNION SELECT o.tableoid, o.oid, 0 FROM pg_catalog.pg_collation o WHERE o.collname = ANY ($1::text[])
-    UNION SELECT e.tableoid, e.oid, 0 FROM pg_catalog.pg_extension e WHERE e.extname = ANY ($1::text[])
-    UNION
-    SELECT d.classid, d.objid, d.objsubid FROM dropped x
-    JOIN pg_catalog.pg_depend d ON d.refclassid = x.classid AND d.refobjid = x.objid AND x.objsubid IN (0, d.refobjsubid)
-)
-SELECT n.nspname::text AS schema, c.relname::text AS name, a.attname::text AS column_name
-FROM dropped x
-JOIN pg_catalog.pg_attribute a ON a.attrelid = x.objid AND a.attnum = x.objsubid
-JOIN pg_catalog.pg_class c ON c.tableoid = x.classid AND c.oid = x.objid AND c.relkind IN ('r', 'p')
-JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace AND NOT starts_with(n.nspname, 'shardhelm_')
-ORDER BY 1, 2, 3
-`
-
-type ListDependentColumnsRow struct {
-	Schema     string
-	Name       string
-	ColumnName string
-}
-
-// Lists the columns of the application's tables that go when the types, functions, collations or extensions of some names are
-// dropped with CASCADE.
-func (q *Queries) ListDependentColumns(ctx context.Context, names []string) ([]ListDependentColumnsRow, error) {
-	rows, err := q.db.Query(ctx, listDependentColumns, names)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListDependentColumnsRow
-	for rows.Next() {
-		var i ListDependentColumnsRow
-		if err := rows.Scan(&i.Schema, &i.Name, &i.ColumnName); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const listKeyActions = `-- name: ListKeyActions :many
 SELECT k.conname::text AS name, k.conrelid::oid AS template, k.confrelid::oid AS referenced,
        k.confdeltype::text AS on_delete, k.confupdtype::text AS on_update,
@@ -457,37 +411,6 @@ func (q *Queries) ListReferrers(ctx context.Context, oids []uint32) ([]uint32, e
 	return items, nil
 }
 
-const listRelationNames = `-- name: ListRelationNames :many
-SELECT n.nspname::text AS schema, c.relname::text AS name
-FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-WHERE c.oid = ANY ($1::oid[]) AND NOT starts_with(n.nspname, 'shardhelm_') ORDER BY 1, 2
-`
-
-type ListRelationNamesRow struct {
-	Schema string
-	Name   string
-}
-
-func (q *Queries) ListRelationNames(ctx context.Context, oids []uint32) ([]ListRelationNamesRow, error) {
-	rows, err := q.db.Query(ctx, listRelationNames, oids)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListRelationNamesRow
-	for rows.Next() {
-		var i ListRelationNamesRow
-		if err := rows.Scan(&i.Schema, &i.Name); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const listSameNamed = `-- name: ListSameNamed :many
 
 SELECT wanted.schema::text AS schema, c.oid::oid AS oid, c.relkind::text AS kind, coalesce(c.indexed, 0)::oid AS indexed_oid,
@@ -611,37 +534,6 @@ func (q *Queries) ListTablesBehind(ctx context.Context, oid uint32) ([]int32, er
 			return nil, err
 		}
 		items = append(items, id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const listTablesInSchemas = `-- name: ListTablesInSchemas :many
-SELECT n.nspname::text AS schema, c.relname::text AS name
-FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-WHERE n.nspname = ANY ($1::text[]) AND c.relkind IN ('r', 'p', 'm') ORDER BY 1, 2
-`
-
-type ListTablesInSchemasRow struct {
-	Schema string
-	Name   string
-}
-
-func (q *Queries) ListTablesInSchemas(ctx context.Context, schemas []string) ([]ListTablesInSchemasRow, error) {
-	rows, err := q.db.Query(ctx, listTablesInSchemas, schemas)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ListTablesInSchemasRow
-	for rows.Next() {
-		var i ListTablesInSchemasRow
-		if err := rows.Scan(&i.Schema, &i.Name); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

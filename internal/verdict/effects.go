@@ -34,8 +34,8 @@ func (e *Effects) Addf(format string, args ...any) {
 // AddHazards adds each hazard as an effect.
 func (e *Effects) AddHazards(hazards ...Hazard) {
 	for _, h := range hazards {
-		if h.Varies {
-			e.add(h.Code, h.Message)
+		if h.Subject != "" {
+			e.add(h.Code+" "+h.Subject, h.Message)
 		} else {
 			e.add(h.Message, h.Message)
 		}

@@ -47,12 +47,12 @@ func TestAnEffectWhoseTextIsNotKeptStillCounts(t *testing.T) {
 	}
 }
 
-func TestAHazardIsKnownByItsMessageUnlessThatVaries(t *testing.T) {
-	for _, varies := range []bool{false, true} {
-		before := Verdict{Hazards: []Hazard{{Code: "links", Message: "3 sessions", Varies: varies}}}
-		after := Verdict{Hazards: []Hazard{{Code: "links", Message: "4 sessions", Varies: varies}}}
-		if err := after.Shown().Within(before.Shown().Digests()); (err == nil) != varies {
-			t.Errorf("with Varies %t: %v", varies, err)
+func TestAHazardIsKnownByItsMessageUnlessItHasASubject(t *testing.T) {
+	for subjects, same := range map[[2]string]bool{{"", ""}: false, {"a", "a"}: true, {"a", "b"}: false} {
+		before := Verdict{Hazards: []Hazard{{Code: "links", Message: "3 sessions", Subject: subjects[0]}}}
+		after := Verdict{Hazards: []Hazard{{Code: "links", Message: "4 sessions", Subject: subjects[1]}}}
+		if err := after.Shown().Within(before.Shown().Digests()); (err == nil) != same {
+			t.Errorf("with the subjects %q: %v", subjects, err)
 		}
 	}
 }

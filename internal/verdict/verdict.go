@@ -65,8 +65,8 @@ type Hazard struct {
 	Message string `json:"message"`
 	// Safer is SQL that has the same result without the hazard, if there is any.
 	Safer string `json:"safer,omitempty"`
-	// Varies says that the message has figures which change from moment to moment, so that only the code identifies the hazard.
-	Varies bool `json:"-"`
+	// Subject, if set, identifies the hazard among those of its code, because the message may change while the hazard stays the same.
+	Subject string `json:"-"`
 }
 
 // Verdict is a plan's problems and hazards. Every kind of plan embeds one.

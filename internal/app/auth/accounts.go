@@ -26,6 +26,14 @@ type Account struct {
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9._@-]{0,62}$`)
 
+var notInName = regexp.MustCompile(`[^a-z0-9._@-]+`)
+
+// NearestName returns a text with "_" for what a name may not have, and cut to a name's length. It may be empty.
+func NearestName(text string) string {
+	name := strings.TrimLeft(notInName.ReplaceAllString(strings.ToLower(text), "_"), "._@-")
+	return name[:min(len(name), 63)]
+}
+
 // normalizeName checks a name for a new account, and returns it in the form in which it is stored.
 func normalizeName(name string) (string, error) {
 	name = strings.ToLower(name)

@@ -17,6 +17,9 @@ func (c claims) text(name string) (value string) {
 	return value
 }
 
+// name returns a claim as the name of an account, or "".
+func (c claims) name(claim string) string { return auth.NearestName(c.text(claim)) }
+
 // list also reads a single string, which some providers send for a user with one group.
 func (c claims) list(name string) (values []string) {
 	if json.Unmarshal(c[name], &values) != nil {
@@ -32,7 +35,7 @@ func (config Config) identify(c claims) (auth.Identity, error) {
 	case party != "" && party != config.ClientID:
 		return auth.Identity{}, auth.Deniedf("The provider's ID token was issued to another client.")
 	}
-	identity := auth.Identity{Subject: config.Issuer + " " + c.text("sub"), Name: cmp.Or(c.text("preferred_username"), c.text("email"), c.text("sub"))}
+	identity := auth.Identity{Subject: config.Issuer + " " + c.text("sub"), Name: cmp.Or(c.name("preferred_username"), c.name("email"), c.name("sub"))}
 	groups := c.list(config.GroupsClaim)
 	member := func(group string) bool { return group != "" && slices.Contains(groups, group) }
 	switch {

@@ -98,6 +98,7 @@ func TestBrowserWithoutScripts(t *testing.T) {
 
 	b.Press("Drop the old table…")
 	b.Look("plan drop")
+	b.Click("input[value=drops_old_table]")
 	b.Press("Run")
 	c.Coordinator.Until("SELECT old_table IS NULL FROM shardhelm.tables")
 

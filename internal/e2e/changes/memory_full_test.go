@@ -91,9 +91,16 @@ func TestAnyScriptIsPlannedAndRunInLittleMemory(t *testing.T) {
 					t.Fatalf("the plan has the problems %v, or lacks statements", plan.Problems)
 				}
 				saved := c.Pages().Upload("/changes/plan", nil, "large.sql", file)
-				c.Follow(saved).Want(http.StatusOK, ">Run<")
-				c.Pages().Get(saved.Header.Get("Location")+"/edit").Want(http.StatusOK, "Keep large.sql")
-				if awaitLong(c, c.Start(saved.Header.Get("Location")+"/run")); shape.check != "" {
+				address := saved.Header.Get("Location")
+				c.Pages().Get(address+"/edit").Want(http.StatusOK, "Keep large.sql")
+				if len(plan.Steps) == 0 {
+					c.Follow(saved).Want(http.StatusOK, "no statement to run")
+					awaitLong(c, startFile(c, file))
+				} else {
+					c.Follow(saved).Want(http.StatusOK, ">Run<")
+					awaitLong(c, c.Start(address+"/run"))
+				}
+				if shape.check != "" {
 					c.Owner.Want(strconv.Itoa(items), shape.check)
 				}
 				wantLittleMemory(t, c)

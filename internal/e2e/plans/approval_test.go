@@ -46,5 +46,9 @@ func TestAJobWithHazardsNeedsAnotherOperatorsApproval(t *testing.T) {
 	ann.Post(plan.Path("/run"), nil).Want(http.StatusConflict, "data_loss")
 	c.App.Want("1000", "SELECT count(v) FROM t")
 	ann.Await(ann.Run(plan).Started(), jobs.Succeeded)
+	distribution := ann.Save("/distributions/plan", "table", "t", "key", "k", "shards", "1")
+	bob.Post(distribution.Path("/approve"), nil).Want(http.StatusOK)
+	ann.Await(ann.Run(distribution).Started(), jobs.Succeeded)
+	ann.Post("/tables/t/drop-old", nil).Want(http.StatusForbidden, "approval_required")
 	c.Get("/history?search=bob").Want(http.StatusOK, `"approved_by":"bob"`, `"kind":"approval","by":"bob"`)
 }

@@ -20,6 +20,7 @@ func TestNoPageShowsAPassword(t *testing.T) {
 	c := rig.New(t, rig.Options{Workers: 1})
 	for _, sql := range []string{
 		"CREATE ROLE r PASSWORD '%s'", "DO $$ BEGIN ALTER ROLE r PASSWORD '%s'; END $$", "ALTER ROLE nobody PASSWORD '%s'", "ALTER ROLE r PASSWORD '%s",
+		`ALTER ROLE r PASSWORD "%s"`,
 		"DO $$ BEGIN ALTER ROLE nobody PASSWORD '%s'; END $$", "DO $$ BEGIN EXECUTE 'ALTER ROLE nobody PASSWORD ''%s'''; END $$",
 	} {
 		sql = fmt.Sprintf(sql, rig.Password)

@@ -28,7 +28,7 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 	target := op.names[cmd.Relation]
 	for _, action := range cmd.Actions {
 		if action.Kind == script.DropColumn && op.mayHoldData(target) {
-			op.warn(HazardDataLoss, "", "drops column %s of %s, with its values.", sqltext.Ident(action.Name), target.name)
+			op.warn(HazardDataLoss, "drops column %s of %s, with its values.", sqltext.Ident(action.Name), target.name)
 		}
 		if other := op.names[action.Other]; other.managed() && !target.managed() {
 			return refusef("inheritance", "%s is on the workers, and cannot share a hierarchy with local table %s.", other.name, target.name)
@@ -282,7 +282,7 @@ func (a *alteration) reportCost(added additions, rewrites bool) {
 	a.out.scans = len(added.indexes) > 0 || len(a.impliedNotNulls()) > 0 || a.cmd.Has(script.SetNotNull, script.ValidateConstraint) ||
 		slices.ContainsFunc(slices.Concat(added.checks, added.foreignKeys), valid)
 	if rewrites {
-		a.warn(HazardRewrite, a.saferColumns(), "rewrites every row of %s, and blocks %s meanwhile.", a.table.Name, a.out.lock.Blocks())
+		a.warnOfCost(a.table.Name, HazardRewrite, a.saferColumns(), "rewrites every row of %s, and blocks %s meanwhile.", a.table.Name, a.out.lock.Blocks())
 	}
 	a.warnOfIndexes(added, func(def ddl.Member, index catalog.Index) string {
 		c, _ := def.Def.ConstraintOf(index)

@@ -202,7 +202,7 @@ func (op *operation) warnOfCatalog(body script.Body) {
 	}
 	for _, t := range op.tables {
 		if slices.Contains(named, t.Name.Name) {
-			op.warn(HazardCatalog, "", "reads the catalog and names %s, so it may silently do something else than on one database. "+
+			op.warn(HazardCatalog, "reads the catalog and names %s, so it may silently do something else than on one database. "+
 				"The catalog shows no foreign keys or storage options on a router, and has tables of the same name in hidden schemas.", t.Name)
 			return
 		}

@@ -134,7 +134,7 @@ func (op *operation) warnOfIndexes(added additions, safer func(ddl.Member, catal
 		if !added.to.Partitioned {
 			sql = safer(n.def, n.index)
 		}
-		op.warn(HazardBlockingIndex, sql, "builds index %s on %s, and blocks %s meanwhile.", sqltext.Ident(n.index.Name), added.to.Name, op.out.lock.Blocks())
+		op.warnOfCost(added.to.Name, HazardBlockingIndex, sql, "builds index %s on %s, and blocks %s meanwhile.", sqltext.Ident(n.index.Name), added.to.Name, op.out.lock.Blocks())
 	}
 }
 

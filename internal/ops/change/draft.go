@@ -39,9 +39,14 @@ type draft struct {
 	exclusive map[string]bool
 	// changed holds the tables that are among the effects.
 	changed map[int32]bool
-	split   routedBackfills
-	steps   []step
-	report  capacity.Report
+	// hazardCounts counts the hazards of each code, of which maxHazards are listed.
+	hazardCounts map[string]int
+	maxHazards   int
+	// contended says that a statement could not be rehearsed because another job holds a lock.
+	contended bool
+	split     routedBackfills
+	steps     []step
+	report    capacity.Report
 	// nodes and tables are as they were before the script.
 	nodes  cluster.Nodes
 	tables topology.Tables
@@ -73,9 +78,11 @@ func newDraft(all files, nodes cluster.Nodes) *draft {
 	return &draft{
 		Verdict: verdict.New(), files: all, nodes: nodes, statements: make([]statementPlan, 0, all.statements()),
 		// With this claim, no other job changes a shared object or the set of workers under this one.
-		exclusive: map[string]bool{jobs.SharedObjectsClaim: false},
-		changed:   map[int32]bool{},
-		split:     routedBackfills{found: map[int]bool{}},
+		exclusive:    map[string]bool{jobs.SharedObjectsClaim: false},
+		changed:      map[int32]bool{},
+		hazardCounts: map[string]int{},
+		maxHazards:   maxFindings,
+		split:        routedBackfills{found: map[int]bool{}},
 	}
 }
 
@@ -97,7 +104,9 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, strict bool, r
 	if err != nil {
 		return err
 	}
-	d.tables, s.strict = s.tables, strict
+	if d.tables, s.strict = s.tables, strict; strict {
+		d.maxHazards = maxStrictHazards
+	}
 	for number, f := range d.files {
 		if number > 0 {
 			if err := s.forgetSettings(ctx); err != nil {
@@ -121,6 +130,7 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, strict bool, r
 		d.addHazards([]verdict.Hazard{{Code: HazardNotAtomic, Message: fmt.Sprintf(
 			"The script runs as %d steps, each committed by itself. If one fails, those before it stay, and the job can be resumed.", len(d.steps))}})
 	}
+	d.noteUnlistedHazards()
 	return nil
 }
 
@@ -161,18 +171,6 @@ func (d *draft) rehearseFile(ctx context.Context, s *session, number int, routed
 	return d.absorb(err)
 }
 
-// addEffects records all of a statement's hazards, of which the plan lists only the first few, and the tables that it changes.
-func (d *draft) addEffects(e effect) {
-	d.Effects.AddHazards(e.hazards...)
-	for _, t := range e.tables {
-		if d.changed[t.ID] {
-			continue
-		}
-		d.changed[t.ID] = true
-		d.Effects.Addf("The script changes %s on the workers.", t.Name)
-	}
-}
-
 // rehearseStatement rehearses one statement. An error from PostgreSQL counts as a problem only if the rehearsal has skipped nothing that the statement
 // could depend on.
 func (d *draft) rehearseStatement(ctx context.Context, s *session, st script.Statement) (effect, error) {
@@ -194,12 +192,16 @@ func (d *draft) rehearseStatement(ctx context.Context, s *session, st script.Sta
 	e.rehearsed, s.skipped = false, skippedAnything
 	switch {
 	case pgerr.HasCode(err, pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected):
-		e.note = "Another job is changing this now, so it is checked when its turn comes."
+		d.contended, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
 		return e, s.conn.Run(ctx, sqltext.SetLockTimeout(time.Millisecond))
 	case sure && !pgerr.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
 		return refusedEffect, d.absorb(verdict.Problemf(CodeRejected, "%s.", err).At(scriptField).Err())
 	}
 	e.note = "It depends on statements that a plan does not run, so it is checked when it runs."
+	// After a lock, the job's own check will be able to tell.
+	if !d.contended {
+		e.hazards = append(e.hazards, e.possibleHazards...)
+	}
 	return e, nil
 }
 
@@ -208,15 +210,6 @@ func (d *draft) absorb(err error) error {
 		return nil
 	}
 	return d.Absorb(err)
-}
-
-func (d *draft) addHazards(hazards []verdict.Hazard) {
-	for _, h := range hazards {
-		alike := slices.DeleteFunc(slices.Clone(d.Hazards), func(other verdict.Hazard) bool { return other.Code != h.Code })
-		if len(alike) < maxFindings {
-			d.Hazards = appendNew(d.Hazards, h)
-		}
-	}
 }
 
 func (d *draft) claim(e effect) {

@@ -3,6 +3,7 @@ package change
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -68,5 +69,9 @@ func TestHazardsAreDistinctAndBoundedForEachCode(t *testing.T) {
 	}
 	if len(d.Hazards) != maxFindings+1 {
 		t.Errorf("got %d hazards", len(d.Hazards))
+	}
+	d.noteUnlistedHazards()
+	if rest := d.Hazards[maxFindings+1:]; len(rest) != 1 || rest[0].Code != HazardRewrite || !strings.Contains(rest[0].Message, fmt.Sprint(": ", maxFindings, ".")) {
+		t.Errorf("the list ends with %v", rest)
 	}
 }

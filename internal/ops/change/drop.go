@@ -89,7 +89,7 @@ func (op *operation) dropSchemas(ctx context.Context, cmd script.DropSchemas) er
 		return verdict.Problemf("router_alone", "this would drop %s without the shards. Drop the tables first.", ddl.JoinNames(inside)).
 			WithFix(joinStatements(ddl.Table.DropAll(inside, false, op.Cascade), op.String())).Err()
 	case op.Cascade:
-		op.warn(HazardDataLoss, "", "drops schema %s, with all that is in it.", sqltext.Idents(cmd.Names))
+		op.warn(HazardDataLoss, "drops schema %s, with all that is in it.", sqltext.Idents(cmd.Names))
 	}
 	return op.runOnCoordinator(ctx)
 }

@@ -32,6 +32,8 @@ type effect struct {
 	lock            lockwait.Mode
 	rewrites, scans bool
 	hazards         []verdict.Hazard
+	// possibleHazards is set if a strict rehearsal of the statement has failed.
+	possibleHazards []verdict.Hazard
 	note            string
 	rehearsed       bool
 

@@ -121,7 +121,7 @@ func shownFile(name, text string, headed bool) string {
 // Masked returns the source with its passwords masked, unless it is not text.
 func (s Source) Masked() (_ Source, isText bool) {
 	text, err := script.Decode(s.Content)
-	return Source{Name: s.Name, Content: []byte(script.MaskPasswords(text))}, err == nil
+	return Source{Name: s.Name, Content: []byte(script.MaskMistypedPasswords(text))}, err == nil
 }
 
 // Bytes returns the size of all the request's scripts.
@@ -141,7 +141,7 @@ func (o Outline) ShownSQL(r Request) string {
 	parts := make([]string, len(r.Scripts))
 	for i, source := range r.Scripts {
 		text, _ := script.Decode(source.Content) // the plan names the cause
-		parts[i] = shownFile(source.Name, text, len(r.Scripts) > 1)
+		parts[i] = shownFile(source.Name, script.MaskMistypedPasswords(text), len(r.Scripts) > 1)
 	}
 	return strings.Join(parts, "\n")
 }

@@ -193,7 +193,7 @@ func (op *operation) claimObjects(ctx context.Context) error {
 		op.out.place, op.out.txnKind = OnWorkers, max(op.out.txnKind, preparedTxn)
 		op.out.exclusive = append(op.out.exclusive, jobs.SharedObjectsClaim)
 		if op.Cascade && object.Kind != "schema" {
-			op.warn(HazardDataLoss, "", "drops whatever uses %s %s, columns of distributed tables included.", object.Kind, object.Identity)
+			op.warn(HazardDataLoss, "drops whatever uses %s %s, columns of distributed tables included.", object.Kind, object.Identity)
 		}
 	}
 	return err

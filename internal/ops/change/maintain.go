@@ -71,7 +71,7 @@ func (op *operation) maintainShards(ctx context.Context, cmd script.Maintain, r 
 	switch {
 	case cmd.Rewrites:
 		op.out.lock = lockwait.AccessExclusive
-		op.warn(HazardRewrite, "", "rewrites %s, and blocks reads and writes on each shard while it is that shard's turn.", r.name)
+		op.warnOfCost(r.table.Name, HazardRewrite, "", "rewrites %s, and blocks reads and writes on each shard while it is that shard's turn.", r.name)
 	case cmd.Concurrent:
 		for _, t := range op.withPartitions(r.table) {
 			op.out.standalone.leftovers = append(op.out.standalone.leftovers, leftover{TableID: t.ID})
@@ -79,7 +79,7 @@ func (op *operation) maintainShards(ctx context.Context, cmd script.Maintain, r 
 	case cmd.Reindexes:
 		// The planner opens every index of a table, so readers wait too.
 		op.out.lock = lockwait.AccessExclusive
-		op.warn(HazardBlockingIndex, joinStatements(cmd.Verb+" CONCURRENTLY "+r.name.String()),
+		op.warnOfCost(r.table.Name, HazardBlockingIndex, joinStatements(cmd.Verb+" CONCURRENTLY "+r.name.String()),
 			"rebuilds indexes of %s, and blocks reads and writes on each shard while it is that shard's turn.", r.table.Name)
 	}
 	if cmd.Clusters && !r.table.Partitioned {

@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -10,7 +9,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 // operation is the state of one statement while a session rehearses or runs it.
@@ -35,8 +33,8 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 				return err
 			}
 		}
-		if s.strict && st.Cascade {
-			if err := op.warnOfCascade(ctx); err != nil {
+		if s.strict {
+			if err := op.warnOfIndirectLoss(ctx); err != nil {
 				return err
 			}
 		}
@@ -53,6 +51,9 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 		err = s.inSavepoint(ctx, work)
 	} else {
 		err = work()
+	}
+	if s.strict && err != nil {
+		op.out.possibleHazards = op.possibleCosts()
 	}
 	return op.out, atStatement(st, err)
 }
@@ -217,11 +218,6 @@ func (op *operation) onEachWorker(sql func(index int) []string) {
 // runStandalone makes the statement a step of its own, outside any transaction. The statements in local run on the coordinator.
 func (op *operation) runStandalone(local ...string) {
 	op.out.txnKind, op.out.standalone.local, op.out.standalone.role = noTxn, append(op.out.standalone.local, local...), op.settings.role
-}
-
-func (op *operation) warn(code, safer, format string, args ...any) {
-	message := fmt.Sprintf("%sLine %d ", op.label, op.Line()) + fmt.Sprintf(format, args...)
-	op.out.hazards = append(op.out.hazards, verdict.Hazard{Code: code, Message: message, Safer: safer})
 }
 
 // send runs the user's text on the coordinator, and throws away any rows.

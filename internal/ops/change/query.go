@@ -22,9 +22,6 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 	if err := op.checkWrittenExist(cmd); err != nil {
 		return err
 	}
-	if op.strict {
-		op.warnOfDeletes(cmd)
-	}
 	refusal := op.checkRoutedQuery(ctx, cmd, calls, cmd.Creates.Name != "" || cmd.Cursor != "" || calls.volatile())
 	if _, refused := errors.AsType[*verdict.RefusedError](refusal); refusal != nil && !refused {
 		return refusal

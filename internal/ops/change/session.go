@@ -45,6 +45,8 @@ type session struct {
 	// strict is Request.Strict, and label that of the file whose statements are running.
 	strict bool
 	label  string
+	// deletedFrom holds the tables of a strict script's DELETE statements so far.
+	deletedFrom []sqltext.Name
 	// routed says that the transaction goes through links, and can give workers no other work.
 	routed bool
 	// opaque says that some statement may have used a link without showing it.

@@ -65,14 +65,17 @@ func (op *operation) truncate(ctx context.Context, cmd script.Truncate) error {
 func (op *operation) referringReferenceTables(ctx context.Context) ([]relation, error) {
 	var named []uint32
 	for _, r := range op.names {
-		named = append(named, cmp.Or(r.table.Router, r.oid))
+		// Every constraint that is no foreign key refers to OID 0.
+		if oid := cmp.Or(r.table.Router, r.oid); oid != 0 {
+			named = append(named, oid)
+		}
 	}
 	referrers, err := op.q.ListReferrers(ctx, named)
 	var reached []relation
 	for _, t := range op.tables {
 		if slices.Contains(referrers, t.Router) && !slices.Contains(named, t.Router) {
 			reached = append(reached, relation{name: t.Name, table: t})
-			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
+			op.warn(HazardDataLoss, "also empties %s, through a foreign key.", t.Name)
 		}
 	}
 	return reached, err
@@ -94,7 +97,7 @@ func (op *operation) truncateTemplates(ctx context.Context, managed []relation) 
 	})
 	for _, t := range emptied {
 		if op.out.tables.Get(t.ID).ID == 0 {
-			op.warn(HazardDataLoss, "", "also empties %s, through a foreign key.", t.Name)
+			op.warn(HazardDataLoss, "also empties %s, through a foreign key.", t.Name)
 		}
 		if err := op.markChanged(ctx, t); err != nil {
 			return nil, err

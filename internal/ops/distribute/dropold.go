@@ -35,13 +35,18 @@ func (s *Service) planDropOld(ctx context.Context, name sqltext.Name) (verdict.S
 	case !table.HasOld():
 		plan.Problems = append(plan.Problems, verdict.Problemf("no_old_table", "No table from before the cutover of %s is kept.", name))
 	default:
-		plan.Sayf("%s, kept from before %s was distributed, is dropped. This cannot be undone. The shards are not touched.", table.Old, name)
+		plan.Hazards = append(plan.Hazards, verdict.Hazard{Code: "drops_old_table", Message: fmt.Sprintf(
+			"%s, kept from before %s was distributed, is dropped. This cannot be undone. The shards are not touched.", table.Old, name)})
 	}
 	return plan, table, err
 }
 
 // DropOld queues the job that drops a table kept from before its cutover, with its partitions.
 func (s *Service) DropOld(ctx context.Context, name sqltext.Name, by jobs.Requester) (int64, error) {
+	// A request in one call accepts the hazard by asking. It still needs an approval, where that is required.
+	if by.Plan == 0 {
+		by.Accept = []string{verdict.AcceptAll}
+	}
 	plan, table, err := s.planDropOld(ctx, name)
 	if err == nil {
 		err = by.Permit(plan.Verdict)

@@ -35,7 +35,7 @@ func (s *source) classify(tree *pg.RawStmt) Statement {
 	}
 	if st.Command = st.queryCommand(node); st.Command == nil {
 		st.Command = st.definitionCommand(node)
-		st.Objects = append(st.Objects, alteredObjects(node)...)
+		st.Objects, st.Dropped = append(st.Objects, alteredObjects(node)...), st.dropped(node)
 	}
 	if query, ok := st.Command.(Query); ok && query.Creates.Name == "" {
 		return st // a file of data is nearly all such statements, and they hold nothing more to find

@@ -12,6 +12,7 @@ const Mask = "********"
 // is kept, and the rest of the match is the password.
 var embeddedPasswords = []*regexp.Regexp{
 	regexp.MustCompile(`(?i)(password"?\s+e?(?:\\?')+)[^'\\][^']*(?:'{4}[^']*)*`),
+	regexp.MustCompile(`(?i)(password\s+\$\w*\$)[^$']+`),
 	regexp.MustCompile(`(?i)(password\s*=\s*(?:\\?')+)[^'\\][^']*`),
 	regexp.MustCompile(`(?i)(password=|\b(?:host|dbname|user)\s*=[^;]*?password\s*=\s*)[^\s'&\\][^\s'&]*`),
 }
@@ -25,13 +26,33 @@ const maxMaskDepth = 8
 // of a constant or a comment are ever replaced, so masking cannot hide one of a script's statements.
 func MaskPasswords(sql string) string { return maskAt(sql, 0) }
 
+// mistypedPassword finds a role's password in double quotes, or in none.
+var mistypedPassword = regexp.MustCompile(`(?i)(\b(?:create|alter)\s+(?:role|user|group)\b[^;']*?\spassword[\s=]+)("[^"]*"?|[^\s;'$=][^\s;']*(?:\s|;|$))`)
+
+// MaskMistypedPasswords is MaskPasswords for SQL that is not going to run. It also hides what was meant as a role's password but
+// is no constant. In valid SQL, that could hide a keyword.
+func MaskMistypedPasswords(sql string) string {
+	if !mayHoldPassword(sql) {
+		return sql
+	}
+	return mistypedPassword.ReplaceAllStringFunc(MaskPasswords(sql), func(match string) string {
+		parts := mistypedPassword.FindStringSubmatch(match)
+		password := strings.TrimRight(parts[2], "; \t\r\n")
+		if strings.EqualFold(password, "null") {
+			return match
+		}
+		return parts[1] + "'" + Mask + "'" + parts[2][len(password):]
+	})
+}
+
 func maskAt(sql string, depth int) string {
 	if !mayHoldPassword(sql) {
 		return sql
 	}
 	var masked strings.Builder
 	// expected says that the last word announces a password, as in PASSWORD 'x' or password = 'x'.
-	expected := false
+	// Named says that some word of the statement does, as in v_password text := 'x'.
+	expected, named := false, false
 	for rest := sql; rest != ""; {
 		length, _ := lexeme(rest)
 		piece := rest[:length]
@@ -40,11 +61,14 @@ func maskAt(sql string, depth int) string {
 		case strings.HasPrefix(piece, "--"), strings.HasPrefix(piece, "/*"):
 			piece = maskEmbedded(piece)
 		case tag != "", piece[0] == '\'', strings.HasPrefix(piece[1:], "'") && piece[0]|0x20 == 'e':
-			piece, expected = maskConstant(piece, tag, expected, depth), false
+			piece, expected, named = maskConstant(piece, tag, expected, depth), false, false
+		case piece == ":" && strings.HasPrefix(rest, "="):
+			expected = named
 		case strings.TrimSpace(piece) == "", piece == "=", piece == "&", piece == "u", piece == "U":
 			// These may stand between the word and its constant.
 		default:
 			expected = strings.HasSuffix(strings.ToLower(strings.Trim(piece, `"`)), "password")
+			named = expected || named && piece != ";"
 		}
 		masked.WriteString(piece)
 	}

@@ -77,6 +77,7 @@ type Statement struct {
 	// extensions and schemas that it alters, replaces or drops.
 	Objects []string
 	Cascade bool
+	Dropped Dropped
 	// LocksOnlyNamed says that it reads no rows and locks no relation other than those it names.
 	LocksOnlyNamed bool
 	// Temporary is the temporary relation that it creates, if any.

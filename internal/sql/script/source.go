@@ -51,7 +51,8 @@ func (s *source) syntaxError(err error, part string, offset int) error {
 		failure.At = s.position(offset + byteOffset(part, placed.Cursorpos))
 	}
 	// The message quotes the text at which the parser stopped, which is all the rest if a quote is not closed.
-	if cause, near, quotes := strings.Cut(failure.Message, ` at or near "`); quotes && strings.ContainsAny(near, "'$") && mayHoldPassword(part) {
+	if cause, near, quotes := strings.Cut(failure.Message, ` at or near "`); quotes && mayHoldPassword(part) &&
+		(strings.ContainsAny(near, "'$") || mistypedPassword.MatchString(part)) {
 		failure.Message = cause
 	}
 	if end := byteOffset(failure.Message, maxMessageLength); end < len(failure.Message) {
