@@ -93,7 +93,7 @@ func TestAnyScriptIsPlannedAndRunInLittleMemory(t *testing.T) {
 				saved := c.Pages().Upload("/changes/plan", nil, "large.sql", file)
 				address := saved.Header.Get("Location")
 				c.Pages().Get(address+"/edit").Want(http.StatusOK, "Keep large.sql")
-				if len(plan.Steps) == 0 {
+				if len(plan.Steps[0].Statements) == 0 {
 					c.Follow(saved).Want(http.StatusOK, "no statement to run")
 					awaitLong(c, startFile(c, file))
 				} else {
