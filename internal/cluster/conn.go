@@ -49,6 +49,8 @@ type Conn struct {
 
 	unsupervise func()
 	released    bool
+	// heartbeats ticks on between calls of KeepAlive, since many short waits in a row leave a transaction as idle as one long wait.
+	heartbeats <-chan time.Time
 	// bulkReader is set for a session with BulkRead.
 	bulkReader *bulkReader
 	// pooled is set for a connection from a pool, and pool for as long as it may go back there.
@@ -184,16 +186,17 @@ func (c *Conn) RunWithResults(ctx context.Context, statements []string) ([]*pgco
 // KeepAlive keeps an idle transaction from timing out. The connection must not
 // be used until stop has returned.
 func (c *Conn) KeepAlive(ctx context.Context) (stop func()) {
+	if c.heartbeats == nil {
+		c.heartbeats = time.Tick(heartbeat)
+	}
 	done := make(chan struct{})
 	var beating sync.WaitGroup
 	beating.Go(func() {
-		ticker := time.NewTicker(heartbeat)
-		defer ticker.Stop()
 		for {
 			select {
 			case <-done:
 				return
-			case <-ticker.C:
+			case <-c.heartbeats:
 				if c.Ping(ctx) != nil {
 					return // the connection's next use reports it
 				}
