@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -30,9 +29,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/web"
 )
-
-// memoryLimit is where the garbage collector begins to work harder. It leaves room within 512 MB for the program and the SQL parser.
-const memoryLimit = 300 << 20
 
 // consoleSettings are the flags of every command that runs a console.
 type consoleSettings struct {
@@ -117,9 +113,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 
 // run starts the services, calls ready, and serves until ctx ends.
 func (c *console) run(ctx context.Context, ready func(context.Context) error) error {
-	if c.env.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(memoryLimit)
-	}
+	limitMemory(c.env)
 	if err := c.janitor.MigrateWorkers(ctx); err != nil {
 		return err
 	}

@@ -36,9 +36,15 @@ var scriptShapes = []scriptShape{
 	{name: "tiny", item: "SELECT 1;  "},
 	{name: "comments", item: "--\n"},
 	{name: "newlines", item: "\n"},
-	// JSON and HTML both spell this sign with several bytes.
-	{name: "markup", start: "SELECT '", item: "<", end: "'"},
+	markup,
+	controlCharacters,
 }
+
+// JSON spells each of these characters with six bytes. For a control character, so does PostgreSQL.
+var (
+	markup            = scriptShape{name: "markup", start: "SELECT '", item: "<", end: "'"}
+	controlCharacters = scriptShape{name: "control characters", start: "SELECT '", item: "\x01", end: "'"}
+)
 
 func (s scriptShape) file(size int) (file []byte, items int) {
 	for file = []byte(s.start); ; items++ {
@@ -118,7 +124,13 @@ func TestLargeScriptsTakeTurns(t *testing.T) {
 	for _, load := range []struct {
 		shape       scriptShape
 		size, count int
-	}{{list, script.MaxBytes, 3}, {scriptShapes[len(scriptShapes)-1], script.MaxBytes, 2}, {varied, 650 << 10, 4}, {varied, change.LargeBytes - 1<<10, 12}} {
+	}{
+		{list, script.MaxBytes, 3},
+		{markup, script.MaxBytes, 2},
+		{controlCharacters, script.MaxBytes, 2},
+		{varied, 650 << 10, 4},
+		{varied, change.LargeBytes - 1<<10, 12},
+	} {
 		file, _ := load.shape.file(load.size)
 		for range load.count {
 			sending.Go(func() {
