@@ -51,7 +51,7 @@ func (s *Service) choose(ctx context.Context, request Request) (chosen selection
 	switch {
 	case len(chosen.files) == 0:
 		err = verdict.Problemf(codeAlreadyApplied, "No file is left to run. %s", strings.Join(chosen.skipped, " ")).Err()
-	case chosen.files[0].Name == "" && strings.TrimSpace(chosen.files[0].Text) == "":
+	case chosen.files[0].Name == "" && strings.TrimSpace(chosen.files[0].script.Text) == "":
 		err = verdict.Problemf("empty", "Type some SQL, or choose a file.").At(scriptField).Err()
 	case request.Saved:
 		err = s.checkSaved(ctx, request, chosen.files)
@@ -102,7 +102,7 @@ func (s *Service) checkStrictly(ctx context.Context, f file, record bool, chosen
 	warn := func(code, format string, args ...any) {
 		chosen.hazards = append(chosen.hazards, verdict.Hazard{Code: code, Message: fmt.Sprintf(format, args...)})
 	}
-	if script.HasMask(f.Text) {
+	if script.HasMask(f.script.Text) {
 		return verdict.Problemf("masked_password", "%sA password is %s, which is how pages hide it. Put the password itself there.", f.label, script.Mask).At(scriptField).Err()
 	}
 	if f.Name == "" {

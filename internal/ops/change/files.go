@@ -12,13 +12,6 @@ import (
 // maxTitleBytes bounds the SQL or the name in a job's title.
 const maxTitleBytes = 100
 
-// storedFile is one script as a job keeps it. Typed SQL has no name.
-type storedFile struct {
-	Text     string `json:"text"`
-	Name     string `json:"name"`
-	Checksum string `json:"checksum"`
-}
-
 // file is one script of a job. Each has its own steps and its own settings, as if it were a job by itself.
 type file struct {
 	storedFile
@@ -32,7 +25,7 @@ type files []file
 
 func parseFile(source Source, strict bool) (file, error) {
 	parsed, err := script.Parse(source.Content)
-	f := file{storedFile: storedFile{Text: parsed.Text, Name: source.Name, Checksum: script.Checksum(parsed.Text)}, script: parsed}
+	f := file{storedFile: storedFile{Text: storedText(parsed.Text), Name: source.Name, Checksum: script.Checksum(parsed.Text)}, script: parsed}
 	if strict && source.Name != "" {
 		f.label = source.Name + ": "
 	}
@@ -106,7 +99,7 @@ func filesTitle(first string, files int) string {
 func (all files) shownSQL() string {
 	parts := make([]string, len(all))
 	for i, f := range all {
-		parts[i] = shownFile(f.Name, f.Text, len(all) > 1 || f.Text == "")
+		parts[i] = shownFile(f.Name, string(f.Text), len(all) > 1 || f.Text == "")
 	}
 	return strings.Join(parts, "\n")
 }
