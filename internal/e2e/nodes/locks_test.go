@@ -8,7 +8,9 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
 )
 
@@ -43,4 +45,18 @@ func TestDeadlockAcrossNodesIsTracedAndEnded(t *testing.T) {
 	if canceled, freed := <-outcomes[0], <-outcomes[1]; !pgerr.HasCode(canceled, pgerrcode.QueryCanceled) || freed != nil {
 		t.Errorf("the sessions ended with %v and %v, want the first canceled and the second let through", canceled, freed)
 	}
+}
+
+func TestABlockerThatHasGoneLeavesTheViewOfALongAttempt(t *testing.T) {
+	l := lab.New(t, rig.Options{Workers: 1})
+	blocker := l.App.Session()
+	pid := blocker.Int("SELECT pg_backend_pid()")
+	blocker.Exec("BEGIN; SELECT FROM t")
+	job := l.StartChange("ALTER TABLE t ADD c int; SELECT pg_sleep(3600)")
+	l.Until(job, "a second attempt", func(j jobs.Job) bool { return j.Progress.Attempt > 1 && rig.BlockedBy(pid)(j) })
+	blocker.Exec("COMMIT")
+	l.Coordinator.Until("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')")
+	l.Until(job, "no blocker", func(j jobs.Job) bool { return j.State == jobs.Running && len(j.Progress.Waits) == 0 })
+	l.Ask(job, jobs.Cancel)
+	l.Await(job, jobs.Canceled)
 }

@@ -75,9 +75,13 @@ func (e *RetryError) Error() string { return e.Reason }
 // must have released all its locks.
 func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.Context, Attempt) error) error {
 	var first []Lock
+	var shown []jobs.Wait
 	deadline, backoff := time.Now().Add(policy.RetryFor), firstBackoff
 	for number := 1; ; number++ {
 		watched, watch := Start(ctx, run, policy.Timeout)
+		if len(shown) > 0 {
+			watch.shownUntil = time.Now().Add(earlierBlockersKeptFor)
+		}
 		err := try(watched, Attempt{Watch: watch, First: first, deadline: &deadline})
 		if err != nil && watched.Err() != nil {
 			err = context.Cause(watched)
@@ -89,8 +93,9 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 		}
 
 		blockers := watch.Blockers()
+		shown = blockersToShow(err, blockers, shown)
 		run.Update(func(p *jobs.Progress) {
-			p.Attempt, p.Waits = number+1, blockers
+			p.Attempt, p.Waits = number+1, shown
 			p.ForgetFailures()
 		})
 		if time.Now().After(deadline) {
@@ -107,6 +112,14 @@ func Retry(ctx context.Context, run *jobs.Run, policy Policy, try func(context.C
 		}
 		backoff = min(2*backoff, lastBackoff)
 	}
+}
+
+// blockersToShow keeps the earlier blockers in view after a lock wait that was too short for any sample to see it.
+func blockersToShow(err error, sampled, earlier []jobs.Wait) []jobs.Wait {
+	if len(sampled) == 0 && isLockError(err) {
+		return earlier
+	}
+	return sampled
 }
 
 // InTransaction runs a transaction on one node under the policy.

@@ -1,6 +1,7 @@
 package lockwait
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -14,6 +15,22 @@ func TestDescribeNamesEachKindOfBlocker(t *testing.T) {
 	} {
 		if got := DescribeBlockers([]jobs.Wait{blocker, blocker}); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestABlockerStaysInViewAfterAWaitThatNoSampleSaw(t *testing.T) {
+	earlier, other := []jobs.Wait{{PID: 7}}, []jobs.Wait{{PID: 8}}
+	for name, c := range map[string]struct {
+		err           error
+		sampled, want []jobs.Wait
+	}{
+		"unseen":          {ErrTimeout, nil, earlier},
+		"another blocker": {ErrTimeout, other, other},
+		"no lock":         {&RetryError{Reason: "the lag is too large"}, nil, nil},
+	} {
+		if got := blockersToShow(c.err, c.sampled, earlier); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
 }

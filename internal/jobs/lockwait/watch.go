@@ -19,9 +19,12 @@ import (
 )
 
 const (
+	// blockersKeptFor is how long blockers stay in view after a wait, which may have ended only because the attempt is failing.
 	blockersKeptFor = 2 * time.Second
-	fastestPoll     = 10 * time.Millisecond
-	slowestPoll     = 100 * time.Millisecond
+	// earlierBlockersKeptFor is how long an attempt has to meet the blockers of the one before it again.
+	earlierBlockersKeptFor = 5 * time.Second
+	fastestPoll            = 10 * time.Millisecond
+	slowestPoll            = 100 * time.Millisecond
 	// silenceLimit is how long a node may fail to answer samples before the attempt is ended.
 	silenceLimit = 10 * time.Second
 	// laneSilenceLimit is the shorter limit for a worker with a lane, since the other lanes hold locks meanwhile.
@@ -50,10 +53,11 @@ type Watch struct {
 	working     map[topology.NodeID]map[int32][]jobs.Cell
 	waits       map[topology.NodeID][]queries.ListWaitsRow
 	lastWaits   []jobs.Wait
-	started     time.Time
 	contested   Lock
 	spent       time.Duration
 	lastCounted time.Time
+	// shownUntil is when the blockers that the job shows go out of view. It is zero if there are none.
+	shownUntil time.Time
 }
 
 // Lock is a lock on a table of the coordinator.
@@ -72,7 +76,6 @@ func Start(ctx context.Context, run *jobs.Run, budget time.Duration) (context.Co
 		hasLane: map[topology.NodeID]bool{},
 		working: map[topology.NodeID]map[int32][]jobs.Cell{},
 		waits:   map[topology.NodeID][]queries.ListWaitsRow{},
-		started: time.Now(),
 	}
 	w.ctx, w.end = context.WithCancelCause(ctx)
 	return w.ctx, w
@@ -186,7 +189,7 @@ func (w *Watch) sample(node cluster.Node, limit time.Duration) ([]queries.ListWa
 func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(rows)+len(w.waits[node.ID]) == 0 {
+	if len(rows)+len(w.waits[node.ID]) == 0 && !w.blockersExpired() {
 		return
 	}
 	// A deadlock counts only if two samples in a row show it, since LockAll may be about to end the wait by itself.
@@ -212,6 +215,10 @@ func (w *Watch) record(node cluster.Node, rows []queries.ListWaitsRow, sinceLast
 	}
 }
 
+func (w *Watch) blockersExpired() bool {
+	return !w.shownUntil.IsZero() && time.Now().After(w.shownUntil)
+}
+
 func (w *Watch) showWaits(node cluster.Node, rows []queries.ListWaitsRow) {
 	var waits []jobs.Wait
 	for _, n := range w.run.Nodes {
@@ -226,12 +233,14 @@ func (w *Watch) showWaits(node cluster.Node, rows []queries.ListWaitsRow) {
 	// The oldest blocker is listed first, since it is the one that the operator should deal with.
 	slices.SortStableFunc(waits, func(a, b jobs.Wait) int { return int(1000 * (b.Seconds - a.Seconds)) })
 	waits = waits[:min(len(waits), maxBlockers)]
+	expired := w.blockersExpired()
 	if len(waits) > 0 {
-		w.lastWaits = waits
+		w.lastWaits, w.shownUntil = waits, time.Now().Add(blockersKeptFor)
+	} else if expired {
+		w.shownUntil = time.Time{}
 	}
 	w.run.Update(func(p *jobs.Progress) {
-		// The last attempt's blockers stay in view until this one has had time to meet them again.
-		if len(waits) > 0 || time.Since(w.started) > blockersKeptFor {
+		if len(waits) > 0 || expired {
 			p.Waits = waits
 		}
 		for pid, cells := range w.working[node.ID] {
