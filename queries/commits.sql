@@ -16,7 +16,13 @@ SELECT * FROM shardhelm.commit_records ORDER BY attempt;
 -- name: DeleteCommitRecord :exec
 DELETE FROM shardhelm.commit_records WHERE attempt = $1;
 
+-- name: DeleteCommitRecords :exec
+-- A record that another session is deleting is left to that session, so two that recover at once cannot deadlock.
+DELETE FROM shardhelm.commit_records
+WHERE attempt IN (SELECT r.attempt FROM shardhelm.commit_records r WHERE r.attempt = ANY (@attempts::text[]) FOR UPDATE SKIP LOCKED);
+
 -- name: ListPreparedTransactions :many
-SELECT gid::text AS gid FROM pg_catalog.pg_prepared_xacts
+-- A healthy commit finishes within a second.
+SELECT gid::text AS gid, (prepared < now() - interval '1 second')::boolean AS overdue FROM pg_catalog.pg_prepared_xacts
 WHERE database = current_database() AND starts_with(gid, @prefix::text) ORDER BY prepared;
 

@@ -18,6 +18,17 @@ func (q *Queries) DeleteCommitRecord(ctx context.Context, attempt string) error 
 	return err
 }
 
+const deleteCommitRecords = `-- name: DeleteCommitRecords :exec
+DELETE FROM shardhelm.commit_records
+WHERE attempt IN (SELECT r.attempt FROM shardhelm.commit_records r WHERE r.attempt = ANY ($1::text[]) FOR UPDATE SKIP LOCKED)
+`
+
+// A record that another session is deleting is left to that session, so two that recover at once cannot deadlock.
+func (q *Queries) DeleteCommitRecords(ctx context.Context, attempts []string) error {
+	_, err := q.db.Exec(ctx, deleteCommitRecords, attempts)
+	return err
+}
+
 const hasCommitRecord = `-- name: HasCommitRecord :one
 SELECT EXISTS (SELECT FROM shardhelm.commit_records WHERE attempt = $1)::boolean
 `
@@ -69,23 +80,29 @@ func (q *Queries) ListCommitRecords(ctx context.Context) ([]ShardhelmCommitRecor
 }
 
 const listPreparedTransactions = `-- name: ListPreparedTransactions :many
-SELECT gid::text AS gid FROM pg_catalog.pg_prepared_xacts
+SELECT gid::text AS gid, (prepared < now() - interval '1 second')::boolean AS overdue FROM pg_catalog.pg_prepared_xacts
 WHERE database = current_database() AND starts_with(gid, $1::text) ORDER BY prepared
 `
 
-func (q *Queries) ListPreparedTransactions(ctx context.Context, prefix string) ([]string, error) {
+type ListPreparedTransactionsRow struct {
+	GID     string
+	Overdue bool
+}
+
+// A healthy commit finishes within a second.
+func (q *Queries) ListPreparedTransactions(ctx context.Context, prefix string) ([]ListPreparedTransactionsRow, error) {
 	rows, err := q.db.Query(ctx, listPreparedTransactions, prefix)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []string
+	var items []ListPreparedTransactionsRow
 	for rows.Next() {
-		var gid string
-		if err := rows.Scan(&gid); err != nil {
+		var i ListPreparedTransactionsRow
+		if err := rows.Scan(&i.GID, &i.Overdue); err != nil {
 			return nil, err
 		}
-		items = append(items, gid)
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

@@ -31,6 +31,16 @@ type ShardhelmEvent struct {
 	PlanID    int64
 }
 
+type ShardhelmGateway struct {
+	ID          int32
+	Address     string
+	LinkAddress string
+	Certificate []byte
+	StartedAt   time.Time
+	ExpiresAt   time.Time
+	Activity    []byte
+}
+
 type ShardhelmJob struct {
 	ID               int64
 	Kind             string
@@ -54,6 +64,11 @@ type ShardhelmJob struct {
 	CreatedAt        time.Time
 	StartedAt        *time.Time
 	EndedAt          *time.Time
+}
+
+type ShardhelmSchema struct {
+	ID   int32
+	Name string
 }
 
 type ShardhelmWorker struct {

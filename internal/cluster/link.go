@@ -43,6 +43,27 @@ func (n Node) LinkOptions() ([]string, error) {
 	return options, nil
 }
 
+// LinkOptionsThrough is LinkOptions for a link that goes to a gateway at host:port. It demands TLS if the worker's own
+// link does. It does not verify the gateway's certificate, since a managed service's authority would not sign that.
+func (n Node) LinkOptionsThrough(gateway string) ([]string, error) {
+	config, err := n.config()
+	if err != nil {
+		return nil, err
+	}
+	host, port, err := net.SplitHostPort(gateway)
+	mode := sslMode(&config.Config)
+	if n.VerifiesCertificate() {
+		mode = "require"
+	}
+	return []string{"host=" + host, "port=" + port, "dbname=" + topology.LinkServer(n.ID), "sslmode=" + mode}, err
+}
+
+// VerifiesCertificate reports whether connections to the node check who has signed its certificate.
+func (n Node) VerifiesCertificate() bool {
+	config, err := n.config()
+	return err == nil && strings.HasPrefix(sslMode(&config.Config), "verify-")
+}
+
 // sslMode derives the mode from the driver's configuration, so that a link is as safe as the console's own connection whether a URL, an
 // environment variable or a service file set the mode.
 func sslMode(config *pgconn.Config) string {

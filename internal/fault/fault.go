@@ -16,6 +16,15 @@ const (
 	BetweenCommits Point = "between commits"
 )
 
+// The steps of a client's commit through a gateway.
+const (
+	ClientBeforeRecord   Point = "client before record"
+	ClientBeforePrepare  Point = "client before prepare"
+	ClientAfterPrepare   Point = "client after prepare"
+	ClientAfterDecision  Point = "client after decision"
+	ClientBetweenCommits Point = "client between commits"
+)
+
 // The steps of a distribution.
 const (
 	AfterShardsCreated Point = "after shards created"

@@ -47,7 +47,7 @@ func recoverCommand(env Env) *cobra.Command {
 func outcome(found twophase.InDoubt) string {
 	switch {
 	case found.Decision == twophase.Undecided:
-		return "left alone, since a console is working on it"
+		return "left alone, since a console or a gateway is working on it"
 	case !found.Settled:
 		return "could not " + string(found.Decision)
 	case found.Decision == twophase.Committed:

@@ -17,6 +17,7 @@ const (
 	Session  Kind = "session"
 	Account  Kind = "account"
 	Token    Kind = "token"
+	Gateway  Kind = "gateway"
 )
 
 // Event is one thing that someone did.

@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -22,7 +25,7 @@ const nodeTimeout = 3 * time.Second
 // Decision is what must become of a prepared transaction.
 type Decision string
 
-// The decisions. Undecided means that a console is still working on the attempt.
+// The decisions. Undecided means that a console or a gateway is still working on the attempt.
 const (
 	Undecided  Decision = "undecided"
 	Committed  Decision = "commit"
@@ -45,6 +48,18 @@ type Report struct {
 	Unreached map[topology.NodeID]error
 	// Pending holds the nodes that have yet to confirm a recorded commit.
 	Pending []topology.NodeID
+}
+
+// Log logs what has been settled. It returns err, joined with the reasons why anything that was found has not been.
+func (r Report) Log(log *slog.Logger, err error) error {
+	for _, found := range r.Found {
+		if found.Settled {
+			log.Info("settled an in-doubt transaction", "node", found.Node, "gid", found.GID, "decision", found.Decision)
+		} else {
+			err = errors.Join(err, r.Unreached[found.Node.ID])
+		}
+	}
+	return err
 }
 
 // Recover settles this cluster's prepared transactions whose attempt is dead.
@@ -84,14 +99,20 @@ func recoverPrefix(ctx context.Context, c *cluster.Cluster, prefix string) (Repo
 	workers.Wait()
 	recoverOne(c.Coordinator())
 
+	var confirmed []string
 	for _, record := range records {
 		if !strings.HasPrefix(record.Attempt, prefix) {
 			continue
 		}
 		if pending := report.unconfirmed(record); len(pending) > 0 {
 			report.Pending = append(report.Pending, pending...)
-		} else if err := c.Queries.DeleteCommitRecord(ctx, record.Attempt); err != nil {
-			return report, c.Coordinator().Wrap(fmt.Errorf("delete a commit record: %w", err))
+		} else {
+			confirmed = append(confirmed, record.Attempt)
+		}
+	}
+	if len(confirmed) > 0 {
+		if err := c.Queries.DeleteCommitRecords(ctx, confirmed); err != nil {
+			return report, c.Coordinator().Wrap(fmt.Errorf("delete commit records: %w", err))
 		}
 	}
 	return report, nil
@@ -117,26 +138,50 @@ func recoverNode(ctx context.Context, c *cluster.Cluster, node cluster.Node, pre
 	if err != nil {
 		return nil, err
 	}
-	gids, err := queries.New(pool).ListPreparedTransactions(ctx, prefix)
+	prepared, err := queries.New(pool).ListPreparedTransactions(ctx, prefix)
 	if err != nil {
 		return nil, err
 	}
 	var found []InDoubt
 	var failures error
-	for _, gid := range gids {
-		inDoubt := InDoubt{Node: node, GID: gid}
-		inDoubt.Decision, err = readDecision(ctx, c, attemptOf(gid))
+	for _, row := range prepared {
+		inDoubt, ofClient := InDoubt{Node: node, GID: row.GID, Decision: Undecided}, strings.HasPrefix(row.GID, ClientPrefix(c))
+		var err error
+		// Gateways commit all the time, and finish their own transactions sooner than recovery could.
+		if row.Overdue || !ofClient {
+			inDoubt.Decision, err = readDecision(ctx, c, attemptOf(row.GID))
+		}
 		if err == nil && inDoubt.Decision != Undecided {
 			verb := "ROLLBACK"
 			if inDoubt.Decision == Committed {
 				verb = "COMMIT"
 			}
-			err = endPrepared(ctx, pool, verb, gid)
+			if ofClient {
+				err = endPreparedAs(ctx, pool, c.LinkRole(node.ID), verb, row.GID)
+			} else {
+				err = endPrepared(ctx, pool, verb, row.GID)
+			}
 			inDoubt.Settled = err == nil
 		}
 		found, failures = append(found, inDoubt), errors.Join(failures, err)
 	}
 	return found, failures
+}
+
+// endPreparedAs ends a prepared transaction that another role owns, which only that role may do.
+func endPreparedAs(ctx context.Context, pool *pgxpool.Pool, owner, verb, gid string) error {
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	if _, err = conn.Exec(ctx, "SET ROLE "+sqltext.Ident(owner)); err == nil {
+		err = endPrepared(ctx, conn, verb, gid)
+	}
+	if _, failed := conn.Exec(ctx, "RESET ROLE"); failed != nil {
+		_ = conn.Conn().Close(ctx) // the pool drops a closed connection
+	}
+	return err
 }
 
 func readDecision(ctx context.Context, c *cluster.Cluster, attempt string) (Decision, error) {

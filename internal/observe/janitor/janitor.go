@@ -74,14 +74,7 @@ func (j *Janitor) settle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, taskTimeout)
 	defer cancel()
 	report, err := twophase.Recover(ctx, j.cluster)
-	for _, found := range report.Found {
-		if found.Settled {
-			j.log.Info("settled an in-doubt transaction", "node", found.Node, "gid", found.GID, "decision", found.Decision)
-		} else {
-			err = errors.Join(err, report.Unreached[found.Node.ID])
-		}
-	}
-	return err
+	return report.Log(j.log, err)
 }
 
 func (j *Janitor) maintainWorker(ctx context.Context, worker cluster.Node) error {

@@ -1,0 +1,200 @@
+-- The gateways, and the functions that they call on their clients' own sessions.
+
+-- +goose Up
+CREATE TABLE shardhelm.gateway_switch (
+    only_row     boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    -- The host:port at which the coordinator's links reach a gateway. It is empty while they go straight to the workers.
+    link_address text    NOT NULL
+);
+INSERT INTO shardhelm.gateway_switch (link_address) VALUES ('');
+
+-- A gateway renews its row every second.
+CREATE TABLE shardhelm.gateways (
+    id           integer     PRIMARY KEY,
+    address      text        NOT NULL,
+    -- Where other gateways reach its link listener.
+    link_address text        NOT NULL,
+    -- The SHA-256 of its TLS certificate. It is empty without TLS.
+    certificate  bytea       NOT NULL,
+    started_at   timestamptz NOT NULL,
+    expires_at   timestamptz NOT NULL,
+    activity     jsonb       NOT NULL
+);
+
+-- Every role may call what is in this schema, also without a gateway. So nothing here may do what a role could not do by itself.
+CREATE SCHEMA shardhelm_gateway;
+GRANT USAGE ON SCHEMA shardhelm_gateway TO PUBLIC;
+
+-- SET CONSTRAINTS names this constraint in place of one that only the shards have.
+CREATE TABLE shardhelm_gateway.placeholder (unused boolean CONSTRAINT on_shards UNIQUE DEFERRABLE);
+
+-- Fails the caller's transaction, which is what a gateway's refusal must do.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.refuse(message text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE feature_not_supported USING MESSAGE = message;
+END $$;
+-- +goose StatementEnd
+
+-- Fires the deferred triggers, and says whether the transaction has written on the coordinator.
+-- It sets no search path, since the triggers must run with the caller's.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.fire_deferred() RETURNS boolean
+LANGUAGE sql AS $$
+    SET CONSTRAINTS ALL IMMEDIATE;
+    SELECT pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL;
+$$;
+-- +goose StatementEnd
+
+-- Makes the commit of the calling transaction the decision of an attempt. The attempt's name shows in
+-- pg_prepared_xacts, so it is the hash of a secret: nobody else can decide an attempt by knowing its name.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.record_commit(secret text, node_ids integer[]) RETURNS void
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    attempt text := format('shardhelm:%s:g%s', (SELECT cluster_id FROM shardhelm.identity), left(encode(sha256(convert_to(secret, 'UTF8')), 'hex'), 32));
+BEGIN
+    PERFORM pg_advisory_xact_lock(hashtextextended('shardhelm ' || attempt, 0));
+    -- Recovery must be able to read every record, so it holds a plain list of real workers.
+    INSERT INTO shardhelm.commit_records VALUES (attempt, 0, ARRAY(SELECT DISTINCT id FROM unnest(node_ids) AS id WHERE id > 0 LIMIT 1000));
+    IF current_setting('synchronous_commit') <> 'remote_apply' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+END $$;
+-- +goose StatementEnd
+
+-- Says of each relation which distributed tables hold its rows, and what an upsert on it would get wrong.
+-- "calls" says that the caller's statement may run a function of the application's.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.describe(relations oid[], calls boolean) RETURNS json
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    relation oid;
+    routers oid[];
+    leaves json;
+    described json[] := '{}';
+BEGIN
+    FOREACH relation IN ARRAY relations LOOP
+        WITH RECURSIVE reached (oid) AS (
+            SELECT relation
+            UNION
+            SELECT d.refobjid FROM reached r
+            JOIN pg_class c ON c.oid = r.oid AND c.relkind = 'v'
+            JOIN pg_rewrite w ON w.ev_class = c.oid
+            JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = w.oid AND d.refclassid = 'pg_class'::regclass
+        ), family AS (
+            SELECT t.* FROM shardhelm.tables t JOIN reached r ON r.oid = t.router::oid WHERE t.group_id IS NOT NULL
+            UNION
+            SELECT t.* FROM shardhelm.tables t JOIN family f ON f.id = t.parent_id
+        )
+        SELECT array_agg(router::oid), json_agg(json_build_object('id', id, 'group', group_id, 'schema', schema_id, 'name', name)) FILTER (WHERE NOT partitioned)
+        INTO routers, leaves FROM family;
+
+        IF (relation = ANY (routers)) IS NOT TRUE THEN
+            described := described || json_build_object('leaves', leaves);
+            CONTINUE;
+        END IF;
+        described := described || (
+            WITH triggers AS (
+                SELECT g.tgname, g.tgtype FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid
+                WHERE g.tgrelid = ANY (routers) AND g.tgenabled <> 'D' AND NOT g.tgisinternal AND p.pronamespace <> 'shardhelm'::regnamespace)
+            SELECT json_build_object(
+                'router', true, 'partitioned', t.partitioned, 'leaves', leaves,
+                'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum),
+                -- The bits of tgtype are 1 for FOR EACH ROW, 2 for BEFORE, 4 for INSERT and 16 for UPDATE.
+                'update_trigger', (SELECT min(tgname::text) FROM triggers WHERE tgtype & 16 <> 0 OR tgtype & 7 = 5),
+                'second_writer', CASE WHEN calls OR EXISTS (SELECT FROM triggers WHERE tgtype & 4 <> 0) OR EXISTS (
+                    SELECT FROM pg_attrdef a JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = a.oid AND d.refclassid = 'pg_proc'::regclass
+                    WHERE a.adrelid = relation)
+                THEN (
+                    SELECT min(p.proname::text) FROM pg_proc p
+                    WHERE p.oid >= 16384 AND p.pronamespace::regnamespace::text NOT IN ('shardhelm', 'shardhelm_gateway')
+                      AND (p.prosrc ~* 'on\s+conflict\s+do\s+nothing' OR strpos(p.prosqlbody::text, '{ONCONFLICTEXPR') > 0)
+                      AND (p.prosrc ~* '\mexecute\M' OR EXISTS (
+                          SELECT FROM shardhelm.tables m WHERE m.group_id = t.group_id AND pg_partition_root(m.router) = pg_partition_root(t.router)
+                            AND (p.prosrc ~* ('insert\s+into\s+(\S+\.)?"?' || regexp_replace(m.name, '\W', '.+', 'g') || '(?!\w)') OR EXISTS (
+                                SELECT FROM pg_depend d WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.refobjid = m.router::oid))))
+                ) END)
+            FROM shardhelm.tables t WHERE t.router::oid = relation);
+    END LOOP;
+    RETURN array_to_json(described);
+END $$;
+-- +goose StatementEnd
+
+-- Raises unless the caller has the privileges that an ON CONFLICT clause needs. The column * stands for the whole row.
+-- It returns the columns of the named constraint, if that is a key.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.check_upsert(relation oid, selected json, updated json, constraint_name name) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    keys text[] := ARRAY(
+        SELECT a.attname::text FROM pg_constraint k JOIN pg_attribute a ON a.attrelid = k.conrelid AND a.attnum = ANY (k.conkey)
+        WHERE k.conrelid = relation AND k.conname = constraint_name AND k.contype IN ('p', 'u'));
+BEGIN
+    IF EXISTS (SELECT FROM unnest(ARRAY(SELECT json_array_elements_text(selected)) || keys) AS name
+               WHERE NOT CASE name WHEN '*' THEN has_table_privilege(relation, 'SELECT') ELSE has_column_privilege(relation, name, 'SELECT') END)
+       OR EXISTS (SELECT FROM json_array_elements_text(updated) AS name WHERE NOT has_column_privilege(relation, name, 'UPDATE')) THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied for table %s', (pg_identify_object_as_address('pg_class'::regclass, relation, 0)).object_names[2]);
+    END IF;
+    RETURN array_to_json(keys);
+END $$;
+-- +goose StatementEnd
+
+-- Says whether links go to a gateway, which then stays so until the transaction ends, and lists the session's open links.
+-- A link that is not valid was opened before its server was last altered.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.describe_links() RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    switched_on boolean := (SELECT link_address <> '' FROM shardhelm.gateway_switch);
+    links json;
+BEGIN
+    EXECUTE format('SELECT json_agg(json_build_object(''server'', server_name, ''valid'', valid)) FROM %s.postgres_fdw_get_connections()',
+                   (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'postgres_fdw')) INTO links;
+    RETURN json_build_object('on', switched_on, 'links', links);
+END $$;
+-- +goose StatementEnd
+
+-- A value as a worker reads it back, in the database's encoding, with the name of its type.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.describe_value(value anyelement) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3 AS $$
+BEGIN
+    RETURN (SELECT json_build_object(
+        'type', json_build_object('schema', n.nspname, 'name', t.typname),
+        'text', CASE WHEN num_nulls(value) = 0 THEN translate(encode(convert_to(format('%s', value), getdatabaseencoding()), 'base64'), E'\n', '') END)
+    FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace WHERE t.oid = pg_typeof(value));
+END $$;
+-- +goose StatementEnd
+
+-- Finds the constraint that SET CONSTRAINTS would find in the given schemas if no table were distributed.
+-- It returns null unless shards have that constraint.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.find_constraint(schemas name[], constraint_name name) RETURNS json
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN shards.deferrable IS NOT NULL THEN json_build_object('schema', s.id, 'deferrable', shards.deferrable, 'local', local.found) END
+    FROM unnest(schemas) WITH ORDINALITY AS path (name, place)
+    LEFT JOIN shardhelm.schemas s ON s.name = path.name,
+    LATERAL (SELECT bool_and(condeferrable) AS deferrable FROM pg_constraint
+             WHERE conname = constraint_name AND connamespace = to_regnamespace('shardhelm_template_' || s.id)) shards,
+    LATERAL (SELECT count(*) > 0 AS found FROM pg_constraint
+             WHERE conname = constraint_name AND connamespace = to_regnamespace(quote_ident(path.name))) local
+    WHERE shards.deferrable IS NOT NULL OR local.found ORDER BY path.place LIMIT 1;
+$$;
+-- +goose StatementEnd
+
+-- Reads through the links to some workers. postgres_fdw first sets the savepoints that those links lack.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.use_links(workers integer[]) RETURNS void
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    worker integer;
+BEGIN
+    FOREACH worker IN ARRAY workers LOOP
+        EXECUTE format('SELECT count(*) FROM shardhelm.link_%s', worker);
+    END LOOP;
+END $$;
+-- +goose StatementEnd
+
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA shardhelm_gateway TO PUBLIC;
