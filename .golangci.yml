@@ -65,16 +65,19 @@ linters:
     thelper:
       tb: { name: false, begin: false }
 
-    # The layers, from the top: app, observe, ops, transfer, jobs, schema, cluster, sql. Each rule
+    # The layers, from the top: app, observe, gateway, ops, transfer, jobs, schema, cluster, sql. Each rule
     # keeps one layer from being imported by anything but itself, the layers above it, and tests.
     depguard:
       rules:
         app:
-          files: ["**/internal/{observe,ops,transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
+          files: ["**/internal/{observe,gateway,ops,transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
           deny: [{ pkg: github.com/shardhelm/shardhelm/internal/app, desc: imports run downwards }]
         observe:
-          files: ["**/internal/{ops,transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
+          files: ["**/internal/{gateway,ops,transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
           deny: [{ pkg: github.com/shardhelm/shardhelm/internal/observe, desc: imports run downwards }]
+        gateway:
+          files: ["**/internal/{ops,transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
+          deny: [{ pkg: github.com/shardhelm/shardhelm/internal/gateway, desc: imports run downwards }]
         ops:
           files: ["**/internal/{transfer,jobs,schema,cluster,sql,verdict,fault}/**", "!$test"]
           deny: [{ pkg: github.com/shardhelm/shardhelm/internal/ops, desc: imports run downwards }]
@@ -94,7 +97,7 @@ linters:
           files: ["**/internal/{verdict,fault}/**", "**/queries/*.go", "!$test"]
           deny: [{ pkg: github.com/shardhelm/shardhelm/, desc: this package imports nothing of ours }]
         http:
-          files: ["**/internal/{observe,ops,transfer,jobs,schema,cluster,sql}/**", "!$test"]
+          files: ["**/internal/{observe,gateway,ops,transfer,jobs,schema,cluster,sql}/**", "!$test"]
           deny:
             - { pkg: net/http, desc: only the app layer knows HTTP }
             - { pkg: github.com/shardhelm/shardhelm/web, desc: imports run downwards }

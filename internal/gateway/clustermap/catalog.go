@@ -1,0 +1,167 @@
+package clustermap
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+// sameOnWorkers lists PostgreSQL's own functions that are not immutable, and yet may run on a worker as the link's role. They
+// read no table, and depend on no setting other than those which the gateway sends along: the time zone, the formats of dates
+// and intervals, and the text search configuration.
+var sameOnWorkers = strings.Fields(`
+	age date date_add date_part date_subtract date_trunc extract make_timestamptz overlaps time timestamp timestamptz timetz timezone
+	to_char to_date to_number to_timestamp
+	array_to_string concat concat_ws convert convert_from convert_to format length numeric quote_literal quote_nullable
+	array_to_json json_build_array json_build_object jsonb_build_array jsonb_build_object row_to_json to_json to_jsonb
+	phraseto_tsquery plainto_tsquery to_tsquery to_tsvector websearch_to_tsquery
+	clock_timestamp gen_random_uuid random uuidv4 uuidv7`)
+
+// leaveTablesAlone lists PostgreSQL's own volatile functions that neither use a table, nor wait for a session, nor change a setting.
+var leaveTablesAlone = strings.Fields(`clock_timestamp currval gen_random_uuid lastval nextval pg_sleep random timeofday uuidv4 uuidv7`)
+
+// Catalog judges statements by the names that they use. Where a name could mean several things, the judgement holds for all.
+type Catalog struct {
+	// Encoding is the database's, which every node shares.
+	Encoding string
+
+	version   string
+	functions map[string][]queries.ListFunctionTraitsRow
+	// ownOperators holds the application's own operators, which no worker has.
+	ownOperators map[sqltext.Name]bool
+	sharedTypes  map[sqltext.Name]bool
+	// plainRelations can be read without a side effect. Functions or views may lock rows of those in lockedByCode FOR UPDATE.
+	plainRelations, lockedByCode map[string]bool
+}
+
+// loadCatalog returns the former catalog if nothing has changed.
+func loadCatalog(ctx context.Context, q *queries.Queries, former *Catalog) (*Catalog, error) {
+	state, err := q.GetCatalogVersion(ctx)
+	if err != nil || state.Version == former.version {
+		return former, err
+	}
+	c := &Catalog{
+		Encoding: state.Encoding, version: state.Version, functions: map[string][]queries.ListFunctionTraitsRow{},
+		ownOperators: map[sqltext.Name]bool{}, sharedTypes: map[sqltext.Name]bool{},
+	}
+	functions, err := q.ListFunctionTraits(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, function := range functions {
+		c.functions[function.Name] = append(c.functions[function.Name], function)
+	}
+	operators, err := q.ListApplicationOperators(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, operator := range operators {
+		c.ownOperators[sqltext.Name(operator)] = true
+	}
+	types, err := q.ListSharedTypes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range types {
+		c.sharedTypes[sqltext.Name(name)] = true
+	}
+	if c.plainRelations, err = setOf(q.ListPlainRelations(ctx)); err != nil {
+		return nil, err
+	}
+	c.lockedByCode, err = setOf(q.ListTablesLockedByCode(ctx))
+	return c, err
+}
+
+func setOf(names []string, err error) (map[string]bool, error) {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set, err
+}
+
+// DoesOnlyWhatItSays reports whether none of a statement's functions and views can write, lock or change a setting.
+func (c *Catalog) DoesOnlyWhatItSays(r *script.Request) bool {
+	for _, name := range r.Functions {
+		overloads := c.functions[name]
+		if len(overloads) == 0 || slices.ContainsFunc(overloads, func(f queries.ListFunctionTraitsRow) bool {
+			return f.Volatile && (f.Schema != "pg_catalog" || !slices.Contains(leaveTablesAlone, name))
+		}) {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(r.Relations, func(name string) bool { return !c.plainRelations[name] })
+}
+
+// LockOn returns the strength of the row locks that a statement takes on a table, or "" if it may take several.
+// postgres_fdw sends FOR UPDATE for the rows of an UPDATE too, and a link's SQL does not show which it is.
+func (c *Catalog) LockOn(r *script.Request, table string) script.LockStrength {
+	plain := c.DoesOnlyWhatItSays(r)
+	switch unknown := slices.ContainsFunc(r.Functions, func(name string) bool { return c.functions[name] == nil }); {
+	case r.MayLockForUpdate, unknown:
+		return ""
+	case plain && len(r.Locks) == 1 && len(r.Updated) == 0:
+		return r.Locks[0]
+	case plain && slices.Contains(r.Updated, table), !c.lockedByCode[table]:
+		return script.ForNoKeyUpdate
+	}
+	return ""
+}
+
+// Scope is the catalog as a session with some search path sees it.
+type Scope struct {
+	*Catalog
+	// Path holds every schema that the session searches, pg_catalog included.
+	Path []string
+}
+
+// candidates returns all that a name may stand for.
+func (s Scope) candidates(name sqltext.Name) []sqltext.Name {
+	if name.Schema != "" {
+		return []sqltext.Name{name}
+	}
+	names := make([]sqltext.Name, len(s.Path))
+	for i, schema := range s.Path {
+		names[i] = sqltext.Name{Schema: schema, Name: name.Name}
+	}
+	return names
+}
+
+// everyFunction reports whether there are functions of a name, and all pass a test.
+func (s Scope) everyFunction(name sqltext.Name, passes func(queries.ListFunctionTraitsRow) bool) (all bool) {
+	candidates := s.candidates(name)
+	for _, f := range s.functions[name.Name] {
+		if slices.Contains(candidates, sqltext.Name{Schema: f.Schema, Name: f.Name}) {
+			if all = passes(f); !all {
+				break
+			}
+		}
+	}
+	return all
+}
+
+// RunsOnWorkers reports whether a function is harmless, and gives on every worker what it gives on the coordinator.
+func (s Scope) RunsOnWorkers(function sqltext.Name) bool {
+	return s.everyFunction(function, func(f queries.ListFunctionTraitsRow) bool {
+		return f.Shared && (f.Immutable || f.Schema == "pg_catalog" && slices.Contains(sameOnWorkers, f.Name))
+	})
+}
+
+// IsVolatile also holds for a function that the map does not know.
+func (s Scope) IsVolatile(function sqltext.Name) bool {
+	return !s.everyFunction(function, func(f queries.ListFunctionTraitsRow) bool { return !f.Volatile })
+}
+
+// WorkersHaveOperator reports whether an operator is PostgreSQL's or an extension's. A worker that lacks the extension raises an error.
+func (s Scope) WorkersHaveOperator(operator sqltext.Name) bool {
+	return !slices.ContainsFunc(s.candidates(operator), func(name sqltext.Name) bool { return s.ownOperators[name] })
+}
+
+// WorkersHaveType reports whether a type means the same on every worker.
+func (s Scope) WorkersHaveType(name sqltext.Name) bool {
+	return slices.ContainsFunc(s.candidates(name), func(name sqltext.Name) bool { return s.sharedTypes[name] })
+}

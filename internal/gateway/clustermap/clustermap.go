@@ -1,0 +1,122 @@
+// Package clustermap holds what a gateway knows of its cluster: the workers, and which of the coordinator's functions,
+// types and views are harmless. The map may be a second old. So nothing that a job changes under a lock is read from it:
+// a session asks about a table on its own connection, once it holds that table's lock.
+package clustermap
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/queries"
+)
+
+const loadLimit = 10 * time.Second
+
+// Map is one version of what a gateway knows. It is never changed.
+type Map struct {
+	*Catalog
+	// Nodes includes the workers that are still being added.
+	Nodes cluster.Nodes
+	Links map[topology.NodeID]cluster.Link
+	// Schemas holds the names of the application's schemas, by the numbers that the shards' schemas have for them.
+	Schemas map[int32]string
+
+	began time.Time
+}
+
+// Source keeps the latest map.
+type Source struct {
+	cluster *cluster.Cluster
+	current atomic.Pointer[Map]
+	// loading holds a token while a map is being read.
+	loading chan struct{}
+}
+
+// Open reads the first map.
+func Open(ctx context.Context, c *cluster.Cluster) (*Source, error) {
+	s := &Source{cluster: c, loading: make(chan struct{}, 1)}
+	s.current.Store(&Map{Catalog: &Catalog{}})
+	return s, s.Reload(ctx)
+}
+
+// Current returns the latest map.
+func (s *Source) Current() *Map { return s.current.Load() }
+
+// Reload returns once the current map is at least as new as the call. Calls that wait together share one reading.
+func (s *Source) Reload(ctx context.Context) error {
+	called := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, loadLimit)
+	defer cancel()
+	select {
+	case s.loading <- struct{}{}:
+		defer func() { <-s.loading }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if s.Current().began.After(called) {
+		return nil
+	}
+	loaded, err := s.load(ctx)
+	if err != nil {
+		return s.cluster.Coordinator().Wrap(fmt.Errorf("read the gateway's map: %w", err))
+	}
+	s.current.Store(loaded)
+	return nil
+}
+
+// Link returns the link to a worker, which may have been added since the map was read.
+func (s *Source) Link(ctx context.Context, worker topology.NodeID) (cluster.Link, bool) {
+	if _, known := s.Current().Links[worker]; !known {
+		_ = s.Reload(ctx) // the worker then stays unknown
+	}
+	link, known := s.Current().Links[worker]
+	return link, known
+}
+
+// SchemaName returns the name of one of the application's schemas, which may have got its number since the map was read.
+func (s *Source) SchemaName(ctx context.Context, id int32) string {
+	if _, known := s.Current().Schemas[id]; !known {
+		_ = s.Reload(ctx) // the name then stays empty
+	}
+	return s.Current().Schemas[id]
+}
+
+func (s *Source) load(ctx context.Context) (m *Map, err error) {
+	m = &Map{began: time.Now(), Links: map[topology.NodeID]cluster.Link{}, Schemas: map[int32]string{}}
+	q := s.cluster.Queries
+	if m.Nodes, err = s.cluster.AllNodes(ctx); err != nil {
+		return nil, err
+	}
+	links, err := q.ListLinks(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range links {
+		if id, ok := topology.ParseLinkServer(row.Server); ok && id != topology.CoordinatorID {
+			m.Links[id] = cluster.Link{Node: m.Nodes.Get(id), Role: s.cluster.LinkRole(id), Password: password(row)}
+		}
+	}
+	schemas, err := q.ListSchemaNumbers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, schema := range schemas {
+		m.Schemas[schema.ID] = schema.Name
+	}
+	m.Catalog, err = loadCatalog(ctx, q, s.Current().Catalog)
+	return m, err
+}
+
+func password(link queries.ListLinksRow) string {
+	for _, option := range link.Credentials {
+		if value, found := strings.CutPrefix(option, "password="); found {
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,81 @@
+package link
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/gateway/wire"
+)
+
+// passedOn is the startup parameter by which a gateway marks a link that it passes to another.
+const passedOn = "shardhelm.passed_on"
+
+// Fingerprint returns what a gateway registers of its certificate, so that the others can recognize it.
+func Fingerprint(config *tls.Config) []byte {
+	if config == nil {
+		return []byte{}
+	}
+	sum := sha256.Sum256(config.Certificates[0].Certificate[0])
+	return sum[:]
+}
+
+// peer returns where another gateway has registered its link listener. What came encrypted is passed on encrypted.
+func (l *Listener) peer(ctx context.Context, id int32, encrypted bool) (cluster.Endpoint, error) {
+	registered, err := l.Cluster.Queries.GetGatewayPeer(ctx, id)
+	if pgerr.IsNoRows(err) {
+		return cluster.Endpoint{}, errors.New("it has stopped")
+	}
+	endpoint := cluster.Endpoint{Network: "tcp", Address: registered.LinkAddress}
+	if encrypted {
+		endpoint.TLS = &tls.Config{
+			InsecureSkipVerify: true, //nolint:gosec // the certificate must be the registered one, whoever has signed it
+			VerifyConnection: func(state tls.ConnectionState) error {
+				if sum := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(sum[:], registered.Certificate) {
+					return errors.New("its certificate is not the one that it has registered")
+				}
+				return nil
+			},
+		}
+	}
+	return endpoint, err
+}
+
+// passToOwner joins a link to the gateway of its client, which asks for the password.
+func (l *Listener) passToOwner(ctx context.Context, conn *wire.Conn, startup *pgproto3.StartupMessage, owner int32) error {
+	peer, err := l.dialOwner(ctx, startup, owner, conn.Encrypted())
+	if err != nil {
+		return wire.Fatalf(pgerrcode.SQLClientUnableToEstablishSQLConnection, "this link belongs to another gateway, which cannot be reached: %s", pgerr.Describe(err))
+	}
+	defer peer.Close()
+	startup.Parameters[passedOn] = "on"
+	peer.Send(startup)
+	if err := errors.Join(peer.Flush(), conn.SetDeadline(time.Time{})); err != nil {
+		return err
+	}
+	return pipe(l.Draining, conn, peer)
+}
+
+func (l *Listener) dialOwner(ctx context.Context, startup *pgproto3.StartupMessage, owner int32, encrypted bool) (*wire.Conn, error) {
+	if startup.Parameters[passedOn] != "" {
+		return nil, errors.New("its --advertise address leads to another gateway")
+	}
+	endpoint, err := l.peer(ctx, owner, encrypted)
+	if err != nil {
+		return nil, err
+	}
+	peer, _, err := wire.Dial(ctx, endpoint)
+	if err != nil {
+		return nil, fmt.Errorf("check its --advertise: %w", err)
+	}
+	return peer, nil
+}

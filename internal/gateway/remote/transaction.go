@@ -1,0 +1,248 @@
+// Package remote runs one client's transaction on the workers. It answers the links of the client's
+// session on the coordinator, gives each worker one pooled connection, and commits them all as one.
+package remote
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/gateway/clustermap"
+	"github.com/shardhelm/shardhelm/internal/gateway/pool"
+	"github.com/shardhelm/shardhelm/internal/gateway/wire"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+)
+
+// Workers is what all transactions of one gateway share.
+type Workers struct {
+	Cluster *cluster.Cluster
+	Maps    *clustermap.Source
+	Pools   *pool.Pools
+
+	OneWorkerCommits, TwoPhaseCommits atomic.Int64
+}
+
+// Statement is what the workers must know of the client's statement that the coordinator is running.
+type Statement struct {
+	// Repeatable says that the client's transaction keeps one snapshot. Under READ COMMITTED it does not.
+	Repeatable  bool
+	LockTimeout string
+	// OwnSnapshot says that the statement only reads, and that none of its rows is fetched once it has ended.
+	OwnSnapshot bool
+	// Procedure says that the statement may commit by itself.
+	Procedure bool
+	// LockOn, if set, returns the strength of the statement's row locks on a table, or "" if that is not known.
+	LockOn  func(table string) script.LockStrength
+	Upserts []Upsert
+	// UpsertSettings are those of the client's settings that an upsert's clause depends on.
+	UpsertSettings ClauseSettings
+
+	serial uint64
+}
+
+// Transaction is the workers' side of one client's transactions, one after the other.
+type Transaction struct {
+	*Workers
+	// ctx lasts as long as the client's session.
+	ctx   context.Context
+	close context.CancelFunc
+	// name is the application_name of its connections.
+	name string
+
+	// admitting holds a token while the transaction is being admitted to the pools.
+	admitting chan struct{}
+
+	// mu guards what follows. It is never held during a wait, and may be taken while a branch is locked.
+	mu          sync.Mutex
+	branches    map[topology.NodeID]*branch
+	statement   Statement
+	busySince   time.Time
+	constraints []string
+	requests    map[*request]bool
+	// holding has each worker to which it holds, or is about to hold, a connection. It is true once it does.
+	holding map[topology.NodeID]bool
+	leave   func()
+	// failures holds each worker's latest error.
+	failures map[topology.NodeID]*wire.Error
+	plan     *commitPlan
+}
+
+// request is a link's request that is under way.
+type request struct {
+	link   *Link
+	began  time.Time
+	cancel context.CancelCauseFunc
+}
+
+// NewTransaction returns the workers' side of the session that has the given process ID on the coordinator.
+func (w *Workers) NewTransaction(ctx context.Context, pid uint32) *Transaction {
+	t := &Transaction{
+		Workers: w, name: topology.LinkSessionPrefix + strconv.Itoa(int(pid)) + topology.PooledSuffix, admitting: make(chan struct{}, 1),
+		branches: map[topology.NodeID]*branch{}, requests: map[*request]bool{}, holding: map[topology.NodeID]bool{},
+		failures: map[topology.NodeID]*wire.Error{},
+	}
+	t.ctx, t.close = context.WithCancel(ctx)
+	return t
+}
+
+// BeginStatement must be called before the coordinator gets the statement.
+func (t *Transaction) BeginStatement(s Statement) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.serial = t.statement.serial + 1
+	t.statement, t.busySince = s, time.Now()
+}
+
+// EndStatement gives back the connections on which nothing is left to keep.
+func (t *Transaction) EndStatement() {
+	t.mu.Lock()
+	t.statement = Statement{Repeatable: t.statement.Repeatable, LockTimeout: t.statement.LockTimeout, serial: t.statement.serial + 1}
+	next, holds := t.statement, len(t.holding) > 0
+	t.busySince = time.Time{}
+	t.mu.Unlock()
+	if !holds {
+		return
+	}
+	for _, b := range t.allBranches() {
+		// A branch that is busy with a FETCH which nobody needs any more is looked at again with its next request.
+		if b.mu.TryLock() {
+			b.releaseIfUnused(next)
+			b.mu.Unlock()
+		}
+	}
+}
+
+// End rolls back whatever the links have left open. Call it when the coordinator's transaction is over.
+func (t *Transaction) End() {
+	t.Interrupt(time.Now(), errCanceled())
+	branches, unlock := t.lockBranches()
+	defer unlock()
+	for _, b := range branches {
+		b.abort()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.constraints, t.plan = nil, nil
+}
+
+// Close ends the transaction and its links for good.
+func (t *Transaction) Close() {
+	t.close()
+	t.End()
+}
+
+func (t *Transaction) current() Statement {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.statement
+}
+
+func (t *Transaction) allBranches() []*branch {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.SortedFunc(maps.Values(t.branches), func(a, b *branch) int { return cmp.Compare(a.worker, b.worker) })
+}
+
+// lockBranches waits for the requests that are under way, and holds off all others.
+func (t *Transaction) lockBranches() (branches []*branch, unlock func()) {
+	branches = t.allBranches()
+	for _, b := range branches {
+		b.mu.Lock()
+	}
+	return branches, func() {
+		for _, b := range branches {
+			b.mu.Unlock()
+		}
+	}
+}
+
+// acquire takes a connection from a worker's pool. It must be given back with release.
+func (t *Transaction) acquire(ctx context.Context, worker topology.NodeID) (conn *pool.Conn, err error) {
+	if err = t.admit(ctx, worker); err != nil {
+		return nil, err
+	}
+	if conn, err = t.Pools.Acquire(ctx, worker); err != nil {
+		t.release(worker, nil)
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.holding[worker] = true
+	return conn, nil
+}
+
+func (t *Transaction) admit(ctx context.Context, worker topology.NodeID) error {
+	select {
+	case t.admitting <- struct{}{}:
+		defer func() { <-t.admitting }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.holding) == 0 {
+		t.mu.Unlock()
+		leave, err := t.Pools.Admit(ctx)
+		t.mu.Lock()
+		if err != nil {
+			return err
+		}
+		t.leave = leave
+	}
+	t.holding[worker] = false
+	return nil
+}
+
+func (t *Transaction) release(worker topology.NodeID, conn *pool.Conn) {
+	if conn != nil {
+		conn.Release()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if delete(t.holding, worker); len(t.holding) == 0 {
+		t.leave()
+	}
+}
+
+// Activity is what a transaction holds and waits for.
+type Activity struct {
+	// BusySince is when its statement began. It is zero between statements.
+	BusySince time.Time
+	// Holds and Wants list the workers to which it has a connection, and those for whose pool it waits.
+	Holds, Wants []topology.NodeID
+}
+
+// Activity may be called from any goroutine.
+func (t *Transaction) Activity() Activity {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a := Activity{BusySince: t.busySince}
+	for worker, has := range t.holding {
+		if has {
+			a.Holds = append(a.Holds, worker)
+		} else {
+			a.Wants = append(a.Wants, worker)
+		}
+	}
+	return a
+}
+
+// Interrupt fails the links' requests that began before some time, and reports whether there were any. It may be called from any goroutine.
+func (t *Transaction) Interrupt(before time.Time, cause *wire.Error) (found bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for r := range t.requests {
+		if !r.began.After(before) {
+			r.cancel(cause)
+			found = true
+		}
+	}
+	return found
+}

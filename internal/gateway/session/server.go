@@ -1,0 +1,92 @@
+// Package session serves a gateway's clients. Each has a session of its own on the coordinator, which gets the client's
+// statements one at a time. Between them the gateway runs its own on that same session, and ends every transaction that can write.
+package session
+
+import (
+	"context"
+	"crypto/tls"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/gateway/remote"
+	"github.com/shardhelm/shardhelm/internal/gateway/wire"
+)
+
+// Server serves the clients of one gateway.
+type Server struct {
+	*remote.Workers
+	TLS *tls.Config
+	// Coordinator holds the ways to reach the coordinator, and Database names the one database that clients may ask for.
+	Coordinator []cluster.Endpoint
+	Database    string
+	// NewToken returns the application_name for a new client's links.
+	NewToken func() string
+	// Draining ends when the gateway is asked to stop. Each session then ends as soon as it is outside a transaction.
+	Draining context.Context
+
+	Statements, Errors atomic.Int64
+
+	mu       sync.Mutex
+	sessions map[string]*Session
+}
+
+// Serve serves one connection until it or ctx ends.
+func (srv *Server) Serve(ctx context.Context, raw net.Conn) error {
+	// A connection that has not signed in has nothing to finish.
+	stopWatching := context.AfterFunc(srv.Draining, func() { _ = raw.Close() })
+	defer stopWatching()
+	client, opening, err := wire.Accept(ctx, raw, srv.TLS)
+	defer client.Close()
+	if err == nil && opening.Cancel != nil {
+		// A client has the key of its own session on the coordinator, which cancels the session's links in turn.
+		return wire.Cancel(ctx, opening.Cancel, srv.Coordinator...)
+	}
+	var s *Session
+	if err == nil {
+		s, err = srv.open(ctx, client, opening.Startup)
+	}
+	if err == nil {
+		stopWatching()
+		err = srv.run(ctx, s)
+	}
+	client.Goodbye(err)
+	return err
+}
+
+func (srv *Server) run(ctx context.Context, s *Session) error {
+	srv.mu.Lock()
+	if srv.sessions == nil {
+		srv.sessions = map[string]*Session{}
+	}
+	srv.sessions[s.token] = s
+	srv.mu.Unlock()
+	defer func() {
+		s.close()
+		srv.mu.Lock()
+		defer srv.mu.Unlock()
+		delete(srv.sessions, s.token)
+	}()
+	defer context.AfterFunc(ctx, func() { _ = s.coordinator.Close() })()
+	return s.serve()
+}
+
+// Find returns the transaction of the client that has a token, or nil.
+func (srv *Server) Find(token string) *remote.Transaction {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	if s := srv.sessions[token]; s != nil {
+		return s.workers
+	}
+	return nil
+}
+
+// Sessions returns the sessions that have signed in.
+func (srv *Server) Sessions() []*Session {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	return slices.Collect(maps.Values(srv.sessions))
+}

@@ -1,0 +1,160 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/shardhelm/shardhelm/internal/gateway/clustermap"
+	"github.com/shardhelm/shardhelm/internal/gateway/remote"
+	"github.com/shardhelm/shardhelm/internal/gateway/wire"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
+)
+
+// statement is a request, with all that has been decided about one run of it.
+type statement struct {
+	*script.Request
+	onWorkers remote.Statement
+	// readOnly says that it has been proved to write and lock nothing. mayChangeSettings says that it has not been proved to change none.
+	readOnly, mayChangeSettings bool
+
+	// rewritten, if its SQL is not empty, is what runs in the request's place, with the given arguments.
+	rewritten script.Rewritten
+	arguments arguments
+	// constraints holds those of a SET CONSTRAINTS that the shards have.
+	constraints []remote.ShardConstraint
+}
+
+// unknownRequest stands for a prepared statement or a cursor that the gateway has not seen being made, as within a function.
+var unknownRequest = &script.Request{Kind: script.WriteRequest, ChangesSettings: true, MayLockForUpdate: true}
+
+// source says where a request has come from.
+type source struct {
+	// prepared says that it is the prepared statement of the given name, which is being bound to the given arguments.
+	prepared  bool
+	name      string
+	arguments arguments
+}
+
+// plan decides how a request runs. For that it may run statements of its own in the client's transaction.
+func (s *Session) plan(r *script.Request, from source) (*statement, error) {
+	st := &statement{Request: r, mayChangeSettings: r.ChangesSettings, arguments: from.arguments}
+	if s.status == wire.InFailed {
+		return st, nil // the coordinator refuses all but a rollback
+	}
+	effective := r
+	if r.Kind == script.ExecuteRequest {
+		effective = s.preparedStatement(r.Name)
+	}
+	if _, sets := effective.Settings[tokenSetting]; sets {
+		return nil, s.refuse(refuseToken())
+	}
+	if !r.Kind.UsesRows() {
+		return st, nil
+	}
+	if err := s.refreshSettings(); err != nil {
+		return nil, err
+	}
+	catalog := s.server.Maps.Current()
+	plain := !effective.ChangesSettings && catalog.DoesOnlyWhatItSays(r) && catalog.DoesOnlyWhatItSays(effective)
+	st.readOnly, st.mayChangeSettings = plain && effective.Kind == script.ReadRequest, !plain
+	st.onWorkers = remote.Statement{OwnSnapshot: st.readOnly, Procedure: r.Kind == script.ProcedureRequest, LockOn: lockOn(catalog, effective)}
+	switch {
+	case len(r.Constraints) > 0:
+		return st, s.findConstraints(st)
+	case len(effective.Suspects) > 0:
+		return st, s.rewrite(st, effective, from, !plain)
+	}
+	return st, nil
+}
+
+func lockOn(m *clustermap.Map, r *script.Request) func(table string) script.LockStrength {
+	return func(table string) script.LockStrength { return m.LockOn(r, table) }
+}
+
+func (s *Session) preparedStatement(name string) *script.Request {
+	if r := s.statements[name]; r != nil {
+		return r
+	}
+	return unknownRequest
+}
+
+// mayWrite reports whether the gateway must end the statement's transaction itself.
+func (st *statement) mayWrite() bool {
+	return st.Kind.UsesRows() && !st.readOnly && st.Kind != script.ConstraintsRequest
+}
+
+// run has send send a statement, and awaits its reply. send must end with a Sync if the statement controls the transaction.
+func (s *Session) run(st *statement, send func(holdTag bool)) (err error) {
+	s.server.Statements.Add(1)
+	if st.Kind == script.CommitRequest {
+		err = s.releaseTag(s.commit(func() { send(true) }))
+	} else {
+		err = s.onWorkers(st.onWorkers, func() error {
+			s.mayWrite = s.mayWrite || st.mayWrite()
+			if st.Kind == script.ConstraintsRequest {
+				send(true)
+				return s.releaseTag(s.setConstraints(st))
+			}
+			send(false)
+			return s.drain()
+		})
+	}
+	if st.mayChangeSettings {
+		s.settings.noteChange()
+	}
+	if err == nil {
+		s.noteEffects(st.Request)
+	}
+	return err
+}
+
+// onWorkers tells the workers' side which statement the links serve during some work.
+func (s *Session) onWorkers(statement remote.Statement, work func() error) error {
+	statement.Repeatable, statement.LockTimeout = s.settings.repeatable, s.settings.lockTimeout
+	s.deadlocked.Store(false)
+	s.workers.BeginStatement(statement)
+	defer s.workers.EndStatement()
+	return work()
+}
+
+// savepoint is one of the client's savepoints.
+type savepoint struct {
+	name string
+	mark int
+}
+
+// noteEffects follows what a statement that has succeeded has done to the session.
+func (s *Session) noteEffects(r *script.Request) {
+	latest := len(s.savepoints) - 1
+	for latest >= 0 && s.savepoints[latest].name != r.Name {
+		latest--
+	}
+	switch kind := r.Kind; {
+	case kind == script.PrepareRequest:
+		s.statements[r.Name] = r.Prepared
+	case kind == script.DeallocateRequest && r.Name != "":
+		delete(s.statements, r.Name)
+	case kind == script.DeallocateRequest:
+		unnamed := s.preparedStatement("")
+		s.statements = map[string]*script.Request{"": unnamed}
+	case kind == script.SavepointRequest:
+		s.savepoints = append(s.savepoints, savepoint{name: r.Name, mark: s.workers.Mark()})
+	case kind == script.ReleaseRequest && latest >= 0:
+		s.savepoints = s.savepoints[:latest]
+	case kind == script.RollbackToRequest:
+		if s.settings.noteRollback(); latest >= 0 {
+			s.savepoints = s.savepoints[:latest+1]
+			s.workers.RollBackTo(s.savepoints[latest].mark)
+		}
+	case slices.Contains([]script.RequestKind{script.CommitRequest, script.RollbackRequest, script.PrepareTransactionRequest}, kind):
+		s.transactionEnded()
+	}
+}
+
+// transactionEnded may be called more than once for a transaction. With AND CHAIN the next one has already begun.
+func (s *Session) transactionEnded() {
+	s.workers.End()
+	s.settings.noteRollback()
+	s.settings.changedInTransaction = s.settings.changedInTransaction && s.status != wire.Idle
+	s.mayWrite, s.savepoints = false, nil
+	clear(s.portals)
+}
