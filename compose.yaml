@@ -1,4 +1,4 @@
-# A console, a coordinator and two workers, for one machine. See docs/deployment.md.
+# A console, a gateway, a coordinator and two workers, for one machine. See docs/deployment.md.
 name: shardhelm
 
 x-postgres: &postgres
@@ -36,6 +36,28 @@ services:
       worker-1: { condition: service_healthy }
       worker-2: { condition: service_healthy }
 
+  gateway:
+    build: .
+    command: [gateway]
+    environment:
+      SHARDHELM_COORDINATOR: postgres://postgres:${POSTGRES_PASSWORD:-shardhelm}@coordinator:5432/app
+      SHARDHELM_LISTEN: ":6432"
+      SHARDHELM_LINK_LISTEN: ":6433"
+      SHARDHELM_ADVERTISE: gateway:6433
+      SHARDHELM_SWITCH_ON: gateway:6433
+      SHARDHELM_METRICS_LISTEN: ":9432"
+    ports: ["127.0.0.1:${GATEWAY_PORT:-6432}:6432"]
+    read_only: true
+    # A large reply from a worker is kept in a temporary file.
+    volumes: ["gateway:/tmp"]
+    cap_drop: [ALL]
+    restart: unless-stopped
+    stop_grace_period: 70s
+    healthcheck:
+      test: [CMD, shardhelm, health, "--listen=:9432"]
+    depends_on:
+      console: { condition: service_healthy }
+
   coordinator:
     <<: *postgres
     ports: ["127.0.0.1:${POSTGRES_PORT:-15432}:5432"]
@@ -50,6 +72,7 @@ services:
     volumes: ["worker-2:/data"]
 
 volumes:
+  gateway:
   coordinator:
   worker-1:
   worker-2:

@@ -12,7 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// Live is the websocket: for one job, for the Recovery page, or for the cluster as a whole.
+// Live is the websocket: for one job, for the Recovery or the Gateway page, or for the cluster as a whole.
 func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 	topic, source := "cluster", c.liveCluster
 	if query := r.URL.Query(); query.Has("job") {
@@ -26,6 +26,8 @@ func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 		topic, source = views.JobPath(id), func(ctx context.Context) (hub.View, error) { return c.liveJob(ctx, id) }
 	} else if query.Get("page") == "recovery" {
 		topic, source = "recovery", c.liveRecovery
+	} else if query.Get("page") == "gateway" {
+		topic, source = "gateway", c.liveGateway
 	}
 	if !websocket.IsWebSocketUpgrade(r) {
 		return &statusError{http.StatusBadRequest, "This address is a websocket."}
@@ -56,6 +58,14 @@ func (c *Console) liveRecovery(ctx context.Context) (hub.View, error) {
 		return hub.View{}, err
 	}
 	return renderLive(ctx, views.LiveRecovery(recovery))
+}
+
+func (c *Console) liveGateway(ctx context.Context) (hub.View, error) {
+	state, err := c.Status.Gateways(ctx)
+	if err != nil {
+		return hub.View{}, err
+	}
+	return renderLive(ctx, views.LiveGateway(state))
 }
 
 func (c *Console) liveJob(ctx context.Context, id int64) (hub.View, error) {

@@ -19,6 +19,7 @@ const (
 	PlansSection    Section = "/plans"
 	JobsSection     Section = "/jobs"
 	NodesSection    Section = "/nodes"
+	GatewaySection  Section = "/gateway"
 	LocksSection    Section = "/locks"
 	RecoverySection Section = "/recovery"
 	AccountsSection Section = "/accounts"
@@ -36,6 +37,7 @@ var navigation = []struct {
 	{JobsSection, "Jobs"},
 	{LocksSection, "Locks"},
 	{NodesSection, "Nodes"},
+	{GatewaySection, "Gateway"},
 	{DriftSection, "Drift"},
 	{RecoverySection, "Recovery"},
 	{AccountsSection, "Accounts"},

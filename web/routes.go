@@ -120,6 +120,9 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		post("/nodes/{name}/remove", c.RemoveNode),
 		post("/nodes/{name}/remove/plan", c.Plan(handlers.RemovalForm)),
 
+		get("/gateway", c.Gateway),
+		post("/gateway", handlers.WithForm(c.SwitchGateway)),
+
 		get("/changes/new", c.New(handlers.ChangeForm)).needs(auth.Operator),
 		upload("/changes/plan", c.Plan(handlers.ChangeForm)),
 		upload("/changes", c.Start(handlers.ChangeForm)),

@@ -37,6 +37,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 	}
 	root.AddCommand(
 		serveCommand(env),
+		gatewayCommand(env),
 		demoCommand(env),
 		adminCommand(env),
 		healthCommand(),

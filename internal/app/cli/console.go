@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"sync"
 	"time"
@@ -33,26 +32,24 @@ import (
 // consoleSettings are the flags of every command that runs a console.
 type consoleSettings struct {
 	endpoint
+	logSettings
 	sso             ssoSettings
 	requireApproval bool
 	maxConnections  int
 	linkAddress     string
 	analyzeEvery    time.Duration
-	logJSON         bool
-	logLevel        slog.Level
 }
 
 func consoleFlags(cmd *cobra.Command) *consoleSettings {
 	var s consoleSettings
 	flags := cmd.Flags()
-	s.addFlags(flags)
+	s.endpoint.addFlags(flags)
+	s.logSettings.addFlags(flags)
 	s.sso.addFlags(flags)
 	flags.BoolVar(&s.requireApproval, "require-approval", false, "let a job that has hazards start only from a plan that another operator has approved")
 	flags.IntVar(&s.maxConnections, "max-connections", cluster.DefaultMaxConnections, "most connections that all jobs together hold on one worker")
 	flags.StringVar(&s.linkAddress, "coordinator-link-address", "", "`host:port` at which routing workers reach the coordinator, if not the one in its URL")
 	flags.DurationVar(&s.analyzeEvery, "analyze-every", 10*time.Minute, "how often to analyze routers whose row count has changed; 0 analyzes none, not even new ones")
-	flags.BoolVar(&s.logJSON, "log-json", false, "write the log as JSON")
-	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	return &s
 }
 
@@ -68,14 +65,6 @@ func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
 		return nil, err
 	}
 	return s.open(ctx)
-}
-
-func (s *consoleSettings) logger(env Env) *slog.Logger {
-	options := &slog.HandlerOptions{Level: s.logLevel}
-	if s.logJSON {
-		return slog.New(slog.NewJSONHandler(env.Stderr, options))
-	}
-	return slog.New(slog.NewTextHandler(env.Stderr, options))
 }
 
 // console is the whole product, wired together.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +15,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/app/demo"
 	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/gateway"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
 )
@@ -29,7 +30,7 @@ type demoSettings struct {
 func demoCommand(env Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Start a local cluster with sample data, and the console",
+		Short: "Start a local cluster with sample data, a gateway and the console",
 		Args:  noArguments,
 	}
 	s := demoSettings{consoleSettings: consoleFlags(cmd)}
@@ -81,43 +82,63 @@ func runDemo(ctx context.Context, env Env, s demoSettings, listener net.Listener
 		return err
 	}
 	defer servers.Stop()
-	load, err := servers.NewLoad(ctx)
-	if err != nil {
-		return err
-	}
-	defer load.Close()
-	var loading sync.WaitGroup
-	defer loading.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	loading.Go(func() { load.Run(ctx) })
-
 	return withCluster(ctx, servers.CoordinatorURL(), s.maxConnections, func(c *cluster.Cluster) error {
 		missing, err := readdress(ctx, c, servers.Workers())
 		if err != nil {
 			return err
 		}
-		console := newConsole(env, s.consoleSettings, c, listener)
-		console.Load = load
-		return console.run(ctx, func(ctx context.Context) error {
-			if err := console.addWorkers(ctx, missing); err != nil {
-				return err
-			}
-			fmt.Fprintln(env.Stdout, "Coordinator:", servers.CoordinatorURL())
-			if err := printRoutingWorkers(ctx, env, c); err != nil {
-				return err
-			}
-			admin, err := console.Auth.EnsureAdmin(ctx)
+		g, closeListeners, err := listenAsDemoGateway(ctx, env, s.logSettings)
+		defer closeListeners()
+		if err != nil {
+			return err
+		}
+		return g.run(ctx, c, func(ctx context.Context, _ *gateway.Gateway) error {
+			load, stopLoad, err := demo.StartLoad(ctx, servers.URLThrough(g.Clients.Addr().String()))
 			if err != nil {
 				return err
 			}
-			if err := env.printLink(ctx, console.Auth, signInLink{base: console.url(), account: admin, lifetime: auth.SignInLifetime}); err != nil {
-				return err
-			}
-			console.printReady()
-			return nil
+			defer stopLoad()
+			console := newConsole(env, s.consoleSettings, c, listener)
+			console.Load = load
+			return console.run(ctx, func(ctx context.Context) error {
+				if err := console.addWorkers(ctx, missing); err != nil {
+					return err
+				}
+				fmt.Fprintln(env.Stdout, "Coordinator:", servers.CoordinatorURL())
+				fmt.Fprintf(env.Stdout, "Gateway:     postgres://%s@%s/%s (with the same password)\n", c.Coordinator().Role(), g.Clients.Addr(), c.Coordinator().Database())
+				return console.announceDemo(ctx)
+			})
 		})
 	})
+}
+
+// listenAsDemoGateway binds a gateway's usual address, or a free one if that is taken. The gateway switches itself on.
+func listenAsDemoGateway(ctx context.Context, env Env, log logSettings) (g *gatewaySettings, closeListeners func(), err error) {
+	const anyPort = "127.0.0.1:0"
+	g = &gatewaySettings{logSettings: log, address: defaultGatewayAddress, linkAddress: anyPort, Options: gateway.Options{
+		PoolSize: gateway.DefaultPoolSize, PoolTimeout: gateway.DefaultPoolTimeout, DrainTimeout: time.Second,
+	}}
+	if closeListeners, err = g.listen(ctx, env); err != nil {
+		g.address = anyPort
+		closeListeners, err = g.listen(ctx, env)
+	}
+	g.switchOn = g.Advertise
+	return g, closeListeners, err
+}
+
+func (c *console) announceDemo(ctx context.Context) error {
+	if err := printRoutingWorkers(ctx, c.env, c.Cluster); err != nil {
+		return err
+	}
+	admin, err := c.Auth.EnsureAdmin(ctx)
+	if err != nil {
+		return err
+	}
+	if err := c.env.printLink(ctx, c.Auth, signInLink{base: c.url(), account: admin, lifetime: auth.SignInLifetime}); err != nil {
+		return err
+	}
+	c.printReady()
+	return nil
 }
 
 func printRoutingWorkers(ctx context.Context, env Env, c *cluster.Cluster) error {

@@ -17,14 +17,21 @@ const defaultAddress = "127.0.0.1:8080"
 // endpoint is where a console serves, and where browsers find it.
 type endpoint struct {
 	address, publicURL string
-	certFile, keyFile  string
+	certificate
+}
+
+// certificate names the files that a listener needs for TLS.
+type certificate struct{ certFile, keyFile string }
+
+func (c *certificate) addFlags(flags *pflag.FlagSet, purpose string) {
+	flags.StringVar(&c.certFile, "tls-cert", "", "PEM `file` of the certificate chain with which to "+purpose)
+	flags.StringVar(&c.keyFile, "tls-key", "", "PEM `file` of that certificate's key")
 }
 
 func (e *endpoint) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&e.address, "listen", defaultAddress, "`address` to serve the console on")
 	flags.StringVar(&e.publicURL, "public-url", "", "`URL` at which browsers find the console, if a proxy or a container stands between")
-	flags.StringVar(&e.certFile, "tls-cert", "", "PEM `file` of the certificate chain with which to serve HTTPS")
-	flags.StringVar(&e.keyFile, "tls-key", "", "PEM `file` of that certificate's key")
+	e.certificate.addFlags(flags, "serve HTTPS")
 }
 
 // open checks the settings and binds the address.
@@ -47,19 +54,19 @@ func (e *endpoint) open(ctx context.Context) (net.Listener, error) {
 	return listener, nil
 }
 
-// tlsConfig returns nil for plain HTTP.
-func (e *endpoint) tlsConfig() (*tls.Config, error) {
+// tlsConfig returns nil without a certificate.
+func (c *certificate) tlsConfig() (*tls.Config, error) {
 	switch {
-	case e.certFile == "" && e.keyFile == "":
+	case c.certFile == "" && c.keyFile == "":
 		return nil, nil
-	case e.certFile == "" || e.keyFile == "":
+	case c.certFile == "" || c.keyFile == "":
 		return nil, errors.New("give --tls-cert and --tls-key together")
 	}
-	certificate, err := tls.LoadX509KeyPair(e.certFile, e.keyFile)
+	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
+	return &tls.Config{Certificates: []tls.Certificate{pair}}, nil
 }
 
 // originOf returns a public URL, if there is one, as a browser writes it in the header Origin.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -84,6 +85,11 @@ func (d *Demo) Stop() {
 
 // CoordinatorURL returns the URL of the sample database, with its password.
 func (d *Demo) CoordinatorURL() string { return d.servers[0].AdminURL(database) }
+
+// URLThrough is CoordinatorURL for a gateway at host:port.
+func (d *Demo) URLThrough(gateway string) string {
+	return strings.Replace(d.CoordinatorURL(), d.servers[0].Address(), gateway, 1)
+}
 
 // Worker is one of the demo's workers.
 type Worker struct {

@@ -25,6 +25,10 @@ var writes = []string{
 	`INSERT INTO page_views (tenant_id, path, duration_ms) VALUES ($1, '/', 20 + 900 * random() ^ 3)`,
 	`INSERT INTO page_views (tenant_id, path, duration_ms) VALUES ($1, '/cart', 20 + 900 * random() ^ 3)`,
 	`UPDATE page_views SET duration_ms = duration_ms + 1 WHERE tenant_id = $1 AND id = (SELECT max(id) FROM page_views WHERE tenant_id = $1)`,
+	// All clients write these two rows, whatever the tenant.
+	`INSERT INTO page_views (tenant_id, id, path, duration_ms) VALUES (1 + $1 % 2, 0, '/status', 1)
+	 ON CONFLICT (tenant_id, id) DO UPDATE SET duration_ms = page_views.duration_ms + 1, viewed_at = now()`,
+	`UPDATE page_views SET duration_ms = duration_ms + 1 WHERE tenant_id = 1 + $1 % 2 AND id = 0`,
 	`INSERT INTO orders (tenant_id, customer_id) SELECT tenant_id, id FROM customers WHERE tenant_id = $1 LIMIT 1`,
 	`INSERT INTO events (tenant_id, kind) VALUES ($1, 'visit')`,
 	`INSERT INTO notes (tenant_id, body) VALUES ($1, 'Call back')`,
@@ -47,14 +51,29 @@ type Load struct {
 	status LoadStatus
 }
 
-// NewLoad returns a load that is switched off. The caller must close it.
-func (d *Demo) NewLoad(ctx context.Context) (*Load, error) {
-	pool, err := pgxpool.New(ctx, d.CoordinatorURL()+"&application_name=demo-load")
-	return &Load{pool: pool}, err
+// StartLoad returns a load on the database at a URL. It writes whenever it is switched on, until stop is called.
+func StartLoad(ctx context.Context, url string) (l *Load, stop func(), err error) {
+	pool, err := pgxpool.New(ctx, url+"&application_name=demo-load")
+	if err != nil {
+		return nil, nil, err
+	}
+	l = &Load{pool: pool}
+	ctx, cancel := context.WithCancel(ctx)
+	var clients sync.WaitGroup
+	for range loadClients {
+		clients.Go(func() {
+			for l.awaitOn(ctx) {
+				l.write(ctx, 1+rand.N(sampleTenants))
+				_ = cluster.Sleep(ctx, loadPause)
+			}
+		})
+	}
+	return l, func() {
+		cancel()
+		clients.Wait()
+		pool.Close()
+	}, nil
 }
-
-// Close closes the load's connections.
-func (l *Load) Close() { l.pool.Close() }
 
 // Switch starts or stops the writes.
 func (l *Load) Switch(on bool) {
@@ -72,21 +91,6 @@ func (l *Load) Status() LoadStatus {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.status
-}
-
-// Run writes whenever the load is switched on, until ctx ends.
-func (l *Load) Run(ctx context.Context) {
-	var clients sync.WaitGroup
-	for client := range loadClients {
-		clients.Go(func() {
-			for l.awaitOn(ctx) {
-				// Clients share no tenant, so that no two update one row at once.
-				l.write(ctx, 1+client+loadClients*rand.N(sampleTenants/loadClients))
-				_ = cluster.Sleep(ctx, loadPause)
-			}
-		})
-	}
-	clients.Wait()
 }
 
 func (l *Load) awaitOn(ctx context.Context) bool {

@@ -1,52 +1,17 @@
 package console
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
-	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/shardhelm/shardhelm/internal/app/localpg"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
-
-// writeCertificate makes a self-signed certificate for 127.0.0.1, in files that belong to the folder's owner.
-func writeCertificate(t *testing.T, dir string) (certFile, keyFile string) {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		t.Fatal(err)
-	}
-	template := &x509.Certificate{
-		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
-	}
-	template.Subject.CommonName = "test"
-	certificate, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	private, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	folder, dirErr := os.Stat(dir)
-	if err := errors.Join(certErr, keyErr, dirErr); err != nil {
-		t.Fatal(err)
-	}
-	certFile, keyFile = filepath.Join(dir, "server.crt"), filepath.Join(dir, "server.key")
-	for path, block := range map[string]*pem.Block{certFile: {Type: "CERTIFICATE", Bytes: certificate}, keyFile: {Type: "PRIVATE KEY", Bytes: private}} {
-		if err := errors.Join(os.WriteFile(path, pem.EncodeToMemory(block), 0o600), os.Chown(path, int(folder.Sys().(*syscall.Stat_t).Uid), -1)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return certFile, keyFile
-}
 
 func wantSecureCookie(t *testing.T, header http.Header, want bool) {
 	t.Helper()
@@ -58,7 +23,7 @@ func wantSecureCookie(t *testing.T, header http.Header, want bool) {
 func TestConsoleSpeaksTLS(t *testing.T) {
 	t.Parallel()
 	database := rig.NewDatabase(t)
-	certFile, keyFile := writeCertificate(t, t.TempDir())
+	certFile, keyFile := rig.WriteCertificate(t, t.TempDir())
 	rig.WantExit(t, rig.Launch(t.Context(), t, nil, "serve", "--coordinator", database.URL, "--tls-cert", certFile), 1, "together")
 	serve, client := rig.ServeAlone(t, database, nil, "--tls-cert", certFile, "--tls-key", keyFile)
 
@@ -111,11 +76,11 @@ func TestSSLModeHoldsForNodesAndLinks(t *testing.T) {
 	}
 	add("sslmode=require", "").Want(http.StatusUnprocessableEntity, "TLS")
 
-	trusted, _ := writeCertificate(t, worker.Server.DataDir())
+	trusted, _ := rig.WriteCertificate(t, worker.Server.DataDir())
 	if err := worker.Server.Restart(t.Context(), localpg.Settings{"ssl": "on"}); err != nil {
 		t.Fatal(err)
 	}
-	other, _ := writeCertificate(t, t.TempDir())
+	other, _ := rig.WriteCertificate(t, t.TempDir())
 	add("sslmode=verify-full&sslrootcert="+other, "").Want(http.StatusUnprocessableEntity, "certificate")
 	// Only the link reaches the server by a name that its certificate lacks.
 	_, port, _ := strings.Cut(worker.Server.Address(), ":")

@@ -3,7 +3,6 @@ package rig
 import (
 	"context"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/shardhelm/shardhelm/internal/fault"
@@ -19,7 +18,7 @@ type Console struct {
 	Command *Command
 
 	cluster *Cluster
-	traps   sync.Map // *Trap by fault.Point
+	traps   traps
 }
 
 // NewConsole starts one more console on the cluster.
@@ -39,7 +38,7 @@ func (c *Console) StartConsole() {
 		if options.Hook != nil {
 			options.Hook(ctx, point)
 		}
-		c.spring(ctx, point, running.Done())
+		c.traps.spring(ctx, point, running.Done())
 	}
 	args := []string{"serve", "--coordinator", c.cluster.Coordinator.ConsoleURL(), "--listen", strings.TrimPrefix(c.URL, "http://")}
 	args = append(args, options.Flags...)

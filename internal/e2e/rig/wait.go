@@ -41,10 +41,15 @@ type Trap struct {
 }
 
 // Trap holds the next job of this console that reaches a point, once.
-func (c *Console) Trap(point fault.Point) *Trap {
-	trap := &Trap{t: c.t, point: point, reached: make(chan struct{}), released: make(chan struct{})}
+func (c *Console) Trap(point fault.Point) *Trap { return c.traps.set(c.t, point) }
+
+// traps holds a *Trap for each of some fault points.
+type traps struct{ sync.Map }
+
+func (all *traps) set(t testing.TB, point fault.Point) *Trap {
+	trap := &Trap{t: t, point: point, reached: make(chan struct{}), released: make(chan struct{})}
 	trap.Release = sync.OnceFunc(func() { close(trap.released) })
-	c.traps.Store(point, trap)
+	all.Store(point, trap)
 	return trap
 }
 
@@ -68,9 +73,9 @@ func (trap *Trap) Wait() {
 	}
 }
 
-// spring is the fault hook of a console that runs until stopped is closed.
-func (c *Console) spring(ctx context.Context, point fault.Point, stopped <-chan struct{}) {
-	set, _ := c.traps.LoadAndDelete(point)
+// spring is the fault hook of a command that runs until stopped is closed.
+func (all *traps) spring(ctx context.Context, point fault.Point, stopped <-chan struct{}) {
+	set, _ := all.LoadAndDelete(point)
 	if trap, ok := set.(*Trap); ok {
 		close(trap.reached)
 		select {

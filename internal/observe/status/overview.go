@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 )
 
@@ -38,6 +39,7 @@ type Topic string
 const (
 	LocksTopic    Topic = "locks"
 	RecoveryTopic Topic = "recovery"
+	GatewayTopic  Topic = "gateway"
 )
 
 // Finding is one line of the checklist.
@@ -60,7 +62,8 @@ type Overview struct {
 	Recent []jobs.Job `json:"recent_jobs"`
 	Locks  Locks      `json:"-"`
 
-	failed []jobs.Job
+	failed   []jobs.Job
+	gateways topology.Gateways
 }
 
 // Overview reads the latest samples and jobs, and derives the checklist from them.
@@ -80,12 +83,15 @@ func (s *Reader) Overview(ctx context.Context) (o Overview, err error) {
 	if o.Locks, err = s.locks(ctx, o.Unfinished); err != nil {
 		return o, err
 	}
+	if o.gateways, err = s.Gateways(ctx); err != nil {
+		return o, err
+	}
 	o.Recent = slices.DeleteFunc(o.Recent, func(j jobs.Job) bool { return !j.State.Ended() })
 	o.Findings = o.checklist()
 	return o, nil
 }
 
-// check looks for one kind of problem, and has the sentence to show if it finds none.
+// check looks for one kind of problem, and has the sentence to show, if any, when it finds none.
 type check struct {
 	find func(Overview) []Finding
 	fine string
@@ -96,6 +102,7 @@ var checks = []check{
 	{eachNode(inDoubtFindings), "No transaction is in doubt."},
 	{eachNode(capacityFindings), "No node reports a shortage or a wrong setting."},
 	{lockFindings, "No session has waited long for a lock."},
+	{gatewayFindings, ""},
 	{jobFindings, "No job needs you."},
 }
 
@@ -103,7 +110,7 @@ func (o Overview) checklist() []Finding {
 	var findings []Finding
 	for _, check := range checks {
 		found := check.find(o)
-		if len(found) == 0 {
+		if len(found) == 0 && check.fine != "" {
 			found = []Finding{{Level: Fine, Message: check.fine}}
 		}
 		findings = append(findings, found...)

@@ -11,6 +11,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/jobs/twophase"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -97,6 +98,12 @@ func (s *Reader) prepared(h monitor.Health) (doubts []InDoubt) {
 		}
 		if slices.ContainsFunc(h.CommitRecords, func(r queries.ShardhelmCommitRecord) bool { return strings.HasPrefix(row.GID, r.Attempt+":") }) {
 			doubt.Committed, doubt.Outlook = true, "Its job commits it. If the job's console is gone, another does within seconds."
+		}
+		if strings.HasPrefix(row.GID, twophase.ClientPrefix(s.cluster)) {
+			doubt.Outlook = "Its client's transaction on the coordinator may still commit. If that is gone, it is rolled back within seconds."
+			if doubt.Committed {
+				doubt.Outlook = "Its gateway commits it. If that is gone, another gateway or a console does within seconds."
+			}
 		}
 		doubts = append(doubts, doubt)
 	}

@@ -72,7 +72,7 @@ func openAddition(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 		Phases: []jobs.Phase{
 			{Name: "install", Run: withoutRetry(w.install)},
 			{Name: "link", Run: withoutRetry(w.createLink)},
-			{Name: probePhase, Run: withoutRetry(w.probeLink)},
+			{Name: probePhase, Run: withoutRetry(w.probeWorkerLink)},
 			{Name: "link routing workers", Run: withoutRetry(w.linkRouters)},
 			{Name: "share objects", Run: withoutRetry(a.shareObjects)},
 			{Name: "copy reference tables", Run: a.copyReferences},

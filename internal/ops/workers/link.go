@@ -12,11 +12,13 @@ import (
 	"slices"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/routing"
 )
 
 // linkTuning holds the options that make postgres_fdw fast enough for an application's queries.
@@ -60,6 +62,26 @@ func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password
 		return fmt.Errorf("look for the link's role: %w", err)
 	}
 	return conn.Run(ctx, ddl.CreateLinkRole(w.node.ID, conn.Config().Database, role, verifier, exists)...)
+}
+
+// probeWorkerLink probes the link as it goes straight to the worker, which it must be able to whenever the gateway is switched off.
+// With the gateway on, it then probes the link through that.
+func (w worker) probeWorkerLink(ctx context.Context) error {
+	c := w.run.Cluster
+	if err := w.probeLink(ctx); err != nil {
+		return err
+	}
+	if err := c.Transact(ctx, func(tx pgx.Tx) error { return routing.FollowSwitch(ctx, tx, w.node) }); err != nil {
+		return err
+	}
+	gateway, err := c.Queries.GetGatewayLinkAddress(ctx)
+	if err != nil || gateway == "" {
+		return err
+	}
+	if err := w.run.On(ctx, c.Coordinator(), func(conn *cluster.Conn) error { return w.readThroughLink(ctx, conn, false) }); err != nil {
+		return fmt.Errorf("the coordinator's server cannot reach %s through the gateway at %s. The error was on the %w", w.node, gateway, err)
+	}
+	return nil
 }
 
 func (w worker) probeLink(ctx context.Context) error {

@@ -36,6 +36,11 @@ func AlterServer(server, verb string, options ...string) string {
 	return "ALTER SERVER " + server + " " + serverOptions(verb, options)
 }
 
+// DropServerOption removes one option of a foreign server.
+func DropServerOption(server, option string) string {
+	return "ALTER SERVER " + server + " OPTIONS (DROP " + sqltext.Ident(option) + ")"
+}
+
 // AlterUserMapping is AlterServer for the server's user mapping.
 func AlterUserMapping(server, verb string, options ...string) string {
 	return "ALTER USER MAPPING FOR PUBLIC SERVER " + server + " " + serverOptions(verb, options)

@@ -16,13 +16,21 @@ import (
 )
 
 // Link gives a routing worker the coordinator's links, to all nodes and to itself, and no others.
-// They sign in as the same roles, so a worker's shards need no further grants.
+// They sign in as the same roles, so a worker's shards need no further grants. They never go through a gateway.
 func Link(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn) error {
 	want, err := c.Queries.ListLinks(ctx)
 	if err != nil {
 		return fmt.Errorf("list the coordinator's links: %w", err)
 	}
-	for _, link := range want {
+	nodes, err := c.AllNodes(ctx)
+	if err != nil {
+		return err
+	}
+	for l := range want {
+		link := &want[l]
+		if link.Options, err = withoutGateway(*link, nodes); err != nil {
+			return err
+		}
 		for i, option := range link.Options {
 			if strings.HasPrefix(option, "application_name=") {
 				link.Options[i] += topology.LinkOriginSeparator + conn.Node.Name
@@ -56,7 +64,7 @@ func relink(have, want []queries.ListLinksRow) []string {
 // setOptions adds or changes the wanted "name=value" options, and leaves any others.
 func setOptions(alter func(server, verb string, options ...string) string, server string, have, want []string) []string {
 	var statements []string
-	for _, option := range diff.Match(have, want, func(o string) string { return strings.SplitN(o, "=", 2)[0] }) {
+	for _, option := range diff.Match(have, want, optionName) {
 		if option.Missing() {
 			statements = append(statements, alter(server, "ADD", *option.Want))
 		} else if !option.Extra() && *option.Have != *option.Want {
@@ -65,6 +73,8 @@ func setOptions(alter func(server, verb string, options ...string) string, serve
 	}
 	return statements
 }
+
+func optionName(option string) string { return strings.SplitN(option, "=", 2)[0] }
 
 // Probe reads through each of a routing worker's links, and keeps nothing.
 func Probe(ctx context.Context, conn *cluster.Conn, nodes cluster.Nodes) error {
@@ -95,13 +105,9 @@ func Readdress(ctx context.Context, c *cluster.Cluster, node cluster.Node, url s
 		return nil
 	}
 	c.Disconnect(node)
-	options, err := moved.LinkOptions()
-	if err != nil {
-		return err
-	}
 	return c.Transact(ctx, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, ddl.AlterServer(topology.LinkServer(node.ID), "SET", options...)); err != nil {
-			return fmt.Errorf("change the link to %s: %w", node, err)
+		if err := FollowSwitch(ctx, tx, moved); err != nil {
+			return err
 		}
 		return queries.New(tx).SetWorkerURL(ctx, queries.SetWorkerURLParams{ID: int32(node.ID), URL: url})
 	})

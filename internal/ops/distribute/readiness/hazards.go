@@ -25,12 +25,16 @@ func (s *survey) warnOfRouters(context.Context) error {
 		"TABLESAMPLE, SKIP LOCKED and NOWAIT are ignored; LIMIT with FOR UPDATE may lock every match; ctid and xmin no longer tell rows apart.%s "+
 		"These fail: ON CONFLICT with a list of columns, MERGE, COPY table TO, WHERE CURRENT OF, and an UPDATE that takes a row's key to "+
 		"another shard. Foreign keys and deferrable unique constraints may be checked after each row. "+
-		"Errors lack the fields that name their constraint and table.", tables, s.cascadeWarning())
+		"Errors lack the fields that name their constraint and table. "+
+		"Through a gateway, ON CONFLICT, COPY table TO and ONLY work, errors have their fields, and a write that reads its table, TABLESAMPLE, "+
+		"SKIP LOCKED, NOWAIT, ctid and xmin give the right answer or are refused, except within functions. The rest stays.", tables, s.cascadeWarning())
 	s.warn("concurrency", "A transaction sees each worker as of its first read there, even after it takes an advisory lock or locks a "+
 		"local row. SERIALIZABLE allows write skew across workers. Of two transactions that change one row at once, the second gets "+
-		"SQLSTATE 40001 and must retry. An UPDATE may lock its rows FOR UPDATE, and deadlock with an insert into a child table.")
+		"SQLSTATE 40001 and must retry. An UPDATE may lock its rows FOR UPDATE, and deadlock with an insert into a child table. "+
+		"A gateway removes all of this but the write skew.")
 	s.warn("atomicity", "A commit that spans workers is not atomic: if a node fails during it, or one worker refuses it, say with SQLSTATE 40001, "+
-		"the others may keep their writes. Only a timeout ends a deadlock that spans workers. PREPARE TRANSACTION will fail.")
+		"the others may keep their writes. Only a timeout ends a deadlock that spans workers. PREPARE TRANSACTION will fail. "+
+		"A gateway makes commits atomic, except those within a procedure, and ends such deadlocks.")
 	s.warn("backups", "A backup of the coordinator alone, such as pg_dump makes, will hold no rows of %s, and a publication FOR ALL TABLES "+
 		"will send none. Back up the workers too. Even a schema-only dump will hold the links: loaded elsewhere, it reads and writes these shards.", tables)
 	return nil
@@ -73,7 +77,8 @@ func (s *survey) warnOfReferences(context.Context) error {
 	if references := s.references(); len(references) > 0 {
 		s.warn("reference_writes", "Each write to %s will be repeated on every worker, and fail while one is down. "+
 			"A worker that crashes or restarts during its commit, even cleanly, can leave the copies apart until they are repaired from the drift page. "+
-			"One TRUNCATE cannot name both a reference table and a sharded table that points at it. PREPARE TRANSACTION will fail after such a write.", joinNames(references))
+			"One TRUNCATE cannot name both a reference table and a sharded table that points at it. PREPARE TRANSACTION will fail after such a write. "+
+			"Through a gateway the commit is atomic, so the copies cannot come apart.", joinNames(references))
 	}
 	return nil
 }

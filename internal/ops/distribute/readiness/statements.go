@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -31,6 +32,23 @@ type Statement struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	Rewrite string `json:"rewrite"`
+	// Gateway says what becomes of it through a gateway.
+	Gateway string `json:"gateway"`
+}
+
+// throughGateway says what a gateway makes of a quirk.
+func throughGateway(quirk string) string {
+	switch quirk {
+	case script.QuirkUpsert:
+		return "Through a gateway it works, unless the clause has a subquery or the table has an UPDATE or AFTER INSERT trigger."
+	case script.QuirkCopyTo, script.QuirkOnly:
+		return "Through a gateway it works as it is."
+	case script.QuirkOwnWrites:
+		return "A gateway gives the right answer, or else refuses it."
+	case script.QuirkSkipLocked, script.QuirkSystemColumn, script.QuirkTableSample:
+		return "A gateway refuses it."
+	}
+	return "A gateway does not change this."
 }
 
 // The view lies in a schema of the administrator's choice, and exists only with the extension.
@@ -70,7 +88,7 @@ func (s *survey) findStatements(ctx context.Context) error {
 			usage.Gap = "Other roles' statements are hidden. To see them: GRANT pg_read_all_stats TO " + sqltext.Ident(s.server.Role) + ";"
 		}
 		for _, quirk := range s.quirks(query) {
-			usage.Affected = append(usage.Affected, Statement{query, calls, quirk.Code, quirk.Message, quirk.Rewrite})
+			usage.Affected = append(usage.Affected, Statement{query, calls, quirk.Code, quirk.Message, quirk.Rewrite, throughGateway(quirk.Code)})
 		}
 		return nil
 	})

@@ -116,7 +116,7 @@ func (s *survey) measureLinks(ctx context.Context, q *queries.Queries, worker cl
 	s.report.Links = append(s.report.Links, links)
 	if !links.OK() {
 		s.warn("link_connections", "Each of the application's %d sessions may open a connection to %s, which has room for %d. "+
-			"Queries beyond that will fail. Raise max_connections there, or use a smaller pool.", links.Need, worker.Name, links.Have)
+			"Queries beyond that will fail. Raise max_connections there, or use a smaller pool. A gateway removes this: its pool bounds the connections.", links.Need, worker.Name, links.Have)
 		s.report.Hazards[len(s.report.Hazards)-1].Subject = "the application's sessions"
 	}
 	return nil
