@@ -16,8 +16,8 @@ DELETE FROM shardhelm.gateways WHERE id = $1 OR expires_at < now() - interval '1
 -- name: ListGateways :many
 SELECT * FROM shardhelm.gateways WHERE expires_at > now() ORDER BY address, id;
 
--- name: GetGatewayPeer :one
-SELECT link_address, certificate FROM shardhelm.gateways WHERE id = $1;
+-- name: ListGatewayPeers :many
+SELECT id, link_address, certificate FROM shardhelm.gateways;
 
 -- name: DescribeRelations :one
 SELECT shardhelm_gateway.describe(@relations::oid[], @calls::boolean)::json;

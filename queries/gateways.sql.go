@@ -70,22 +70,6 @@ func (q *Queries) GetGatewayLinkAddress(ctx context.Context) (string, error) {
 	return link_address, err
 }
 
-const getGatewayPeer = `-- name: GetGatewayPeer :one
-SELECT link_address, certificate FROM shardhelm.gateways WHERE id = $1
-`
-
-type GetGatewayPeerRow struct {
-	LinkAddress string
-	Certificate []byte
-}
-
-func (q *Queries) GetGatewayPeer(ctx context.Context, id int32) (GetGatewayPeerRow, error) {
-	row := q.db.QueryRow(ctx, getGatewayPeer, id)
-	var i GetGatewayPeerRow
-	err := row.Scan(&i.LinkAddress, &i.Certificate)
-	return i, err
-}
-
 const listApplicationOperators = `-- name: ListApplicationOperators :many
 SELECT DISTINCT n.nspname::text AS schema, o.oprname::text AS name
 FROM pg_catalog.pg_operator o JOIN pg_catalog.pg_namespace n ON n.oid = o.oprnamespace JOIN pg_catalog.pg_proc p ON p.oid = o.oprcode
@@ -159,6 +143,36 @@ func (q *Queries) ListFunctionTraits(ctx context.Context) ([]ListFunctionTraitsR
 			&i.Immutable,
 			&i.Shared,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listGatewayPeers = `-- name: ListGatewayPeers :many
+SELECT id, link_address, certificate FROM shardhelm.gateways
+`
+
+type ListGatewayPeersRow struct {
+	ID          int32
+	LinkAddress string
+	Certificate []byte
+}
+
+func (q *Queries) ListGatewayPeers(ctx context.Context) ([]ListGatewayPeersRow, error) {
+	rows, err := q.db.Query(ctx, listGatewayPeers)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListGatewayPeersRow
+	for rows.Next() {
+		var i ListGatewayPeersRow
+		if err := rows.Scan(&i.ID, &i.LinkAddress, &i.Certificate); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -62,6 +62,11 @@ func (l Link) Connect(ctx context.Context, settings map[string]string) (*pgconn.
 	if err != nil {
 		return nil, l.Node.Wrap(err)
 	}
+	// After a slow write, the driver reads in the background, and would take the first reply.
+	if err := conn.SyncConn(ctx); err != nil {
+		_ = conn.Close(ctx)
+		return nil, l.Node.Wrap(err)
+	}
 	bare, err := conn.Hijack()
 	return bare, l.Node.Wrap(err)
 }

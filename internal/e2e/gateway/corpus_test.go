@@ -139,7 +139,14 @@ func withoutStage(answer []string) []string {
 	for i, line := range answer {
 		answer[i] = serializationStage.ReplaceAllString(line, "")
 	}
-	return slices.DeleteFunc(answer, describesPortal.MatchString)
+	// A COMMIT outside a block warns before it commits, which is too late if the gateway has found that it cannot.
+	var kept []string
+	for i, line := range answer {
+		if !describesPortal.MatchString(line) && (!strings.HasPrefix(line, "WARNING 25P01") || !strings.HasPrefix(answer[i+1], "ERROR")) {
+			kept = append(kept, line)
+		}
+	}
+	return kept
 }
 
 var (

@@ -23,7 +23,11 @@ type rawClient struct {
 
 func dialRaw(t *testing.T, url string) *rawClient {
 	t.Helper()
-	bare, err := connect(t, url).Hijack()
+	conn := connect(t, url)
+	if err := conn.SyncConn(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	bare, err := conn.Hijack()
 	if err != nil {
 		t.Fatal(err)
 	}

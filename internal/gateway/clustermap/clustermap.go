@@ -25,6 +25,8 @@ type Map struct {
 	Links map[topology.NodeID]cluster.Link
 	// Schemas holds the names of the application's schemas, by the numbers that the shards' schemas have for them.
 	Schemas map[int32]string
+	// Peers holds where each gateway has registered its link listener, by its ID.
+	Peers map[int32]queries.ListGatewayPeersRow
 
 	began time.Time
 }
@@ -69,25 +71,33 @@ func (s *Source) Reload(ctx context.Context) error {
 	return nil
 }
 
-// Link returns the link to a worker, which may have been added since the map was read.
-func (s *Source) Link(ctx context.Context, worker topology.NodeID) (cluster.Link, bool) {
-	if _, known := s.Current().Links[worker]; !known {
-		_ = s.Reload(ctx) // the worker then stays unknown
+// find looks up what may have been added since the map was read.
+func find[K comparable, V any](ctx context.Context, s *Source, among func(*Map) map[K]V, key K) (V, bool) {
+	if _, known := among(s.Current())[key]; !known {
+		_ = s.Reload(ctx) // it then stays unknown
 	}
-	link, known := s.Current().Links[worker]
-	return link, known
+	found, known := among(s.Current())[key]
+	return found, known
 }
 
-// SchemaName returns the name of one of the application's schemas, which may have got its number since the map was read.
+// Link returns the link to a worker.
+func (s *Source) Link(ctx context.Context, worker topology.NodeID) (cluster.Link, bool) {
+	return find(ctx, s, func(m *Map) map[topology.NodeID]cluster.Link { return m.Links }, worker)
+}
+
+// Peer returns what another gateway has registered.
+func (s *Source) Peer(ctx context.Context, id int32) (queries.ListGatewayPeersRow, bool) {
+	return find(ctx, s, func(m *Map) map[int32]queries.ListGatewayPeersRow { return m.Peers }, id)
+}
+
+// SchemaName returns the name of one of the application's schemas, or "".
 func (s *Source) SchemaName(ctx context.Context, id int32) string {
-	if _, known := s.Current().Schemas[id]; !known {
-		_ = s.Reload(ctx) // the name then stays empty
-	}
-	return s.Current().Schemas[id]
+	name, _ := find(ctx, s, func(m *Map) map[int32]string { return m.Schemas }, id)
+	return name
 }
 
 func (s *Source) load(ctx context.Context) (m *Map, err error) {
-	m = &Map{began: time.Now(), Links: map[topology.NodeID]cluster.Link{}, Schemas: map[int32]string{}}
+	m = &Map{began: time.Now(), Links: map[topology.NodeID]cluster.Link{}, Schemas: map[int32]string{}, Peers: map[int32]queries.ListGatewayPeersRow{}}
 	q := s.cluster.Queries
 	if m.Nodes, err = s.cluster.AllNodes(ctx); err != nil {
 		return nil, err
@@ -107,6 +117,13 @@ func (s *Source) load(ctx context.Context) (m *Map, err error) {
 	}
 	for _, schema := range schemas {
 		m.Schemas[schema.ID] = schema.Name
+	}
+	peers, err := q.ListGatewayPeers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, peer := range peers {
+		m.Peers[peer.ID] = peer
 	}
 	m.Catalog, err = loadCatalog(ctx, q, s.Current().Catalog)
 	return m, err

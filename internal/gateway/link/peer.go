@@ -31,9 +31,9 @@ func Fingerprint(config *tls.Config) []byte {
 
 // peer returns where another gateway has registered its link listener. What came encrypted is passed on encrypted.
 func (l *Listener) peer(ctx context.Context, id int32, encrypted bool) (cluster.Endpoint, error) {
-	registered, err := l.Cluster.Queries.GetGatewayPeer(ctx, id)
-	if pgerr.IsNoRows(err) {
-		return cluster.Endpoint{}, errors.New("it has stopped")
+	registered, known := l.Maps.Peer(ctx, id)
+	if !known {
+		return cluster.Endpoint{}, errors.New("it is not registered")
 	}
 	endpoint := cluster.Endpoint{Network: "tcp", Address: registered.LinkAddress}
 	if encrypted {
@@ -47,7 +47,7 @@ func (l *Listener) peer(ctx context.Context, id int32, encrypted bool) (cluster.
 			},
 		}
 	}
-	return endpoint, err
+	return endpoint, nil
 }
 
 // passToOwner joins a link to the gateway of its client, which asks for the password.

@@ -14,7 +14,7 @@ SAVEPOINT a; UPDATE accounts SET n = 11; ROLLBACK TO a; COMMIT; SELECT sum(n) FR
 UPDATE accounts SET n = 12; SAVEPOINT a; SELECT 1;
 UPDATE accounts SET n = 13; COMMIT AND CHAIN;
 UPDATE accounts SET n = 14; BEGIN ISOLATION LEVEL SERIALIZABLE;
-BEGIN; UPDATE accounts SET n = 15; INSERT INTO log VALUES (1, 'twice'); COMMIT; SELECT 1;
+UPDATE accounts SET n = 15; INSERT INTO log VALUES (1, 'twice'); COMMIT; SELECT 1;
 SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SHOW transaction_isolation; SELECT sum(n) FROM accounts;
 SET LOCAL work_mem = '5MB'; LOCK queue; SHOW work_mem;
 SET TimeZone = 'Asia/Tokyo'; SELECT at FROM accounts WHERE k = 1 AND id = 1;;
