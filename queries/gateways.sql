@@ -9,6 +9,9 @@ INSERT INTO shardhelm.gateways (id, address, link_address, certificate, started_
 VALUES (@id, @address, @link_address, @certificate, @started_at, now() + make_interval(secs => @lease_seconds::float8), @activity)
 ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, activity = excluded.activity;
 
+-- name: SetGatewayPoolWaits :exec
+UPDATE shardhelm.gateways SET pool_waits = $2 WHERE id = $1;
+
 -- name: DeleteGateway :exec
 -- It also clears away the rows of gateways that were killed.
 DELETE FROM shardhelm.gateways WHERE id = $1 OR expires_at < now() - interval '1 hour';

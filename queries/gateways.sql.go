@@ -184,7 +184,7 @@ func (q *Queries) ListGatewayPeers(ctx context.Context) ([]ListGatewayPeersRow, 
 }
 
 const listGateways = `-- name: ListGateways :many
-SELECT id, address, link_address, certificate, started_at, expires_at, activity FROM shardhelm.gateways WHERE expires_at > now() ORDER BY address, id
+SELECT id, address, link_address, certificate, started_at, expires_at, activity, pool_waits FROM shardhelm.gateways WHERE expires_at > now() ORDER BY address, id
 `
 
 func (q *Queries) ListGateways(ctx context.Context) ([]ShardhelmGateway, error) {
@@ -204,6 +204,7 @@ func (q *Queries) ListGateways(ctx context.Context) ([]ShardhelmGateway, error) 
 			&i.StartedAt,
 			&i.ExpiresAt,
 			&i.Activity,
+			&i.PoolWaits,
 		); err != nil {
 			return nil, err
 		}
@@ -442,5 +443,19 @@ UPDATE shardhelm.gateway_switch SET link_address = $1
 
 func (q *Queries) SetGatewayLinkAddress(ctx context.Context, linkAddress string) error {
 	_, err := q.db.Exec(ctx, setGatewayLinkAddress, linkAddress)
+	return err
+}
+
+const setGatewayPoolWaits = `-- name: SetGatewayPoolWaits :exec
+UPDATE shardhelm.gateways SET pool_waits = $2 WHERE id = $1
+`
+
+type SetGatewayPoolWaitsParams struct {
+	ID        int32
+	PoolWaits []byte
+}
+
+func (q *Queries) SetGatewayPoolWaits(ctx context.Context, arg SetGatewayPoolWaitsParams) error {
+	_, err := q.db.Exec(ctx, setGatewayPoolWaits, arg.ID, arg.PoolWaits)
 	return err
 }

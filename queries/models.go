@@ -39,6 +39,7 @@ type ShardhelmGateway struct {
 	StartedAt   time.Time
 	ExpiresAt   time.Time
 	Activity    []byte
+	PoolWaits   []byte
 }
 
 type ShardhelmJob struct {

@@ -1,8 +1,11 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -21,14 +24,21 @@ const (
 	sampleLimit  = time.Second
 )
 
-// endDeadlocks fails each of this gateway's clients that is the victim of a deadlock. Other gateways do so for theirs.
-func (g *Gateway) endDeadlocks(ctx context.Context) (err error) {
+// deadlocks ends the deadlocks whose victims are this gateway's clients. Other gateways do so for theirs.
+type deadlocks struct {
+	*Gateway
+	// published is what the other gateways know of the waits for this one's pools.
+	published []byte
+}
+
+func (g *deadlocks) end(ctx context.Context) (err error) {
 	began := time.Now()
-	if !slices.ContainsFunc(g.clients.Sessions(), func(s *session.Session) bool {
+	waitsLong := slices.ContainsFunc(g.clients.Sessions(), func(s *session.Session) bool {
 		a := s.Activity()
 		return !a.BusySince.IsZero() && began.Sub(a.BusySince) >= suspectAfter && len(a.Holds)+len(a.Wants) > 0
-	}) {
-		return nil
+	})
+	if err := g.publishPoolWaits(ctx, waitsLong); err != nil || !waitsLong {
+		return err
 	}
 	suspected := g.sampleWaits(ctx).Victims()
 	if len(suspected) == 0 {
@@ -39,7 +49,7 @@ func (g *Gateway) endDeadlocks(ctx context.Context) (err error) {
 	for _, s := range g.clients.Sessions() {
 		if slices.ContainsFunc(confirmed, func(v deadlock.Victim) bool { return v.PID == s.PID() && slices.Contains(suspected, v) }) {
 			g.options.Log.Info("ending a deadlock", "pid", s.PID())
-			g.deadlocks.Add(1)
+			g.endedDeadlocks.Add(1)
 			err = errors.Join(err, s.EndDeadlock(ctx, began))
 		}
 	}
@@ -51,6 +61,13 @@ func (g *Gateway) sampleWaits(ctx context.Context) deadlock.Sample {
 	ctx, cancel := context.WithTimeout(ctx, sampleLimit)
 	defer cancel()
 	sample := deadlock.Sample{Nodes: map[string][]queries.ListLockWaitsRow{}, PoolWaits: g.poolWaits(), JobPrefix: g.cluster.JobPrefix()}
+	others, _ := g.cluster.Queries.ListGateways(ctx)
+	for _, other := range others {
+		var waits []deadlock.PoolWait
+		if other.ID != g.id && json.Unmarshal(other.PoolWaits, &waits) == nil {
+			sample.PoolWaits = append(sample.PoolWaits, waits...)
+		}
+	}
 	var mu sync.Mutex
 	var sampling sync.WaitGroup
 	for _, node := range g.workers.Maps.Current().Nodes {
@@ -65,8 +82,23 @@ func (g *Gateway) sampleWaits(ctx context.Context) deadlock.Sample {
 	return sample
 }
 
-// poolWaits returns, for each client that waits for a full pool, the clients that hold its connections.
-func (g *Gateway) poolWaits() map[int32][]int32 {
+// publishPoolWaits lets the other gateways see a circle that goes through this one's pools as well as their own.
+func (g *deadlocks) publishPoolWaits(ctx context.Context, waitsLong bool) error {
+	waits := []deadlock.PoolWait{}
+	if waitsLong {
+		waits = g.poolWaits()
+	}
+	encoded, err := json.Marshal(waits)
+	if err != nil || bytes.Equal(encoded, g.published) {
+		return err
+	}
+	if err = g.cluster.Queries.SetGatewayPoolWaits(ctx, queries.SetGatewayPoolWaitsParams{ID: g.id, PoolWaits: encoded}); err == nil {
+		g.published = encoded
+	}
+	return err
+}
+
+func (g *Gateway) poolWaits() []deadlock.PoolWait {
 	holders, waiters := map[topology.NodeID][]int32{}, map[topology.NodeID][]int32{}
 	for _, s := range g.clients.Sessions() {
 		activity := s.Activity()
@@ -77,12 +109,12 @@ func (g *Gateway) poolWaits() map[int32][]int32 {
 			waiters[worker] = append(waiters[worker], s.PID())
 		}
 	}
-	waits := map[int32][]int32{}
-	for worker, waiting := range waiters {
-		for _, pid := range waiting {
-			if len(holders[worker]) >= g.options.PoolSize {
-				waits[pid] = append(waits[pid], holders[worker]...)
-			}
+	waits := []deadlock.PoolWait{}
+	for _, worker := range slices.Sorted(maps.Keys(waiters)) {
+		if len(holders[worker]) >= g.options.PoolSize {
+			slices.Sort(waiters[worker])
+			slices.Sort(holders[worker])
+			waits = append(waits, deadlock.PoolWait{Waiters: waiters[worker], Holders: holders[worker]})
 		}
 	}
 	return waits

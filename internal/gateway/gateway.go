@@ -61,8 +61,8 @@ type Gateway struct {
 	clients   *session.Server
 	links     *link.Listener
 	// drain asks sessions and pipes to end between transactions.
-	drain     context.CancelFunc
-	deadlocks atomic.Int64
+	drain          context.CancelFunc
+	endedDeadlocks atomic.Int64
 }
 
 // Open reads the cluster's map, and registers the gateway. Run must follow.
@@ -100,7 +100,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	background.Go(func() { g.keepLease(running) })
 	background.Go(func() { g.repeat(running, "read the map", time.Second, g.workers.Maps.Reload) })
 	background.Go(func() { g.repeat(running, "settle in-doubt transactions", time.Second, g.recover) })
-	background.Go(func() { g.repeat(running, "look for deadlocks", deadlockInterval, g.endDeadlocks) })
+	background.Go(func() { g.repeat(running, "look for deadlocks", deadlockInterval, (&deadlocks{Gateway: g}).end) })
 
 	serving, hangUp := context.WithCancel(running)
 	defer hangUp()

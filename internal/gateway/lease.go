@@ -25,7 +25,7 @@ func (g *Gateway) Activity() topology.GatewayActivity {
 		Totals: topology.GatewayCounts{
 			Statements: float64(g.clients.Statements.Load()), Errors: float64(g.clients.Errors.Load()),
 			OneWorkerCommits: float64(g.workers.OneWorkerCommits.Load()), TwoPhaseCommits: float64(g.workers.TwoPhaseCommits.Load()),
-			Deadlocks: float64(g.deadlocks.Load()),
+			Deadlocks: float64(g.endedDeadlocks.Load()),
 		},
 	}
 }

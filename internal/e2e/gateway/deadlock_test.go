@@ -45,6 +45,24 @@ func TestDeadlockAcrossNodesHasOneVictim(t *testing.T) {
 		small := s.NewGateway(rig.GatewayOptions{Flags: []string{"--pool-size", "1"}}).As(rig.AppRole)
 		insert := func(key string) string { return "INSERT INTO t SELECT " + key + ", pg_backend_pid()" }
 		wantOneVictim(t, [2]*rig.DB{small.Session(), small.Session()}, [2]string{insert(s.here), insert(s.there)}, [2]string{insert(s.there), insert(s.here)})
+
+		// Each gateway's pools are held by one client that waits for the pool, and by one that waits for the other gateway's row.
+		other := s.NewGateway(rig.GatewayOptions{Flags: []string{"--pool-size", "1"}}).As(rig.AppRole)
+		sessions := []*rig.DB{small.Session(), other.Session(), small.Session(), other.Session()}
+		sessions[0].Exec("BEGIN; " + here)
+		sessions[1].Exec("BEGIN; " + there)
+		outcomes := []<-chan error{rig.Background(sessions[2], there), rig.Background(sessions[3], here)}
+		awaitWaits(t, s.Cluster, 2)
+		for i, sql := range []string{there, here} {
+			outcomes = append(outcomes, rig.Background(sessions[i], "SET LOCAL statement_timeout = '10s'; "+sql+"; COMMIT"))
+		}
+		var codes []string
+		for _, outcome := range outcomes {
+			codes = append(codes, pgerr.Code(<-outcome))
+		}
+		if slices.Sort(codes); !slices.Equal(codes, []string{"", "", "", "40P01"}) {
+			t.Errorf("the four got the SQLSTATEs %q, want one 40P01", codes)
+		}
 	})
 }
 

@@ -52,7 +52,7 @@ func TestManyClientsShareThePool(t *testing.T) {
 
 func TestPoolWaitEndsWithAClearError(t *testing.T) {
 	t.Parallel()
-	s := setUp(t, rig.GatewayOptions{Flags: []string{"--pool-size", "1", "--pool-timeout", "1s"}})
+	s := setUp(t, rig.GatewayOptions{Flags: []string{"--pool-size", "1", "--pool-timeout", "2s"}})
 	holder, waiter, read := s.client(0), s.client(0), "SELECT n FROM t WHERE k = "+s.here
 
 	// A transaction that has only read keeps no connection.

@@ -17,11 +17,16 @@ const longestChain = 2
 // Sample is the waits of a whole cluster at about one moment.
 type Sample struct {
 	// Nodes holds each node's sessions, by the node's name.
-	Nodes map[string][]queries.ListLockWaitsRow
-	// PoolWaits holds, for each of this gateway's clients that waits for a full pool, the clients that hold its connections.
-	PoolWaits map[int32][]int32
+	Nodes     map[string][]queries.ListLockWaitsRow
+	PoolWaits []PoolWait
 	// JobPrefix starts the application_name of a job's sessions.
 	JobPrefix string
+}
+
+// PoolWait is a full pool of some gateway's. Its clients are known by their process IDs on the coordinator.
+type PoolWait struct {
+	Waiters []int32 `json:"waiters"`
+	Holders []int32 `json:"holders"`
 }
 
 // Victim is a client whose statement must fail. A deadlock that lasts gives the same victim in every sample and to every gateway.
@@ -102,10 +107,12 @@ func (s Sample) graph() graph {
 			}
 		}
 	}
-	for pid, holders := range s.PoolWaits {
-		w := get(process{topology.CoordinatorName, pid})
-		for _, holder := range holders {
-			w.poolHolders = append(w.poolHolders, process{topology.CoordinatorName, holder})
+	for _, pool := range s.PoolWaits {
+		for _, pid := range pool.Waiters {
+			w := get(process{topology.CoordinatorName, pid})
+			for _, holder := range pool.Holders {
+				w.poolHolders = append(w.poolHolders, process{topology.CoordinatorName, holder})
+			}
 		}
 	}
 	return g
@@ -166,7 +173,7 @@ func (g graph) choose(circle []process) (victim process) {
 	latest := func(a, b process) int { return cmp.Or(cmp.Compare(g[a].since, g[b].since), cmp.Compare(a.pid, b.pid)) }
 	switch {
 	case len(queued) > 0:
-		// Only this gateway sees the wait for its pool, so the victim must be its own.
+		// No server sees a wait for a pool.
 		return slices.MaxFunc(queued, latest)
 	case len(pooled) > 0 && len(nodes) > 1:
 		return slices.MaxFunc(pooled, latest)

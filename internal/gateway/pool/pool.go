@@ -21,9 +21,8 @@ import (
 
 const (
 	// idleLimit is how long an unused connection is kept.
-	idleLimit = 5 * time.Minute
-	// stallInterval is how long no admitted transaction may end before one more is admitted.
-	stallInterval = 250 * time.Millisecond
+	idleLimit    = 5 * time.Minute
+	tidyInterval = time.Second
 )
 
 // Options sizes the pools.
@@ -37,18 +36,12 @@ type Options struct {
 }
 
 // Pools holds one pool for each worker.
-//
-// Transactions that each hold a connection to one worker and want one to another could fill both pools and wait for each other.
-// So only as many are admitted at once as one pool has connections, and each of those finds a connection to every worker.
 type Pools struct {
 	options Options
 	source  *clustermap.Source
 
 	admitted chan struct{}
-	// overflow admits a transaction beyond the limit.
-	overflow chan struct{}
 	queued   atomic.Int64
-	left     atomic.Int64
 
 	mu      sync.Mutex
 	workers map[topology.NodeID]*workerPool
@@ -66,22 +59,13 @@ type workerPool struct {
 func New(source *clustermap.Source, options Options) *Pools {
 	return &Pools{
 		options: options, source: source,
-		admitted: make(chan struct{}, options.Size), overflow: make(chan struct{}), workers: map[topology.NodeID]*workerPool{},
+		admitted: make(chan struct{}, options.Size), workers: map[topology.NodeID]*workerPool{},
 	}
 }
 
 // Run looks after the pools until ctx ends, and then closes them. By then every connection must have been released.
 func (p *Pools) Run(ctx context.Context) {
-	for before := int64(-1); cluster.Sleep(ctx, stallInterval) == nil; {
-		// The admitted transactions may all be idle, or on other workers, or waiting for a lock that a queued one holds on the coordinator.
-		if left := p.left.Load(); left != before {
-			before = left
-		} else {
-			select {
-			case p.overflow <- struct{}{}:
-			default:
-			}
-		}
+	for cluster.Sleep(ctx, tidyInterval) == nil {
 		p.closeUnused()
 	}
 	for _, worker := range p.all() {
@@ -118,25 +102,6 @@ func (p *Pools) waitError(ctx context.Context, what string) error {
 	}
 	return wire.Errorf(pgerrcode.TooManyConnections, "no connection to %s became free within %s: the gateway's %d are all in open transactions",
 		what, p.options.Timeout, p.options.Size).WithHint("Keep transactions short, or raise the gateway's --pool-size.")
-}
-
-// Admit lets a transaction take its first connection. The transaction must call leave when it has released its last.
-func (p *Pools) Admit(ctx context.Context) (leave func(), err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.options.Timeout, errTimeout)
-	defer cancel()
-	p.queued.Add(1)
-	defer p.queued.Add(-1)
-	select {
-	case p.admitted <- struct{}{}:
-		return func() {
-			p.left.Add(1)
-			<-p.admitted
-		}, nil
-	case <-p.overflow:
-		return func() {}, nil
-	case <-ctx.Done():
-		return nil, p.waitError(ctx, "a worker")
-	}
 }
 
 // Acquire takes a connection to a worker, which is outside any transaction. The worker may have closed it meanwhile.
@@ -187,9 +152,6 @@ func (p *Pools) worker(id topology.NodeID) (worker *workerPool, err error) {
 
 // Size returns the most connections to one worker.
 func (p *Pools) Size() int { return p.options.Size }
-
-// Queued counts the transactions that wait to be admitted.
-func (p *Pools) Queued() int { return int(p.queued.Load()) }
 
 // Usage describes the pool of each worker.
 func (p *Pools) Usage() []topology.GatewayPool {

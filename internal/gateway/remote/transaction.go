@@ -68,7 +68,8 @@ type Transaction struct {
 	requests    map[*request]bool
 	// holding has each worker to which it holds, or is about to hold, a connection. It is true once it does.
 	holding map[topology.NodeID]bool
-	leave   func()
+	// admission is nil unless holding has a worker.
+	admission *pool.Admission
 	// failures holds each worker's latest error.
 	failures map[topology.NodeID]*wire.Error
 	plan     *commitPlan
@@ -98,6 +99,9 @@ func (t *Transaction) BeginStatement(s Statement) {
 	defer t.mu.Unlock()
 	s.serial = t.statement.serial + 1
 	t.statement, t.busySince = s, time.Now()
+	if t.admission != nil {
+		t.admission.Busy()
+	}
 }
 
 // EndStatement gives back the connections on which nothing is left to keep.
@@ -105,7 +109,9 @@ func (t *Transaction) EndStatement() {
 	t.mu.Lock()
 	t.statement = Statement{Repeatable: t.statement.Repeatable, LockTimeout: t.statement.LockTimeout, serial: t.statement.serial + 1}
 	next, holds := t.statement, len(t.holding) > 0
-	t.busySince = time.Time{}
+	if t.busySince = (time.Time{}); t.admission != nil {
+		t.admission.Idle()
+	}
 	t.mu.Unlock()
 	if !holds {
 		return
@@ -189,12 +195,12 @@ func (t *Transaction) admit(ctx context.Context, worker topology.NodeID) error {
 	defer t.mu.Unlock()
 	if len(t.holding) == 0 {
 		t.mu.Unlock()
-		leave, err := t.Pools.Admit(ctx)
+		admission, err := t.Pools.Admit(ctx, worker)
 		t.mu.Lock()
 		if err != nil {
 			return err
 		}
-		t.leave = leave
+		t.admission = admission
 	}
 	t.holding[worker] = false
 	return nil
@@ -207,7 +213,8 @@ func (t *Transaction) release(worker topology.NodeID, conn *pool.Conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if delete(t.holding, worker); len(t.holding) == 0 {
-		t.leave()
+		t.admission.Leave()
+		t.admission = nil
 	}
 }
 

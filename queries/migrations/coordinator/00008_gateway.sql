@@ -18,7 +18,9 @@ CREATE TABLE shardhelm.gateways (
     certificate  bytea       NOT NULL,
     started_at   timestamptz NOT NULL,
     expires_at   timestamptz NOT NULL,
-    activity     jsonb       NOT NULL
+    activity     jsonb       NOT NULL,
+    -- Which of its clients wait for a full pool, and which hold that pool's connections. It is written as that changes.
+    pool_waits   jsonb       NOT NULL DEFAULT '[]'
 );
 
 -- Every role may call what is in this schema, also without a gateway. So nothing here may do what a role could not do by itself.
