@@ -12,6 +12,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -99,7 +100,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	background.Go(func() { g.workers.Pools.Run(running) })
 	background.Go(func() { g.keepLease(running) })
 	background.Go(func() { g.repeat(running, "read the map", time.Second, g.workers.Maps.Reload) })
-	background.Go(func() { g.repeat(running, "settle in-doubt transactions", time.Second, g.recover) })
+	background.Go(func() { g.repeat(running, "settle in-doubt transactions", time.Second, g.settle) })
 	background.Go(func() { g.repeat(running, "look for deadlocks", deadlockInterval, (&deadlocks{Gateway: g}).end) })
 
 	serving, hangUp := context.WithCancel(running)
@@ -132,10 +133,19 @@ func (g *Gateway) accept(ctx context.Context, listener net.Listener, served *syn
 		}
 		served.Go(func() {
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+			defer g.survivePanic(conn)
 			if err := serve(ctx, conn); err != nil {
 				g.options.Log.Debug("a connection has ended", "at", listener.Addr(), "from", conn.RemoteAddr(), "error", err)
 			}
 		})
+	}
+}
+
+// survivePanic lets a fault in the serving of one connection end only that one, as net/http does.
+func (g *Gateway) survivePanic(conn net.Conn) {
+	if cause := recover(); cause != nil {
+		g.options.Log.Error("a connection has ended for a fault in the gateway", "from", conn.RemoteAddr(), "panic", cause, "stack", string(debug.Stack()))
+		_ = conn.Close()
 	}
 }
 
@@ -151,8 +161,8 @@ func (g *Gateway) repeat(ctx context.Context, task string, interval time.Duratio
 	}
 }
 
-// recover settles what any gateway or console has left in doubt, and deletes the commit records that every worker has confirmed.
-func (g *Gateway) recover(ctx context.Context) error {
+// settle ends what any gateway or console has left in doubt, and deletes the commit records that every worker has confirmed.
+func (g *Gateway) settle(ctx context.Context) error {
 	report, err := twophase.Recover(ctx, g.cluster)
 	return report.Log(g.options.Log, err)
 }

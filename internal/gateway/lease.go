@@ -59,5 +59,5 @@ func (g *Gateway) unregister(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lease)
 	defer cancel()
 	_ = g.cluster.Queries.DeleteGateway(ctx, g.id) // the lease runs out anyway
-	_ = g.recover(ctx)
+	_ = g.settle(ctx)
 }

@@ -111,6 +111,7 @@ func TestOnlyTheCoordinatorsLinksGoToTheGateway(t *testing.T) {
 	const toGateway = "SELECT count(*) FROM pg_foreign_server WHERE 'dbname=' || srvname = ANY (srvoptions)"
 	s.Coordinator.Want("2", toGateway)
 	s.Workers[0].Want("0", toGateway)
+	s.Get("/drift").Want(http.StatusOK, `"findings":[]`, `"unexamined":[]`)
 
 	// A session that is no gateway's client keeps postgres_fdw's own behaviour.
 	direct := s.App.Session()

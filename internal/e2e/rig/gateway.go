@@ -64,6 +64,12 @@ func (g *Gateway) Start() {
 		g.Command = Launch(fault.WithHook(running, hook), t, nil, args...)
 		g.Command.interrupt = stop
 	}
+	command := g.Command
+	t.Cleanup(func() {
+		if log := command.Stderr.String(); strings.Contains(log, "level=ERROR") {
+			t.Errorf("the gateway has logged an error:\n%s", log)
+		}
+	})
 	g.Address, g.LinkAddress = g.Command.Expect(`Ready at (\S+)\n`), g.Command.Expect(`Links at (\S+)\n`)
 }
 

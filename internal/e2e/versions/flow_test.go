@@ -79,6 +79,11 @@ func TestTheMainFlow(t *testing.T) {
 			c.OnRightShards("t", "k")
 			c.Change("ALTER TABLE t ADD c int NOT NULL DEFAULT 7, ALTER n TYPE bigint, ADD CHECK (n >= 0); CREATE UNIQUE INDEX CONCURRENTLY ON t (id, k)")
 			settled()
+			_, gateway := c.UseGateways(rig.GatewayOptions{})
+			// The rows stay equal to the twin's, and the commit spans both workers and the coordinator.
+			gateway.As(rig.AppRole).Exec(`BEGIN; INSERT INTO t (k, id, n) SELECT i, -i, 1 FROM generate_series(1, 20) i ON CONFLICT (k, id) DO NOTHING;
+				INSERT INTO t (k, id, n) SELECT k, id, 1 FROM t WHERE id < 0 ON CONFLICT (k, id) DO UPDATE SET n = t.n + excluded.n;
+				INSERT INTO twin.t (k, id, n) SELECT k, id, 2 FROM t WHERE id < 0; COMMIT`)
 			c.Succeed("/moves", rig.Form("table", "t", "shard", "0", "node", "worker-2"))
 			settled()
 			c.Succeed("/undistributions", rig.Form("table", "t", "accept", "all"))

@@ -125,7 +125,10 @@ func (u *Upsert) noteValue(node proto.Message, names Resolver) bool {
 	} else if u.src.kind(sp.to) == openParen {
 		sp.to = u.src.skip(sp.to)
 	}
-	u.valueSpans, u.Values = append(u.valueSpans, sp), append(u.Values, u.src.slice(sp))
+	// The tree of SET (a, b) = (...) holds the row once for each column.
+	if !slices.Contains(u.valueSpans, sp) {
+		u.valueSpans, u.Values = append(u.valueSpans, sp), append(u.Values, u.src.slice(sp))
+	}
 	return true
 }
 
