@@ -25,14 +25,14 @@ import (
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 )
 
-const tokenPrefix = "shardhelm gateway "
+const namePrefix = "shardhelm gateway "
 
 // NewToken returns the application_name by which the links of one client find its gateway, and there its transaction.
-func NewToken(gateway int32) string { return fmt.Sprintf("%s%d %s", tokenPrefix, gateway, rand.Text()) }
+func NewToken(gateway int32) string { return fmt.Sprintf("%s%d %s", namePrefix, gateway, rand.Text()) }
 
 // gatewayOf returns the gateway that an application_name names, if it is a token.
 func gatewayOf(application string) (gateway int32, isToken bool) {
-	rest, prefixed := strings.CutPrefix(application, tokenPrefix)
+	rest, prefixed := strings.CutPrefix(application, namePrefix)
 	number, _, _ := strings.Cut(rest, " ")
 	id, err := strconv.ParseInt(number, 10, 32)
 	return int32(id), prefixed && err == nil
@@ -56,7 +56,7 @@ type Listener struct {
 
 // Serve serves one connection until it ends.
 func (l *Listener) Serve(ctx context.Context, raw net.Conn) error {
-	conn, opening, err := wire.Accept(ctx, raw, l.TLS)
+	opening, conn, err := wire.Accept(ctx, raw, l.TLS)
 	defer conn.Close()
 	switch {
 	case err != nil:

@@ -39,7 +39,7 @@ func (srv *Server) Serve(ctx context.Context, raw net.Conn) error {
 	// A connection that has not signed in has nothing to finish.
 	stopWatching := context.AfterFunc(srv.Draining, func() { _ = raw.Close() })
 	defer stopWatching()
-	client, opening, err := wire.Accept(ctx, raw, srv.TLS)
+	opening, client, err := wire.Accept(ctx, raw, srv.TLS)
 	defer client.Close()
 	if err == nil && opening.Cancel != nil {
 		// A client has the key of its own session on the coordinator, which cancels the session's links in turn.

@@ -36,7 +36,7 @@ func (s *Session) refreshSettings() error {
 	}
 	// VACUUM, and a procedure that commits, must be the first statement of their transaction.
 	first := s.status == wire.Idle && !s.started
-	isolation, timeout, token := s.call("SHOW transaction_isolation", arguments{}), s.call("SHOW lock_timeout", arguments{}), s.call("SHOW "+tokenSetting, arguments{})
+	isolation, timeout, token := s.call("SHOW transaction_isolation", arguments{}), s.call("SHOW lock_timeout", arguments{}), s.call("SHOW "+linkNameSetting, arguments{})
 	if first {
 		s.sendSync()
 	}

@@ -20,11 +20,11 @@ import (
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// tokenSetting gives a session's links their application_name. It needs no privilege, and one from the startup packet outlasts DISCARD ALL.
-const tokenSetting = "postgres_fdw.application_name"
+// linkNameSetting gives a session's links their application_name. It needs no privilege, and one from the startup packet outlasts DISCARD ALL.
+const linkNameSetting = "postgres_fdw.application_name"
 
 func refuseToken() *wire.Error {
-	return wire.Errorf(pgerrcode.CantChangeRuntimeParam, "parameter %q cannot be changed through a gateway", tokenSetting).
+	return wire.Errorf(pgerrcode.CantChangeRuntimeParam, "parameter %q cannot be changed through a gateway", linkNameSetting).
 		WithHint("The gateway uses it to recognize the session's connections to the workers.")
 }
 
@@ -42,7 +42,7 @@ func (srv *Server) open(ctx context.Context, client *wire.Conn, startup *pgproto
 		parameters: map[string]string{}, statements: map[string]*script.Request{}, portals: map[string]*statement{},
 	}
 	defer context.AfterFunc(srv.Draining, coordinator.Interrupt)()
-	startup.Parameters[tokenSetting] = s.token
+	startup.Parameters[linkNameSetting] = s.token
 	coordinator.Send(startup)
 	err = coordinator.SetDeadline(time.Now().Add(wire.SignInLimit))
 	if err == nil {
@@ -64,7 +64,7 @@ func (srv *Server) checkStartup(parameters map[string]string) error {
 		return wire.Fatalf(pgerrcode.InvalidCatalogName, "database %q is not the one that this gateway serves", database)
 	}
 	for name, value := range parameters {
-		if sqltext.Fold(name) == tokenSetting || name == "options" && strings.Contains(sqltext.Fold(value), tokenSetting) {
+		if sqltext.Fold(name) == linkNameSetting || name == "options" && strings.Contains(sqltext.Fold(value), linkNameSetting) {
 			return refuseToken()
 		}
 	}

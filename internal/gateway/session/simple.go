@@ -31,7 +31,8 @@ func (s *Session) runAlone(r *script.Request) error {
 	}
 	// A Query would commit by itself. The extended protocol leaves that to a Sync, and unlike BEGIN it admits VACUUM and a procedure's COMMIT.
 	// Outside a block, FETCH reads stored rows, and only a Query gives those of a binary cursor in binary.
-	mustCommit := s.status == wire.Idle && (s.mayWrite || st.mayWrite() && r.Kind != script.FetchRequest)
+	// From PostgreSQL 18 on, a Query does not end a transaction that the extended protocol has started, as a lookup does.
+	mustCommit := s.status == wire.Idle && (s.started || st.mayWrite() && r.Kind != script.FetchRequest)
 	if !mustCommit || r.Kind == script.OpaqueRequest || r.Kind.ControlsTransaction() || r.HasParameters {
 		return s.runAsQuery(st, func(*reply) {})
 	}

@@ -44,7 +44,7 @@ func (s *Session) plan(r *script.Request, from source) (*statement, error) {
 	if r.Kind == script.ExecuteRequest {
 		effective = s.preparedStatement(r.Name)
 	}
-	if _, sets := effective.Settings[tokenSetting]; sets {
+	if _, sets := effective.Settings[linkNameSetting]; sets {
 		return nil, s.refuse(refuseToken())
 	}
 	if !r.Kind.UsesRows() {

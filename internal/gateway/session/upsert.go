@@ -20,7 +20,7 @@ import (
 // readClauseSettings reads what the meaning of a clause depends on. The coordinator reports some of these, but only at a Sync.
 const readClauseSettings = `pg_catalog.json_build_object('time_zone', pg_catalog.current_setting('TimeZone'),
 	'date_style', pg_catalog.current_setting('DateStyle'), 'interval_style', pg_catalog.current_setting('IntervalStyle'),
-	'text_search', pg_catalog.current_setting('default_text_search_config'), 'token', pg_catalog.current_setting('` + tokenSetting + `'),
+	'text_search', pg_catalog.current_setting('default_text_search_config'), 'token', pg_catalog.current_setting('` + linkNameSetting + `'),
 	'client_encoding', pg_catalog.current_setting('client_encoding'), 'standard_strings', pg_catalog.current_setting('standard_conforming_strings'))`
 
 type clauseSettings struct {

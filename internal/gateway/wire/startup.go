@@ -41,23 +41,23 @@ type Opening struct {
 
 // Accept negotiates TLS, if there is a configuration, and reads the startup packet. It returns a connection even
 // with an error, so that the peer can be told. Nothing is read ahead, since bytes from before TLS must not pass for encrypted ones.
-func Accept(ctx context.Context, raw net.Conn, secure *tls.Config) (*Conn, Opening, error) {
+func Accept(ctx context.Context, raw net.Conn, secure *tls.Config) (Opening, *Conn, error) {
 	if err := raw.SetDeadline(time.Now().Add(SignInLimit)); err != nil {
-		return NewConn(raw), Opening{}, err
+		return Opening{}, NewConn(raw), err
 	}
 	conn, encrypted := raw, false
 	// A client may ask for GSSAPI and for TLS before it sends its packet.
 	for range 3 {
 		var length [4]byte
 		if _, err := io.ReadFull(conn, length[:]); err != nil {
-			return NewConn(conn), Opening{}, err
+			return Opening{}, NewConn(conn), err
 		}
 		var err error
 		var packet []byte
 		if length[0] == tlsHandshake && secure != nil && !encrypted {
 			conn, encrypted = tls.Server(&replayed{conn, io.MultiReader(bytes.NewReader(length[:]), conn)}, secure), true
 		} else if packet, err = readPacket(conn, binary.BigEndian.Uint32(length[:])); err != nil {
-			return NewConn(conn), Opening{}, err
+			return Opening{}, NewConn(conn), err
 		} else if code := binary.BigEndian.Uint32(packet); code == sslRequestCode && secure != nil && !encrypted {
 			_, err = conn.Write([]byte{'S'})
 			conn, encrypted = tls.Server(conn, secure), true
@@ -65,13 +65,13 @@ func Accept(ctx context.Context, raw net.Conn, secure *tls.Config) (*Conn, Openi
 			_, err = conn.Write([]byte{'N'})
 		} else {
 			opening, err := decodeOpening(code, packet)
-			return NewConn(conn), opening, err
+			return opening, NewConn(conn), err
 		}
 		if err = errors.Join(err, ctx.Err()); err != nil {
-			return NewConn(conn), Opening{}, err
+			return Opening{}, NewConn(conn), err
 		}
 	}
-	return NewConn(conn), Opening{}, Violationf("too many requests for encryption")
+	return Opening{}, NewConn(conn), Violationf("too many requests for encryption")
 }
 
 // replayed is a connection whose first bytes are read a second time.

@@ -37,7 +37,7 @@ func TestAcceptLeavesTheMinorVersionToTheServer(t *testing.T) {
 	const future = 3<<16 | 9999
 	peer := &recorded{sent: bytes.NewReader(encode(t,
 		&pgproto3.GSSEncRequest{}, &pgproto3.SSLRequest{}, &pgproto3.StartupMessage{ProtocolVersion: future, Parameters: map[string]string{"user": "u"}}))}
-	_, opening, err := Accept(t.Context(), peer, nil)
+	opening, _, err := Accept(t.Context(), peer, nil)
 	if err != nil || opening.Startup.ProtocolVersion != future || opening.Startup.Parameters["user"] != "u" || peer.answered.String() != "NN" {
 		t.Errorf("Accept gave %+v, %v, and answered %q", opening.Startup, err, peer.answered.String())
 	}
@@ -51,7 +51,7 @@ func FuzzMessages(f *testing.F) {
 	f.Add([]byte("\x00\x00\x00\x08\x00\x03\x00\x00"))
 	f.Add([]byte("GET / HTTP/1.1\r\n\r\n"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		conn, opening, err := Accept(t.Context(), &recorded{sent: bytes.NewReader(stream)}, nil)
+		opening, conn, err := Accept(t.Context(), &recorded{sent: bytes.NewReader(stream)}, nil)
 		if err == nil && (opening.Startup == nil) == (opening.Cancel == nil) {
 			t.Fatalf("the connection asks for %+v", opening)
 		}
