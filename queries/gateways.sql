@@ -23,7 +23,7 @@ SELECT * FROM shardhelm.gateways WHERE expires_at > now() ORDER BY address, id;
 SELECT id, link_address, certificate FROM shardhelm.gateways;
 
 -- name: DescribeRelations :one
-SELECT shardhelm_gateway.describe(@relations::oid[], @calls::boolean)::json;
+SELECT shardhelm_gateway.describe(@relations::oid[], @calls::boolean, @deletes::boolean)::json;
 
 -- name: ListSchemaNumbers :many
 SELECT id, name FROM shardhelm.schemas;

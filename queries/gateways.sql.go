@@ -21,16 +21,17 @@ func (q *Queries) DeleteGateway(ctx context.Context, id int32) error {
 }
 
 const describeRelations = `-- name: DescribeRelations :one
-SELECT shardhelm_gateway.describe($1::oid[], $2::boolean)::json
+SELECT shardhelm_gateway.describe($1::oid[], $2::boolean, $3::boolean)::json
 `
 
 type DescribeRelationsParams struct {
 	Relations []uint32
 	Calls     bool
+	Deletes   bool
 }
 
 func (q *Queries) DescribeRelations(ctx context.Context, arg DescribeRelationsParams) ([]byte, error) {
-	row := q.db.QueryRow(ctx, describeRelations, arg.Relations, arg.Calls)
+	row := q.db.QueryRow(ctx, describeRelations, arg.Relations, arg.Calls, arg.Deletes)
 	var column_1 []byte
 	err := row.Scan(&column_1)
 	return column_1, err

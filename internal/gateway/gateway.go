@@ -83,7 +83,7 @@ func Open(ctx context.Context, c *cluster.Cluster, options Options) (*Gateway, e
 	draining, g.drain = context.WithCancel(context.WithoutCancel(ctx))
 	g.clients = &session.Server{
 		Workers: g.workers, TLS: options.TLS, Coordinator: endpoints, Database: c.Coordinator().Database(), Draining: draining,
-		NewToken: func() string { return link.NewToken(g.id) },
+		NewToken: func() (string, string) { return link.NewToken(g.id) },
 	}
 	g.links = &link.Listener{Workers: g.workers, Gateway: g.id, TLS: options.TLS, Find: g.clients.Find, Draining: draining}
 	return g, g.renew(ctx, g.Activity())

@@ -42,7 +42,7 @@ const PooledSuffix = " through a gateway"
 // LinkOrigin parses the application_name of a link's session, and returns the node and the process that opened the link.
 func LinkOrigin(application string) (node string, pid int32, ok bool) {
 	origin, linked := strings.CutPrefix(application, LinkSessionPrefix)
-	process, node, _ := strings.Cut(strings.TrimSuffix(origin, PooledSuffix), LinkOriginSeparator)
+	process, node, _ := strings.Cut(strings.TrimSuffix(strings.TrimRight(origin, " "), PooledSuffix), LinkOriginSeparator)
 	number, err := strconv.ParseInt(process, 10, 32)
 	return cmp.Or(node, CoordinatorName), int32(number), linked && err == nil
 }

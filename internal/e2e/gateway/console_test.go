@@ -43,6 +43,7 @@ func TestSwitchingOnAndOff(t *testing.T) {
 	client, early := g.As(rig.AppRole).Session(), g.As(rig.AppRole).Session()
 	client.Fails("0A000", upsert)
 	early.Exec("BEGIN; SELECT FROM t")
+	c.Workers[0].Want("shardhelm link "+early.Text("SELECT pg_backend_pid()"), "SELECT trim(application_name) FROM pg_stat_activity WHERE state = 'idle in transaction'")
 	switchTo(g.LinkAddress).Want(http.StatusOK, `"link_address":"`+g.LinkAddress+`"`)
 	switchTo(g.LinkAddress).Want(http.StatusOK)
 	early.Fails("40001", upsert)

@@ -56,12 +56,14 @@ func TestContendedWritesAllCommit(t *testing.T) {
 			INSERT INTO invoices SELECT key, coalesce(max(n), 0) + 1 FROM invoices; END $$`)
 
 	for name, statements := range map[string][]string{
-		"by key":          {"UPDATE t SET n = n + 1 WHERE id = 1 AND k = " + s.here},
-		"row by row":      {"UPDATE t SET n = n + 1 + 0 * random() WHERE k = " + s.here},
-		"without the key": {"UPDATE t SET n = n + 1 WHERE id = 1"},
-		"in a function":   {"SELECT bump(" + s.here + ")"},
-		"after a read":    {"BEGIN", "SELECT * FROM t", "UPDATE t SET n = n + 1 WHERE k = " + s.here, "COMMIT"},
-		"as an upsert":    {"INSERT INTO t VALUES (" + s.here + ", 1, 1), (" + s.there + ", 1, 1) ON CONFLICT (k, id) DO UPDATE SET n = t.n + excluded.n"},
+		"by key":            {"UPDATE t SET n = n + 1 WHERE id = 1 AND k = " + s.here},
+		"row by row":        {"UPDATE t SET n = n + 1 + 0 * random() WHERE k = " + s.here},
+		"on two workers":    {"UPDATE t SET n = n + 1 + 0 * random() WHERE id = 1"},
+		"after locking all": {"BEGIN", "SELECT FROM t FOR UPDATE", "UPDATE t SET n = n + 1", "COMMIT"},
+		"without the key":   {"UPDATE t SET n = n + 1 WHERE id = 1"},
+		"in a function":     {"SELECT bump(" + s.here + ")"},
+		"after a read":      {"BEGIN", "SELECT * FROM t", "UPDATE t SET n = n + 1 WHERE k = " + s.here, "COMMIT"},
+		"as an upsert":      {"INSERT INTO t VALUES (" + s.here + ", 1, 1), (" + s.there + ", 1, 1) ON CONFLICT (k, id) DO UPDATE SET n = t.n + excluded.n"},
 	} {
 		t.Run("one row/"+name, func(t *testing.T) {
 			s.Owner.Exec("UPDATE t SET n = 0")
@@ -69,7 +71,7 @@ func TestContendedWritesAllCommit(t *testing.T) {
 			s.Owner.Want(fmt.Sprint(clients*times), "SELECT n FROM t WHERE k = "+s.here)
 		})
 	}
-	for name, update := range map[string]string{"plain": "UPDATE parents SET n = n + 1, at = now() WHERE k = 1", "in a function": "SELECT touch_parent()"} {
+	for name, update := range map[string]string{"plain": "UPDATE parents SET n = n + length('waits for update') / 16, at = now() WHERE k = 1", "in a function": "SELECT touch_parent()"} {
 		t.Run("a child and then its parent/"+name, func(t *testing.T) {
 			s.Owner.Exec("UPDATE parents SET n = 0")
 			s.together(t, times, always("BEGIN", "INSERT INTO children VALUES (1)", update, "COMMIT"))

@@ -46,7 +46,7 @@ func readScript(t *testing.T, path string) (steps []step) {
 		case "data":
 			next.data += value + "\n"
 		case "parameters":
-			if err := json.Unmarshal([]byte(value), &next.parameters); err != nil {
+			if err := json.Unmarshal([]byte(strings.ReplaceAll(value, "@large", strings.Repeat("x", 100_000))), &next.parameters); err != nil {
 				t.Fatalf("%s: %s: %v", path, line, err)
 			}
 		case "sql":
@@ -179,7 +179,7 @@ func setUpCorpus(t *testing.T) corpus {
 	for _, db := range []*rig.DB{c.Owner, c.twin} {
 		db.Exec(readFile(t, "testdata/schema.sql"))
 	}
-	c.Succeed("/distributions", rig.MembersForm("accounts/k", "entries/k", "events/k", "audited/k", "secrets/k", `"Odd ""Name"""/"K"`, "plans"))
+	c.Succeed("/distributions", rig.MembersForm("accounts/k", "entries/k", "notes/k", "events/k", "audited/k", "secrets/k", `"Odd ""Name"""/"K"`, "plans"))
 	first, second := c.UseGateways(rig.GatewayOptions{})
 	c.gateways = []*rig.Gateway{second, first}
 	return c

@@ -41,7 +41,7 @@ func TestTheCoordinatorDecidesWhoGetsIn(t *testing.T) {
 
 	// A client knows its own token. Without the link's password, that gets it nowhere.
 	client := s.client(1)
-	token := strings.ReplaceAll(client.Text("SHOW postgres_fdw.application_name"), " ", "%20")
+	token := strings.NewReplacer(" ", "%20", "%p", "1").Replace(client.Text("SHOW postgres_fdw.application_name"))
 	role := s.Workers[0].Text("SELECT rolname FROM pg_roles WHERE starts_with(rolname, 'shardhelm_link_')")
 	for _, name := range []string{token, "psql"} {
 		link := "@" + s.first.LinkAddress + "/shardhelm_worker_1?sslmode=disable&application_name=" + name

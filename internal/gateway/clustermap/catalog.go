@@ -100,9 +100,9 @@ func (c *Catalog) DoesOnlyWhatItSays(r *script.Request) bool {
 // LockOn returns the strength of the row locks that a statement takes on a table, or "" if it may take several.
 // postgres_fdw sends FOR UPDATE for the rows of an UPDATE too, and a link's SQL does not show which it is.
 func (c *Catalog) LockOn(r *script.Request, table string) script.LockStrength {
-	plain := c.DoesOnlyWhatItSays(r)
+	plain := c.DoesOnlyWhatItSays(r) && r.Kind != script.ProcedureRequest
 	switch unknown := slices.ContainsFunc(r.Functions, func(name string) bool { return c.functions[name] == nil }); {
-	case r.MayLockForUpdate, unknown:
+	case r.MayLockForUpdate, unknown, r.QuotesForUpdate && !plain && !slices.Contains(r.Updated, table), r.Deletes && !slices.Contains(r.Updated, table):
 		return ""
 	case plain && len(r.Locks) == 1 && len(r.Updated) == 0:
 		return r.Locks[0]

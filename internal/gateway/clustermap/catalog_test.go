@@ -38,15 +38,17 @@ func TestDoesOnlyWhatItSays(t *testing.T) {
 
 func TestLockOn(t *testing.T) {
 	for sql, want := range map[string][2]script.LockStrength{
-		"UPDATE t SET n = 1":                         {script.ForNoKeyUpdate, ""},
-		"UPDATE locked SET n = 1":                    {script.ForNoKeyUpdate, script.ForNoKeyUpdate},
-		"SELECT nextval('s')":                        {script.ForNoKeyUpdate, ""},
-		"SELECT FROM t, locked FOR KEY SHARE":        {script.ForKeyShare, script.ForKeyShare},
-		"SELECT FROM t FOR /* */ UPDATE":             {},
-		"DELETE FROM t":                              {},
-		"SELECT unknown()":                           {},
-		"SELECT nextval('SELECT FROM t for update')": {},
-		"DO 'BEGIN PERFORM FROM t FOR UPDATE; END'":  {},
+		"UPDATE t SET n = 1":                                {script.ForNoKeyUpdate, ""},
+		"UPDATE locked SET n = 1":                           {script.ForNoKeyUpdate, script.ForNoKeyUpdate},
+		"SELECT nextval('s')":                               {script.ForNoKeyUpdate, ""},
+		"SELECT FROM t, locked FOR KEY SHARE":               {script.ForKeyShare, script.ForKeyShare},
+		"SELECT FROM t FOR /* */ UPDATE":                    {},
+		"DELETE FROM t":                                     {},
+		"SELECT unknown()":                                  {},
+		"SELECT nextval('SELECT FROM t for update')":        {},
+		"DO 'BEGIN PERFORM FROM t FOR UPDATE; END'":         {},
+		"UPDATE t SET v = 'for update'":                     {script.ForNoKeyUpdate, ""},
+		"WITH d AS (DELETE FROM locked) UPDATE t SET n = 1": {script.ForNoKeyUpdate, ""},
 		"FETCH c": {},
 	} {
 		c, r := sampleCatalog(), script.ReadRequests(sql)[0]

@@ -23,19 +23,26 @@ import (
 	"github.com/shardhelm/shardhelm/internal/gateway/pool"
 	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-const namePrefix = "shardhelm gateway "
+// gatewayMark follows the part of a link's application_name that a real server shows. So a token stays secret when
+// a link goes straight to a worker, or to a foreign server of the application's own.
+var gatewayMark = strings.Repeat(" ", sqltext.MaxIdentBytes) + "gateway "
 
-// NewToken returns the application_name by which the links of one client find its gateway, and there its transaction.
-func NewToken(gateway int32) string { return fmt.Sprintf("%s%d %s", namePrefix, gateway, rand.Text()) }
+// NewToken returns the secret by which the links of one client find its gateway, and there its transaction. It
+// also returns the value of postgres_fdw.application_name that makes them carry it.
+func NewToken(gateway int32) (token, linkName string) {
+	token = fmt.Sprintf("%d %s", gateway, rand.Text())
+	return token, topology.LinkSessionPrefix + "%p" + gatewayMark + token
+}
 
-// gatewayOf returns the gateway that an application_name names, if it is a token.
-func gatewayOf(application string) (gateway int32, isToken bool) {
-	rest, prefixed := strings.CutPrefix(application, namePrefix)
-	number, _, _ := strings.Cut(rest, " ")
+// tokenIn returns the token in an application_name, and the gateway that it names.
+func tokenIn(application string) (token string, gateway int32, found bool) {
+	_, token, found = strings.Cut(application, gatewayMark)
+	number, _, _ := strings.Cut(token, " ")
 	id, err := strconv.ParseInt(number, 10, 32)
-	return int32(id), prefixed && err == nil
+	return token, int32(id), found && err == nil
 }
 
 // Listener serves links.
@@ -71,7 +78,7 @@ func (l *Listener) Serve(ctx context.Context, raw net.Conn) error {
 
 func (l *Listener) serveLink(ctx context.Context, conn *wire.Conn, startup *pgproto3.StartupMessage) error {
 	application := startup.Parameters["application_name"]
-	owner, isToken := gatewayOf(application)
+	token, owner, isToken := tokenIn(application)
 	if isToken && owner != l.Gateway {
 		return l.passToOwner(ctx, conn, startup, owner)
 	}
@@ -82,7 +89,7 @@ func (l *Listener) serveLink(ctx context.Context, conn *wire.Conn, startup *pgpr
 	if !isToken {
 		return l.pipeToWorker(ctx, conn, link, application)
 	}
-	t := l.Find(application)
+	t := l.Find(token)
 	if t == nil {
 		return wire.Fatalf(pgerrcode.SQLServerRejectedEstablishmentOfSQLConnection, "the gateway has no client for this link")
 	}

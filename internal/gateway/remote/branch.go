@@ -37,6 +37,7 @@ type branch struct {
 	finished map[string]bool
 	// outcome is what the link's COMMIT gets, if another link's has come first.
 	outcome error
+	rescans rescans
 
 	onWorker
 }
@@ -54,11 +55,17 @@ type onWorker struct {
 	// savepoints holds, for each savepoint from s2 on, what a rollback to it restores.
 	savepoints []localState
 	cursors    map[string]bool
-	// prepared holds the prepared statements, and whether each is an upsert.
-	prepared map[string]bool
+	prepared   map[string]preparedWrite
 	// gid is set once the transaction may have been prepared, and freePrepared gives up its place among the prepared ones.
 	gid          string
 	freePrepared func()
+}
+
+// preparedWrite is a statement that a link has prepared.
+type preparedWrite struct {
+	isUpsert bool
+	// updates names the shard of an UPDATE by ctid.
+	updates string
 }
 
 func (b *branch) begin(serializable bool) {
@@ -69,7 +76,7 @@ func (b *branch) begin(serializable bool) {
 // abort rolls the branch back. It leaves a prepared transaction to recovery.
 func (b *branch) abort() {
 	b.rollBack()
-	b.open, b.lost, b.finished = false, nil, nil
+	b.open, b.lost, b.finished, b.rescans = false, nil, nil, rescans{}
 }
 
 func (b *branch) rollBack() {
@@ -193,9 +200,15 @@ func (b *branch) forward(ctx context.Context, r linkRequest, out *wire.Spool) er
 		return wire.Errorf(pgerrcode.ReadOnlySQLTransaction, "a query that calls no volatile function has tried to write or lock rows of a distributed table").
 			WithHint("Declare as VOLATILE every function that writes, or that calls one which does.")
 	}
-	isUpsert := b.prepared[r.statement]
+	isUpsert := b.prepared[r.statement].isUpsert
+	if shard := b.prepared[r.statement].updates; shard != "" {
+		b.rescans.during(s).noteUpdate(shard, r.bind)
+	}
 	if r.sql != "" {
 		r.sql, isUpsert = restoreUpsert(restoreLocks(r.sql, s), s.Upserts)
+	}
+	if r.writes {
+		r.sql = b.rescans.during(s).hideUpdates(r.sql)
 	}
 	// After a worker's restart, every connection in its pool may fail once.
 	for triesLeft := b.t.Pools.Size() + 1; ; triesLeft-- {
@@ -215,7 +228,7 @@ func (b *branch) send(ctx context.Context, r linkRequest, s Statement, isUpsert 
 		if err != nil {
 			return false, err
 		}
-		b.onWorker = onWorker{conn: conn, cursors: map[string]bool{}, prepared: map[string]bool{}}
+		b.onWorker = onWorker{conn: conn, cursors: map[string]bool{}, prepared: map[string]preparedWrite{}}
 	}
 	requests := b.sendPrelude(r, s, fresh, isUpsert)
 	r.sendTo(b.conn.Conn)
@@ -246,6 +259,6 @@ func (b *branch) note(r linkRequest, isUpsert bool) {
 		delete(b.finished, cursor)
 	}
 	if r.sql != "" && r.statement != "" {
-		b.prepared[r.statement] = isUpsert
+		b.prepared[r.statement] = preparedWrite{isUpsert: isUpsert, updates: updatedShard(r.sql)}
 	}
 }

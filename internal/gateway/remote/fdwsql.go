@@ -74,8 +74,7 @@ func restoreLocks(sql string, s Statement) string {
 	if locks == "" || s.LockOn == nil {
 		return sql
 	}
-	relation := strings.TrimPrefix(query[max(0, indexUnquoted(query, " FROM ")):], " FROM ") + " "
-	shard, isShard := parseShard(relation[:max(0, indexUnquoted(relation, " "))])
+	shard, isShard := parseShard(firstName(strings.TrimPrefix(query[max(0, indexUnquoted(query, " FROM ")):], " FROM ")))
 	if !isShard {
 		return sql // a join
 	}
@@ -88,6 +87,14 @@ func restoreLocks(sql string, s Statement) string {
 	default:
 		return sql
 	}
+}
+
+// firstName returns the qualified name with which some SQL starts.
+func firstName(sql string) string {
+	if end := indexUnquoted(sql, " "); end >= 0 {
+		return sql[:end]
+	}
+	return sql
 }
 
 // parseShard reads a table's qualified name.

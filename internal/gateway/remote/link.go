@@ -202,6 +202,8 @@ type linkRequest struct {
 	parameterOIDs []uint32
 	// rest holds the messages after the Parse, as they were sent.
 	rest []byte
+	// bind is the body of the Bind among them.
+	bind []byte
 }
 
 func readRequest(conn *wire.Conn) (r linkRequest, err error) {
@@ -229,7 +231,7 @@ func readRequest(conn *wire.Conn) (r linkRequest, err error) {
 				return r, err
 			}
 			if r.rest = append(h.Append(r.rest), body...); h.Type == wire.Bind {
-				r.statement, r.runs = boundStatement(body), true
+				r.statement, r.runs, r.bind = boundStatement(body), true, r.rest[len(r.rest)-len(body):]
 			} else if h.Type == wire.Sync {
 				return r, nil
 			}

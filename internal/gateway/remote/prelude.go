@@ -55,7 +55,7 @@ func (b *branch) sendPrelude(r linkRequest, s Statement, fresh, isUpsert bool) (
 	var statements []string
 	if fresh {
 		level, mode := "REPEATABLE READ", "READ WRITE"
-		switch b.repeatable = s.Repeatable || b.serializable; {
+		switch b.repeatable = s.settings.Repeatable || b.serializable; {
 		case b.serializable:
 			level = "SERIALIZABLE"
 		case b.repeatable:
@@ -88,7 +88,7 @@ func (b *branch) hasOneSnapshot() bool { return b.repeatable || b.snapshotOf != 
 func (b *branch) applyLocalState(s Statement, isUpsert bool) (statements []string) {
 	b.t.mu.Lock()
 	defer b.t.mu.Unlock()
-	wanted := localState{lockTimeout: s.LockTimeout, constraints: len(b.t.constraints)}
+	wanted := localState{lockTimeout: s.settings.LockTimeout, constraints: len(b.t.constraints)}
 	if isUpsert {
 		wanted.clause = s.UpsertSettings
 	}

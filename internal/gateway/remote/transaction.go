@@ -29,11 +29,15 @@ type Workers struct {
 	OneWorkerCommits, TwoPhaseCommits atomic.Int64
 }
 
-// Statement is what the workers must know of the client's statement that the coordinator is running.
-type Statement struct {
+// Settings are those of the client's settings that the workers follow.
+type Settings struct {
 	// Repeatable says that the client's transaction keeps one snapshot. Under READ COMMITTED it does not.
 	Repeatable  bool
 	LockTimeout string
+}
+
+// Statement is what the workers must know of the client's statement that the coordinator is running.
+type Statement struct {
 	// OwnSnapshot says that the statement only reads, and that none of its rows is fetched once it has ended.
 	OwnSnapshot bool
 	// Procedure says that the statement may commit by itself.
@@ -44,7 +48,8 @@ type Statement struct {
 	// UpsertSettings are those of the client's settings that an upsert's clause depends on.
 	UpsertSettings ClauseSettings
 
-	serial uint64
+	settings Settings
+	serial   uint64
 }
 
 // Transaction is the workers' side of one client's transactions, one after the other.
@@ -93,11 +98,18 @@ func (w *Workers) NewTransaction(ctx context.Context, pid uint32) *Transaction {
 	return t
 }
 
+// Follow must be called before the coordinator plans a statement under new settings, since planning may use a link.
+func (t *Transaction) Follow(settings Settings) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.statement.settings = settings
+}
+
 // BeginStatement must be called before the coordinator gets the statement.
 func (t *Transaction) BeginStatement(s Statement) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s.serial = t.statement.serial + 1
+	s.settings, s.serial = t.statement.settings, t.statement.serial+1
 	t.statement, t.busySince = s, time.Now()
 	if t.admission != nil {
 		t.admission.Busy()
@@ -107,7 +119,7 @@ func (t *Transaction) BeginStatement(s Statement) {
 // EndStatement gives back the connections on which nothing is left to keep.
 func (t *Transaction) EndStatement() {
 	t.mu.Lock()
-	t.statement = Statement{Repeatable: t.statement.Repeatable, LockTimeout: t.statement.LockTimeout, serial: t.statement.serial + 1}
+	t.statement = Statement{settings: t.statement.settings, serial: t.statement.serial + 1}
 	next, holds := t.statement, len(t.holding) > 0
 	if t.busySince = (time.Time{}); t.admission != nil {
 		t.admission.Idle()

@@ -22,6 +22,7 @@ type relation struct {
 	Router      bool     `json:"router"`
 	Partitioned bool     `json:"partitioned"`
 	Columns     []string `json:"columns"`
+	Cascades    []int32  `json:"cascades"`
 	Leaves      []struct {
 		ID int32 `json:"id"`
 		remote.ShardName
@@ -42,7 +43,7 @@ type resolver struct {
 
 func (r resolver) Distribution(name sqltext.Name) script.Distribution {
 	found := r.relations[name]
-	d := script.Distribution{Router: found.Router, Partitioned: found.Partitioned, Columns: found.Columns}
+	d := script.Distribution{Router: found.Router, Partitioned: found.Partitioned, Columns: found.Columns, Cascades: found.Cascades}
 	for _, leaf := range found.Leaves {
 		d.Tables = append(d.Tables, leaf.ID)
 	}
@@ -56,13 +57,13 @@ func (s *Session) rewrite(st *statement, r *script.Request, from source, callsFu
 	var described *reply
 	if name := from.name; from.prepared || r != st.Request {
 		if r != st.Request {
-			name = s.encodeText(st.Name)
+			name = s.encodeText(st.Executes)
 		}
 		described = s.send(wire.Describe, &pgproto3.Describe{ObjectType: wire.OfStatement, Name: name})
 	} else {
 		s.analyze(st.SQL, placeError(r))
 	}
-	names, err := s.resolve(r.Suspects, callsFunctions)
+	names, err := s.resolve(r.Suspects, queries.DescribeRelationsParams{Calls: callsFunctions, Deletes: r.Deletes})
 	if err != nil {
 		return err
 	}
@@ -71,6 +72,12 @@ func (s *Session) rewrite(st *statement, r *script.Request, from source, callsFu
 		return s.refuse(notSupported(refusal))
 	} else if err != nil || st.rewritten.SQL == "" {
 		return err
+	}
+	if r != st.Request && st.Kind != script.ExecuteRequest {
+		return s.refuse(notSupported(&script.RefusalError{
+			Message: "the gateway must rewrite the prepared statement " + sqltext.Ident(st.Executes) + ", and cannot do so within another statement",
+			Hint:    "Write the statement out in the place of EXECUTE.",
+		}))
 	}
 	if described != nil {
 		st.arguments.types = described.parameterTypes
@@ -87,7 +94,7 @@ func (s *Session) rewrite(st *statement, r *script.Request, from source, callsFu
 }
 
 // resolve locks relations, and then looks them up. No job can distribute, move or undistribute one until the transaction ends.
-func (s *Session) resolve(names []sqltext.Name, callsFunctions bool) (resolver, error) {
+func (s *Session) resolve(names []sqltext.Name, lookup queries.DescribeRelationsParams) (resolver, error) {
 	lookups := make([]string, len(names))
 	for i, name := range names {
 		// Unlike LOCK, this needs no privilege on the table. The statement itself would give the same error, without this position.
@@ -95,13 +102,12 @@ func (s *Session) resolve(names []sqltext.Name, callsFunctions bool) (resolver, 
 		lookups[i] = sqltext.Literal(name.String()) + "::pg_catalog.regclass::pg_catalog.oid"
 	}
 	oids := "ARRAY[" + strings.Join(lookups, ", ") + "]"
-	answer := s.call(fmt.Sprintf("SELECT shardhelm_gateway.describe(%[1]s, %[2]t), pg_catalog.to_json(%[1]s::pg_catalog.int8[]), "+
-		"pg_catalog.to_json(pg_catalog.current_schemas(true))", oids, callsFunctions), arguments{})
+	answer := s.call(fmt.Sprintf("SELECT shardhelm_gateway.describe(%[1]s, %[2]t, %[3]t), pg_catalog.to_json(%[1]s::pg_catalog.int8[]), "+
+		"pg_catalog.to_json(pg_catalog.current_schemas(true))", oids, lookup.Calls, lookup.Deletes), arguments{})
 	if err := s.drain(); err != nil {
 		return resolver{}, err
 	}
 	var relations []relation
-	lookup := queries.DescribeRelationsParams{Calls: callsFunctions}
 	r := resolver{Scope: clustermap.Scope{Catalog: s.server.Maps.Current().Catalog}, relations: map[sqltext.Name]relation{}}
 	err := errors.Join(scanJSON(s, answer, 0, &relations), scanJSON(s, answer, 1, &lookup.Relations), scanJSON(s, answer, 2, &r.Path))
 	if err == nil && s.settings.repeatable {

@@ -23,8 +23,8 @@ type Server struct {
 	// Coordinator holds the ways to reach the coordinator, and Database names the one database that clients may ask for.
 	Coordinator []cluster.Endpoint
 	Database    string
-	// NewToken returns the application_name for a new client's links.
-	NewToken func() string
+	// NewToken returns a new client's token, and the application_name by which its links carry that.
+	NewToken func() (token, linkName string)
 	// Draining ends when the gateway is asked to stop. Each session then ends as soon as it is outside a transaction.
 	Draining context.Context
 

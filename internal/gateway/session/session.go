@@ -30,7 +30,7 @@ type Session struct {
 	ctx                 context.Context
 	client, coordinator *wire.Conn
 	workers             *remote.Transaction
-	token               string
+	token, linkName     string
 	// endpoint and key are what it takes to cancel a statement on the coordinator.
 	endpoint cluster.Endpoint
 	key      pgproto3.CancelRequest
@@ -49,8 +49,10 @@ type Session struct {
 	// answered says that the last message from the client has been answered by ReadyForQuery.
 	answered bool
 	// mayWrite says that the transaction has run a statement that may have written.
-	mayWrite   bool
-	savepoints []savepoint
+	mayWrite bool
+	// locksInOrder says that lockInOrder has taken effect.
+	locksInOrder bool
+	savepoints   []savepoint
 }
 
 // PID returns the session's process ID on the coordinator.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 )
 
@@ -13,8 +14,7 @@ const settingsLast = time.Second
 // settings are those of the client's settings that the workers must follow, and that the coordinator does not report by itself.
 type settings struct {
 	// repeatable says that the isolation level is above READ COMMITTED.
-	repeatable  bool
-	lockTimeout string
+	repeatable bool
 	// readAt is zero once a statement may have changed them.
 	readAt time.Time
 	// changedInTransaction says that the end of the transaction, or of a savepoint, may change them back.
@@ -43,9 +43,10 @@ func (s *Session) refreshSettings() error {
 	if err := s.drain(); err != nil {
 		return err
 	}
-	if token.text() != s.token {
+	if token.text() != s.linkName {
 		return refuseToken().Ending()
 	}
-	s.settings.repeatable, s.settings.lockTimeout, s.settings.readAt = !strings.HasPrefix(isolation.text(), "read "), timeout.text(), time.Now()
+	s.settings.repeatable, s.settings.readAt = !strings.HasPrefix(isolation.text(), "read "), time.Now()
+	s.workers.Follow(remote.Settings{Repeatable: s.settings.repeatable, LockTimeout: timeout.text()})
 	return nil
 }

@@ -38,11 +38,12 @@ func (srv *Server) open(ctx context.Context, client *wire.Conn, startup *pgproto
 		return nil, wire.Fatalf(pgerrcode.CannotConnectNow, "the gateway cannot reach the coordinator: %s", pgerr.Describe(err))
 	}
 	s := &Session{
-		server: srv, ctx: ctx, client: client, coordinator: coordinator, endpoint: endpoint, token: srv.NewToken(),
+		server: srv, ctx: ctx, client: client, coordinator: coordinator, endpoint: endpoint,
 		parameters: map[string]string{}, statements: map[string]*script.Request{}, portals: map[string]*statement{},
 	}
 	defer context.AfterFunc(srv.Draining, coordinator.Interrupt)()
-	startup.Parameters[linkNameSetting] = s.token
+	s.token, s.linkName = srv.NewToken()
+	startup.Parameters[linkNameSetting] = s.linkName
 	coordinator.Send(startup)
 	err = coordinator.SetDeadline(time.Now().Add(wire.SignInLimit))
 	if err == nil {

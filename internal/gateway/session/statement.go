@@ -41,8 +41,8 @@ func (s *Session) plan(r *script.Request, from source) (*statement, error) {
 		return st, nil // the coordinator refuses all but a rollback
 	}
 	effective := r
-	if r.Kind == script.ExecuteRequest {
-		effective = s.preparedStatement(r.Name)
+	if r.Executes != "" {
+		effective = s.preparedStatement(r.Executes)
 	}
 	if _, sets := effective.Settings[linkNameSetting]; sets {
 		return nil, s.refuse(refuseToken())
@@ -55,8 +55,11 @@ func (s *Session) plan(r *script.Request, from source) (*statement, error) {
 	}
 	catalog := s.server.Maps.Current()
 	plain := !effective.ChangesSettings && catalog.DoesOnlyWhatItSays(r) && catalog.DoesOnlyWhatItSays(effective)
-	st.readOnly, st.mayChangeSettings = plain && effective.Kind == script.ReadRequest, !plain
+	st.readOnly, st.mayChangeSettings = plain && effective.Kind == script.ReadRequest && r.Kind != script.WriteRequest, !plain
 	st.onWorkers = remote.Statement{OwnSnapshot: st.readOnly, Procedure: r.Kind == script.ProcedureRequest, LockOn: lockOn(catalog, effective)}
+	if r.Kind != script.ProcedureRequest && (len(effective.Updated)+len(effective.Locks) > 0 || effective.Deletes || !plain && len(effective.Functions) > 0) {
+		s.lockInOrder()
+	}
 	switch {
 	case len(r.Constraints) > 0:
 		return st, s.findConstraints(st)
@@ -64,6 +67,15 @@ func (s *Session) plan(r *script.Request, from source) (*statement, error) {
 		return st, s.rewrite(st, effective, from, !plain)
 	}
 	return st, nil
+}
+
+// lockInOrder keeps the rest of the transaction from scanning several workers at once. Two statements that lock the
+// same rows would otherwise each get some, and deadlock.
+func (s *Session) lockInOrder() {
+	if !s.locksInOrder {
+		s.call("SELECT pg_catalog.set_config('enable_async_append', 'off', true)", arguments{})
+		s.locksInOrder = true
+	}
 }
 
 func lockOn(m *clustermap.Map, r *script.Request) func(table string) script.LockStrength {
@@ -109,7 +121,6 @@ func (s *Session) run(st *statement, send func(holdTag bool)) (err error) {
 
 // onWorkers tells the workers' side which statement the links serve during some work.
 func (s *Session) onWorkers(statement remote.Statement, work func() error) error {
-	statement.Repeatable, statement.LockTimeout = s.settings.repeatable, s.settings.lockTimeout
 	s.deadlocked.Store(false)
 	s.workers.BeginStatement(statement)
 	defer s.workers.EndStatement()
@@ -141,6 +152,7 @@ func (s *Session) noteEffects(r *script.Request) {
 	case kind == script.ReleaseRequest && latest >= 0:
 		s.savepoints = s.savepoints[:latest]
 	case kind == script.RollbackToRequest:
+		s.locksInOrder = false
 		if s.settings.noteRollback(); latest >= 0 {
 			s.savepoints = s.savepoints[:latest+1]
 			s.workers.RollBackTo(s.savepoints[latest].mark)
@@ -155,6 +167,6 @@ func (s *Session) transactionEnded() {
 	s.workers.End()
 	s.settings.noteRollback()
 	s.settings.changedInTransaction = s.settings.changedInTransaction && s.status != wire.Idle
-	s.mayWrite, s.savepoints = false, nil
+	s.mayWrite, s.locksInOrder, s.savepoints = false, false, nil
 	clear(s.portals)
 }

@@ -131,7 +131,7 @@ func (s *Session) checkLinks(l links, token string, table sqltext.Name) *wire.Er
 	if !l.On {
 		return notSupported(script.RefuseUpsert(table, "while the gateway is switched off", "Switch it on, on the Gateway page of the Shardhelm console."))
 	}
-	if token != s.token {
+	if token != s.linkName {
 		return refuseToken()
 	}
 	for _, link := range l.Open {

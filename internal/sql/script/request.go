@@ -27,7 +27,7 @@ const (
 	FetchRequest
 	// ProcedureRequest is CALL or DO, which may commit by itself.
 	ProcedureRequest
-	// ExecuteRequest runs the prepared statement that Name names.
+	// ExecuteRequest is EXECUTE.
 	ExecuteRequest
 	// ConstraintsRequest is SET CONSTRAINTS.
 	ConstraintsRequest
@@ -83,6 +83,8 @@ type Request struct {
 	// Prepared is the statement inside a PREPARE, and Arguments what follows the name in an EXECUTE.
 	Prepared  *Request
 	Arguments string
+	// Executes names the prepared statement that it runs, be that within EXPLAIN or CREATE TABLE AS.
+	Executes string
 
 	// Functions and Relations hold the names that the statement uses, without their schemas.
 	Functions, Relations []string
@@ -94,8 +96,11 @@ type Request struct {
 	Settings map[string]string
 	// ChangesSettings says that it may change any, as SET or BEGIN with an isolation level does.
 	ChangesSettings bool
-	// MayLockForUpdate says that it deletes rows or says FOR UPDATE, be that in a string, or may run a query that does.
+	Deletes         bool
+	// MayLockForUpdate says that it has a FOR UPDATE clause, or may run a query that does.
 	MayLockForUpdate bool
+	// QuotesForUpdate says that one of its strings has those words, which a function or a DO block might run.
+	QuotesForUpdate bool
 	// Copies says that it may be COPY FROM.
 	Copies bool
 	// Chains says that a COMMIT or a ROLLBACK starts the next transaction.
@@ -183,7 +188,7 @@ func (r *Request) read(src *source, sp span, statement proto.Message) {
 		r.Kind, r.ChangesSettings = ProcedureRequest, true
 	case *pg.ExecuteStmt:
 		r.readQuery(src, sp, node)
-		r.Kind, r.Name, r.Arguments = ExecuteRequest, node.GetName(), src.slice(span{sp.from + 2, sp.to})
+		r.Kind, r.Arguments = ExecuteRequest, src.slice(span{sp.from + 2, sp.to})
 	case *pg.ConstraintsSetStmt:
 		r.Kind, r.Deferred = ConstraintsRequest, node.GetDeferred()
 		for _, constraint := range node.GetConstraints() {
@@ -224,7 +229,9 @@ func (r *Request) readQuery(src *source, sp span, statement proto.Message) {
 		case *pg.FuncCall:
 			r.noteCall(node)
 		case *pg.String:
-			r.MayLockForUpdate = r.MayLockForUpdate || forUpdate.MatchString(node.GetSval())
+			r.QuotesForUpdate = r.QuotesForUpdate || forUpdate.MatchString(node.GetSval())
+		case *pg.ExecuteStmt:
+			r.Executes = node.GetName()
 		case *pg.ParamRef:
 			r.HasParameters = true
 		case *pg.LockingClause:
@@ -239,7 +246,7 @@ func (r *Request) readQuery(src *source, sp span, statement proto.Message) {
 				return false
 			}
 		case *pg.DeleteStmt:
-			r.Kind, r.MayLockForUpdate = WriteRequest, true
+			r.Kind, r.Deletes = WriteRequest, true
 		case *pg.UpdateStmt:
 			r.Kind, r.Updated = WriteRequest, append(r.Updated, node.GetRelation().GetRelname())
 		case writeTree:
@@ -251,7 +258,7 @@ func (r *Request) readQuery(src *source, sp span, statement proto.Message) {
 	for _, relation := range use.relations() {
 		r.Relations = append(r.Relations, relation.GetRelname())
 	}
-	r.MayLockForUpdate = r.MayLockForUpdate || slices.Contains(r.Locks, ForUpdate)
+	r.MayLockForUpdate = slices.Contains(r.Locks, ForUpdate)
 	r.Functions, r.Relations, r.Locks = distinct(r.Functions), distinct(r.Relations), distinct(r.Locks)
 	if r.Suspects = use.suspects(); len(r.Suspects) > 0 {
 		r.use = &use

@@ -16,7 +16,7 @@ import (
 func (w *rewriter) readBeforeWriting() *RefusalError {
 	for _, write := range w.writes {
 		sharesRows := func(other *pg.RangeVar) bool { return w.overlap(write.GetRelation(), other) }
-		reads := slices.DeleteFunc(slices.Clone(w.reads), func(r *pg.RangeVar) bool { return !sharesRows(r) })
+		reads := slices.DeleteFunc(slices.Clone(w.reads), func(r *pg.RangeVar) bool { return !sharesRows(r) && !w.seesCascade(write, r) })
 		// An UPDATE or a DELETE reads its own target.
 		readByAnotherWrite := slices.ContainsFunc(w.writes, func(other writeTree) bool {
 			_, reads := other.(filteredWrite)
@@ -47,6 +47,17 @@ func (w *rewriter) readBeforeWriting() *RefusalError {
 
 func (w *rewriter) overlap(a, b *pg.RangeVar) bool {
 	return slices.ContainsFunc(w.distribution(a).Tables, func(id int32) bool { return slices.Contains(w.distribution(b).Tables, id) })
+}
+
+// seesCascade reports whether a relation is read after a DELETE's rows have gone, and has rows that go with them.
+// A worker runs the actions of foreign keys after each row, where PostgreSQL runs them after the whole statement.
+func (w *rewriter) seesCascade(write writeTree, relation *pg.RangeVar) bool {
+	_, deletes := write.(*pg.DeleteStmt)
+	cascades := w.distribution(write.GetRelation()).Cascades
+	if !deletes || !slices.ContainsFunc(w.distribution(relation).Tables, func(id int32) bool { return slices.Contains(cascades, id) }) {
+		return false
+	}
+	return !slices.Contains(collect[*pg.RangeVar](write), relation) || slices.Contains(collect[*pg.RangeVar](&pg.List{Items: write.GetReturningList()}), relation)
 }
 
 func (w *rewriter) isInCommonTable(write writeTree) bool {

@@ -19,6 +19,8 @@ type Distribution struct {
 	Partitioned bool
 	// Tables identifies the distributed tables that hold the relation's rows.
 	Tables []int32
+	// Cascades identifies those that the actions of foreign keys change when rows of the relation are deleted.
+	Cascades []int32
 	// Columns holds the columns that COPY writes by default.
 	Columns []string
 }

@@ -70,6 +70,13 @@ func (w *rewriter) markUpserts() *RefusalError {
 		if slices.ContainsFunc(w.writes, func(other writeTree) bool { return other != write && w.overlap(target, other.GetRelation()) }) {
 			return RefuseUpsert(u.Table, "beside a second write to the same table", "Use two statements.")
 		}
+		// The coordinator takes every row for a new one, so the old row that PostgreSQL 18 can return would be null.
+		if u.Alias != "old" && slices.ContainsFunc(collect[*pg.ColumnRef](&pg.List{Items: write.GetReturningList()}), func(c *pg.ColumnRef) bool {
+			fields := words(c.GetFields())
+			return fields[0] == "old" && (len(fields) > 1 || !slices.Contains(w.distribution(target).Columns, "old"))
+		}) {
+			return RefuseUpsert(u.Table, "with RETURNING old", "Set a column in DO UPDATE, and return that.")
+		}
 		from := w.src.at(clause.GetLocation())
 		u.clause = span{from, w.src.clauseEnd(from, pg.Token_RETURNING)}
 		if refusal := u.read(clause, w.names); refusal != nil {

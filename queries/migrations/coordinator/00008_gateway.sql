@@ -67,9 +67,9 @@ END $$;
 -- +goose StatementEnd
 
 -- Says of each relation which distributed tables hold its rows, and what an upsert on it would get wrong.
--- "calls" says that the caller's statement may run a function of the application's.
+-- "calls" says that the caller's statement may run a function of the application's, and "deletes" that it has a DELETE.
 -- +goose StatementBegin
-CREATE FUNCTION shardhelm_gateway.describe(relations oid[], calls boolean) RETURNS json
+CREATE FUNCTION shardhelm_gateway.describe(relations oid[], calls boolean, deletes boolean) RETURNS json
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     relation oid;
@@ -104,6 +104,17 @@ BEGIN
             SELECT json_build_object(
                 'router', true, 'partitioned', t.partitioned, 'leaves', leaves,
                 'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum),
+                'cascades', ARRAY(
+                    WITH RECURSIVE templates AS NOT MATERIALIZED (
+                        SELECT m.id, m.router, to_regclass(format('shardhelm_template_%s.%I', m.schema_id, m.name))::oid AS oid
+                        FROM shardhelm.tables m WHERE m.group_id = t.group_id
+                    ), changed (oid, by_action) AS (
+                        SELECT oid, false FROM templates WHERE router::oid = ANY (routers)
+                        UNION
+                        SELECT k.conrelid, true FROM changed c
+                        JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid AND d.classid = 'pg_constraint'::regclass
+                        JOIN pg_constraint k ON k.oid = d.objid AND k.confrelid = c.oid AND k.confdeltype IN ('c', 'n', 'd'))
+                    SELECT id FROM templates JOIN changed USING (oid) WHERE deletes AND by_action),
                 -- The bits of tgtype are 1 for FOR EACH ROW, 2 for BEFORE, 4 for INSERT and 16 for UPDATE.
                 'update_trigger', (SELECT min(tgname::text) FROM triggers WHERE tgtype & 16 <> 0 OR tgtype & 7 = 5),
                 'second_writer', CASE WHEN calls OR EXISTS (SELECT FROM triggers WHERE tgtype & 4 <> 0) OR EXISTS (
@@ -114,6 +125,15 @@ BEGIN
                     WHERE p.oid >= 16384 AND p.pronamespace::regnamespace::text NOT IN ('shardhelm', 'shardhelm_gateway')
                       AND (p.prosrc ~* 'on\s+conflict\s+do\s+nothing' OR strpos(p.prosqlbody::text, '{ONCONFLICTEXPR') > 0)
                       AND (p.prosrc ~* '\mexecute\M' OR EXISTS (
+                          WITH RECURSIVE above (oid) AS (
+                              SELECT pg_partition_root(t.router)::oid
+                              UNION
+                              SELECT w.ev_class FROM above a
+                              JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = a.oid AND d.classid = 'pg_rewrite'::regclass
+                              JOIN pg_rewrite w ON w.oid = d.objid)
+                          SELECT FROM above JOIN pg_class v USING (oid)
+                          WHERE p.prosrc ~* ('insert\s+into\s+(\S+\.)?"?' || regexp_replace(v.relname, '\W', '.+', 'g') || '(?!\w)')
+                      ) OR EXISTS (
                           SELECT FROM shardhelm.tables m WHERE m.group_id = t.group_id AND pg_partition_root(m.router) = pg_partition_root(t.router)
                             AND (p.prosrc ~* ('insert\s+into\s+(\S+\.)?"?' || regexp_replace(m.name, '\W', '.+', 'g') || '(?!\w)') OR EXISTS (
                                 SELECT FROM pg_depend d WHERE d.classid = 'pg_proc'::regclass AND d.objid = p.oid AND d.refobjid = m.router::oid))))

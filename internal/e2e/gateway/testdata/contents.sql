@@ -9,3 +9,4 @@ SELECT * FROM plans ORDER BY code;
 SELECT * FROM log ORDER BY id, line;
 SELECT * FROM queue ORDER BY id;
 SELECT * FROM postings ORDER BY k, amount;
+SELECT * FROM notes ORDER BY k, id;

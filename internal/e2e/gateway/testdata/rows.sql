@@ -1,4 +1,4 @@
-TRUNCATE entries, accounts, events, audited, secrets, "Odd ""Name""", log, queue, postings RESTART IDENTITY;
+TRUNCATE notes, entries, accounts, events, audited, secrets, "Odd ""Name""", log, queue, postings RESTART IDENTITY;
 DELETE FROM plans;
 INSERT INTO plans VALUES ('free', 0), ('team', 49);
 INSERT INTO accounts (k, id, n, plan, email, at) SELECT k, id, 10 * id, 'free', 'User' || id || '@example.com', '2024-06-01 23:30+00' FROM generate_series(1, 6) k, generate_series(1, 2) id;
@@ -7,3 +7,4 @@ INSERT INTO events VALUES (1, '2024-01-01', 1), (1, '2025-01-01', 1), (2, '2025-
 INSERT INTO audited VALUES (1, 0);
 INSERT INTO secrets VALUES (1, 'a hint', 'the secret');
 INSERT INTO queue VALUES (1, 0), (2, 0);
+INSERT INTO notes VALUES (1, 1, 2), (2, 1, 2), (2, 2, 2);

@@ -25,6 +25,8 @@ REVOKE ALL ON secrets FROM app;
 GRANT SELECT (k, hint), INSERT, UPDATE (hint) ON secrets TO app;
 CREATE TABLE "Odd ""Name""" ("K" int PRIMARY KEY, "ON CONFLICT DO NOTHING" text, "é(" int);
 
+CREATE TABLE notes (k int, id int, account int, PRIMARY KEY (k, id), FOREIGN KEY (k, account) REFERENCES accounts ON DELETE CASCADE);
+
 -- The local tables.
 CREATE TABLE log (id int CONSTRAINT once UNIQUE DEFERRABLE INITIALLY DEFERRED, line text);
 CREATE TABLE queue (id int PRIMARY KEY, n int);
@@ -45,4 +47,7 @@ CREATE FUNCTION tenant() RETURNS int LANGUAGE sql STABLE AS $$ SELECT current_se
 CREATE FUNCTION add_event(key int) RETURNS int LANGUAGE plpgsql AS $$
     BEGIN INSERT INTO events VALUES (key, '2024-01-01', 0) ON CONFLICT DO NOTHING; RETURN key; END $$;
 CREATE PROCEDURE bump_twice(key int) LANGUAGE plpgsql AS $$ BEGIN PERFORM bump(key); COMMIT; PERFORM bump(key + 1); ROLLBACK; PERFORM bump(key + 2); END $$;
+CREATE VIEW all_audited AS SELECT * FROM audited;
+CREATE FUNCTION add_audited(key int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN INSERT INTO all_audited VALUES (key, 0) ON CONFLICT DO NOTHING; RETURN key; END $$;
+CREATE FUNCTION first_key() RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT min(k) FROM accounts); END $$;
 CREATE FUNCTION hold_event(key int) RETURNS int LANGUAGE sql AS $$ SELECT n FROM events WHERE k = key FOR UPDATE $$;

@@ -63,3 +63,15 @@ UPDATE accounts SET n = 2 WHERE k = 1 AND id = 1;
 ROLLBACK;
 -- session: 1
 COMMIT;
+
+-- A Bind that is too large to wait for its Execute reaches a worker while the statement is planned.
+SELECT count(*) FROM accounts;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+-- parameters: ["@large"]
+UPDATE accounts SET note = left($1, 1) WHERE k = first_key() AND id = 1;
+SELECT sum(n) FROM accounts;
+-- session: 2
+UPDATE accounts SET n = n + 1 WHERE id = 2;
+-- session: 1
+SELECT sum(n) FROM accounts;
+COMMIT;

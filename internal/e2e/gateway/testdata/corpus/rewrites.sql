@@ -75,3 +75,6 @@ SELECT count(*) FROM queue TABLESAMPLE bernoulli (0);
 SELECT min(n) AS xmin FROM accounts ORDER BY xmin;
 -- refused: calls no volatile function
 SELECT bump_quietly(1);
+PREPARE counted AS SELECT count(*) FROM ONLY accounts;
+-- refused: cannot do so within another statement
+CREATE TEMP TABLE counts AS EXECUTE counted;

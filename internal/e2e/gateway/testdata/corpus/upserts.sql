@@ -67,3 +67,7 @@ BEGIN;
 INSERT INTO accounts (k, id) VALUES (1, 1) ON CONFLICT (k, id) DO UPDATE SET n = nextval('entries_id_seq');
 SELECT 1;
 ROLLBACK;
+-- refused: with RETURNING old
+INSERT INTO accounts AS a (k, id) VALUES (1, 1), (2, 1), (3, 1) ON CONFLICT (k, id) DO UPDATE SET n = 1 RETURNING (SELECT old.n FROM (SELECT 1 AS n) old);
+-- refused: beside the function add_audited
+INSERT INTO audited VALUES (add_audited(1), 0) ON CONFLICT (k) DO NOTHING;
