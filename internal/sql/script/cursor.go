@@ -128,9 +128,12 @@ func (st Statement) ReadsAtOnce(key string, class func(column string) ColumnClas
 }
 
 // conjuncts returns the conditions that an AND joins.
-func conjuncts(condition *pg.Node) []*pg.Node {
+func conjuncts(condition *pg.Node) (all []*pg.Node) {
 	if and := condition.GetBoolExpr(); and.GetBoolop() == pg.BoolExprType_AND_EXPR {
-		return and.GetArgs()
+		for _, argument := range and.GetArgs() {
+			all = append(all, conjuncts(argument)...)
+		}
+		return all
 	}
 	return []*pg.Node{condition}
 }

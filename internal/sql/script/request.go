@@ -86,8 +86,16 @@ type Request struct {
 	// Executes names the prepared statement that it runs, be that within EXPLAIN or CREATE TABLE AS.
 	Executes string
 
-	// Functions and Relations hold the names that the statement uses, without their schemas.
-	Functions, Relations []string
+	// Unparsed says that nothing is known of it but its text.
+	Unparsed bool
+	// IsQuery says that it is a SELECT, INSERT, UPDATE, DELETE or MERGE that creates no table, and Merges that it is or holds a MERGE.
+	IsQuery, Merges bool
+	// Tag is the command tag of a statement that begins a transaction.
+	Tag string
+
+	// Functions holds the names of those that the statement calls, without their schemas.
+	Functions []string
+	Relations []sqltext.Name
 	// Updated holds those of the relations that are the target of an UPDATE.
 	Updated []string
 	// Locks holds the strengths of its locking clauses.
@@ -101,6 +109,8 @@ type Request struct {
 	MayLockForUpdate bool
 	// QuotesForUpdate says that one of its strings has those words, which a function or a DO block might run.
 	QuotesForUpdate bool
+	// ChangesCatalog says that it may be DDL, and HoldsCursor that it declares one WITH HOLD, which is read at the commit.
+	ChangesCatalog, HoldsCursor bool
 	// Copies says that it may be COPY FROM.
 	Copies bool
 	// Chains says that a COMMIT or a ROLLBACK starts the next transaction.
@@ -122,7 +132,7 @@ func Unparsed(text string) *Request {
 }
 
 func unparsed(text string, several bool) *Request {
-	r := &Request{SQL: text, Kind: WriteRequest, Copies: true, ChangesSettings: true, MayLockForUpdate: true}
+	r := &Request{SQL: text, Kind: WriteRequest, Unparsed: true, Copies: true, ChangesSettings: true, MayLockForUpdate: true, ChangesCatalog: true}
 	if several {
 		r.Kind = OpaqueRequest
 	}
@@ -175,6 +185,12 @@ var transactionKinds = map[pg.TransactionStmtKind]RequestKind{
 
 func (r *Request) read(src *source, sp span, statement proto.Message) {
 	r.Kind = WriteRequest
+	switch statement.(type) {
+	case *pg.SelectStmt, writeTree:
+		r.IsQuery = true
+	case *pg.DoStmt:
+		r.ChangesCatalog = true
+	}
 	switch node := statement.(type) {
 	case *pg.SelectStmt, *pg.CopyStmt:
 		r.Kind = ReadRequest
@@ -212,9 +228,11 @@ func (r *Request) read(src *source, sp span, statement proto.Message) {
 		r.Kind, r.Name = DeallocateRequest, node.GetName()
 	case *pg.TransactionStmt:
 		r.Kind, r.Name, r.Chains = transactionKinds[node.GetKind()], node.GetSavepointName(), node.GetChain()
-		r.ChangesSettings = len(node.GetOptions()) > 0
+		if r.ChangesSettings, r.Tag = len(node.GetOptions()) > 0, "BEGIN"; node.GetKind() == pg.TransactionStmtKind_TRANS_STMT_START {
+			r.Tag = "START TRANSACTION"
+		}
 	default:
-		r.MayLockForUpdate = true
+		r.MayLockForUpdate, r.ChangesCatalog = true, true
 	}
 }
 
@@ -238,8 +256,11 @@ func (r *Request) readQuery(src *source, sp span, statement proto.Message) {
 			r.Kind, r.Locks = WriteRequest, append(r.Locks, lockStrengths[node.GetStrength()])
 			return false
 		case *pg.IntoClause:
-			r.Kind = WriteRequest
+			r.Kind, r.ChangesCatalog, r.IsQuery = WriteRequest, true, false
 			return false
+		case *pg.DeclareCursorStmt:
+			const withHold = 0x20
+			r.HoldsCursor = node.GetOptions()&withHold != 0
 		case *pg.CopyStmt:
 			if r.Copies = node.GetIsFrom(); r.Copies {
 				r.Kind = WriteRequest
@@ -249,6 +270,8 @@ func (r *Request) readQuery(src *source, sp span, statement proto.Message) {
 			r.Kind, r.Deletes = WriteRequest, true
 		case *pg.UpdateStmt:
 			r.Kind, r.Updated = WriteRequest, append(r.Updated, node.GetRelation().GetRelname())
+		case *pg.MergeStmt:
+			r.Kind, r.Merges = WriteRequest, true
 		case writeTree:
 			r.Kind = WriteRequest
 		}
@@ -256,7 +279,7 @@ func (r *Request) readQuery(src *source, sp span, statement proto.Message) {
 	})
 	use.dropCommonTableNames()
 	for _, relation := range use.relations() {
-		r.Relations = append(r.Relations, relation.GetRelname())
+		r.Relations = append(r.Relations, relationName(relation))
 	}
 	r.MayLockForUpdate = slices.Contains(r.Locks, ForUpdate)
 	r.Functions, r.Relations, r.Locks = distinct(r.Functions), distinct(r.Relations), distinct(r.Locks)

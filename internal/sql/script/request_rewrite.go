@@ -137,6 +137,11 @@ func (w *rewriter) copyFromQuery() *RefusalError {
 
 // splice returns some tokens with the replacements among them made. Of two that overlap, the outer one counts.
 func (s *source) splice(sp span, replacements []replacement) string {
+	return spliceWith(sp, replacements, s.slice)
+}
+
+// spliceWith is splice, with a function that writes the tokens which stay.
+func spliceWith(sp span, replacements []replacement, write func(span) string) string {
 	length := func(r replacement) int { return r.span.to - r.span.from }
 	ordered := slices.SortedStableFunc(slices.Values(replacements), func(a, b replacement) int {
 		return cmp.Or(a.span.from-b.span.from, min(length(a), 1)-min(length(b), 1), length(b)-length(a))
@@ -145,17 +150,17 @@ func (s *source) splice(sp span, replacements []replacement) string {
 	next := sp.from
 	for _, r := range ordered {
 		if r.span.from >= next && r.span.to <= sp.to {
-			parts, next = append(parts, s.slice(span{next, r.span.from}), r.sql), r.span.to
+			parts, next = append(parts, write(span{next, r.span.from}), r.sql), r.span.to
 		}
 	}
-	parts = append(parts, s.slice(span{next, sp.to}))
+	parts = append(parts, write(span{next, sp.to}))
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
 }
 
 // clauseEnd returns the index of the first of a keyword outside brackets, or else where the statement or its brackets end.
 func (s *source) clauseEnd(from int, keyword pg.Token) int {
 	i := from
-	for i < len(s.tokens) && s.kind(i) != closeParen && (s.kind(i) != keyword || s.kind(i-1) == dot || s.kind(i-1) == pg.Token_AS) {
+	for i < len(s.tokens) && s.kind(i) != closeParen && s.kind(i) != semicolon && (s.kind(i) != keyword || s.kind(i-1) == dot || s.kind(i-1) == pg.Token_AS) {
 		i = s.skip(i)
 	}
 	return i

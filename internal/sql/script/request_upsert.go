@@ -173,11 +173,11 @@ func (u *Upsert) note(node proto.Message, names Resolver) (reason string) {
 		return "with a subquery"
 	case *pg.SetToDefault:
 		return "with DEFAULT"
-	case *pg.OnConflictClause, *pg.Node, *pg.List, *pg.A_Const, *pg.String, *pg.Integer, *pg.Float, *pg.Boolean, *pg.BitString, *pg.A_Star,
-		*pg.BoolExpr, *pg.NullTest, *pg.BooleanTest, *pg.CaseExpr, *pg.CaseWhen, *pg.CoalesceExpr, *pg.MinMaxExpr, *pg.NamedArgExpr,
-		*pg.TypeCast, *pg.CollateClause, *pg.A_ArrayExpr, *pg.A_Indices, *pg.RowExpr, *pg.MultiAssignRef:
+	case *pg.OnConflictClause:
 	default:
-		return "with an expression of the kind " + string(node.ProtoReflect().Descriptor().Name())
+		if !isPlainExpression(node) {
+			return "with an expression of the kind " + string(node.ProtoReflect().Descriptor().Name())
+		}
 	}
 	return ""
 }
