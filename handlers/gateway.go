@@ -18,6 +18,15 @@ func (c *Console) Gateway(w http.ResponseWriter, r *http.Request) error {
 	return answer(w, r, state, views.Gateway(state, prefilled(r)))
 }
 
+// Statements shows what the gateways' statements cost, and which path each takes.
+func (c *Console) Statements(w http.ResponseWriter, r *http.Request) error {
+	statements, err := c.Status.Statements(r.Context())
+	if err != nil {
+		return err
+	}
+	return answer(w, r, statements, views.Statements(statements))
+}
+
 // SwitchGateway points the coordinator's links at a gateway or back at the workers, and answers once they go there.
 func (c *Console) SwitchGateway(w http.ResponseWriter, r *http.Request, f *Form) error {
 	// An empty address switches the gateway off, so a misspelt field must not pass for one.

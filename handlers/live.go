@@ -12,10 +12,11 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// Live is the websocket: for one job, for the Recovery or the Gateway page, or for the cluster as a whole.
+// Live is the websocket: for one job, for the Recovery, the Gateway or the Statements page, or for the cluster as a whole.
 func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 	topic, source := "cluster", c.liveCluster
-	if query := r.URL.Query(); query.Has("job") {
+	switch query := r.URL.Query(); {
+	case query.Has("job"):
 		id, err := parseID("job", query.Get("job"))
 		if err != nil {
 			return err
@@ -24,10 +25,12 @@ func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 		topic, source = views.JobPath(id), func(ctx context.Context) (hub.View, error) { return c.liveJob(ctx, id) }
-	} else if query.Get("page") == "recovery" {
+	case query.Get("page") == "recovery":
 		topic, source = "recovery", c.liveRecovery
-	} else if query.Get("page") == "gateway" {
+	case query.Get("page") == "gateway":
 		topic, source = "gateway", c.liveGateway
+	case query.Get("page") == "statements":
+		topic, source = "statements", c.liveStatements
 	}
 	if !websocket.IsWebSocketUpgrade(r) {
 		return &statusError{http.StatusBadRequest, "This address is a websocket."}
@@ -58,6 +61,14 @@ func (c *Console) liveRecovery(ctx context.Context) (hub.View, error) {
 		return hub.View{}, err
 	}
 	return renderLive(ctx, views.LiveRecovery(recovery))
+}
+
+func (c *Console) liveStatements(ctx context.Context) (hub.View, error) {
+	statements, err := c.Status.Statements(ctx)
+	if err != nil {
+		return hub.View{}, err
+	}
+	return renderLive(ctx, views.LiveStatements(statements))
 }
 
 func (c *Console) liveGateway(ctx context.Context) (hub.View, error) {

@@ -10,6 +10,20 @@ import (
 	"time"
 )
 
+const acknowledgeJobs = `-- name: AcknowledgeJobs :exec
+UPDATE shardhelm.gateways SET acknowledged = $2 WHERE id = $1
+`
+
+type AcknowledgeJobsParams struct {
+	ID           int32
+	Acknowledged []string
+}
+
+func (q *Queries) AcknowledgeJobs(ctx context.Context, arg AcknowledgeJobsParams) error {
+	_, err := q.db.Exec(ctx, acknowledgeJobs, arg.ID, arg.Acknowledged)
+	return err
+}
+
 const deleteGateway = `-- name: DeleteGateway :exec
 DELETE FROM shardhelm.gateways WHERE id = $1 OR expires_at < now() - interval '1 hour'
 `
@@ -44,6 +58,15 @@ SELECT getdatabaseencoding()::text AS encoding, concat_ws('/',
     (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_operator WHERE oid >= 16384),
     (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_rewrite WHERE oid >= 16384),
     (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_policy),
+    (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_trigger),
+    (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_cast),
+    (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_attrdef),
+    (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_auth_members),
+    (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_'),
+    (SELECT sum(hashtext(concat(oid, rolname, rolsuper, rolinherit))) FROM pg_catalog.pg_roles),
+    (SELECT sum(a.xmin::text::bigint) FROM shardhelm.tables t JOIN pg_catalog.pg_attribute a ON a.attrelid = t.router::oid),
+    (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM shardhelm.tables),
+    (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM shardhelm.placements),
     (SELECT count(*) || ':' || sum(xmin::text::bigint) FROM shardhelm.shared_objects))::text AS version
 `
 
@@ -69,6 +92,17 @@ func (q *Queries) GetGatewayLinkAddress(ctx context.Context) (string, error) {
 	var link_address string
 	err := row.Scan(&link_address)
 	return link_address, err
+}
+
+const inspectRelations = `-- name: InspectRelations :one
+SELECT shardhelm_gateway.inspect($1::oid[]::regclass[])::json
+`
+
+func (q *Queries) InspectRelations(ctx context.Context, relations []uint32) ([]byte, error) {
+	row := q.db.QueryRow(ctx, inspectRelations, relations)
+	var column_1 []byte
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const listApplicationOperators = `-- name: ListApplicationOperators :many
@@ -107,7 +141,8 @@ func (q *Queries) ListApplicationOperators(ctx context.Context) ([]ListApplicati
 const listFunctionTraits = `-- name: ListFunctionTraits :many
 SELECT n.nspname::text AS schema, p.proname::text AS name,
        bool_or(p.provolatile = 'v')::boolean AS volatile, bool_and(p.provolatile = 'i')::boolean AS immutable,
-       bool_and(NOT p.prosecdef
+       bool_and(p.prokind = 'f' AND NOT p.proretset)::boolean AS scalar,
+       bool_and(NOT p.prosecdef AND 'regclass'::regtype <> ALL (p.proargtypes)
            AND (p.proacl IS NULL OR EXISTS (SELECT FROM aclexplode(p.proacl) a WHERE a.grantee = 0))
            AND (p.oid < 16384 OR EXISTS (
                SELECT FROM shardhelm.shared_objects s
@@ -124,6 +159,7 @@ type ListFunctionTraitsRow struct {
 	Name      string
 	Volatile  bool
 	Immutable bool
+	Scalar    bool
 	Shared    bool
 }
 
@@ -142,6 +178,7 @@ func (q *Queries) ListFunctionTraits(ctx context.Context) ([]ListFunctionTraitsR
 			&i.Name,
 			&i.Volatile,
 			&i.Immutable,
+			&i.Scalar,
 			&i.Shared,
 		); err != nil {
 			return nil, err
@@ -184,8 +221,32 @@ func (q *Queries) ListGatewayPeers(ctx context.Context) ([]ListGatewayPeersRow, 
 	return items, nil
 }
 
+const listGatewayStatements = `-- name: ListGatewayStatements :many
+SELECT s.statements FROM shardhelm.gateway_statements s JOIN shardhelm.gateways g ON g.id = s.gateway_id WHERE g.expires_at > now()
+`
+
+func (q *Queries) ListGatewayStatements(ctx context.Context) ([][]byte, error) {
+	rows, err := q.db.Query(ctx, listGatewayStatements)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items [][]byte
+	for rows.Next() {
+		var statements []byte
+		if err := rows.Scan(&statements); err != nil {
+			return nil, err
+		}
+		items = append(items, statements)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listGateways = `-- name: ListGateways :many
-SELECT id, address, link_address, certificate, started_at, expires_at, activity, pool_waits FROM shardhelm.gateways WHERE expires_at > now() ORDER BY address, id
+SELECT id, address, link_address, certificate, started_at, expires_at, activity, pool_waits, acknowledged FROM shardhelm.gateways WHERE expires_at > now() ORDER BY address, id
 `
 
 func (q *Queries) ListGateways(ctx context.Context) ([]ShardhelmGateway, error) {
@@ -206,10 +267,35 @@ func (q *Queries) ListGateways(ctx context.Context) ([]ShardhelmGateway, error) 
 			&i.ExpiresAt,
 			&i.Activity,
 			&i.PoolWaits,
+			&i.Acknowledged,
 		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listGatewaysUnaware = `-- name: ListGatewaysUnaware :many
+SELECT address FROM shardhelm.gateways WHERE expires_at > now() AND NOT ($1::text = ANY (acknowledged)) ORDER BY address
+`
+
+func (q *Queries) ListGatewaysUnaware(ctx context.Context, run string) ([]string, error) {
+	rows, err := q.db.Query(ctx, listGatewaysUnaware, run)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var address string
+		if err := rows.Scan(&address); err != nil {
+			return nil, err
+		}
+		items = append(items, address)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err
@@ -302,6 +388,36 @@ func (q *Queries) ListPlainRelations(ctx context.Context) ([]string, error) {
 	return items, nil
 }
 
+const listRunningClaims = `-- name: ListRunningClaims :many
+SELECT id, epoch, exclusive_claims FROM shardhelm.jobs WHERE ended_at IS NULL AND state <> 'queued' ORDER BY id
+`
+
+type ListRunningClaimsRow struct {
+	ID              int64
+	Epoch           int64
+	ExclusiveClaims []string
+}
+
+func (q *Queries) ListRunningClaims(ctx context.Context) ([]ListRunningClaimsRow, error) {
+	rows, err := q.db.Query(ctx, listRunningClaims)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListRunningClaimsRow
+	for rows.Next() {
+		var i ListRunningClaimsRow
+		if err := rows.Scan(&i.ID, &i.Epoch, &i.ExclusiveClaims); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listSchemaNumbers = `-- name: ListSchemaNumbers :many
 SELECT id, name FROM shardhelm.schemas
 `
@@ -326,11 +442,102 @@ func (q *Queries) ListSchemaNumbers(ctx context.Context) ([]ShardhelmSchema, err
 	return items, nil
 }
 
+const listShardedTables = `-- name: ListShardedTables :many
+SELECT t.id, coalesce(t.parent_id, 0)::integer AS parent_id, c.oid, n.nspname::text AS schema, c.relname::text AS name, t.schema_id,
+       coalesce(t.group_id, 0)::integer AS group_id, t.key_column,
+       coalesce((SELECT a.atttypid FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attname = t.key_column
+                 AND (a.atttypmod < 0 OR a.atttypid = 'varchar'::regtype)), 0)::oid AS key_type,
+       shardhelm_gateway.table_version(c.oid)::text AS version, (c.relrowsecurity OR c.relhasrules)::boolean AS has_policies_or_rules,
+       EXISTS (SELECT FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid
+               AND ARRAY[a.atttypid, c.reltype] && ARRAY(SELECT oid FROM shardhelm.types_with_own_casts))::boolean AS has_own_casts,
+       ARRAY(SELECT p.worker_id FROM shardhelm.placements p WHERE p.group_id = t.group_id ORDER BY p.shard_index)::integer[] AS workers,
+       (SELECT coalesce(json_agg(json_build_object('name', g.tgname, 'type', g.tgtype) ORDER BY g.tgname), '[]')
+        FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
+        WHERE g.tgrelid = c.oid AND g.tgenabled <> 'D' AND p.pronamespace <> 'shardhelm'::regnamespace
+          AND g.tgfoid <> 'pg_catalog.unique_key_recheck'::regproc)::json AS triggers,
+       (SELECT json_agg(json_build_object(
+            'name', a.attname,
+            'default', CASE
+                WHEN a.attgenerated <> '' THEN ''
+                WHEN a.attidentity <> '' THEN format('shardhelm_gateway.next_identity(%L)', shardhelm.identity_sequence(t.id, a.attname))
+                -- By its OID, a sequence is found even while it is renamed.
+                WHEN pg_get_expr(f.adbin, 0) ~ '^nextval\(''[^'']*''::regclass\)$' THEN format('pg_catalog.nextval(%L)', (
+                    SELECT min(d.refobjid::bigint) FROM pg_catalog.pg_depend d
+                    WHERE d.classid = 'pg_attrdef'::regclass AND d.objid = f.oid AND d.deptype = 'n' AND d.refobjid <> c.oid))
+                ELSE coalesce(pg_get_expr(coalesce(f.adbin, y.typdefaultbin), 0), '') END,
+            'indexed', EXISTS (
+                SELECT FROM pg_catalog.pg_namespace tn JOIN pg_catalog.pg_class tc ON tc.relnamespace = tn.oid AND tc.relname = t.name::name
+                JOIN pg_catalog.pg_index i ON i.indrelid = tc.oid AND i.indpred IS NULL
+                JOIN pg_catalog.pg_attribute ta ON ta.attrelid = tc.oid AND ta.attname = a.attname
+                WHERE tn.nspname = ('shardhelm_template_' || t.schema_id)::name
+                  AND (i.indkey[0] = ta.attnum OR i.indisprimary AND ta.attnum = ANY (i.indkey)))) ORDER BY a.attnum)
+        FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type y ON y.oid = a.atttypid
+        LEFT JOIN pg_catalog.pg_attrdef f ON f.adrelid = a.attrelid AND f.adnum = a.attnum
+        WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped)::json AS columns
+FROM shardhelm.tables t JOIN pg_catalog.pg_class c ON c.oid = t.router::oid JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+`
+
+type ListShardedTablesRow struct {
+	ID                 int32
+	ParentID           int32
+	OID                uint32
+	Schema             string
+	Name               string
+	SchemaID           int32
+	GroupID            int32
+	KeyColumn          string
+	KeyType            uint32
+	Version            string
+	HasPoliciesOrRules bool
+	HasOwnCasts        bool
+	Workers            []int32
+	Triggers           []byte
+	Columns            []byte
+}
+
+// Lists the tables that have been cut over. It takes no lock on any of them.
+func (q *Queries) ListShardedTables(ctx context.Context) ([]ListShardedTablesRow, error) {
+	rows, err := q.db.Query(ctx, listShardedTables)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListShardedTablesRow
+	for rows.Next() {
+		var i ListShardedTablesRow
+		if err := rows.Scan(
+			&i.ID,
+			&i.ParentID,
+			&i.OID,
+			&i.Schema,
+			&i.Name,
+			&i.SchemaID,
+			&i.GroupID,
+			&i.KeyColumn,
+			&i.KeyType,
+			&i.Version,
+			&i.HasPoliciesOrRules,
+			&i.HasOwnCasts,
+			&i.Workers,
+			&i.Triggers,
+			&i.Columns,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listSharedTypes = `-- name: ListSharedTypes :many
-SELECT n.nspname::text AS schema, t.typname::text AS name
+SELECT t.oid, n.nspname::text AS schema, t.typname::text AS name,
+       (t.oid < 10000 OR t.oid = base.oid AND (t.typtype IN ('b', 'e') OR t.typtype = 'd' AND t.typbasetype < 10000))::boolean AS portable
 FROM pg_catalog.pg_type base
 JOIN pg_catalog.pg_type t ON t.oid = ANY (ARRAY[base.oid, base.typarray]) JOIN pg_catalog.pg_namespace n ON n.oid = t.typnamespace
-WHERE base.typarray <> 0 AND CASE
+WHERE base.typarray <> 0 AND t.oid NOT IN (SELECT oid FROM shardhelm.types_with_own_casts) AND CASE
     WHEN base.oid < 10000 THEN base.typtype NOT IN ('c', 'p') AND base.typname !~ '^(reg|aclitem)'
     ELSE EXISTS (
         SELECT FROM shardhelm.shared_objects s
@@ -341,11 +548,14 @@ WHERE base.typarray <> 0 AND CASE
 `
 
 type ListSharedTypesRow struct {
-	Schema string
-	Name   string
+	OID      uint32
+	Schema   string
+	Name     string
+	Portable bool
 }
 
 // Lists the types that mean the same on every worker, with their arrays. Those that name an object by its OID do not.
+// "portable" says that the binary form does too, which it does not if it holds the OID of an element's or a field's type.
 func (q *Queries) ListSharedTypes(ctx context.Context) ([]ListSharedTypesRow, error) {
 	rows, err := q.db.Query(ctx, listSharedTypes)
 	if err != nil {
@@ -355,7 +565,12 @@ func (q *Queries) ListSharedTypes(ctx context.Context) ([]ListSharedTypesRow, er
 	var items []ListSharedTypesRow
 	for rows.Next() {
 		var i ListSharedTypesRow
-		if err := rows.Scan(&i.Schema, &i.Name); err != nil {
+		if err := rows.Scan(
+			&i.OID,
+			&i.Schema,
+			&i.Name,
+			&i.Portable,
+		); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -458,5 +673,19 @@ type SetGatewayPoolWaitsParams struct {
 
 func (q *Queries) SetGatewayPoolWaits(ctx context.Context, arg SetGatewayPoolWaitsParams) error {
 	_, err := q.db.Exec(ctx, setGatewayPoolWaits, arg.ID, arg.PoolWaits)
+	return err
+}
+
+const setGatewayStatements = `-- name: SetGatewayStatements :exec
+INSERT INTO shardhelm.gateway_statements (gateway_id, statements) VALUES ($1, $2) ON CONFLICT (gateway_id) DO UPDATE SET statements = excluded.statements
+`
+
+type SetGatewayStatementsParams struct {
+	GatewayID  int32
+	Statements []byte
+}
+
+func (q *Queries) SetGatewayStatements(ctx context.Context, arg SetGatewayStatementsParams) error {
+	_, err := q.db.Exec(ctx, setGatewayStatements, arg.GatewayID, arg.Statements)
 	return err
 }

@@ -32,14 +32,15 @@ type ShardhelmEvent struct {
 }
 
 type ShardhelmGateway struct {
-	ID          int32
-	Address     string
-	LinkAddress string
-	Certificate []byte
-	StartedAt   time.Time
-	ExpiresAt   time.Time
-	Activity    []byte
-	PoolWaits   []byte
+	ID           int32
+	Address      string
+	LinkAddress  string
+	Certificate  []byte
+	StartedAt    time.Time
+	ExpiresAt    time.Time
+	Activity     []byte
+	PoolWaits    []byte
+	Acknowledged []string
 }
 
 type ShardhelmJob struct {

@@ -13,17 +13,18 @@ type Section string
 
 // The sections.
 const (
-	OverviewSection Section = "/"
-	TablesSection   Section = "/tables"
-	ChangesSection  Section = "/changes/new"
-	PlansSection    Section = "/plans"
-	JobsSection     Section = "/jobs"
-	NodesSection    Section = "/nodes"
-	GatewaySection  Section = "/gateway"
-	LocksSection    Section = "/locks"
-	RecoverySection Section = "/recovery"
-	AccountsSection Section = "/accounts"
-	DriftSection    Section = "/drift"
+	OverviewSection   Section = "/"
+	TablesSection     Section = "/tables"
+	ChangesSection    Section = "/changes/new"
+	PlansSection      Section = "/plans"
+	JobsSection       Section = "/jobs"
+	NodesSection      Section = "/nodes"
+	GatewaySection    Section = "/gateway"
+	StatementsSection Section = "/statements"
+	LocksSection      Section = "/locks"
+	RecoverySection   Section = "/recovery"
+	AccountsSection   Section = "/accounts"
+	DriftSection      Section = "/drift"
 )
 
 var navigation = []struct {
@@ -38,6 +39,7 @@ var navigation = []struct {
 	{LocksSection, "Locks"},
 	{NodesSection, "Nodes"},
 	{GatewaySection, "Gateway"},
+	{StatementsSection, "Statements"},
 	{DriftSection, "Drift"},
 	{RecoverySection, "Recovery"},
 	{AccountsSection, "Accounts"},

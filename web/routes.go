@@ -120,6 +120,7 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		post("/nodes/{name}/remove", c.RemoveNode),
 		post("/nodes/{name}/remove/plan", c.Plan(handlers.RemovalForm)),
 
+		get("/statements", c.Statements),
 		get("/gateway", c.Gateway),
 		post("/gateway", handlers.WithForm(c.SwitchGateway)),
 

@@ -1,6 +1,6 @@
 // Package gateway speaks PostgreSQL's protocol in front of the coordinator, so that distributed tables behave like plain ones.
-// It evaluates no SQL: the coordinator runs every statement, and its links come back here, where each worker gets one
-// transaction at the client's isolation level. Code belongs in this folder if only a gateway runs it. Of the layers, it imports
+// It evaluates no SQL: a statement runs on one shard, or else on the coordinator, whose links come back here. Either way each
+// worker gets one transaction at the client's isolation level. Code belongs in this folder if only a gateway runs it. Of the layers, it imports
 // jobs, schema, cluster and sql.
 package gateway
 
@@ -49,7 +49,9 @@ type Options struct {
 	PoolTimeout time.Duration
 	// DrainTimeout is how long open transactions have to finish once the gateway is asked to stop.
 	DrainTimeout time.Duration
-	Log          *slog.Logger
+	// RoutesAll sends every statement to the coordinator.
+	RoutesAll bool
+	Log       *slog.Logger
 }
 
 // Gateway is one running gateway.
@@ -83,10 +85,15 @@ func Open(ctx context.Context, c *cluster.Cluster, options Options) (*Gateway, e
 	draining, g.drain = context.WithCancel(context.WithoutCancel(ctx))
 	g.clients = &session.Server{
 		Workers: g.workers, TLS: options.TLS, Coordinator: endpoints, Database: c.Coordinator().Database(), Draining: draining,
-		NewToken: func() (string, string) { return link.NewToken(g.id) },
+		NewToken: func() (string, string) { return link.NewToken(g.id) }, RoutesAll: options.RoutesAll,
 	}
-	g.links = &link.Listener{Workers: g.workers, Gateway: g.id, TLS: options.TLS, Find: g.clients.Find, Draining: draining}
-	return g, g.renew(ctx, g.Activity())
+	g.links = &link.Listener{Workers: g.workers, Gateway: g.id, TLS: options.TLS, Find: g.clients.Find, CancelDirect: g.clients.CancelDirect, Draining: draining}
+	g.clients.CancelElsewhere = g.links.CancelElsewhere
+	if err := g.renew(ctx, g.Activity()); err != nil {
+		return nil, err
+	}
+	// Only a map that is read under a lease can be trusted.
+	return g, maps.Reload(ctx)
 }
 
 // Run serves until ctx ends. It then takes no more clients, and returns once their transactions have finished or their time is up.
@@ -99,7 +106,8 @@ func (g *Gateway) Run(ctx context.Context) {
 	defer stop()
 	background.Go(func() { g.workers.Pools.Run(running) })
 	background.Go(func() { g.keepLease(running) })
-	background.Go(func() { g.repeat(running, "read the map", time.Second, g.workers.Maps.Reload) })
+	background.Go(func() { g.followJobs(running) })
+	background.Go(func() { g.keepReporting(running) })
 	background.Go(func() { g.repeat(running, "settle in-doubt transactions", time.Second, g.settle) })
 	background.Go(func() { g.repeat(running, "look for deadlocks", deadlockInterval, (&deadlocks{Gateway: g}).end) })
 

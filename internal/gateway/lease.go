@@ -15,17 +15,20 @@ const (
 	renewInterval = time.Second
 	// lease is how long a gateway counts as running after it has last said so.
 	lease = 5 * time.Second
+	// leaseMargin is how much sooner the gateway itself takes it to end, since the two clocks may differ in speed.
+	leaseMargin = 500 * time.Millisecond
 )
 
 // Activity returns what the gateway is doing, without rates.
 func (g *Gateway) Activity() topology.GatewayActivity {
+	direct, routed := g.clients.Shapes.Totals()
 	return topology.GatewayActivity{
 		Clients: len(g.clients.Sessions()), Draining: g.clients.Draining.Err() != nil,
 		PoolSize: g.options.PoolSize, Queued: g.workers.Pools.Queued(), Pools: g.workers.Pools.Usage(),
 		Totals: topology.GatewayCounts{
 			Statements: float64(g.clients.Statements.Load()), Errors: float64(g.clients.Errors.Load()),
 			OneWorkerCommits: float64(g.workers.OneWorkerCommits.Load()), TwoPhaseCommits: float64(g.workers.TwoPhaseCommits.Load()),
-			Deadlocks: float64(g.endedDeadlocks.Load()),
+			Deadlocks: float64(g.endedDeadlocks.Load()), Direct: float64(direct), Routed: float64(routed),
 		},
 	}
 }
@@ -41,6 +44,7 @@ func (g *Gateway) keepLease(ctx context.Context) {
 }
 
 func (g *Gateway) renew(ctx context.Context, activity topology.GatewayActivity) error {
+	began := time.Now()
 	encoded, err := json.Marshal(activity)
 	if err == nil {
 		err = g.cluster.Queries.RenewGateway(ctx, queries.RenewGatewayParams{
@@ -51,7 +55,27 @@ func (g *Gateway) renew(ctx context.Context, activity topology.GatewayActivity) 
 	if err != nil {
 		return g.cluster.Coordinator().Wrap(fmt.Errorf("register the gateway: %w", err))
 	}
+	g.workers.Maps.HoldLease(began.Add(lease - leaseMargin))
 	return nil
+}
+
+// keepReporting publishes the statements that have taken the most time.
+func (g *Gateway) keepReporting(ctx context.Context) {
+	var reported int64
+	g.repeat(ctx, "report the statements", renewInterval, func(ctx context.Context) error {
+		direct, routed := g.clients.Shapes.Totals()
+		if direct+routed == reported {
+			return nil
+		}
+		encoded, err := json.Marshal(g.clients.Shapes.Report())
+		if err == nil {
+			err = g.cluster.Queries.SetGatewayStatements(ctx, queries.SetGatewayStatementsParams{GatewayID: g.id, Statements: encoded})
+		}
+		if err == nil {
+			reported = direct + routed
+		}
+		return err
+	})
 }
 
 // unregister also clears away the last commit records, which nobody may be left to do.

@@ -25,6 +25,9 @@ func (g *Gateway) Collect(metrics chan<- prometheus.Metric) {
 	}
 	const commits = "Commits that have written on a worker."
 	report(prometheus.CounterValue, "statements_total", "Statements from clients.", a.Totals.Statements, nil)
+	const paths = "Statements on rows that have succeeded."
+	report(prometheus.CounterValue, "paths_total", paths, a.Totals.Direct, prometheus.Labels{"path": "direct"})
+	report(prometheus.CounterValue, "paths_total", paths, a.Totals.Routed, prometheus.Labels{"path": "routed"})
 	report(prometheus.CounterValue, "errors_total", "Errors that clients' statements have got.", a.Totals.Errors, nil)
 	report(prometheus.CounterValue, "commits_total", commits, a.Totals.OneWorkerCommits, prometheus.Labels{"kind": "one_worker"})
 	report(prometheus.CounterValue, "commits_total", commits, a.Totals.TwoPhaseCommits, prometheus.Labels{"kind": "two_phase"})

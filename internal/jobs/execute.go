@@ -74,6 +74,9 @@ func (r *Run) advance(ctx context.Context, kind Kind, stopped *ending) (State, e
 	if r.Nodes, err = r.Cluster.AllNodes(ctx); err != nil {
 		return "", err
 	}
+	if err := r.awaitGateways(ctx); err != nil {
+		return "", err
+	}
 	work, err := kind.Open(ctx, r)
 	if err != nil {
 		return "", fmt.Errorf("open the job: %w", err)

@@ -116,5 +116,7 @@ const (
 	RoutingClaim = "routing workers"
 )
 
+const tableClaimPrefix = "table "
+
 // TableClaim is the claim on a table, by its name as SQL.
-func TableClaim(name fmt.Stringer) string { return "table " + name.String() }
+func TableClaim(name fmt.Stringer) string { return tableClaimPrefix + name.String() }

@@ -3,13 +3,10 @@ package jobs
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
@@ -68,6 +65,9 @@ type owner struct {
 	serverStart time.Time
 }
 
+// Listen makes a session hear of each job that is submitted, starts or ends.
+const Listen = "LISTEN shardhelm_jobs"
+
 func (r *Runner) own(ctx context.Context) error {
 	conn, err := r.cluster.Coordinator().Connect(ctx, cluster.Session{Name: "shardhelm jobs"})
 	if err != nil {
@@ -79,7 +79,7 @@ func (r *Runner) own(ctx context.Context) error {
 	defer o.running.Wait()
 	defer disown(ErrDisowned)
 
-	if err := conn.Run(ctx, "SET idle_session_timeout = '"+ownerIdleLimit+"'", "LISTEN shardhelm_jobs"); err != nil {
+	if err := conn.Run(ctx, "SET idle_session_timeout = '"+ownerIdleLimit+"'", Listen); err != nil {
 		return err
 	}
 	if o.serverStart, err = conn.Q.GetServerStart(ctx); err != nil {
@@ -90,26 +90,10 @@ func (r *Runner) own(ctx context.Context) error {
 			return err
 		}
 		r.Changes.Raise()
-		if err := o.awaitNotification(ctx); err != nil {
+		if err := conn.AwaitNotification(ctx, scanInterval); err != nil {
 			return err
 		}
 	}
-}
-
-// awaitNotification returns when a change to the jobs is announced, or after scanInterval.
-func (o *owner) awaitNotification(ctx context.Context) error {
-	// The timeout is a deadline on the socket, since ending a context would send a cancel request to the server.
-	socket := o.conn.PgConn().Conn()
-	if err := socket.SetReadDeadline(time.Now().Add(scanInterval)); err != nil {
-		return err
-	}
-	stop := context.AfterFunc(ctx, func() { _ = socket.SetReadDeadline(time.Now()) })
-	_, err := o.conn.WaitForNotification(context.WithoutCancel(ctx))
-	stop()
-	if err != nil && !pgconn.Timeout(err) {
-		return err
-	}
-	return errors.Join(ctx.Err(), socket.SetReadDeadline(time.Time{}))
 }
 
 func (o *owner) scan(jobsCtx context.Context) error {

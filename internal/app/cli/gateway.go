@@ -54,6 +54,7 @@ func gatewayCommand(env Env) *cobra.Command {
 	flags.IntVar(&s.PoolSize, "pool-size", gateway.DefaultPoolSize, "most connections that this gateway's clients hold on one worker")
 	flags.DurationVar(&s.PoolTimeout, "pool-timeout", gateway.DefaultPoolTimeout, "how long a transaction waits for one of those connections")
 	flags.DurationVar(&s.DrainTimeout, "drain-timeout", gateway.DefaultDrainTimeout, "how long open transactions have to finish after SIGTERM")
+	flags.BoolVar(&s.RoutesAll, "route-all", false, "send every statement to the coordinator, and none straight to a shard")
 	flags.StringVar(&s.metricsAddress, "metrics-listen", "", "`address` to serve /metrics and /readyz on, with no sign-in")
 	flags.StringVar(&s.switchOn, "switch-on", "", "switch the gateway on as it starts, with links to this `host:port`")
 	s.certificate.addFlags(flags, "offer TLS to applications and links")

@@ -52,6 +52,9 @@ type GatewayCounts struct {
 	OneWorkerCommits float64 `json:"one_worker_commits"`
 	TwoPhaseCommits  float64 `json:"two_phase_commits"`
 	Deadlocks        float64 `json:"deadlocks"`
+	// Direct and Routed count the statements on rows that have succeeded, by their path.
+	Direct float64 `json:"direct"`
+	Routed float64 `json:"routed"`
 }
 
 // RatesSince returns by how much each count has grown in a second, on average, since an earlier reading.
@@ -60,7 +63,7 @@ func (c GatewayCounts) RatesSince(earlier GatewayCounts, elapsed time.Duration) 
 	return GatewayCounts{
 		Statements: rate(c.Statements, earlier.Statements), Errors: rate(c.Errors, earlier.Errors),
 		OneWorkerCommits: rate(c.OneWorkerCommits, earlier.OneWorkerCommits), TwoPhaseCommits: rate(c.TwoPhaseCommits, earlier.TwoPhaseCommits),
-		Deadlocks: rate(c.Deadlocks, earlier.Deadlocks),
+		Deadlocks: rate(c.Deadlocks, earlier.Deadlocks), Direct: rate(c.Direct, earlier.Direct), Routed: rate(c.Routed, earlier.Routed),
 	}
 }
 
@@ -80,6 +83,15 @@ func (g Gateways) Clients() (clients int) {
 		clients += gateway.Clients
 	}
 	return clients
+}
+
+// DirectShare returns which part of the running gateways' statements has gone direct since they started, if they have had any.
+func (g Gateways) DirectShare() (share float64, known bool) {
+	var direct, all float64
+	for _, gateway := range g.Running {
+		direct, all = direct+gateway.Totals.Direct, all+gateway.Totals.Direct+gateway.Totals.Routed
+	}
+	return direct / max(all, 1), all > 0
 }
 
 // LoadGateways reads the switch and the gateways.

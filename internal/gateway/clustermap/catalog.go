@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -19,10 +22,14 @@ var sameOnWorkers = strings.Fields(`
 	array_to_string concat concat_ws convert convert_from convert_to format length numeric quote_literal quote_nullable
 	array_to_json json_build_array json_build_object jsonb_build_array jsonb_build_object row_to_json to_json to_jsonb
 	phraseto_tsquery plainto_tsquery to_tsquery to_tsvector websearch_to_tsquery
+	json_agg json_object_agg jsonb_agg jsonb_object_agg generate_series ts_headline
 	clock_timestamp gen_random_uuid random uuidv4 uuidv7`)
 
 // leaveTablesAlone lists PostgreSQL's own volatile functions that neither use a table, nor wait for a session, nor change a setting.
 var leaveTablesAlone = strings.Fields(`clock_timestamp currval gen_random_uuid lastval nextval pg_sleep random timeofday uuidv4 uuidv7`)
+
+// ofTransaction lists PostgreSQL's own stable functions whose answer is right only if the coordinator's transaction lasts as long as the client's.
+var ofTransaction = strings.Fields(`pg_current_xact_id pg_current_xact_id_if_assigned pg_current_snapshot txid_current txid_current_if_assigned txid_current_snapshot`)
 
 // Catalog judges statements by the names that they use. Where a name could mean several things, the judgement holds for all.
 type Catalog struct {
@@ -34,19 +41,45 @@ type Catalog struct {
 	// ownOperators holds the application's own operators, which no worker has.
 	ownOperators map[sqltext.Name]bool
 	sharedTypes  map[sqltext.Name]bool
+	typesByOID   map[uint32]SharedType
+	// tables holds the sharded tables by their OIDs on the coordinator. shardedNames is true for the names of distributed ones.
+	tables       map[uint32]*Table
+	shardedNames map[string]bool
 	// plainRelations can be read without a side effect. Functions or views may lock rows of those in lockedByCode FOR UPDATE.
 	plainRelations, lockedByCode map[string]bool
 }
 
+// SharedType is a type that means the same on every worker.
+type SharedType struct {
+	Name sqltext.Name
+	// Portable says that its binary form does too.
+	Portable bool
+}
+
 // loadCatalog returns the former catalog if nothing has changed.
-func loadCatalog(ctx context.Context, q *queries.Queries, former *Catalog) (*Catalog, error) {
-	state, err := q.GetCatalogVersion(ctx)
+func loadCatalog(ctx context.Context, from *cluster.Cluster, former *Catalog) (c *Catalog, err error) {
+	state, err := from.Queries.GetCatalogVersion(ctx)
 	if err != nil || state.Version == former.version {
 		return former, err
 	}
+	err = from.Transact(ctx, func(tx pgx.Tx) error {
+		// Defaults are read as text, which must mean the same under every client's settings.
+		if _, err := tx.Exec(ctx, "SET LOCAL search_path = pg_catalog; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres"); err != nil {
+			return err
+		}
+		c, err = readCatalog(ctx, queries.New(tx), state)
+		return err
+	})
+	return c, err
+}
+
+func readCatalog(ctx context.Context, q *queries.Queries, state queries.GetCatalogVersionRow) (*Catalog, error) {
 	c := &Catalog{
 		Encoding: state.Encoding, version: state.Version, functions: map[string][]queries.ListFunctionTraitsRow{},
-		ownOperators: map[sqltext.Name]bool{}, sharedTypes: map[sqltext.Name]bool{},
+		ownOperators: map[sqltext.Name]bool{}, sharedTypes: map[sqltext.Name]bool{}, typesByOID: map[uint32]SharedType{},
+	}
+	if err := c.loadTables(ctx, q); err != nil {
+		return nil, err
 	}
 	functions, err := q.ListFunctionTraits(ctx)
 	if err != nil {
@@ -66,8 +99,9 @@ func loadCatalog(ctx context.Context, q *queries.Queries, former *Catalog) (*Cat
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range types {
-		c.sharedTypes[sqltext.Name(name)] = true
+	for _, row := range types {
+		name := sqltext.Name{Schema: row.Schema, Name: row.Name}
+		c.sharedTypes[name], c.typesByOID[row.OID] = true, SharedType{Name: name, Portable: row.Portable}
 	}
 	if c.plainRelations, err = setOf(q.ListPlainRelations(ctx)); err != nil {
 		return nil, err
@@ -94,8 +128,24 @@ func (c *Catalog) DoesOnlyWhatItSays(r *script.Request) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(r.Relations, func(name string) bool { return !c.plainRelations[name] })
+	return !slices.ContainsFunc(r.Relations, func(name sqltext.Name) bool { return !c.plainRelations[name.Name] })
 }
+
+// CallsApplicationCode reports whether a statement may call a function that is not PostgreSQL's. Even a stable one can change a setting.
+func (c *Catalog) CallsApplicationCode(r *script.Request) bool {
+	return slices.ContainsFunc(r.Functions, func(name string) bool {
+		return slices.ContainsFunc(c.functions[name], func(f queries.ListFunctionTraitsRow) bool { return f.Schema != "pg_catalog" })
+	})
+}
+
+// Type returns the type that has an OID on the coordinator, if the workers have it.
+func (c *Catalog) Type(oid uint32) (found SharedType, shared bool) {
+	found, shared = c.typesByOID[oid]
+	return found, shared
+}
+
+// IsFunction reports whether any schema has a function of that name.
+func (c *Catalog) IsFunction(name string) bool { return c.functions[name] != nil }
 
 // LockOn returns the strength of the row locks that a statement takes on a table, or "" if it may take several.
 // postgres_fdw sends FOR UPDATE for the rows of an UPDATE too, and a link's SQL does not show which it is.
@@ -154,6 +204,12 @@ func (s Scope) RunsOnWorkers(function sqltext.Name) bool {
 // IsVolatile also holds for a function that the map does not know.
 func (s Scope) IsVolatile(function sqltext.Name) bool {
 	return !s.everyFunction(function, func(f queries.ListFunctionTraitsRow) bool { return !f.Volatile })
+}
+
+// HasOneValue reports whether a function returns a single value, which is the same throughout a statement.
+func (s Scope) HasOneValue(function sqltext.Name) bool {
+	return !slices.Contains(ofTransaction, function.Name) &&
+		s.everyFunction(function, func(f queries.ListFunctionTraitsRow) bool { return f.Scalar && !f.Volatile })
 }
 
 // WorkersHaveOperator reports whether an operator is PostgreSQL's or an extension's. A worker that lacks the extension raises an error.

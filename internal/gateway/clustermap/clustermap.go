@@ -1,6 +1,6 @@
-// Package clustermap holds what a gateway knows of its cluster: the workers, and which of the coordinator's functions,
-// types and views are harmless. The map may be a second old. So nothing that a job changes under a lock is read from it:
-// a session asks about a table on its own connection, once it holds that table's lock.
+// Package clustermap holds what a gateway knows of its cluster: the workers, the sharded tables, and which of the coordinator's
+// functions, types and views are harmless. The map may be a second old. A job changes no table until every gateway's map has
+// its claim, and from then on a session locks that table on the coordinator before it believes the map.
 package clustermap
 
 import (
@@ -28,23 +28,33 @@ type Map struct {
 	// Peers holds where each gateway has registered its link listener, by its ID.
 	Peers map[int32]queries.ListGatewayPeersRow
 
-	began time.Time
+	claims
+	// trustedUntil is the end of the lease that the gateway held when it read the claims. Until then no job goes on without it.
+	began, trustedUntil time.Time
 }
+
+// ReadSince reports whether the map has all that was committed before some time.
+func (m *Map) ReadSince(then time.Time) bool { return m.began.After(then) }
 
 // Source keeps the latest map.
 type Source struct {
 	cluster *cluster.Cluster
 	current atomic.Pointer[Map]
 	// loading holds a token while a map is being read.
-	loading chan struct{}
+	loading  chan struct{}
+	leaseEnd atomic.Pointer[time.Time]
 }
 
 // Open reads the first map.
 func Open(ctx context.Context, c *cluster.Cluster) (*Source, error) {
 	s := &Source{cluster: c, loading: make(chan struct{}, 1)}
 	s.current.Store(&Map{Catalog: &Catalog{}})
+	s.HoldLease(time.Time{})
 	return s, s.Reload(ctx)
 }
+
+// HoldLease says that the coordinator counts the gateway as running until some time.
+func (s *Source) HoldLease(until time.Time) { s.leaseEnd.Store(&until) }
 
 // Current returns the latest map.
 func (s *Source) Current() *Map { return s.current.Load() }
@@ -60,7 +70,7 @@ func (s *Source) Reload(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if s.Current().began.After(called) {
+	if s.Current().ReadSince(called) {
 		return nil
 	}
 	loaded, err := s.load(ctx)
@@ -99,6 +109,15 @@ func (s *Source) SchemaName(ctx context.Context, id int32) string {
 func (s *Source) load(ctx context.Context) (m *Map, err error) {
 	m = &Map{began: time.Now(), Links: map[topology.NodeID]cluster.Link{}, Schemas: map[int32]string{}, Peers: map[int32]queries.ListGatewayPeersRow{}}
 	q := s.cluster.Queries
+	// The claims are read first. A job that has none has then either ended, or waits for this gateway.
+	m.trustedUntil = *s.leaseEnd.Load()
+	if m.claims, err = loadClaims(ctx, q); err != nil {
+		return nil, err
+	}
+	// They count at once, even if the rest cannot be read.
+	interim := *s.Current()
+	interim.claims = m.claims.including(interim.claims).onFamilies(interim.Catalog)
+	s.current.Store(&interim)
 	if m.Nodes, err = s.cluster.AllNodes(ctx); err != nil {
 		return nil, err
 	}
@@ -125,8 +144,11 @@ func (s *Source) load(ctx context.Context) (m *Map, err error) {
 	for _, peer := range peers {
 		m.Peers[peer.ID] = peer
 	}
-	m.Catalog, err = loadCatalog(ctx, q, s.Current().Catalog)
-	return m, err
+	if m.Catalog, err = loadCatalog(ctx, s.cluster, interim.Catalog); err != nil {
+		return nil, err
+	}
+	m.claims = m.onFamilies(m.Catalog)
+	return m, nil
 }
 
 func password(link queries.ListLinksRow) string {

@@ -53,6 +53,8 @@ type Listener struct {
 	TLS     *tls.Config
 	// Find returns the transaction of the client that has a token, or nil.
 	Find func(token string) *remote.Transaction
+	// CancelDirect is given a client's cancel request that has arrived at another gateway.
+	CancelDirect func(*pgproto3.CancelRequest) bool
 	// Draining ends when the gateway is asked to stop.
 	Draining context.Context
 
@@ -146,6 +148,10 @@ const keyBytes = 4
 
 func (l *Listener) cancel(ctx context.Context, request *pgproto3.CancelRequest, encrypted bool) error {
 	owner := int32(request.ProcessID)
+	if owner == 0 && len(request.SecretKey) > keyBytes {
+		l.CancelDirect(&pgproto3.CancelRequest{ProcessID: binary.BigEndian.Uint32(request.SecretKey), SecretKey: request.SecretKey[keyBytes:]})
+		return nil
+	}
 	if owner == l.Gateway {
 		stored, _ := l.cancels.Load(binary.BigEndian.Uint32(request.SecretKey))
 		if cancel, found := stored.(func(context.Context)); found {

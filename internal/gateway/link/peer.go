@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -78,4 +80,18 @@ func (l *Listener) dialOwner(ctx context.Context, startup *pgproto3.StartupMessa
 		return nil, fmt.Errorf("check its --advertise: %w", err)
 	}
 	return peer, nil
+}
+
+// CancelElsewhere passes a client's cancel request to every other gateway, since its key does not say which has the client.
+// No gateway has the ID 0, which marks such a request.
+func (l *Listener) CancelElsewhere(ctx context.Context, request *pgproto3.CancelRequest) {
+	passed := &pgproto3.CancelRequest{SecretKey: append(binary.BigEndian.AppendUint32(nil, request.ProcessID), request.SecretKey...)}
+	running, _ := l.Cluster.Queries.ListGateways(ctx) // a cancel request has no answer
+	var passing sync.WaitGroup
+	for _, other := range running {
+		if endpoint, err := l.peer(ctx, other.ID, len(other.Certificate) > 0); err == nil && other.ID != l.Gateway {
+			passing.Go(func() { _ = wire.Cancel(ctx, passed, endpoint) })
+		}
+	}
+	passing.Wait()
 }

@@ -54,6 +54,10 @@ type Conn struct {
 	cancel   pgproto3.CancelRequest
 	worker   *workerPool
 	resource *puddle.Resource[*Conn]
+
+	// environment is that of its session, and nextEnvironment the one that the first of the buffered requests sets.
+	environment, nextEnvironment *Environment
+	prepared                     preparedStatements
 }
 
 // Frame returns a connection that the driver has opened, with what it takes to cancel its statements.
@@ -78,7 +82,7 @@ func connect(ctx context.Context, worker *workerPool, link cluster.Link, encodin
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{link: link, worker: worker}
+	c := &Conn{link: link, worker: worker, environment: &Environment{}}
 	c.Conn, c.endpoint, c.cancel = Frame(bare)
 	defer context.AfterFunc(ctx, c.Interrupt)()
 	c.Send(&pgproto3.Query{String: prepareAwait(awaitPrefix) + "; SHOW max_prepared_transactions"})
@@ -130,13 +134,21 @@ func (c *Conn) ReservePrepared(ctx context.Context) (free func(), err error) {
 
 // Run runs SQL whose rows nobody needs.
 func (c *Conn) Run(ctx context.Context, sql string) error {
-	c.Send(&pgproto3.Query{String: sql})
+	c.SendQuery(sql)
 	return c.Exchange(ctx, 1, nil)
+}
+
+// SendQuery buffers one request.
+func (c *Conn) SendQuery(sql string) { c.Send(&pgproto3.Query{String: sql}) }
+
+// A Receiver is given the messages of a reply, and must consume the body of each.
+type Receiver interface {
+	Receive(from *wire.Conn, h wire.Header) error
 }
 
 // Exchange sends the buffered requests and reads their replies, of which the last goes to out, if that is not nil. It returns the
 // first error as a *wire.Error. If ctx ends, the requests are canceled, and its cause is what a canceled request returns.
-func (c *Conn) Exchange(ctx context.Context, requests int, out io.Writer) error {
+func (c *Conn) Exchange(ctx context.Context, requests int, out Receiver) error {
 	answered, canceled := make(chan struct{}), make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(canceled)
@@ -180,19 +192,24 @@ type reply struct {
 	failure *wire.Error
 }
 
-func (c *Conn) exchange(requests int, out io.Writer) (r reply, err error) {
+func (c *Conn) exchange(requests int, out Receiver) (r reply, err error) {
 	c.Status = 0
 	if err := c.Flush(); err != nil {
 		return r, err
 	}
 	var status byte
 	for ; requests > 0 && err == nil; requests-- {
-		if requests > 1 {
+		if requests > 1 || r.failure != nil {
 			status, err = c.readReply(&r, nil)
 		} else {
 			status, err = c.readReply(&r, out)
 		}
+		if c.nextEnvironment != nil && r.failure == nil {
+			c.environment = c.nextEnvironment
+		}
+		c.nextEnvironment = nil
 	}
+	c.prepared.parsing = ""
 	if err != nil {
 		return r, err
 	}
@@ -202,11 +219,14 @@ func (c *Conn) exchange(requests int, out io.Writer) (r reply, err error) {
 	return r, nil
 }
 
-func (c *Conn) readReply(r *reply, out io.Writer) (status byte, err error) {
+func (c *Conn) readReply(r *reply, out Receiver) (status byte, err error) {
 	for err == nil {
 		var h wire.Header
 		if h, err = c.Next(); err != nil {
 			break
+		}
+		if h.Type == wire.ParseComplete {
+			c.prepared.noteParsed()
 		}
 		switch {
 		case h.Type == wire.ReadyForQuery:
@@ -220,11 +240,11 @@ func (c *Conn) readReply(r *reply, out io.Writer) (status byte, err error) {
 			} else if r.failure == nil {
 				r.failure = failure
 			}
-		case h.Type == wire.ParameterStatus, h.Type == wire.NoticeResponse:
+		case h.Type == wire.ParameterStatus:
 			err = c.Skip(h)
 		case out != nil:
-			err = c.CopyTo(out, h)
-		case h.Type == wire.DataRow:
+			err = out.Receive(c.Conn, h)
+		case h.Type == wire.DataRow && h.Length <= wire.SmallLimit:
 			var row pgproto3.DataRow
 			if err = c.Decode(h, wire.SmallLimit, &row); err == nil && len(row.Values) > 0 {
 				r.value = string(row.Values[0])

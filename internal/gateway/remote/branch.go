@@ -38,6 +38,8 @@ type branch struct {
 	// outcome is what the link's COMMIT gets, if another link's has come first.
 	outcome error
 	rescans rescans
+	// awaited is the count of the transaction's news at which the worker's prepared transactions were last waited for.
+	awaited uint64
 
 	onWorker
 }
@@ -54,8 +56,9 @@ type onWorker struct {
 	applied localState
 	// savepoints holds, for each savepoint from s2 on, what a rollback to it restores.
 	savepoints []localState
-	cursors    map[string]bool
-	prepared   map[string]preparedWrite
+	// cursors holds the open ones, and unclosed those that the link has closed and the worker still has.
+	cursors, unclosed map[string]bool
+	prepared          map[string]preparedWrite
 	// gid is set once the transaction may have been prepared, and freePrepared gives up its place among the prepared ones.
 	gid          string
 	freePrepared func()
@@ -69,14 +72,21 @@ type preparedWrite struct {
 }
 
 func (b *branch) begin(serializable bool) {
-	b.abort()
+	b.abandonLink()
 	b.open, b.serializable, b.depth, b.outcome = true, serializable, 1, nil
+}
+
+// abandonLink rolls back a transaction that a link has started and will not end. What only direct statements have done stays.
+func (b *branch) abandonLink() {
+	if b.open {
+		b.abort()
+	}
 }
 
 // abort rolls the branch back. It leaves a prepared transaction to recovery.
 func (b *branch) abort() {
 	b.rollBack()
-	b.open, b.lost, b.finished, b.rescans = false, nil, nil, rescans{}
+	b.open, b.serializable, b.lost, b.finished, b.rescans = false, false, nil, nil, rescans{}
 }
 
 func (b *branch) rollBack() {
@@ -154,11 +164,15 @@ func (b *branch) endSavepoint(ctx context.Context, sql string, rollBack bool) er
 	if b.depth = depth - 1; b.lost != nil || depth < 2 || depth-2 >= len(b.savepoints) {
 		return b.lost
 	}
+	b.forgetSavepoint(depth, rollBack)
+	return b.run(ctx, sql)
+}
+
+func (b *branch) forgetSavepoint(depth int, rollBack bool) {
 	if rollBack {
 		b.applied = b.savepoints[depth-2]
 	}
 	b.savepoints = b.savepoints[:depth-2]
-	return b.run(ctx, sql)
 }
 
 func (b *branch) closeCursor(ctx context.Context, name string) error {
@@ -167,6 +181,7 @@ func (b *branch) closeCursor(ctx context.Context, name string) error {
 	}
 	// The end of the statement's own transaction closes its cursors.
 	if delete(b.cursors, name); b.snapshotOf != 0 {
+		b.unclosed[name] = true
 		return nil
 	}
 	return b.run(ctx, "CLOSE "+name)
@@ -223,14 +238,20 @@ func (b *branch) forward(ctx context.Context, r linkRequest, out *wire.Spool) er
 // send is one try at a request. It reports whether another, on a new transaction, would be as good as the first.
 func (b *branch) send(ctx context.Context, r linkRequest, s Statement, isUpsert bool, out *wire.Spool) (again bool, err error) {
 	fresh := b.conn == nil
-	if fresh {
-		conn, err := b.t.acquire(ctx, b.worker)
-		if err != nil {
-			return false, err
-		}
-		b.onWorker = onWorker{conn: conn, cursors: map[string]bool{}, prepared: map[string]preparedWrite{}}
+	if err := b.connect(ctx, false); err != nil {
+		return false, err
 	}
-	requests := b.sendPrelude(r, s, fresh, isUpsert)
+	n := needs{environment: s.settings.Links, depth: b.depth, awaits: r.runs && !strings.HasPrefix(r.sql, "FETCH ")}
+	if isUpsert && s.UpsertEnvironment != nil {
+		n.environment = s.UpsertEnvironment
+	}
+	requests := b.sendPrelude(n, s, fresh)
+	// A scan that is repeated with other parameters declares its cursor again.
+	if cursor := declaredCursor(r.sql); b.unclosed[cursor] {
+		delete(b.unclosed, cursor)
+		b.conn.SendQuery("CLOSE " + cursor)
+		requests++
+	}
 	r.sendTo(b.conn.Conn)
 	if err = b.conn.Exchange(ctx, requests+1, out); err == nil {
 		b.note(r, isUpsert)
@@ -249,6 +270,17 @@ func (b *branch) send(ctx context.Context, r linkRequest, s Statement, isUpsert 
 		return again, err
 	}
 	return false, b.checkLoss(err)
+}
+
+// connect gives the branch a connection, unless it has one.
+func (b *branch) connect(ctx context.Context, briefly bool) (err error) {
+	if b.conn != nil {
+		return nil
+	}
+	if b.conn, err = b.t.acquire(ctx, b.worker, briefly); err == nil && !briefly {
+		b.cursors, b.unclosed, b.prepared = map[string]bool{}, map[string]bool{}, map[string]preparedWrite{}
+	}
+	return err
 }
 
 // note records what a request has left on the worker.

@@ -49,19 +49,25 @@ func workersOf(branches []*branch) []topology.NodeID {
 }
 
 // inParallel waits for all the work, and returns the first error.
-func inParallel(branches []*branch, work func(*branch) error) error {
+func inParallel[T any](items []T, work func(T) error) error {
+	if len(items) == 1 {
+		return work(items[0])
+	}
 	var group errgroup.Group
-	for _, b := range branches {
-		group.Go(func() error { return work(b) })
+	for _, item := range items {
+		group.Go(func() error { return work(item) })
 	}
 	return group.Wait()
 }
 
 // Writers lists the workers on which the transaction has written or locked a row.
 func (t *Transaction) Writers() []topology.NodeID {
+	if !t.used.Load() {
+		return nil
+	}
 	branches, unlock := t.lockBranches()
 	defer unlock()
-	return workersOf(filter(branches, hasWritten))
+	return workersOf(filter(branches, func(b *branch) bool { return b.wrote || b.lost != nil }))
 }
 
 // PlanCommit must be called after the coordinator's deferred triggers have fired, and before it gets its COMMIT.
@@ -78,6 +84,7 @@ func (t *Transaction) PlanCommit(coordinatorWrote bool) *Record {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.plan = plan
+	t.used.Store(true)
 	return plan.record
 }
 
@@ -89,16 +96,37 @@ func (t *Transaction) commitLinks(ctx context.Context, from *Link) error {
 		return errReplaced
 	}
 	if from.branch.open {
-		open := filter(branches, func(b *branch) bool { return b.open })
-		err := t.commitBranches(ctx, open)
-		for _, b := range open {
-			if b.open, b.outcome = false, err; b.gid == "" {
-				b.endReading()
-				b.abort()
-			}
-		}
+		return t.commitAll(ctx, branches)
 	}
 	return from.branch.outcome
+}
+
+// Linked reports whether a link is in the transaction. The coordinator's COMMIT then commits or prepares the workers.
+func (t *Transaction) Linked() bool {
+	branches, unlock := t.lockBranches()
+	defer unlock()
+	return slices.ContainsFunc(branches, func(b *branch) bool { return b.open })
+}
+
+// CommitUnlinked does what the first link's COMMIT would, in a transaction that has no link.
+func (t *Transaction) CommitUnlinked() error {
+	ctx, done := t.track(nil)
+	defer done()
+	branches, unlock := t.lockBranches()
+	defer unlock()
+	return t.underApplicationNames(t.commitAll(ctx, branches))
+}
+
+func (t *Transaction) commitAll(ctx context.Context, branches []*branch) error {
+	open := filter(branches, func(b *branch) bool { return b.open || b.conn != nil || b.lost != nil })
+	err := t.commitBranches(ctx, open)
+	for _, b := range open {
+		if b.open, b.outcome = false, err; b.gid == "" {
+			b.endReading()
+			b.abort()
+		}
+	}
+	return err
 }
 
 func (t *Transaction) commitBranches(ctx context.Context, open []*branch) error {

@@ -35,9 +35,7 @@ func (t *Transaction) Restore(e *wire.Error) {
 	}
 	e.SchemaName, e.TableName, e.ColumnName = original.SchemaName, original.TableName, original.ColumnName
 	e.DataTypeName, e.ConstraintName = original.DataTypeName, original.ConstraintName
-	if _, _, schema, isShard := ddl.ParseShardSchema(e.SchemaName); isShard {
-		e.SchemaName = t.Maps.SchemaName(t.ctx, schema)
-	}
+	t.restoreSchema(e)
 	// Drivers tell some errors apart by their routine.
 	e.File, e.Line, e.Routine = original.File, original.Line, original.Routine
 	// After the worker's own context comes a line with the SQL that the link has sent, and then the coordinator's context.
@@ -45,4 +43,18 @@ func (t *Transaction) Restore(e *wire.Error) {
 		_, callers, _ := strings.Cut(after, "\n")
 		e.Where = strings.TrimSuffix(before+callers, "\n")
 	}
+}
+
+func (t *Transaction) restoreSchema(e *wire.Error) {
+	if _, _, schema, isShard := ddl.ParseShardSchema(e.SchemaName); isShard {
+		e.SchemaName = t.Maps.SchemaName(t.ctx, schema)
+	}
+}
+
+// underApplicationNames returns an error that comes straight from a worker, with the table's schema in the place of its shard's.
+func (t *Transaction) underApplicationNames(err error) error {
+	if failure := wire.StatementError(err); failure != nil {
+		t.restoreSchema(failure)
+	}
+	return err
 }

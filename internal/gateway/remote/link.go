@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -27,14 +26,10 @@ type Link struct {
 
 // Attach returns a new link to a worker. It takes the place of any earlier one, which the coordinator has given up.
 func (t *Transaction) Attach(worker topology.NodeID) *Link {
+	b := t.branchOn(worker)
 	t.mu.Lock()
-	b := t.branches[worker]
-	if b == nil {
-		b = &branch{t: t, worker: worker}
-		t.branches[worker] = b
-	}
 	for r := range t.requests {
-		if r.link.branch == b {
+		if r.link != nil && r.link.branch == b {
 			r.cancel(errCanceled())
 		}
 	}
@@ -42,7 +37,7 @@ func (t *Transaction) Attach(worker topology.NodeID) *Link {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.abort()
+	b.abandonLink()
 	b.link = &Link{t: t, branch: b}
 	return b.link
 }
@@ -57,15 +52,20 @@ func (t *Transaction) LinkState(worker topology.NodeID) (attached, inTransaction
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return true, b.open
+	return b.link != nil, b.open
 }
 
 // Cancel cancels the request that is under way, if any. It may be called from any goroutine.
-func (l *Link) Cancel() {
-	l.t.mu.Lock()
-	defer l.t.mu.Unlock()
-	for r := range l.t.requests {
-		if r.link == l {
+func (l *Link) Cancel() { l.t.cancelFrom(l) }
+
+// CancelDirect does so for a request that comes from no link.
+func (t *Transaction) CancelDirect() { t.cancelFrom(nil) }
+
+func (t *Transaction) cancelFrom(link *Link) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for r := range t.requests {
+		if r.link == link {
 			r.cancel(errCanceled())
 		}
 	}
@@ -108,25 +108,16 @@ func (l *Link) detach() {
 	defer b.mu.Unlock()
 	// Only the coordinator's answer says what must become of a prepared transaction.
 	if b.link == l && b.gid == "" {
-		b.abort()
+		b.abandonLink()
 	}
 }
 
 var errReplaced = errors.New("a newer link has taken this one's place")
 
 func (l *Link) answer(r linkRequest) (status byte, err error) {
-	ctx, cancel := context.WithCancelCause(l.t.ctx)
-	defer cancel(nil)
-	underWay := &request{link: l, began: time.Now(), cancel: cancel}
-	l.t.mu.Lock()
-	l.t.requests[underWay] = true
-	l.t.mu.Unlock()
-	defer func() {
-		l.t.mu.Lock()
-		defer l.t.mu.Unlock()
-		delete(l.t.requests, underWay)
-	}()
-
+	ctx, done := l.t.track(l)
+	defer done()
+	l.t.used.Store(true)
 	if r.simple && r.sql == "COMMIT TRANSACTION" {
 		if err := l.t.commitLinks(ctx, l); err != nil {
 			return wire.Idle, err

@@ -4,56 +4,38 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgproto3"
-
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/gateway/pool"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
-// ClauseSettings are the settings on which the meaning of an expression depends. Its zero value stands for a link's own.
-type ClauseSettings struct {
-	// SearchPath is a list of quoted names.
-	SearchPath                                           string
-	TimeZone, DateStyle, IntervalStyle, TextSearchConfig string
-}
-
-func (c ClauseSettings) statements() []string {
-	path := "SET LOCAL search_path TO DEFAULT"
-	if c.SearchPath != "" {
-		path = "SET LOCAL search_path TO " + c.SearchPath
-	}
-	return []string{
-		path, setLocal("TimeZone", c.TimeZone), setLocal("DateStyle", c.DateStyle), setLocal("IntervalStyle", c.IntervalStyle),
-		setLocal("default_text_search_config", c.TextSearchConfig),
-	}
-}
-
-func setLocal(setting, value string) string {
-	if value == "" {
-		return "SET LOCAL " + setting + " TO DEFAULT"
-	}
-	return "SET LOCAL " + setting + " TO " + sqltext.Literal(value)
-}
-
 // localState is what the gateway has set within a worker's transaction. A rollback to a savepoint undoes it.
 type localState struct {
-	lockTimeout string
-	clause      ClauseSettings
+	environment *pool.Environment
 	// constraints counts the client's SET CONSTRAINTS that have been run.
 	constraints int
 }
 
+// needs is what must hold on the worker before a request runs.
+type needs struct {
+	environment *pool.Environment
+	// depth counts the transaction and its savepoints.
+	depth int
+	// awaits says that the request takes a snapshot which must see the transactions that are now prepared.
+	awaits bool
+}
+
 // sendPrelude buffers what must run on the worker before a request, and returns how many requests that takes.
-func (b *branch) sendPrelude(r linkRequest, s Statement, fresh, isUpsert bool) (requests int) {
+func (b *branch) sendPrelude(n needs, s Statement, fresh bool) (requests int) {
 	send := func(statements ...string) {
 		if len(statements) > 0 {
-			b.conn.Send(&pgproto3.Query{String: strings.Join(statements, "; ")})
+			b.conn.SendQuery(strings.Join(statements, "; "))
 			requests++
 		}
 	}
 	var statements []string
 	if fresh {
+		requests, b.applied.environment = b.conn.SendEnvironment(n.environment), n.environment
 		level, mode := "REPEATABLE READ", "READ WRITE"
 		switch b.repeatable = s.settings.Repeatable || b.serializable; {
 		case b.serializable:
@@ -68,14 +50,14 @@ func (b *branch) sendPrelude(r linkRequest, s Statement, fresh, isUpsert bool) (
 		if b.hasOneSnapshot() {
 			send(pool.AwaitPrepared) // inside the transaction it would take the snapshot before it waits
 		}
-		statements = []string{"BEGIN ISOLATION LEVEL " + level + " " + mode, setLocal("application_name", b.t.name)}
+		statements = []string{"BEGIN ISOLATION LEVEL " + level + " " + mode, "SET LOCAL application_name TO " + sqltext.Literal(b.t.name)}
 	}
-	for len(b.savepoints)+1 < b.depth {
+	for len(b.savepoints)+1 < n.depth {
 		b.savepoints = append(b.savepoints, b.applied)
 		statements = append(statements, fmt.Sprintf("SAVEPOINT s%d", len(b.savepoints)+1))
 	}
-	statements = append(statements, b.applyLocalState(s, isUpsert)...)
-	if takesSnapshot := r.runs && !strings.HasPrefix(r.sql, "FETCH "); takesSnapshot && !b.hasOneSnapshot() {
+	statements = append(statements, b.applyLocalState(n.environment)...)
+	if n.awaits && !b.hasOneSnapshot() {
 		statements = append(statements, pool.AwaitPrepared)
 	}
 	send(statements...)
@@ -85,20 +67,11 @@ func (b *branch) sendPrelude(r linkRequest, s Statement, fresh, isUpsert bool) (
 func (b *branch) hasOneSnapshot() bool { return b.repeatable || b.snapshotOf != 0 }
 
 // applyLocalState returns the statements that give the worker's transaction what the client's has.
-func (b *branch) applyLocalState(s Statement, isUpsert bool) (statements []string) {
+func (b *branch) applyLocalState(environment *pool.Environment) []string {
 	b.t.mu.Lock()
 	defer b.t.mu.Unlock()
-	wanted := localState{lockTimeout: s.settings.LockTimeout, constraints: len(b.t.constraints)}
-	if isUpsert {
-		wanted.clause = s.UpsertSettings
-	}
-	if wanted.lockTimeout != b.applied.lockTimeout {
-		statements = append(statements, setLocal("lock_timeout", wanted.lockTimeout))
-	}
-	if wanted.clause != b.applied.clause {
-		statements = append(statements, wanted.clause.statements()...)
-	}
-	statements = append(statements, b.t.constraints[min(b.applied.constraints, wanted.constraints):]...)
+	wanted := localState{environment: environment, constraints: len(b.t.constraints)}
+	statements := append(environment.ChangeFrom(b.applied.environment, "SET LOCAL"), b.t.constraints[min(b.applied.constraints, wanted.constraints):]...)
 	b.applied = wanted
 	return statements
 }
@@ -124,6 +97,7 @@ func (t *Transaction) SetConstraints(deferred bool, constraints ...ShardConstrai
 	}
 	t.mu.Lock()
 	t.constraints = append(t.constraints, statements...)
+	t.used.Store(true)
 	t.mu.Unlock()
 	return t.Writers()
 }
@@ -135,7 +109,7 @@ func (t *Transaction) Mark() int {
 	return len(t.constraints)
 }
 
-// RollBackTo forgets each SET CONSTRAINTS since a mark. The links roll the workers back.
+// RollBackTo forgets each SET CONSTRAINTS since a mark.
 func (t *Transaction) RollBackTo(mark int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -1,4 +1,4 @@
-// Package remote runs one client's transaction on the workers. It answers the links of the client's
+// Package remote runs one client's transaction on the workers. It runs direct statements, answers the links of the client's
 // session on the coordinator, gives each worker one pooled connection, and commits them all as one.
 package remote
 
@@ -32,8 +32,9 @@ type Workers struct {
 // Settings are those of the client's settings that the workers follow.
 type Settings struct {
 	// Repeatable says that the client's transaction keeps one snapshot. Under READ COMMITTED it does not.
-	Repeatable  bool
-	LockTimeout string
+	Repeatable, Serializable bool
+	// Links is the environment in which the links' statements run.
+	Links *pool.Environment
 }
 
 // Statement is what the workers must know of the client's statement that the coordinator is running.
@@ -45,8 +46,8 @@ type Statement struct {
 	// LockOn, if set, returns the strength of the statement's row locks on a table, or "" if that is not known.
 	LockOn  func(table string) script.LockStrength
 	Upserts []Upsert
-	// UpsertSettings are those of the client's settings that an upsert's clause depends on.
-	UpsertSettings ClauseSettings
+	// UpsertEnvironment has those of the client's settings that an upsert's clause depends on.
+	UpsertEnvironment *pool.Environment
 
 	settings Settings
 	serial   uint64
@@ -63,6 +64,12 @@ type Transaction struct {
 
 	// admitting holds a token while the transaction is being admitted to the pools.
 	admitting chan struct{}
+	// used says that End may have something to do.
+	used atomic.Bool
+	// news counts the times that the client may have learnt of another transaction's commit. latest is the worker that
+	// its transaction has last sent a direct statement. Only the session changes them.
+	news   uint64
+	latest topology.NodeID
 
 	// mu guards what follows. It is never held during a wait, and may be taken while a branch is locked.
 	mu          sync.Mutex
@@ -80,8 +87,9 @@ type Transaction struct {
 	plan     *commitPlan
 }
 
-// request is a link's request that is under way.
+// request is a request to the workers that is under way.
 type request struct {
+	// link is nil unless it comes from one.
 	link   *Link
 	began  time.Time
 	cancel context.CancelCauseFunc
@@ -94,6 +102,7 @@ func (w *Workers) NewTransaction(ctx context.Context, pid uint32) *Transaction {
 		branches: map[topology.NodeID]*branch{}, requests: map[*request]bool{}, holding: map[topology.NodeID]bool{},
 		failures: map[topology.NodeID]*wire.Error{},
 	}
+	t.statement.settings.Links = &pool.Environment{}
 	t.ctx, t.close = context.WithCancel(ctx)
 	return t
 }
@@ -137,8 +146,11 @@ func (t *Transaction) EndStatement() {
 	}
 }
 
-// End rolls back whatever the links have left open. Call it when the coordinator's transaction is over.
+// End rolls back whatever is still open. Call it when the client's transaction is over.
 func (t *Transaction) End() {
+	if !t.used.Swap(false) {
+		return
+	}
 	t.Interrupt(time.Now(), errCanceled())
 	branches, unlock := t.lockBranches()
 	defer unlock()
@@ -147,7 +159,7 @@ func (t *Transaction) End() {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.constraints, t.plan = nil, nil
+	t.constraints, t.plan, t.latest = nil, nil, 0
 }
 
 // Close ends the transaction and its links for good.
@@ -160,6 +172,30 @@ func (t *Transaction) current() Statement {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.statement
+}
+
+// track returns the context of a request, which Interrupt ends. done must be called afterwards.
+func (t *Transaction) track(from *Link) (ctx context.Context, done func()) {
+	ctx, cancel := context.WithCancelCause(t.ctx)
+	underWay := &request{link: from, began: time.Now(), cancel: cancel}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.requests[underWay] = true
+	return ctx, func() {
+		cancel(nil)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.requests, underWay)
+	}
+}
+
+func (t *Transaction) branchOn(worker topology.NodeID) *branch {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.branches[worker] == nil {
+		t.branches[worker] = &branch{t: t, worker: worker}
+	}
+	return t.branches[worker]
 }
 
 func (t *Transaction) allBranches() []*branch {
@@ -182,8 +218,13 @@ func (t *Transaction) lockBranches() (branches []*branch, unlock func()) {
 }
 
 // acquire takes a connection from a worker's pool. It must be given back with release.
-func (t *Transaction) acquire(ctx context.Context, worker topology.NodeID) (conn *pool.Conn, err error) {
-	if err = t.admit(ctx, worker); err != nil {
+// One that is given back after a single request needs no admission, since nothing is waited for while it is held.
+func (t *Transaction) acquire(ctx context.Context, worker topology.NodeID, briefly bool) (conn *pool.Conn, err error) {
+	if briefly {
+		t.mu.Lock()
+		t.holding[worker] = false
+		t.mu.Unlock()
+	} else if err = t.admit(ctx, worker); err != nil {
 		return nil, err
 	}
 	if conn, err = t.Pools.Acquire(ctx, worker); err != nil {
@@ -205,7 +246,7 @@ func (t *Transaction) admit(ctx context.Context, worker topology.NodeID) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(t.holding) == 0 {
+	if t.admission == nil {
 		t.mu.Unlock()
 		admission, err := t.Pools.Admit(ctx, worker)
 		t.mu.Lock()
@@ -224,7 +265,7 @@ func (t *Transaction) release(worker topology.NodeID, conn *pool.Conn) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if delete(t.holding, worker); len(t.holding) == 0 {
+	if delete(t.holding, worker); len(t.holding) == 0 && t.admission != nil {
 		t.admission.Leave()
 		t.admission = nil
 	}
@@ -253,7 +294,7 @@ func (t *Transaction) Activity() Activity {
 	return a
 }
 
-// Interrupt fails the links' requests that began before some time, and reports whether there were any. It may be called from any goroutine.
+// Interrupt fails the requests that began before some time, and reports whether there were any. It may be called from any goroutine.
 func (t *Transaction) Interrupt(before time.Time, cause *wire.Error) (found bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

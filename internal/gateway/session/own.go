@@ -23,6 +23,8 @@ type arguments struct {
 	types   []uint32
 	formats []int16
 	values  [][]byte
+	// results holds the formats of its columns.
+	results []int16
 }
 
 // parseOwn prepares a statement under a name of the gateway's, and returns the reply to that.
@@ -35,12 +37,15 @@ func (s *Session) closeOwn(object byte, name string) {
 	s.send(wire.Close, &pgproto3.Close{ObjectType: object, Name: name})
 }
 
-// analyze has the coordinator check a statement and lock its relations, without running it.
-func (s *Session) analyze(sql string, editError func(*wire.Error)) {
-	parsed := s.parseOwn(ownName, sql, nil)
+// describeOwn has the coordinator check a statement and lock its relations, without running it.
+// The reply has its parameters and columns once the session is drained.
+func (s *Session) describeOwn(sql string, types []uint32, editError func(*wire.Error)) *reply {
+	parsed := s.parseOwn(ownName, sql, types)
 	// The statement that then runs gives the same notices.
 	parsed.editError, parsed.editNotice = editError, func(*pgproto3.NoticeResponse) bool { return false }
+	described := s.send(wire.Describe, &pgproto3.Describe{ObjectType: wire.OfStatement, Name: ownName})
 	s.closeOwn(wire.OfStatement, ownName)
+	return described
 }
 
 // call sends a statement of the gateway's own, within the client's transaction. The reply has its row once the session is drained.
@@ -48,7 +53,7 @@ func (s *Session) call(sql string, with arguments) *reply {
 	s.closeOwn(wire.OfPortal, ownName)
 	parsed := s.parseOwn(ownName, sql, with.types)
 	bound := s.send(wire.Bind, &pgproto3.Bind{
-		DestinationPortal: ownName, PreparedStatement: ownName, ParameterFormatCodes: with.formats, Parameters: with.values,
+		DestinationPortal: ownName, PreparedStatement: ownName, ParameterFormatCodes: with.formats, Parameters: with.values, ResultFormatCodes: with.results,
 	})
 	s.closeOwn(wire.OfStatement, ownName)
 	executed := s.send(wire.Execute, &pgproto3.Execute{Portal: ownName})
@@ -106,7 +111,15 @@ func (s *Session) sendOwnControl(sql string) {
 // refuse fails the client's transaction as any error does, and returns the refusal.
 func (s *Session) refuse(refusal *wire.Error) error {
 	refusal.Message, refusal.Hint = s.encodeText(refusal.Message), s.encodeText(refusal.Hint)
-	s.call("SELECT shardhelm_gateway.refuse("+sqltext.Literal(s.decodeText(refusal.Message))+")", arguments{}).editError = func(e *wire.Error) { *e = *refusal }
+	return s.fail(refusal)
+}
+
+// fail does so with an error that is in the client's encoding already.
+func (s *Session) fail(failure *wire.Error) error {
+	if s.untold.direct = false; !s.inTransaction() {
+		return failure
+	}
+	s.call("SELECT shardhelm_gateway.refuse("+sqltext.Literal(s.decodeText(failure.Message))+")", arguments{}).editError = func(e *wire.Error) { *e = *failure }
 	return s.drain()
 }
 

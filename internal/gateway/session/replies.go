@@ -47,9 +47,10 @@ type reply struct {
 	editError func(*wire.Error)
 	undo      func()
 
-	// row and parameterTypes are filled in from the answer to an own message.
+	// row, parameterTypes and columns are filled in from the answer to an own message.
 	row            [][]byte
 	parameterTypes []uint32
+	columns        []pgproto3.FieldDescription
 }
 
 func (r *reply) endsWithReady() bool {
@@ -64,6 +65,7 @@ func (s *Session) await(r *reply) *reply {
 
 // forward sends one of the client's messages as it is.
 func (s *Session) forward(message byte, body []byte) *reply {
+	s.tellCoordinator()
 	s.coordinator.SendBody(message, body)
 	s.awaitedBytes += len(body)
 	return s.await(&reply{to: message})
@@ -71,6 +73,7 @@ func (s *Session) forward(message byte, body []byte) *reply {
 
 // send sends a message of the gateway's own.
 func (s *Session) send(to byte, message pgproto3.Message) *reply {
+	s.tellCoordinator()
 	s.coordinator.Send(message)
 	return s.await(&reply{to: to, own: true})
 }
@@ -91,6 +94,7 @@ func (s *Session) drain() (err error) {
 		s.coordinator.Send(&pgproto3.Flush{})
 	}
 	s.awaitedBytes = 0
+	s.workers.HeardCoordinator()
 	var failure *wire.Error
 	for err = s.coordinator.Flush(); err == nil && len(s.awaited) > 0; {
 		var h wire.Header
@@ -192,6 +196,14 @@ func (s *Session) receiveOwn(r *reply, h wire.Header) (err error) {
 		var description pgproto3.ParameterDescription
 		err = s.coordinator.Decode(h, wire.ServerLimit, &description)
 		r.parameterTypes = description.ParameterOIDs
+	case wire.RowDescription:
+		var description pgproto3.RowDescription
+		err = s.coordinator.Decode(h, wire.ServerLimit, &description)
+		r.columns = make([]pgproto3.FieldDescription, len(description.Fields))
+		for i, column := range description.Fields {
+			column.Name = bytes.Clone(column.Name)
+			r.columns[i] = column
+		}
 	default:
 		err = s.coordinator.Skip(h)
 	}

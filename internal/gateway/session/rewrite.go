@@ -61,7 +61,7 @@ func (s *Session) rewrite(st *statement, r *script.Request, from source, callsFu
 		}
 		described = s.send(wire.Describe, &pgproto3.Describe{ObjectType: wire.OfStatement, Name: name})
 	} else {
-		s.analyze(st.SQL, placeError(r))
+		s.describeOwn(st.SQL, nil, placeError(r))
 	}
 	names, err := s.resolve(r.Suspects, queries.DescribeRelationsParams{Calls: callsFunctions, Deletes: r.Deletes})
 	if err != nil {
@@ -98,7 +98,7 @@ func (s *Session) resolve(names []sqltext.Name, lookup queries.DescribeRelations
 	lookups := make([]string, len(names))
 	for i, name := range names {
 		// Unlike LOCK, this needs no privilege on the table. The statement itself would give the same error, without this position.
-		s.analyze("SELECT FROM ONLY "+name.String(), func(e *wire.Error) { e.Position = 0 })
+		s.describeOwn("SELECT FROM ONLY "+name.String(), nil, func(e *wire.Error) { e.Position = 0 })
 		lookups[i] = sqltext.Literal(name.String()) + "::pg_catalog.regclass::pg_catalog.oid"
 	}
 	oids := "ARRAY[" + strings.Join(lookups, ", ") + "]"
@@ -120,7 +120,7 @@ func (s *Session) resolve(names []sqltext.Name, lookup queries.DescribeRelations
 		relations[i].oid = lookup.Relations[i]
 		r.relations[name] = relations[i]
 	}
-	r.Path = slices.DeleteFunc(r.Path, func(schema string) bool { return strings.HasPrefix(schema, "pg_temp_") })
+	r.Path = slices.DeleteFunc(r.Path, isTemporary)
 	return r, nil
 }
 

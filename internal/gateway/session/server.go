@@ -1,9 +1,11 @@
-// Package session serves a gateway's clients. Each has a session of its own on the coordinator, which gets the client's
-// statements one at a time. Between them the gateway runs its own on that same session, and ends every transaction that can write.
+// Package session serves a gateway's clients. Each has a session of its own on the coordinator, which gets those of the client's
+// statements that do not go direct, one at a time. Between them the gateway runs its own on that same session, and ends every
+// transaction that can write.
 package session
 
 import (
 	"context"
+	"crypto/subtle"
 	"crypto/tls"
 	"maps"
 	"net"
@@ -11,7 +13,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/gateway/direct"
 	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 )
@@ -28,7 +33,14 @@ type Server struct {
 	// Draining ends when the gateway is asked to stop. Each session then ends as soon as it is outside a transaction.
 	Draining context.Context
 
+	// RoutesAll says that no statement goes direct.
+	RoutesAll bool
+	// CancelElsewhere passes a cancel request to the other gateways.
+	CancelElsewhere func(context.Context, *pgproto3.CancelRequest)
+
 	Statements, Errors atomic.Int64
+	Shapes             direct.Shapes
+	Plans              direct.Plans
 
 	mu       sync.Mutex
 	sessions map[string]*Session
@@ -43,7 +55,11 @@ func (srv *Server) Serve(ctx context.Context, raw net.Conn) error {
 	defer client.Close()
 	if err == nil && opening.Cancel != nil {
 		// A client has the key of its own session on the coordinator, which cancels the session's links in turn.
-		return wire.Cancel(ctx, opening.Cancel, srv.Coordinator...)
+		err := wire.Cancel(ctx, opening.Cancel, srv.Coordinator...)
+		if !srv.CancelDirect(opening.Cancel) {
+			srv.CancelElsewhere(ctx, opening.Cancel)
+		}
+		return err
 	}
 	var s *Session
 	if err == nil {
@@ -82,6 +98,17 @@ func (srv *Server) Find(token string) *remote.Transaction {
 		return s.workers
 	}
 	return nil
+}
+
+// CancelDirect cancels the direct statement, if any, of the client that has a key. It reports whether there is such a client.
+func (srv *Server) CancelDirect(key *pgproto3.CancelRequest) (found bool) {
+	for _, s := range srv.Sessions() {
+		if s.key.ProcessID == key.ProcessID && subtle.ConstantTimeCompare(s.key.SecretKey, key.SecretKey) == 1 {
+			s.workers.CancelDirect()
+			return true
+		}
+	}
+	return false
 }
 
 // Sessions returns the sessions that have signed in.

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/gateway/direct"
 	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -41,18 +42,39 @@ type Session struct {
 	// parameters holds the settings that the coordinator reports.
 	parameters map[string]string
 	settings   settings
-	statements map[string]*script.Request
+	direct     directSettings
+	statements map[string]*prepared
 	portals    map[string]*statement
+	held       held
 
 	// skipping says that a message has failed, and that all up to the client's next Sync are dropped.
 	skipping bool
 	// answered says that the last message from the client has been answered by ReadyForQuery.
 	answered bool
-	// mayWrite says that the transaction has run a statement that may have written.
+	transaction
+	// catalogChangedAt is when the latest of its transactions ended that may have run DDL.
+	catalogChangedAt time.Time
+
+	// unguarded is the statement that Unguarded describes.
+	unguarded atomic.Pointer[script.Request]
+	// What follows serves one direct statement after the other.
+	shapeBuffer []byte
+	directCall  direct.Call
+	request     remote.Direct
+	reply       directReply
+}
+
+// transaction is what a session knows of the client's present transaction.
+type transaction struct {
+	// mayWrite says that it has run a statement that may have written on the coordinator, or through it.
 	mayWrite bool
 	// locksInOrder says that lockInOrder has taken effect.
 	locksInOrder bool
-	savepoints   []savepoint
+	// changedCatalog says that it may have run DDL, and holdsCursor that it has declared one WITH HOLD.
+	changedCatalog, holdsCursor bool
+	savepoints                  []savepoint
+	untold                      untold
+	portal                      directPortal
 }
 
 // PID returns the session's process ID on the coordinator.
@@ -96,8 +118,8 @@ func (s *Session) serve() error {
 			s.report(failure)
 			s.skipping, err = true, s.client.Flush()
 		}
-		if s.status == wire.Idle && s.synced {
-			s.transactionEnded()
+		if !s.answered && !s.held.any() {
+			s.settle()
 		}
 	}
 	if errors.Is(err, errTerminated) || errors.Is(err, io.EOF) {
@@ -129,12 +151,19 @@ func (s *Session) next() error {
 	if err != nil || s.skipping && h.Type != wire.Sync {
 		return err
 	}
-	if h.Type != wire.Sync && s.mustDrainBefore(len(body)) {
-		if err := s.drain(); err != nil {
-			return err
-		}
+	if s.held.any() && !s.held.goOnWith(h.Type, body) {
+		err = s.forwardHeld("Other messages came between its Bind and its Execute.")
 	}
-	return handle(body)
+	if err == nil && h.Type != wire.Sync && s.mustDrainBefore(len(body)) {
+		err = s.drain()
+	}
+	if err == nil {
+		return handle(body)
+	}
+	if s.held.clear(); h.Type == wire.Sync {
+		return s.answer(err)
+	}
+	return err
 }
 
 func (s *Session) handlerOf(message byte) (handle func(body []byte) error, limit int) {
@@ -181,7 +210,14 @@ func (s *Session) awaitClient() error {
 	if arrived, err := s.client.AwaitFor(idleAfter); arrived || err != nil {
 		return err
 	}
+	if s.untold.begin {
+		if arrived, err := s.client.AwaitFor(tellAfter); arrived || err != nil {
+			return err
+		}
+		s.sendSync()
+	}
 	if err := s.drain(); err != nil {
+		s.held.clear()
 		return err
 	}
 	stopRelaying := s.coordinator.Watch(s.relayUnasked, s.client.Interrupt)
@@ -209,6 +245,7 @@ func (s *Session) relayUnasked(h wire.Header) error {
 		}
 		return wire.Violationf("the coordinator has sent an error between statements: %s", last)
 	}
+	s.workers.HeardCoordinator()
 	if err := s.relay(h); err != nil {
 		return err
 	}
@@ -235,6 +272,8 @@ func (s *Session) ready() error {
 	// The client may act on the answer at once, so by then the transaction must have let go of the workers.
 	if s.status == wire.Idle {
 		s.transactionEnded()
+	} else {
+		s.settle()
 	}
 	s.answered = true
 	s.client.Send(&pgproto3.ReadyForQuery{TxStatus: s.status})

@@ -16,7 +16,6 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
-	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
 
@@ -39,7 +38,7 @@ func (srv *Server) open(ctx context.Context, client *wire.Conn, startup *pgproto
 	}
 	s := &Session{
 		server: srv, ctx: ctx, client: client, coordinator: coordinator, endpoint: endpoint,
-		parameters: map[string]string{}, statements: map[string]*script.Request{}, portals: map[string]*statement{},
+		parameters: map[string]string{}, statements: map[string]*prepared{}, portals: map[string]*statement{},
 	}
 	defer context.AfterFunc(srv.Draining, coordinator.Interrupt)()
 	s.token, s.linkName = srv.NewToken()
@@ -168,7 +167,7 @@ func (s *Session) signInWithPassword() error {
 		return err
 	}
 	var challenge pgproto3.AuthenticationSASLContinue
-	if err := s.tellCoordinator(&pgproto3.SASLInitialResponse{AuthMechanism: wire.SCRAM, Data: []byte(first)}, &challenge); err != nil {
+	if err := s.askCoordinator(&pgproto3.SASLInitialResponse{AuthMechanism: wire.SCRAM, Data: []byte(first)}, &challenge); err != nil {
 		return err
 	}
 	final, err := conversation.Step(string(challenge.Data))
@@ -176,14 +175,14 @@ func (s *Session) signInWithPassword() error {
 		return err
 	}
 	var signature pgproto3.AuthenticationSASLFinal
-	if err := s.tellCoordinator(&pgproto3.SASLResponse{Data: []byte(final)}, &signature); err != nil {
+	if err := s.askCoordinator(&pgproto3.SASLResponse{Data: []byte(final)}, &signature); err != nil {
 		return err
 	}
 	_, err = conversation.Step(string(signature.Data))
 	return err
 }
 
-func (s *Session) tellCoordinator(credentials, reply pgproto3.Message) error {
+func (s *Session) askCoordinator(credentials, reply pgproto3.Message) error {
 	s.coordinator.Send(credentials)
 	if err := s.coordinator.Flush(); err != nil {
 		return err

@@ -16,23 +16,51 @@ func (s *Session) query(body []byte) error {
 	if err := s.drain(); err != nil {
 		return err
 	}
-	requests := s.readRequests(query.String)
-	if len(requests) == 1 {
-		return s.answer(s.runAlone(requests[0]))
+	// A Query replaces the unnamed statement and portal.
+	delete(s.statements, "")
+	delete(s.portals, "")
+	s.dropDirectPortal()
+	statements := s.readStatements(query.String)
+	if len(statements) == 1 {
+		return s.answer(s.runAlone(statements[0]))
 	}
-	return s.answer(s.runSeveral(requests))
+	return s.answer(s.runSeveral(statements))
+}
+
+// queryWithoutCoordinator runs a statement of a Query if it can, and holds its tag. Otherwise it plans it for the coordinator.
+func (s *Session) queryWithoutCoordinator(p *prepared, last bool) (routed *statement, err error) {
+	reason := s.whyAlwaysRouted(p)
+	if s.mayHold(p) && !p.outline().HasParameters {
+		var done bool
+		s.reply = directReply{client: s.client, tag: s.reply.tag[:0]}
+		if done, reason, err = s.runWithoutCoordinator(execution{prepared: p, bind: &pgproto3.Bind{}, last: last}); done {
+			if len(s.reply.tag) > 0 {
+				s.heldTag = s.reply.tag
+			}
+			return nil, err
+		}
+	}
+	if routed, err = s.plan(p.parsed(), source{}); err != nil {
+		return nil, err
+	}
+	routed.shape, routed.reason = p.shape, reason
+	return routed, nil
 }
 
 // runAlone runs a query string of one statement.
-func (s *Session) runAlone(r *script.Request) error {
-	st, err := s.plan(r, source{})
-	if err != nil {
-		return err
+func (s *Session) runAlone(p *prepared) error {
+	st, err := s.queryWithoutCoordinator(p, true)
+	if st == nil {
+		if err == nil {
+			err = s.syncCoordinator()
+		}
+		return s.releaseTag(err)
 	}
+	r := st.Request
 	// A Query would commit by itself. The extended protocol leaves that to a Sync, and unlike BEGIN it admits VACUUM and a procedure's COMMIT.
 	// Outside a block, FETCH reads stored rows, and only a Query gives those of a binary cursor in binary.
 	// From PostgreSQL 18 on, a Query does not end a transaction that the extended protocol has started, as a lookup does.
-	mustCommit := s.status == wire.Idle && (s.started || st.mayWrite() && r.Kind != script.FetchRequest)
+	mustCommit := s.status == wire.Idle && (s.started || s.untold.direct || st.mayWrite() && r.Kind != script.FetchRequest)
 	if !mustCommit || r.Kind == script.OpaqueRequest || r.Kind.ControlsTransaction() || r.HasParameters {
 		return s.runAsQuery(st, func(*reply) {})
 	}
@@ -84,9 +112,10 @@ func (s *Session) sendExtended(st *statement) *reply {
 
 // runSeveral runs the statements of a query string one by one. Those outside a transaction block are one
 // transaction, so the gateway puts a block of its own around them, which the client's statements may take over or end.
-func (s *Session) runSeveral(requests []*script.Request) (err error) {
+func (s *Session) runSeveral(statements []*prepared) (err error) {
 	inOwnBlock := false
-	for i, r := range requests {
+	for i, p := range statements {
+		r := p.outline()
 		takesOver := inOwnBlock && r.Kind == script.BeginRequest
 		switch {
 		case s.status == wire.Idle && !r.Kind.ControlsTransaction():
@@ -95,12 +124,15 @@ func (s *Session) runSeveral(requests []*script.Request) (err error) {
 			inOwnBlock, err = false, s.leaveOwnBlock(r)
 		}
 		var st *statement
+		holdsTag := inOwnBlock && i == len(statements)-1
 		if err == nil {
-			st, err = s.plan(r, source{})
+			st, err = s.queryWithoutCoordinator(p, false)
 		}
-		if err == nil {
+		if err == nil && st == nil && !holdsTag {
+			err = s.releaseTag(nil)
+		} else if st != nil {
 			err = s.runAsQuery(st, func(r *reply) {
-				r.holdsTag = r.holdsTag || inOwnBlock && i == len(requests)-1
+				r.holdsTag = r.holdsTag || holdsTag
 				if takesOver {
 					r.editNotice = func(n *pgproto3.NoticeResponse) bool { return n.Code != pgerrcode.ActiveSQLTransaction }
 				}
@@ -115,6 +147,8 @@ func (s *Session) runSeveral(requests []*script.Request) (err error) {
 	}
 	if inOwnBlock {
 		err = s.commit(func() { s.sendOwnControl("COMMIT") })
+	} else {
+		err = s.syncCoordinator()
 	}
 	return s.releaseTag(err)
 }

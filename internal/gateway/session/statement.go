@@ -1,9 +1,12 @@
 package session
 
 import (
+	"maps"
 	"slices"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/gateway/clustermap"
+	"github.com/shardhelm/shardhelm/internal/gateway/direct"
 	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -21,6 +24,9 @@ type statement struct {
 	arguments arguments
 	// constraints holds those of a SET CONSTRAINTS that the shards have.
 	constraints []remote.ShardConstraint
+	// shape is what it is counted under, and reason why it is routed.
+	shape  *direct.Shape
+	reason string
 }
 
 // unknownRequest stands for a prepared statement or a cursor that the gateway has not seen being made, as within a function.
@@ -37,12 +43,15 @@ type source struct {
 // plan decides how a request runs. For that it may run statements of its own in the client's transaction.
 func (s *Session) plan(r *script.Request, from source) (*statement, error) {
 	st := &statement{Request: r, mayChangeSettings: r.ChangesSettings, arguments: from.arguments}
+	if r.Kind == script.CommitRequest || r.Kind == script.RollbackRequest {
+		s.untold.direct = false // it is too late for that to matter
+	}
 	if s.status == wire.InFailed {
 		return st, nil // the coordinator refuses all but a rollback
 	}
 	effective := r
 	if r.Executes != "" {
-		effective = s.preparedStatement(r.Executes)
+		effective = s.statementNamed(r.Executes).parsed()
 	}
 	if _, sets := effective.Settings[linkNameSetting]; sets {
 		return nil, s.refuse(refuseToken())
@@ -82,13 +91,6 @@ func lockOn(m *clustermap.Map, r *script.Request) func(table string) script.Lock
 	return func(table string) script.LockStrength { return m.LockOn(r, table) }
 }
 
-func (s *Session) preparedStatement(name string) *script.Request {
-	if r := s.statements[name]; r != nil {
-		return r
-	}
-	return unknownRequest
-}
-
 // mayWrite reports whether the gateway must end the statement's transaction itself.
 func (st *statement) mayWrite() bool {
 	return st.Kind.UsesRows() && !st.readOnly && st.Kind != script.ConstraintsRequest
@@ -97,6 +99,7 @@ func (st *statement) mayWrite() bool {
 // run has send send a statement, and awaits its reply. send must end with a Sync if the statement controls the transaction.
 func (s *Session) run(st *statement, send func(holdTag bool)) (err error) {
 	s.server.Statements.Add(1)
+	began := time.Now()
 	if st.Kind == script.CommitRequest {
 		err = s.releaseTag(s.commit(func() { send(true) }))
 	} else {
@@ -113,10 +116,28 @@ func (s *Session) run(st *statement, send func(holdTag bool)) (err error) {
 	if st.mayChangeSettings {
 		s.settings.noteChange()
 	}
+	// A trigger or a stable function can change the role too, which a direct statement must not miss.
+	if st.mayChangeSettings || st.mayWrite() || s.server.Maps.Current().CallsApplicationCode(st.Request) {
+		s.direct.noteChange()
+	}
+	s.changedCatalog, s.holdsCursor = s.changedCatalog || st.ChangesCatalog, s.holdsCursor || st.HoldsCursor
 	if err == nil {
+		s.count(st, time.Since(began))
 		s.noteEffects(st.Request)
 	}
 	return err
+}
+
+// count notes a routed statement that has succeeded, once however often its portal is executed.
+func (s *Session) count(st *statement, took time.Duration) {
+	if st.reason == "" || !st.Kind.UsesRows() {
+		return
+	}
+	if st.shape == nil {
+		st.shape = s.server.Shapes.Add(unreadShape, unknownRequest)
+	}
+	s.server.Shapes.Count(st.shape, st.reason, took)
+	st.reason = ""
 }
 
 // onWorkers tells the workers' side which statement the links serve during some work.
@@ -141,20 +162,22 @@ func (s *Session) noteEffects(r *script.Request) {
 	}
 	switch kind := r.Kind; {
 	case kind == script.PrepareRequest:
-		s.statements[r.Name] = r.Prepared
+		s.statements[r.Name] = &prepared{request: r.Prepared, onCoordinator: true}
 	case kind == script.DeallocateRequest && r.Name != "":
 		delete(s.statements, r.Name)
 	case kind == script.DeallocateRequest:
-		unnamed := s.preparedStatement("")
-		s.statements = map[string]*script.Request{"": unnamed}
+		maps.DeleteFunc(s.statements, func(name string, _ *prepared) bool { return name != "" })
 	case kind == script.SavepointRequest:
 		s.savepoints = append(s.savepoints, savepoint{name: r.Name, mark: s.workers.Mark()})
 	case kind == script.ReleaseRequest && latest >= 0:
 		s.savepoints = s.savepoints[:latest]
+		s.workers.EndSavepoint(latest+2, false)
 	case kind == script.RollbackToRequest:
 		s.locksInOrder = false
-		if s.settings.noteRollback(); latest >= 0 {
+		s.settings.noteRollback()
+		if s.direct.noteRollback(); latest >= 0 {
 			s.savepoints = s.savepoints[:latest+1]
+			s.workers.EndSavepoint(latest+2, true)
 			s.workers.RollBackTo(s.savepoints[latest].mark)
 		}
 	case slices.Contains([]script.RequestKind{script.CommitRequest, script.RollbackRequest, script.PrepareTransactionRequest}, kind):
@@ -162,11 +185,27 @@ func (s *Session) noteEffects(r *script.Request) {
 	}
 }
 
+// settle lets go of what the workers hold for a transaction that has ended, or for the part of one that has failed.
+func (s *Session) settle() {
+	switch {
+	case !s.inTransaction():
+		s.transactionEnded()
+	case s.status != wire.InFailed:
+	case len(s.savepoints) == 0:
+		s.workers.End()
+	default:
+		s.workers.EndSavepoint(len(s.savepoints)+1, true)
+	}
+}
+
 // transactionEnded may be called more than once for a transaction. With AND CHAIN the next one has already begun.
 func (s *Session) transactionEnded() {
 	s.workers.End()
-	s.settings.noteRollback()
-	s.settings.changedInTransaction = s.settings.changedInTransaction && s.status != wire.Idle
-	s.mayWrite, s.locksInOrder, s.savepoints = false, false, nil
+	s.settings.noteEnd(s.status != wire.Idle)
+	s.direct.noteEnd(s.status != wire.Idle)
+	if s.changedCatalog {
+		s.catalogChangedAt = time.Now()
+	}
+	s.transaction = transaction{}
 	clear(s.portals)
 }

@@ -43,12 +43,14 @@ func isASCII(text string) bool {
 // clientOnlyEncodings have characters whose later bytes look like ASCII, such as a backslash.
 var clientOnlyEncodings = []string{"SJIS", "SHIFT_JIS_2004", "BIG5", "GBK", "UHC", "GB18030", "JOHAB"}
 
-// readRequests reads a query string, unless the coordinator might find its quotes elsewhere than the parser does.
+// misreads reports whether the coordinator might find a query string's quotes elsewhere than the parser does.
+func (s *Session) misreads(raw string) bool {
+	return strings.Contains(raw, `\`) &&
+		(s.parameters["standard_conforming_strings"] != "on" || !isASCII(raw) && slices.Contains(clientOnlyEncodings, s.parameters["client_encoding"]))
+}
+
 func (s *Session) readRequests(raw string) []*script.Request {
 	text, hasBackslash := s.decodeText(raw), strings.Contains(raw, `\`)
-	if hasBackslash && (s.parameters["standard_conforming_strings"] != "on" || !isASCII(raw) && slices.Contains(clientOnlyEncodings, s.parameters["client_encoding"])) {
-		return []*script.Request{script.Unparsed(text)}
-	}
 	requests := script.ReadRequests(text)
 	// PostgreSQL reads the whole string before it runs any of it, so a setting in it must not change how the rest is read.
 	changes := func(r *script.Request, setting string) bool {

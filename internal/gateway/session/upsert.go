@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/gateway/pool"
 	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
@@ -58,7 +59,7 @@ func (s *Session) planUpserts(st *statement, names resolver) error {
 		}
 		answers[i] = s.call(upsertQuery(u, names.relations[u.Table].oid), st.arguments)
 	}
-	session := s.call("SELECT shardhelm_gateway.describe_links(), "+readClauseSettings, arguments{})
+	session := s.call("SELECT shardhelm_gateway.describe_links(true), "+readClauseSettings, arguments{})
 	if err := s.drain(); err != nil {
 		return err
 	}
@@ -70,10 +71,14 @@ func (s *Session) planUpserts(st *statement, names resolver) error {
 	if refusal := s.checkLinks(open, settings.Token, st.rewritten.Upserts[0].Table); refusal != nil {
 		return s.refuse(refusal)
 	}
-	st.onWorkers.UpsertSettings = remote.ClauseSettings{
-		SearchPath: s.encodeText(sqltext.Idents(names.Path)), TimeZone: settings.TimeZone, DateStyle: settings.DateStyle,
-		IntervalStyle: settings.IntervalStyle, TextSearchConfig: s.encodeText(settings.TextSearch),
+	path := make([]string, len(names.Path))
+	for i, schema := range names.Path {
+		path[i] = s.encodeText(schema)
 	}
+	st.onWorkers.UpsertEnvironment = pool.NewEnvironment(path, map[string]string{
+		"TimeZone": settings.TimeZone, "DateStyle": settings.DateStyle, "IntervalStyle": settings.IntervalStyle,
+		"default_text_search_config": s.encodeText(settings.TextSearch), "lock_timeout": s.settings.lockTimeout,
+	})
 	for i, u := range st.rewritten.Upserts {
 		onShards, err := s.completeUpsert(u, answers[i], names, settings)
 		if refusal, refused := errors.AsType[*script.RefusalError](err); refused {
@@ -134,15 +139,24 @@ func (s *Session) checkLinks(l links, token string, table sqltext.Name) *wire.Er
 	if token != s.linkName {
 		return refuseToken()
 	}
-	for _, link := range l.Open {
-		worker, ours := topology.ParseLinkServer(link.Server)
-		// A link that is no longer valid stays open only until the transaction ends.
-		if attached, inTransaction := s.workers.LinkState(worker); ours && (!attached || !link.Valid && !inTransaction) {
-			return wire.Errorf(pgerrcode.SerializationFailure, "this transaction has reached a worker without the gateway, so it cannot run an upsert").
-				WithHint("Retry the transaction. The gateway was probably switched on after it began.")
-		}
+	if s.hasOtherLink(l) {
+		return wire.Errorf(pgerrcode.SerializationFailure, "this transaction has reached a worker without the gateway, so it cannot run an upsert").
+			WithHint("Retry the transaction. The gateway was probably switched on after it began.")
 	}
 	return nil
+}
+
+// hasOtherLink reports whether the session has a link that leads straight to a worker.
+func (s *Session) hasOtherLink(l links) bool {
+	for _, link := range l.Open {
+		// A link that is no longer valid stays open only until the transaction ends.
+		if worker, ours := topology.ParseLinkServer(link.Server); ours {
+			if attached, inTransaction := s.workers.LinkState(worker); !attached || !link.Valid && !inTransaction {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (s *Session) lostCoordinator(err error) *wire.Error {

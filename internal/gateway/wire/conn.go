@@ -46,6 +46,8 @@ type Conn struct {
 	reader *bufio.Reader
 	writer *bufio.Writer
 	failed error
+	// header is where CopyTo encodes one.
+	header [headerBytes]byte
 }
 
 // NewConn frames a connection on which the startup packet has been exchanged.
@@ -141,8 +143,7 @@ func (c *Conn) Skip(h Header) error {
 
 // CopyTo passes a message on, a buffer at a time.
 func (c *Conn) CopyTo(w io.Writer, h Header) error {
-	var header [headerBytes]byte
-	if _, err := w.Write(h.Append(header[:0])); err != nil {
+	if _, err := w.Write(h.Append(c.header[:0])); err != nil {
 		return err
 	}
 	for left := h.Length; left > 0; {

@@ -66,3 +66,11 @@ func (s *Spool) Reset() {
 		s.memory = bytes.Buffer{}
 	}
 }
+
+// Receive adds a message of a reply. It drops a notice, as postgres_fdw would.
+func (s *Spool) Receive(from *Conn, h Header) error {
+	if h.Type == NoticeResponse {
+		return from.Skip(h)
+	}
+	return from.CopyTo(s, h)
+}

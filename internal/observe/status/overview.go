@@ -37,9 +37,10 @@ type Topic string
 
 // The topics.
 const (
-	LocksTopic    Topic = "locks"
-	RecoveryTopic Topic = "recovery"
-	GatewayTopic  Topic = "gateway"
+	LocksTopic      Topic = "locks"
+	RecoveryTopic   Topic = "recovery"
+	GatewayTopic    Topic = "gateway"
+	StatementsTopic Topic = "statements"
 )
 
 // Finding is one line of the checklist.
@@ -103,6 +104,7 @@ var checks = []check{
 	{eachNode(capacityFindings), "No node reports a shortage or a wrong setting."},
 	{lockFindings, "No session has waited long for a lock."},
 	{gatewayFindings, ""},
+	{directFindings, ""},
 	{jobFindings, "No job needs you."},
 }
 

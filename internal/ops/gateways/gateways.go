@@ -68,7 +68,7 @@ func Switch(ctx context.Context, c *cluster.Cluster, r Request) error {
 			return err
 		}
 	}
-	return verdict.Problemf("table_locked", "A transaction that has run an upsert through a gateway, or a backup of the coordinator, "+
+	return verdict.Problemf("table_locked", "A transaction that has run an upsert or a direct statement through a gateway, or a backup of the coordinator, "+
 		"has stayed open for %s. Try again when it has ended.", 2*lockTries*lockTimeout).Err()
 }
 

@@ -20,8 +20,36 @@ CREATE TABLE shardhelm.gateways (
     expires_at   timestamptz NOT NULL,
     activity     jsonb       NOT NULL,
     -- Which of its clients wait for a full pool, and which hold that pool's connections. It is written as that changes.
-    pool_waits   jsonb       NOT NULL DEFAULT '[]'
+    pool_waits   jsonb       NOT NULL DEFAULT '[]',
+    -- The running jobs, as id:epoch, whose claims all its direct statements respect.
+    acknowledged text[]      NOT NULL DEFAULT '{}'
 );
+
+-- The statements on which each gateway has spent the most time. It is rewritten every second, and worth no WAL.
+CREATE UNLOGGED TABLE shardhelm.gateway_statements (
+    gateway_id integer PRIMARY KEY REFERENCES shardhelm.gateways ON DELETE CASCADE,
+    statements json    NOT NULL
+);
+
+-- Finds the sequence of an identity column, which a partition shares with the table above it.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm.identity_sequence(table_id integer, column_name name) RETURNS oid
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE above AS (
+        SELECT parent_id, router FROM shardhelm.tables WHERE id = table_id
+        UNION
+        SELECT t.parent_id, t.router FROM shardhelm.tables t JOIN above ON above.parent_id = t.id)
+    SELECT min(d.objid) FROM above JOIN pg_attribute a ON a.attrelid = above.router::oid AND a.attname = column_name
+    JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = a.attrelid AND d.refobjsubid = a.attnum
+     AND d.classid = 'pg_class'::regclass AND d.deptype = 'i';
+$$;
+-- +goose StatementEnd
+
+-- The types that a function of the application's casts to or from, with their arrays and domains. No worker has such a cast.
+CREATE VIEW shardhelm.types_with_own_casts AS
+SELECT t.oid FROM pg_catalog.pg_cast k, unnest(ARRAY[k.castsource, k.casttarget]) AS cast_type, pg_catalog.pg_type t
+WHERE k.oid >= 16384 AND k.castmethod = 'f' AND cast_type >= 16384 AND cast_type IN (t.oid, t.typelem, t.typbasetype)
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend d WHERE d.classid = 'pg_catalog.pg_cast'::regclass AND d.objid = k.oid AND d.deptype IN ('e', 'i'));
 
 -- Every role may call what is in this schema, also without a gateway. So nothing here may do what a role could not do by itself.
 CREATE SCHEMA shardhelm_gateway;
@@ -163,15 +191,21 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
--- Says whether links go to a gateway, which then stays so until the transaction ends, and lists the session's open links.
+-- Says whether links go to a gateway, which with "keep" stays so until the transaction ends, and lists the session's open links.
 -- A link that is not valid was opened before its server was last altered.
 -- +goose StatementBegin
-CREATE FUNCTION shardhelm_gateway.describe_links() RETURNS json
+CREATE FUNCTION shardhelm_gateway.describe_links(keep boolean) RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    switched_on boolean := (SELECT link_address <> '' FROM shardhelm.gateway_switch);
+    switched_on boolean;
     links json;
 BEGIN
+    IF keep THEN
+        switched_on := (SELECT link_address <> '' FROM shardhelm.gateway_switch);
+    ELSE
+        -- A link to a gateway names its own server as its database.
+        switched_on := EXISTS (SELECT FROM pg_foreign_server WHERE starts_with(srvname, 'shardhelm') AND 'dbname=' || srvname = ANY (srvoptions));
+    END IF;
     EXECUTE format('SELECT json_agg(json_build_object(''server'', server_name, ''valid'', valid)) FROM %s.postgres_fdw_get_connections()',
                    (SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'postgres_fdw')) INTO links;
     RETURN json_build_object('on', switched_on, 'links', links);
@@ -216,6 +250,84 @@ BEGIN
     FOREACH worker IN ARRAY workers LOOP
         EXECUTE format('SELECT count(*) FROM shardhelm.link_%s', worker);
     END LOOP;
+END $$;
+-- +goose StatementEnd
+
+-- Says what a direct statement takes from the caller's session. The caller passes its search path, which this function cannot see.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.describe_session(path name[], settings text[]) RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    temporary name[];
+BEGIN
+    IF pg_my_temp_schema() <> 0 THEN
+        temporary := ARRAY(
+            SELECT (pg_identify_object(classid, objid, 0)).name FROM pg_depend
+            WHERE refclassid = 'pg_namespace'::regclass AND refobjid = pg_my_temp_schema() ORDER BY 1);
+    END IF;
+    RETURN json_build_object('role', current_user, 'path', path, 'temporary', temporary,
+        'settings', (SELECT json_object_agg(name, current_setting(name, true)) FROM unnest(settings) AS name));
+END $$;
+-- +goose StatementEnd
+
+-- Changes with all that a gateway's map holds of a sharded table. It is null for any other relation.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.table_version(relation oid) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN (
+        WITH RECURSIVE family AS (
+            SELECT t.id, t.group_id, t.router::oid, t.xmin::text AS version FROM shardhelm.tables t WHERE t.router::oid = relation
+            UNION ALL
+            SELECT t.id, t.group_id, t.router::oid, t.xmin::text FROM shardhelm.tables t JOIN family f ON f.id = t.parent_id)
+        SELECT md5(string_agg(concat_ws('/', f.version,
+            (SELECT xmin FROM pg_class WHERE oid = f.router),
+            (SELECT sum(xmin::text::bigint) FROM pg_attribute WHERE attrelid = f.router),
+            (SELECT sum(xmin::text::bigint) FROM pg_attrdef WHERE adrelid = f.router),
+            (SELECT sum(xmin::text::bigint) FROM pg_trigger WHERE tgrelid = f.router),
+            (SELECT sum(xmin::text::bigint) FROM shardhelm.placements p WHERE p.group_id = f.group_id AND f.router = relation)), ' ' ORDER BY f.id))
+        FROM family f);
+END $$;
+-- +goose StatementEnd
+
+-- Gives each relation's version, and the privileges that the caller has on the whole of it. A gateway evaluates a default
+-- from its text, for which INSERT is not enough: the caller must also be able to use the schemas that the text names.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.inspect(relations regclass[]) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN (SELECT json_agg(json_build_object('oid', relation::bigint, 'version', shardhelm_gateway.table_version(relation), 'privileges', ARRAY(
+        SELECT verb FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) AS verb
+        WHERE has_table_privilege(relation, verb) AND (verb <> 'INSERT' OR NOT EXISTS (
+            SELECT FROM pg_attrdef a JOIN pg_depend d ON d.classid = 'pg_attrdef'::regclass AND d.objid = a.oid AND d.deptype = 'n'
+            WHERE a.adrelid = relation AND NOT has_schema_privilege(
+                nullif((pg_identify_object(d.refclassid, d.refobjid, 0)).schema, '')::regnamespace, 'USAGE'))))) ORDER BY place)
+    FROM unnest(relations::oid[]) WITH ORDINALITY AS named (relation, place));
+END $$;
+-- +goose StatementEnd
+
+-- Takes the next value of an identity column's sequence, which needs no privilege on that. The session's role must be able to insert.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.next_identity(sequence regclass) RETURNS bigint
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = sequence AND refclassid = 'pg_class'::regclass AND deptype = 'i'
+        AND has_table_privilege(coalesce(nullif(current_setting('role'), 'none'), session_user::text), refobjid, 'INSERT');
+    IF NOT FOUND THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied for sequence %s', sequence);
+    END IF;
+    RETURN nextval(sequence);
+END $$;
+-- +goose StatementEnd
+
+-- Tells the coordinator that the caller's transaction has run a direct statement. Its links must then go to the gateway until it ends.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.follow_direct() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (SELECT link_address = '' FROM shardhelm.gateway_switch) THEN
+        RAISE serialization_failure USING MESSAGE = 'the gateway has been switched off during this transaction', HINT = 'Retry the transaction.';
+    END IF;
 END $$;
 -- +goose StatementEnd
 
