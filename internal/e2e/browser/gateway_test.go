@@ -35,3 +35,25 @@ func TestBrowserSwitchesTheGateway(t *testing.T) {
 	b.See("Switched off, with clients connected")
 	c.Coordinator.Want("2", "SELECT count(*) FROM shardhelm.events WHERE kind = 'gateway'")
 }
+
+func TestBrowserShowsStatements(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.Owner.Exec("CREATE TABLE t (k int, note text)")
+	c.Distribute("t", "k", 2)
+	b := signedInBrowser(t, c.URL+"/statements")
+	b.See("No gateway is running")
+	g := c.NewGateway(rig.GatewayOptions{})
+	g.SwitchOn()
+	b.See("No statement has come")
+
+	client := g.As(rig.AppRole).Session()
+	client.Exec(`SELECT note AS "<b>bold</b>" FROM t WHERE k = 1 AND note = 'a secret'`)
+	client.Exec("SELECT count(*) FROM t")
+	b.See(`SELECT note AS "<b>bold</b>" FROM t WHERE k = ? AND note = ?`, "Compare k of public.t with a value", "50% of the gateways' statements")
+	b.Look("statements")
+	b.Reload()
+	b.See("SELECT count(*) FROM t")
+	b.Open(c.URL + "/")
+	b.See("50% of the gateways' statements")
+}

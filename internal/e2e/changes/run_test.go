@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -249,14 +248,6 @@ func TestConcurrentBuildsDropNoIndexThatWasThereBefore(t *testing.T) {
 	if left := l.OnWorkers("SELECT count(*) FROM pg_class WHERE relname IN ('same', 'u_id_idx')"); left != 1 {
 		t.Errorf("%d indexes of the jobs' names are left", left)
 	}
-}
-
-func TestALongScriptReachesTheShardsInBatches(t *testing.T) {
-	l := lab.New(t, rig.Options{})
-	// Each statement fills a part of a batch, and the last has a text that must stay as it is on every shard.
-	// URL encoding makes the form three times as long.
-	padded := "UPDATE t SET n = n + 1 /*" + strings.Repeat(",", 1<<20) + "*/ WHERE id > 5;"
-	l.Alike(strings.Repeat(padded, 5) + "ALTER TABLE u ADD c text; UPDATE u SET c = 'shardhelm_shard_1_0_1'")
 }
 
 func TestChangesQueueOnlyBehindTheirOwnTables(t *testing.T) {

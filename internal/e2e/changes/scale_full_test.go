@@ -5,6 +5,7 @@ package changes
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -55,4 +56,12 @@ func TestTenThousandShardsChangeOnFewLanes(t *testing.T) {
 		t.Errorf("%d shards have the index", got)
 	}
 	l.Owner.Want("7|27|47|67|87", "SELECT string_agg(c::text, '|' ORDER BY c) FROM t WHERE k = 7")
+}
+
+func TestALongScriptReachesTheShardsInBatches(t *testing.T) {
+	l := lab.New(t, rig.Options{})
+	// Each statement fills a part of a batch, and the last has a text that must stay as it is on every shard.
+	// URL encoding makes the form three times as long.
+	padded := "UPDATE t SET n = n + 1 /*" + strings.Repeat(",", 1<<20) + "*/ WHERE id > 5;"
+	l.Alike(strings.Repeat(padded, 5) + "ALTER TABLE u ADD c text; UPDATE u SET c = 'shardhelm_shard_1_0_1'")
 }

@@ -47,6 +47,8 @@ var clientBlows = []clientBlow{
 type clientScenario struct {
 	point fault.Point
 	blow  clientBlow
+	// direct says that the transaction uses no link.
+	direct bool
 }
 
 func TestMatrixOfClientCommits(t *testing.T) {
@@ -54,11 +56,11 @@ func TestMatrixOfClientCommits(t *testing.T) {
 	var all []clientScenario
 	for _, point := range clientCommitPoints {
 		for _, blow := range clientBlows {
-			all = append(all, clientScenario{point, blow})
+			all = append(all, clientScenario{point, blow, false}, clientScenario{point, blow, true})
 		}
 	}
-	for _, s := range rig.Size([]clientScenario{{fault.ClientBetweenCommits, clientBlows[0]}}, all) {
-		t.Run(fmt.Sprintf("%s/%s", s.point, s.blow.name), func(t *testing.T) {
+	for _, s := range rig.Size([]clientScenario{{fault.ClientBetweenCommits, clientBlows[0], true}}, all) {
+		t.Run(fmt.Sprintf("%s/%s/direct=%t", s.point, s.blow.name, s.direct), func(t *testing.T) {
 			t.Parallel()
 			s.run(t)
 		})
@@ -95,7 +97,14 @@ func (s clientScenario) run(t *testing.T) {
 	t.Helper()
 	c := setUpGateways(t)
 	client, trap := c.owner.As(rig.AppRole).Session(), c.owner.Trap(s.point)
-	client.Exec("BEGIN; " + writeEverywhere)
+	if client.Exec("BEGIN"); s.direct {
+		for key := 1; key <= 20; key++ {
+			client.Exec("UPDATE t SET n = n + 1 WHERE k = $1", key)
+		}
+		client.Exec("UPDATE local SET n = n + 1")
+	} else {
+		client.Exec(writeEverywhere)
+	}
 	outcome := rig.Background(client, "COMMIT")
 	trap.Wait()
 	if s.point == fault.ClientBetweenCommits {
@@ -108,10 +117,15 @@ func (s clientScenario) run(t *testing.T) {
 
 	// A worker that has prepared keeps its part through a crash, so only that blow lets an undecided commit go through.
 	committed := s.point == fault.ClientAfterDecision || s.point == fault.ClientBetweenCommits || s.point == fault.ClientAfterPrepare && s.blow.name == "crash a worker"
+	// Without a link, the client does not depend on the other gateway.
+	committed = committed || s.direct && s.blow.name == "kill the gateway that passes its links on"
 	if err == nil && !committed || committed && pgerr.Code(err) != "" {
 		t.Errorf("the client got %v for a transaction of which committed is %t", err, committed)
 	}
 	done := map[bool]int{true: 1}[committed]
+	if s.direct && committed {
+		c.other.As(rig.AppRole).Exec("UPDATE ref SET n = n + 1") // that takes links
+	}
 	c.wantEverywhere(fmt.Sprint(done))
 	c.owner.As(rig.AppRole).Exec(writeEverywhere)
 	c.wantEverywhere(fmt.Sprint(done + 1))
@@ -123,7 +137,7 @@ func TestAClientIsNeverToldOfAFailureForAWriteThatStays(t *testing.T) {
 	client, trap := c.owner.As(rig.AppRole).Session(), c.owner.Trap(fault.ClientAfterPrepare)
 	pid := client.Int("SELECT pg_backend_pid()")
 	// The one worker that has written commits by itself, before the coordinator does.
-	outcome := rig.Background(client, "UPDATE t SET n = 1 WHERE k = 1")
+	outcome := rig.Background(client, "UPDATE t SET n = 1 WHERE k = abs(1)")
 	trap.Wait()
 	c.Coordinator.Exec("SELECT pg_cancel_backend($1)", pid)
 	if err := <-outcome; pgerr.Code(err) != "08007" {

@@ -4,15 +4,11 @@ package gateway
 
 import (
 	"fmt"
-	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 )
@@ -49,7 +45,7 @@ func TestPostgreSQLsOwnClients(t *testing.T) {
 	for _, protocol := range []string{"simple", "extended", "prepared"} {
 		t.Run("pgbench, "+protocol, func(t *testing.T) { bench(t, url, protocol) })
 	}
-	t.Run("pgbench behind PgBouncer", func(t *testing.T) { bench(t, startPgBouncer(t, first.Address), "extended") })
+	t.Run("pgbench behind PgBouncer", func(t *testing.T) { bench(t, rig.StartPgBouncer(t, first.Address, "transaction", 3), "extended") })
 
 	t.Run("psql", func(t *testing.T) {
 		const script = "\\set ON_ERROR_STOP on\n\\d pgbench_tellers\n\\dt\nBEGIN;\n\\copy pgbench_tellers (tid, bid) from stdin\n11\t1\n\\.\n" +
@@ -74,44 +70,4 @@ func TestPostgreSQLsOwnClients(t *testing.T) {
 		}
 		runProgram(t, "", "pg_dump", "--format", "directory", "--jobs", "2", "--file", filepath.Join(t.TempDir(), "dump"), second.URLFor(rig.ConsoleRole))
 	})
-}
-
-// startPgBouncer puts PgBouncer, pooling by transaction, before a gateway, and returns the owner's URL there.
-func startPgBouncer(t *testing.T, gateway string) string {
-	t.Helper()
-	program, err := exec.LookPath("pgbouncer")
-	if err != nil {
-		program = "/usr/sbin/pgbouncer"
-	}
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_ = free.Close()
-	host, port, _ := net.SplitHostPort(gateway)
-	dir := t.TempDir()
-	for name, content := range map[string]string{
-		"users": fmt.Sprintf("%q %q\n", rig.OwnerRole, rig.Password),
-		"pgbouncer.ini": fmt.Sprintf("[databases]\napp = host=%s port=%s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\nunix_socket_dir =\n"+
-			"pool_mode = transaction\ndefault_pool_size = 3\nauth_type = scram-sha-256\nauth_file = %s/users\n", host, port, free.Addr().(*net.TCPAddr).Port, dir),
-	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	args := []string{filepath.Join(dir, "pgbouncer.ini")}
-	if os.Geteuid() == 0 {
-		args = append([]string{"--user", "nobody"}, args...) // it reads its files before it changes its user
-	}
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() })
-	url := fmt.Sprintf("postgres://%s:%s@%s/app?sslmode=disable", rig.OwnerRole, rig.Password, free.Addr())
-	rig.Eventually(t, "PgBouncer answers", func() bool {
-		conn, err := pgconn.Connect(t.Context(), url)
-		return err == nil && conn.Close(t.Context()) == nil
-	})
-	return url
 }

@@ -42,7 +42,7 @@ func always(statements ...string) func(int) []string { return func(int) []string
 
 func TestContendedWritesAllCommit(t *testing.T) {
 	t.Parallel()
-	times := rig.Size(10, 150)
+	times := rig.Size(5, 150)
 	s := setUp(t, rig.GatewayOptions{})
 	s.Owner.Exec(`CREATE TABLE parents (k int PRIMARY KEY, n int NOT NULL DEFAULT 0, at timestamptz);
 		CREATE TABLE children (k int REFERENCES parents, id serial);

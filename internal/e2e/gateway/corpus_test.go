@@ -24,6 +24,8 @@ type step struct {
 	resumes string
 	// refused is a part of the gateway's error. The twin gets an error in the statement's place.
 	refused string
+	// onlyRouted says that it is refused only by a gateway that routes every statement.
+	onlyRouted bool
 }
 
 func readScript(t *testing.T, path string) (steps []step) {
@@ -41,8 +43,8 @@ func readScript(t *testing.T, path string) (steps []step) {
 			next.blocks = true
 		case "resumes":
 			steps = append(steps, step{resumes: value})
-		case "refused":
-			next.refused = value
+		case "refused", "refused when routed":
+			next.refused, next.onlyRouted = value, directive != "refused"
 		case "data":
 			next.data += value + "\n"
 		case "parameters":
@@ -70,14 +72,23 @@ func readFile(t *testing.T, path string) string {
 	return string(content)
 }
 
+// mode is one of the ways in which a script is run.
+type mode struct{ extended, routesAll bool }
+
+func (m mode) String() string {
+	return map[bool]string{false: "direct", true: "routed"}[m.routesAll] + "/" + map[bool]string{false: "simple", true: "extended"}[m.extended]
+}
+
+var modes = []mode{{extended: true}, {routesAll: true}, {}, {extended: true, routesAll: true}}[:rig.Size(2, 4)]
+
 // player runs a script on one database, and keeps what each step has answered.
 type player struct {
 	t       *testing.T
 	cluster *rig.Cluster
 	// urlFor returns where the nth session connects.
-	urlFor   func(role string, n int) string
-	isTwin   bool
-	extended bool
+	urlFor func(role string, n int) string
+	isTwin bool
+	mode
 	sessions map[string]*rawClient
 	waiting  int
 }
@@ -99,7 +110,9 @@ func (p *player) play(s step) []string {
 		return p.session(s.resumes).answer("")
 	}
 	client := p.session(cmp.Or(s.session, "1"))
-	client.sent = s.sql
+	if client.sent = s.sql; s.onlyRouted && !p.routesAll {
+		s.refused = ""
+	}
 	if s.refused != "" && p.isTwin {
 		s.sql, s.parameters = "SELECT 1 / 0", nil
 	}
@@ -168,8 +181,9 @@ func (p *player) playAll(steps []step) (answers [][]string) {
 // corpus is a cluster with two gateways and the tables of testdata/schema.sql, and its twin.
 type corpus struct {
 	*rig.Cluster
-	gateways []*rig.Gateway
-	twin     *rig.DB
+	// The links go to the last of gateways. routing holds others, which route every statement.
+	gateways, routing []*rig.Gateway
+	twin              *rig.DB
 }
 
 func setUpCorpus(t *testing.T) corpus {
@@ -179,17 +193,20 @@ func setUpCorpus(t *testing.T) corpus {
 	for _, db := range []*rig.DB{c.Owner, c.twin} {
 		db.Exec(readFile(t, "testdata/schema.sql"))
 	}
-	c.Succeed("/distributions", rig.MembersForm("accounts/k", "entries/k", "notes/k", "events/k", "audited/k", "secrets/k", `"Odd ""Name"""/"K"`, "plans"))
+	c.Succeed("/distributions", rig.MembersForm("accounts/k", "entries/k", "notes/k", "events/k", "audited/k", "secrets/k", "tickets/k", "grades/k", `"Odd ""Name"""/"K"`, "plans"))
 	first, second := c.UseGateways(rig.GatewayOptions{})
 	c.gateways = []*rig.Gateway{second, first}
 	return c
 }
 
-func (c corpus) players(t *testing.T, extended bool) (twin, gateway *player) {
+func (c corpus) players(t *testing.T, m mode) (twin, gateway *player) {
 	t.Helper()
-	return &player{t: t, cluster: c.Cluster, extended: extended, isTwin: true, urlFor: func(role string, _ int) string {
+	return &player{t: t, cluster: c.Cluster, mode: m, isTwin: true, urlFor: func(role string, _ int) string {
 			return c.Coordinator.Server.URL(role, rig.Password, "twin")
-		}}, &player{t: t, cluster: c.Cluster, extended: extended, urlFor: func(role string, n int) string {
+		}}, &player{t: t, cluster: c.Cluster, mode: m, urlFor: func(role string, n int) string {
+			if m.routesAll {
+				return c.routing[n%len(c.routing)].URLFor(role)
+			}
 			return c.gateways[n%2].URLFor(role)
 		}}
 }
@@ -204,24 +221,31 @@ func (c corpus) reset(t *testing.T) {
 func TestCorpusEqualsTwin(t *testing.T) {
 	t.Parallel()
 	c := setUpCorpus(t)
+	for range rig.Size(1, 2) {
+		c.routing = append(c.routing, c.NewGateway(rig.GatewayOptions{Flags: []string{"--route-all"}}))
+	}
 	scripts, _ := filepath.Glob("testdata/corpus/*.sql") // the pattern is valid
 	if len(scripts) == 0 {
 		t.Fatal("the corpus is empty")
 	}
 	for _, path := range scripts {
-		for protocol, extended := range map[string]bool{"simple": false, "extended": true} {
-			t.Run(strings.TrimSuffix(filepath.Base(path), ".sql")+"/"+protocol, func(t *testing.T) {
-				c.reset(t)
-				steps := append(readScript(t, path), readScript(t, "testdata/contents.sql")...)
-				twin, gateway := c.players(t, extended)
-				want, got := twin.playAll(steps), gateway.playAll(steps)
-				for i, s := range steps {
-					if !slices.Equal(want[i], got[i]) {
-						t.Errorf("%s%s\nthe twin (-) and the gateway (+):\n-%s\n+%s", s.sql, s.resumes, strings.Join(want[i], "\n-"), strings.Join(got[i], "\n+"))
-					}
-				}
-				c.NoLeftovers()
-			})
+		for _, m := range modes {
+			t.Run(strings.TrimSuffix(filepath.Base(path), ".sql")+"/"+m.String(), func(t *testing.T) { c.compare(t, m, readScript(t, path)) })
 		}
 	}
+}
+
+// compare runs steps on fresh rows, through the gateways and on the twin.
+func (c corpus) compare(t *testing.T, m mode, steps []step) {
+	t.Helper()
+	c.reset(t)
+	steps = append(steps, readScript(t, "testdata/contents.sql")...)
+	twin, gateway := c.players(t, m)
+	want, got := twin.playAll(steps), gateway.playAll(steps)
+	for i, s := range steps {
+		if !slices.Equal(want[i], got[i]) {
+			t.Errorf("step %d: %s%s\nthe twin (-) and the gateway (+):\n-%s\n+%s", i, s.sql, s.resumes, strings.Join(want[i], "\n-"), strings.Join(got[i], "\n+"))
+		}
+	}
+	c.NoLeftovers()
 }

@@ -99,7 +99,7 @@ func TestMessagesGetPostgreSQLsAnswers(t *testing.T) {
 	c := setUpCorpus(t)
 	compare := func(t *testing.T, sent messages) {
 		t.Helper()
-		twin, gateway := c.players(t, true)
+		twin, gateway := c.players(t, mode{extended: true})
 		sent = slices.Concat(sent, run("SELECT k, id, n FROM accounts ORDER BY k, id"), syncs)
 		var answers [][]string
 		for _, p := range []*player{twin, gateway} {

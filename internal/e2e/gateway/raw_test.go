@@ -9,7 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
+	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 )
 
 // rawClient sends any message, and describes each that it gets.
@@ -120,5 +122,12 @@ func (c *rawClient) answer(data string, afterCopy ...pgproto3.FrontendMessage) (
 		default:
 			lines = append(lines, line)
 		}
+	}
+}
+
+func sendCancel(t *testing.T, address string, request *pgproto3.CancelRequest) {
+	t.Helper()
+	if err := wire.Cancel(t.Context(), request, cluster.Endpoint{Network: "tcp", Address: address}); err != nil {
+		t.Fatal(err)
 	}
 }

@@ -67,6 +67,9 @@ func LaunchProgram(t testing.TB, program string, variables []string, args ...str
 	return c
 }
 
+// PID returns the process ID of a command that has a process of its own.
+func (c *Command) PID() int { return c.process.Pid }
+
 // Signal signals a command that has a process of its own, unless that has ended.
 func (c *Command) Signal(s syscall.Signal) { _ = c.process.Signal(s) }
 

@@ -10,3 +10,4 @@ SELECT * FROM log ORDER BY id, line;
 SELECT * FROM queue ORDER BY id;
 SELECT * FROM postings ORDER BY k, amount;
 SELECT * FROM notes ORDER BY k, id;
+SELECT k, id, moods, owner FROM tickets ORDER BY k, id;

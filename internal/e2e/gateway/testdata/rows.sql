@@ -1,4 +1,4 @@
-TRUNCATE notes, entries, accounts, events, audited, secrets, "Odd ""Name""", log, queue, postings RESTART IDENTITY;
+TRUNCATE tickets, notes, entries, accounts, events, audited, secrets, "Odd ""Name""", log, queue, postings RESTART IDENTITY;
 DELETE FROM plans;
 INSERT INTO plans VALUES ('free', 0), ('team', 49);
 INSERT INTO accounts (k, id, n, plan, email, at) SELECT k, id, 10 * id, 'free', 'User' || id || '@example.com', '2024-06-01 23:30+00' FROM generate_series(1, 6) k, generate_series(1, 2) id;

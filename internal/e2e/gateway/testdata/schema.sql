@@ -27,10 +27,21 @@ CREATE TABLE "Odd ""Name""" ("K" int PRIMARY KEY, "ON CONFLICT DO NOTHING" text,
 
 CREATE TABLE notes (k int, id int, account int, PRIMARY KEY (k, id), FOREIGN KEY (k, account) REFERENCES accounts ON DELETE CASCADE);
 
+CREATE TABLE tickets (
+    k int, id int GENERATED ALWAYS AS IDENTITY, moods mood[], owner name DEFAULT current_user, opened timestamptz DEFAULT now(), PRIMARY KEY (k, id));
+
+CREATE TABLE grades (k int);
+REVOKE INSERT, UPDATE, DELETE ON grades FROM app;
+
 -- The local tables.
 CREATE TABLE log (id int CONSTRAINT once UNIQUE DEFERRABLE INITIALLY DEFERRED, line text);
 CREATE TABLE queue (id int PRIMARY KEY, n int);
 CREATE TABLE postings (k int, amount int);
+
+CREATE SCHEMA other;
+GRANT USAGE ON SCHEMA other TO PUBLIC;
+CREATE TABLE other.accounts AS SELECT 1 AS k, 1 AS id, -1 AS n;
+GRANT SELECT ON other.accounts TO PUBLIC;
 
 CREATE VIEW rich AS SELECT k, id, n FROM accounts WHERE n > 15;
 CREATE FUNCTION write_log() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log (line) VALUES (TG_OP); RETURN NEW; END $$;
@@ -51,3 +62,4 @@ CREATE VIEW all_audited AS SELECT * FROM audited;
 CREATE FUNCTION add_audited(key int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN INSERT INTO all_audited VALUES (key, 0) ON CONFLICT DO NOTHING; RETURN key; END $$;
 CREATE FUNCTION first_key() RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT min(k) FROM accounts); END $$;
 CREATE FUNCTION hold_event(key int) RETURNS int LANGUAGE sql AS $$ SELECT n FROM events WHERE k = key FOR UPDATE $$;
+CREATE FUNCTION use_path(path text) RETURNS text LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN set_config('search_path', path, false); END $$;

@@ -63,8 +63,8 @@ INSERT INTO accounts (k, id) VALUES (1, 1) ON CONFLICT (k, id) DO UPDATE SET n =
 WITH accounts AS (SELECT ctid FROM accounts) SELECT * FROM accounts;
 -- refused: TABLESAMPLE
 SELECT count(*) FROM accounts TABLESAMPLE bernoulli (0);
--- refused: SKIP LOCKED and NOWAIT
-SELECT id FROM accounts WHERE k = 1 LIMIT 1 FOR UPDATE SKIP LOCKED;
+-- refused when routed: SKIP LOCKED and NOWAIT
+SELECT id FROM accounts WHERE k = 1 ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED;
 -- refused: SKIP LOCKED and NOWAIT
 SELECT id FROM rich FOR UPDATE NOWAIT;
 PREPARE physical AS SELECT ctid FROM accounts;

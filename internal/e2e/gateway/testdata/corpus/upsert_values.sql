@@ -34,7 +34,7 @@ INSERT INTO accounts AS a (k, id) VALUES (6, 1) ON CONFLICT (k, id) DO UPDATE SE
 SELECT at FROM accounts WHERE k = 6 AND at = '2024-06-02 08:30' ORDER BY id;
 COMMIT;
 SET DateStyle = 'German';
--- refused: DateStyle other than ISO
+-- refused when routed: DateStyle other than ISO
 INSERT INTO accounts (k, id) VALUES (5, 1) ON CONFLICT (k, id) DO UPDATE SET n = 1;
 RESET ALL;
 

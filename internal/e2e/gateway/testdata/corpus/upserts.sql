@@ -58,7 +58,7 @@ INSERT INTO audited VALUES (1, 5), (2, 5) ON CONFLICT (k) DO NOTHING;
 INSERT INTO audited VALUES (1, 5) ON CONFLICT (k) DO UPDATE SET n = 1;
 -- refused: beside the function add_event
 INSERT INTO events VALUES (add_event(1), '2025-01-01', 0) ON CONFLICT (k, day) DO UPDATE SET n = 9;
--- refused: beside a second write
+-- refused when routed: beside a second write
 WITH other AS (INSERT INTO accounts (k, id) VALUES (1, 2) ON CONFLICT DO NOTHING) INSERT INTO accounts (k, id) VALUES (1, 1) ON CONFLICT (k, id) DO UPDATE SET n = 9;
 -- refused: with DEFAULT
 INSERT INTO accounts (k, id) VALUES (1, 1) ON CONFLICT (k, id) DO UPDATE SET n = DEFAULT;
