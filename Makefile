@@ -33,7 +33,7 @@ test-versions:
 	@scripts/require compiler
 	scripts/versions go test -race -parallel 2 -timeout 30m -tags versions ./internal/e2e/versions
 
-# Prints the rows of docs/performance.md. It wants a quiet machine and about 20 minutes.
+# Prints the rows of docs/performance.md. It wants a quiet machine and about 25 minutes.
 bench:
 	@scripts/require compiler postgres
 	go test -count 1 -timeout 90m -tags full ./internal/e2e/bench -v -full
