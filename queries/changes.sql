@@ -132,13 +132,14 @@ FROM pg_catalog.pg_constraint k WHERE k.conrelid = ANY (@oids::oid[]) AND k.cont
 
 -- name: FindBoundObject :one
 -- Describes one object that would keep a local table from being dropped, or that a router in its place could not have. The
--- result is empty if there is none.
+-- result is empty if there is none. Foreign keys onto the table count only if they are asked for.
 SELECT coalesce(min(pg_describe_object(d.classid, d.objid, 0)), '')::text
 FROM pg_catalog.pg_depend d
 WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = @oid::oid AND (
     d.classid IN ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_publication_rel'::regclass, 'pg_proc'::regclass)
     OR d.classid = 'pg_class'::regclass AND d.deptype = 'n'
-    OR d.classid = 'pg_constraint'::regclass AND EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.oid = d.objid AND k.confrelid = d.refobjid)
+    OR @foreign_keys::boolean AND d.classid = 'pg_constraint'::regclass
+       AND EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.oid = d.objid AND k.confrelid = d.refobjid)
     OR d.classid = 'pg_trigger'::regclass AND EXISTS (
         SELECT FROM pg_catalog.pg_trigger g
         WHERE g.oid = d.objid AND NOT g.tgisinternal AND (g.tgconstraint <> 0 OR g.tgoldtable IS NOT NULL OR g.tgnewtable IS NOT NULL)));
@@ -190,3 +191,18 @@ FROM drawn d;
 
 -- name: SetTableParent :exec
 UPDATE shardhelm.tables SET parent_id = nullif(@parent_id::integer, 0) WHERE id = @id;
+
+-- name: ConstraintNameTaken :one
+SELECT EXISTS (
+    SELECT FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_namespace n ON n.oid = k.connamespace
+    WHERE k.conname = (@name::text)::name AND n.nspname = ANY (@schemas::text[]));
+
+-- name: CanSetRole :one
+SELECT pg_has_role((@member::text)::name, (@role::text)::name,
+                   CASE WHEN current_setting('server_version_num')::integer < 160000 THEN 'MEMBER' ELSE 'SET' END)::boolean;
+
+-- name: RoleMay :one
+-- Reports whether a role has a privilege on a relation or on one of its columns. An empty privilege stands for owning it.
+SELECT (CASE WHEN @privilege::text = '' THEN pg_has_role((@role::text)::name, c.relowner, 'USAGE')
+             ELSE has_any_column_privilege((@role::text)::name, c.oid, @privilege::text) END)::boolean
+FROM pg_catalog.pg_class c WHERE c.oid = @relation::oid;

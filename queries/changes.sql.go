@@ -9,6 +9,41 @@ import (
 	"context"
 )
 
+const canSetRole = `-- name: CanSetRole :one
+SELECT pg_has_role(($1::text)::name, ($2::text)::name,
+                   CASE WHEN current_setting('server_version_num')::integer < 160000 THEN 'MEMBER' ELSE 'SET' END)::boolean
+`
+
+type CanSetRoleParams struct {
+	Member string
+	Role   string
+}
+
+func (q *Queries) CanSetRole(ctx context.Context, arg CanSetRoleParams) (bool, error) {
+	row := q.db.QueryRow(ctx, canSetRole, arg.Member, arg.Role)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const constraintNameTaken = `-- name: ConstraintNameTaken :one
+SELECT EXISTS (
+    SELECT FROM pg_catalog.pg_constraint k JOIN pg_catalog.pg_namespace n ON n.oid = k.connamespace
+    WHERE k.conname = ($1::text)::name AND n.nspname = ANY ($2::text[]))
+`
+
+type ConstraintNameTakenParams struct {
+	Name    string
+	Schemas []string
+}
+
+func (q *Queries) ConstraintNameTaken(ctx context.Context, arg ConstraintNameTakenParams) (bool, error) {
+	row := q.db.QueryRow(ctx, constraintNameTaken, arg.Name, arg.Schemas)
+	var exists bool
+	err := row.Scan(&exists)
+	return exists, err
+}
+
 const describeCalls = `-- name: DescribeCalls :many
 SELECT p.proname::text AS name, (p.oid < 16384)::boolean AS builtin, p.provolatile::text AS volatility,
        p.proretset::boolean AS returns_set, (p.prokind = 'a')::boolean AS is_aggregate,
@@ -82,16 +117,22 @@ FROM pg_catalog.pg_depend d
 WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = $1::oid AND (
     d.classid IN ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_publication_rel'::regclass, 'pg_proc'::regclass)
     OR d.classid = 'pg_class'::regclass AND d.deptype = 'n'
-    OR d.classid = 'pg_constraint'::regclass AND EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.oid = d.objid AND k.confrelid = d.refobjid)
+    OR $2::boolean AND d.classid = 'pg_constraint'::regclass
+       AND EXISTS (SELECT FROM pg_catalog.pg_constraint k WHERE k.oid = d.objid AND k.confrelid = d.refobjid)
     OR d.classid = 'pg_trigger'::regclass AND EXISTS (
         SELECT FROM pg_catalog.pg_trigger g
         WHERE g.oid = d.objid AND NOT g.tgisinternal AND (g.tgconstraint <> 0 OR g.tgoldtable IS NOT NULL OR g.tgnewtable IS NOT NULL)))
 `
 
+type FindBoundObjectParams struct {
+	OID         uint32
+	ForeignKeys bool
+}
+
 // Describes one object that would keep a local table from being dropped, or that a router in its place could not have. The
-// result is empty if there is none.
-func (q *Queries) FindBoundObject(ctx context.Context, oid uint32) (string, error) {
-	row := q.db.QueryRow(ctx, findBoundObject, oid)
+// result is empty if there is none. Foreign keys onto the table count only if they are asked for.
+func (q *Queries) FindBoundObject(ctx context.Context, arg FindBoundObjectParams) (string, error) {
+	row := q.db.QueryRow(ctx, findBoundObject, arg.OID, arg.ForeignKeys)
 	var column_1 string
 	err := row.Scan(&column_1)
 	return column_1, err
@@ -628,6 +669,26 @@ func (q *Queries) ListTriggersAndRules(ctx context.Context, oids []uint32) ([]Li
 		return nil, err
 	}
 	return items, nil
+}
+
+const roleMay = `-- name: RoleMay :one
+SELECT (CASE WHEN $1::text = '' THEN pg_has_role(($2::text)::name, c.relowner, 'USAGE')
+             ELSE has_any_column_privilege(($2::text)::name, c.oid, $1::text) END)::boolean
+FROM pg_catalog.pg_class c WHERE c.oid = $3::oid
+`
+
+type RoleMayParams struct {
+	Privilege string
+	Role      string
+	Relation  uint32
+}
+
+// Reports whether a role has a privilege on a relation or on one of its columns. An empty privilege stands for owning it.
+func (q *Queries) RoleMay(ctx context.Context, arg RoleMayParams) (bool, error) {
+	row := q.db.QueryRow(ctx, roleMay, arg.Privilege, arg.Role, arg.Relation)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const setTableParent = `-- name: SetTableParent :exec

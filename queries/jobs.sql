@@ -106,3 +106,6 @@ WHERE id = $1;
 
 -- name: ListUnfinishedClaims :many
 SELECT id, kind, unnest(exclusive_claims)::text AS claim FROM shardhelm.jobs WHERE ended_at IS NULL AND kind = ANY (@kinds::text[]) ORDER BY id;
+
+-- name: GetJobCheckpoint :one
+SELECT checkpoint FROM shardhelm.jobs WHERE id = $1;

@@ -174,6 +174,17 @@ func (q *Queries) GetJob(ctx context.Context, id int64) (GetJobRow, error) {
 	return i, err
 }
 
+const getJobCheckpoint = `-- name: GetJobCheckpoint :one
+SELECT checkpoint FROM shardhelm.jobs WHERE id = $1
+`
+
+func (q *Queries) GetJobCheckpoint(ctx context.Context, id int64) ([]byte, error) {
+	row := q.db.QueryRow(ctx, getJobCheckpoint, id)
+	var checkpoint []byte
+	err := row.Scan(&checkpoint)
+	return checkpoint, err
+}
+
 const getServerStart = `-- name: GetServerStart :one
 SELECT pg_catalog.pg_postmaster_start_time()::timestamptz
 `

@@ -932,6 +932,10 @@ func hazardList(form Form, hazards []verdict.Hazard, acceptable bool) templ.Comp
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
+					templ_7745c5c3_Err = SQL(hazard.SQL).Render(ctx, templ_7745c5c3_Buffer)
+					if templ_7745c5c3_Err != nil {
+						return templ_7745c5c3_Err
+					}
 					if hazard.Safer != "" {
 						templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 61, "<p class=\"help\">A safer way:</p>")
 						if templ_7745c5c3_Err != nil {

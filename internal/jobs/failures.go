@@ -50,5 +50,5 @@ func (r *Run) Fail(cell Cell, err error) error {
 // ForgetFailures queues the failed placements again, for another try.
 func (p *Progress) ForgetFailures() {
 	p.Replace(CellQueued, CellFailed)
-	p.Failures = nil
+	p.Failures, p.Cause = nil, nil
 }

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -109,4 +110,16 @@ func (r *Run) isWorking() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return !r.waiting
+}
+
+// CheckpointOf returns what any job has last saved.
+func CheckpointOf[T any](ctx context.Context, r *Runner, id int64) (checkpoint T, err error) {
+	saved, err := r.cluster.Queries.GetJobCheckpoint(ctx, id)
+	if err == nil {
+		err = json.Unmarshal(saved, &checkpoint)
+	}
+	if err != nil {
+		return checkpoint, fmt.Errorf("read the checkpoint of job %d: %w", id, err)
+	}
+	return checkpoint, nil
 }

@@ -20,12 +20,27 @@ type Progress struct {
 	Lag      Lag            `json:"lag,omitzero"`
 	Timeline []Event        `json:"timeline,omitempty"`
 	Failures []Failure      `json:"failures,omitempty"`
+	// Cause is set in a gateway's job that has failed with an error of PostgreSQL's.
+	Cause *Cause `json:"cause,omitempty"`
 	// Stayed says what remains of the job's work if it stops now, where Steps does not.
 	Stayed string `json:"stayed,omitempty"`
 	// Stuck says that the clean-up has failed, and is being tried again.
 	Stuck bool `json:"stuck,omitempty"`
 	// HeldMillis is the longest that an attempt to cut over, failed ones too, kept the application waiting.
 	HeldMillis float64 `json:"held_ms,omitempty"`
+}
+
+// Cause holds the fields of an error, as PostgreSQL sends them to a client.
+type Cause struct {
+	Code       string `json:"code"`
+	Message    string `json:"message"`
+	Detail     string `json:"detail,omitempty"`
+	Hint       string `json:"hint,omitempty"`
+	Position   int32  `json:"position,omitempty"`
+	Schema     string `json:"schema,omitempty"`
+	Table      string `json:"table,omitempty"`
+	Column     string `json:"column,omitempty"`
+	Constraint string `json:"constraint,omitempty"`
 }
 
 // PhaseProgress names a phase.

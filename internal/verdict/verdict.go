@@ -31,6 +31,8 @@ type Problem struct {
 	Field string `json:"field,omitempty"`
 	// ByAdmin says that Fix is for an administrator's session, not for a schema change.
 	ByAdmin bool `json:"by_admin,omitempty"`
+	// Cause is the server's error, if that is what the problem reports.
+	Cause error `json:"-"`
 }
 
 // Problemf builds a problem from its code and message.
@@ -65,6 +67,8 @@ type Hazard struct {
 	Message string `json:"message"`
 	// Safer is SQL that has the same result without the hazard, if there is any.
 	Safer string `json:"safer,omitempty"`
+	// SQL is what runs in place of what was written, if that differs.
+	SQL string `json:"sql,omitempty"`
 	// Subject, if set, identifies the hazard among those of its code, because the message may change while the hazard stays the same.
 	Subject string `json:"-"`
 }

@@ -93,6 +93,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 		Hub:       hub.New(runner.Changes.Next, log),
 	}
 	h.Workers, h.Changes, h.Drift = workers.New(c, runner), change.New(c, runner), drift.New(c, runner, samples.IsDown)
+	h.Changes.RequiresApproval = settings.requireApproval
 	h.Plans = plans.New(c, plans.Planners{
 		Changes: h.Changes, Distribute: distribute.New(c, runner), Move: move.New(c, runner), Undistribute: undistribute.New(c, runner),
 		Drift: h.Drift, Workers: h.Workers,

@@ -137,6 +137,10 @@ func printVerdict(w io.Writer, v verdict.Verdict) {
 		entry("Problem", p.Code, p.Message, "Fix", p.Fix)
 	}
 	for _, h := range v.Hazards {
-		entry("Hazard", h.Code, h.Message, "Safer", h.Safer)
+		if h.SQL != "" {
+			entry("Hazard", h.Code, h.Message, "It runs", h.SQL)
+		} else {
+			entry("Hazard", h.Code, h.Message, "Safer", h.Safer)
+		}
 	}
 }

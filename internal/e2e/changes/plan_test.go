@@ -146,7 +146,7 @@ func TestWhatShardsCannotKeepTrueIsRefusedByName(t *testing.T) {
 		{"ALTER TABLE t ADD FOREIGN KEY (k) REFERENCES far", "foreign_key", "not colocated"},
 		{"ALTER TABLE u ADD FOREIGN KEY (id, k) REFERENCES t", "foreign_key", "must match key"},
 		{"ALTER TABLE u ADD FOREIGN KEY (k, id) REFERENCES t ON DELETE SET NULL", "foreign_key", "change the key"},
-		{"CREATE TABLE child (k bigint REFERENCES far)", "foreign_key", "public.far"},
+		{"CREATE TABLE child (id bigint REFERENCES t (id))", "foreign_key", "public.t"},
 		{"ALTER TABLE t ENABLE ROW LEVEL SECURITY", "row_security"},
 		{"CREATE POLICY p ON t USING (true)", "row_security"},
 		{"ALTER TABLE t SET UNLOGGED", "unsupported"},

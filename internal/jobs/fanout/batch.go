@@ -7,6 +7,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
@@ -28,6 +29,8 @@ type Statement struct {
 	// Table and Cell say which placement it concerns. Table is empty if none.
 	Table string
 	Cell  jobs.Cell
+	// Rows, if set, is raised by the number of rows that it writes.
+	Rows *atomic.Int64
 }
 
 // Unit is a list of statements that run in order on one lane, such as all the work for one shard index of a group.
@@ -113,6 +116,11 @@ func runBatch(ctx context.Context, run *jobs.Run, watch *lockwait.Watch, conn *c
 		statements[i] = s.SQL
 	}
 	results, err := conn.RunWithResults(ctx, statements)
+	for i, s := range batch[:min(len(results), len(batch))] {
+		if s.Rows != nil {
+			s.Rows.Add(results[i].CommandTag.RowsAffected())
+		}
+	}
 	if err == nil || ctx.Err() != nil || pgerr.IsUnreachable(err) || len(results) >= len(batch) || batch[len(results)].Table == "" {
 		return conn.Node.Wrap(err)
 	}

@@ -34,6 +34,9 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 			return refusef("inheritance", "%s is on the workers, and cannot share a hierarchy with local table %s.", other.name, target.name)
 		}
 	}
+	if adapted, err := op.adaptForeignKeys(ctx); adapted || err != nil {
+		return err
+	}
 	switch {
 	case !target.managed():
 		return op.runOnCoordinator(ctx)
@@ -125,6 +128,9 @@ func (a *alteration) run(ctx context.Context) error {
 		return err
 	}
 	if a.after, err = a.readTemplates(ctx, a.out.tables); err != nil {
+		return err
+	}
+	if a.after, err = a.widenAdded(ctx, a.before, a.after); err != nil {
 		return err
 	}
 	if err := a.checkReserved(ctx, a.table, catalog.ColumnNames(a.addedColumns())...); err != nil {

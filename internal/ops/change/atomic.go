@@ -2,6 +2,8 @@ package change
 
 import (
 	"context"
+	"fmt"
+	"sync/atomic"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
@@ -26,6 +28,9 @@ func (j *job) runAtomic(ctx context.Context, index int, r resources) error {
 		if err := routers.apply(ctx, work.ordered, func() error { return j.onWorkers(ctx, txn, s, work, r) }); err != nil {
 			return err
 		}
+		if err := j.saveResults(ctx, work.results); err != nil {
+			return err
+		}
 		return j.recordFile(ctx, s, index)
 	})
 }
@@ -40,7 +45,7 @@ func (j *job) transact(ctx context.Context, name string, from int, r resources, 
 		if err := txn.LockContested(ctx); err != nil {
 			return err
 		}
-		s, err := openSession(ctx, j.run.Cluster, txn.Coordinator, j.nodes, false)
+		s, err := openSession(ctx, j.run.Cluster, txn.Coordinator, j.nodes, j.origin(), false)
 		if err != nil {
 			return err
 		}
@@ -66,7 +71,9 @@ func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, 
 		if err := j.checkAgainstPlan(ctx, st, e); err != nil {
 			return backlog{}, err
 		}
-		s.withKeepAlive(ctx, statement.String(), func() { work.add(e) })
+		if s.withKeepAlive(ctx, statement.String(), func() { work.add(e) }); s.client != nil {
+			work.results = append(work.results, pendingResult{i, e.result, statement.Tag(), e.rows})
+		}
 	}
 	if len(work.tasks) == 0 || !s.opaque {
 		return work, nil
@@ -78,6 +85,33 @@ func (j *job) onCoordinator(ctx context.Context, s *session, st step) (backlog, 
 			"Put COMMIT before and after the statement that does, to make it a step of its own.")
 	}
 	return work, err
+}
+
+// pendingResult is the result of the statement at an index. A backfill's is known only once the workers have run it.
+type pendingResult struct {
+	index int
+	Result
+	verb string
+	rows *atomic.Int64
+}
+
+// saveResults comes before the step's commit, so that a job that is taken over after that still has them.
+func (j *job) saveResults(ctx context.Context, pending []pendingResult) error {
+	if len(pending) == 0 {
+		return nil
+	}
+	if j.saved.Results == nil {
+		j.saved.Results = map[int]Result{}
+	}
+	for _, p := range pending {
+		if p.rows != nil {
+			p.Tag = fmt.Sprint(p.verb, " ", p.rows.Load())
+		}
+		if p.Tag != "" {
+			j.saved.Results[p.index] = p.Result
+		}
+	}
+	return jobs.Save(ctx, j.run, j.saved)
 }
 
 // recordFile lists the file as applied, in the transaction of its last step.

@@ -10,6 +10,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 // candidate is a local table that is to become a partition.
@@ -47,7 +48,11 @@ func (op *operation) attachLocal(ctx context.Context, parent topology.Table, loc
 
 // rehearseAttach is attachLocal for a table that the rehearsal did not make, and so must not lock.
 func (op *operation) rehearseAttach(ctx context.Context, parent topology.Table, local relation, known localTable) error {
-	c, seen, err := op.tryReadCandidate(ctx, known.origin)
+	var c candidate
+	seen, err := op.peek(ctx, known.origin, func() (err error) {
+		c, err = op.readCandidate(ctx, known.origin)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -68,19 +73,19 @@ func (op *operation) rehearseAttach(ctx context.Context, parent topology.Table, 
 	return err
 }
 
-// tryReadCandidate reads one of the application's tables, and keeps no lock on it. Seen is false if the table is locked or may not be read.
-func (op *operation) tryReadCandidate(ctx context.Context, local relation) (c candidate, seen bool, err error) {
+// peek lets a rehearsal read one of the application's tables, and keeps no lock on it. Seen is false if the table is locked or may not be read.
+func (op *operation) peek(ctx context.Context, local relation, read func() error) (seen bool, err error) {
 	if local.oid == 0 || local.stale {
-		return c, false, nil
+		return false, nil
 	}
 	err = op.exec(ctx, "SAVEPOINT peek", sqltext.SetLockTimeout(time.Millisecond), "LOCK TABLE "+local.name.String()+" IN ACCESS SHARE MODE NOWAIT")
 	if err == nil {
-		c, err = op.readCandidate(ctx, local)
+		err = read()
 	}
 	if err != nil && (pgerr.Code(err) == "" || pgerr.IsUnreachable(err)) {
-		return c, false, err
+		return false, err
 	}
-	return c, err == nil, op.exec(ctx, "ROLLBACK TO peek", "RELEASE peek")
+	return err == nil, op.exec(ctx, "ROLLBACK TO peek", "RELEASE peek")
 }
 
 func (op *operation) readCandidate(ctx context.Context, local relation) (candidate, error) {
@@ -88,7 +93,7 @@ func (op *operation) readCandidate(ctx context.Context, local relation) (candida
 		if c.Table, err = catalog.Read(ctx, op.q, local.oid); err != nil || c.Kind != catalog.Ordinary {
 			return c, err
 		}
-		if c.dependent, err = op.q.FindBoundObject(ctx, local.oid); err != nil {
+		if c.dependent, err = op.q.FindBoundObject(ctx, queries.FindBoundObjectParams{OID: local.oid, ForeignKeys: true}); err != nil {
 			return c, err
 		}
 		err = op.conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+local.name.String()+")").Scan(&c.filled)

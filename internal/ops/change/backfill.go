@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -20,6 +21,10 @@ func (op *operation) backfill(ctx context.Context, write *script.Write, calls ca
 	table := op.names[write.Table].table
 	if !op.colocated(table, write) || calls.volatile() && write.HasSubqueries() {
 		return false, nil
+	}
+	// Through a router, PostgreSQL checks the role's privileges.
+	if owns, err := op.clientOwnsAll(ctx); err != nil || !owns {
+		return false, err
 	}
 	event := events[write.Verb]
 	if write.Upsert {
@@ -54,6 +59,10 @@ func (op *operation) backfill(ctx context.Context, write *script.Write, calls ca
 		shard.Constants = pinned.Constants
 		return []string{op.Render(shard).SQL}
 	})
+	if op.client != nil {
+		op.out.rows = new(atomic.Int64)
+		op.out.tasks[len(op.out.tasks)-1].rows = op.out.rows
+	}
 	// The write changes nothing on the empty templates, but running it there exposes a mistake before any worker gets it.
 	check := func() error { return op.send(ctx, op.Render(op.forTemplates(table))) }
 	if op.out.rehearsed = true; op.rehearsal {

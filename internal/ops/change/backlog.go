@@ -27,8 +27,9 @@ type backlog struct {
 	// condense makes tasks keep their SQL text instead of the parse trees from which it is generated.
 	condense bool
 
-	tasks []task
-	fills []fill
+	tasks   []task
+	fills   []fill
+	results []pendingResult
 	// ordered says that some tasks conflict on something that a worker's shards share.
 	ordered bool
 	// size is the memory that the tasks' statements take for one shard.
@@ -199,7 +200,7 @@ func (shown progressCells) statements(t task, index int) []fanout.Statement {
 	var statements []fanout.Statement
 	for _, sql := range t.sql(index) {
 		statement := shown[t.target]
-		statement.SQL, statement.Cell.Shard = sql, index
+		statement.SQL, statement.Cell.Shard, statement.Rows = sql, index, t.rows
 		statements = append(statements, statement)
 	}
 	return statements

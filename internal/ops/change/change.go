@@ -40,6 +40,10 @@ const (
 	HazardNotAtomic     = "not_atomic"
 	HazardCatalog       = "reads_catalog"
 	HazardOwnership     = "ownership"
+	// These come with statements that run otherwise than they are written.
+	HazardJoinsFamily    = "joins_family"
+	HazardWidenedKey     = "widened_key"
+	HazardLostUniqueness = "lost_uniqueness"
 	// Only a strict request has these.
 	HazardUndoFile     = "undo_file"
 	HazardRepeatedFile = "repeated_file"
@@ -64,6 +68,8 @@ type Request struct {
 	Strict bool `json:"strict"`
 	// Saved says that the request is a saved plan's, which may neither be empty nor resume another job.
 	Saved bool `json:"saved"`
+	// Client is set if the one script is a query string that a gateway has been sent.
+	Client *Client `json:"-"`
 }
 
 // Source is a file as it was saved, or, without a name, a text as it was typed.
@@ -81,10 +87,11 @@ type spec struct {
 	Lanes   int             `json:"lanes"`
 	Accept  []string        `json:"accept"`
 	Strict  bool            `json:"strict,omitempty"`
+	Client  *Client         `json:"client,omitempty"`
 }
 
 func newSpec(request Request, all files, by jobs.Requester) spec {
-	sp := spec{storedFile: all[0].storedFile, Record: request.Record, Locks: request.Locks, Lanes: max(1, request.Lanes), Strict: request.Strict}
+	sp := spec{storedFile: all[0].storedFile, Record: request.Record, Locks: request.Locks, Lanes: max(1, request.Lanes), Strict: request.Strict, Client: request.Client}
 	for _, f := range all[1:] {
 		sp.Further = append(sp.Further, f.storedFile)
 	}
@@ -97,14 +104,18 @@ func newSpec(request Request, all files, by jobs.Requester) spec {
 
 // Service plans and starts schema changes.
 type Service struct {
+	// RequiresApproval makes this console refuse to run a gateway's job that has hazards, since nobody has approved those.
+	RequiresApproval bool
+
 	cluster *cluster.Cluster
 	runner  *jobs.Runner
 }
 
 // New registers the kind of job with the runner.
 func New(c *cluster.Cluster, runner *jobs.Runner) *Service {
-	runner.Register(jobs.Kind{Name: Kind, Open: openJob, Resumable: true})
-	return &Service{cluster: c, runner: runner}
+	s := &Service{cluster: c, runner: runner}
+	runner.Register(jobs.Kind{Name: Kind, Open: s.openJob, Resumable: true})
+	return s
 }
 
 // Plan says what a request would do. It changes nothing, and waits for no table of the application.
@@ -115,7 +126,7 @@ func (s *Service) Plan(ctx context.Context, request Request) (Outline, error) {
 		err = plan.Absorb(err)
 		return plan, err
 	}
-	d, err := chosen.buildPlan(ctx, s.cluster, request.Strict)
+	d, err := chosen.buildPlan(ctx, s.cluster, request)
 	if err != nil {
 		return Outline{}, err
 	}
@@ -127,21 +138,27 @@ func (s *Service) Plan(ctx context.Context, request Request) (Outline, error) {
 // Start queues the job for a request, unless its plan has a problem or a hazard that is not accepted.
 // A recorded file that once stopped between two steps goes on from there.
 func (s *Service) Start(ctx context.Context, request Request, by jobs.Requester) (int64, error) {
+	id, _, err := s.StartWithHazards(ctx, request, by)
+	return id, err
+}
+
+// StartWithHazards is Start that also returns the hazards of the job's plan.
+func (s *Service) StartWithHazards(ctx context.Context, request Request, by jobs.Requester) (int64, []verdict.Hazard, error) {
 	chosen, err := s.choose(ctx, request)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	if request.Record && !request.Saved {
 		if id, err := s.resumeStopped(ctx, chosen.files[0], by.Name); err != nil || id != 0 {
-			return id, err
+			return id, nil, err
 		}
 	}
-	d, err := chosen.buildPlan(ctx, s.cluster, request.Strict)
+	d, err := chosen.buildPlan(ctx, s.cluster, request)
 	if err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	if err := by.Permit(d.Verdict); err != nil {
-		return 0, err
+		return 0, nil, err
 	}
 	exclusive, shared := d.claims()
 	for _, f := range chosen.files {
@@ -152,9 +169,10 @@ func (s *Service) Start(ctx context.Context, request Request, by jobs.Requester)
 	if chosen.bytes() > LargeBytes {
 		exclusive = append(exclusive, largeClaim)
 	}
-	return jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
+	id, err := jobs.Submit(ctx, s.runner, jobs.Submission[spec]{
 		Kind: Kind, Title: chosen.title(), By: by, Spec: newSpec(request, chosen.files, by), SQL: chosen.shownSQL(), Exclusive: exclusive, Shared: shared,
 	})
+	return id, d.Hazards, err
 }
 
 // summary returns the beginning of the statements from one index up to another.

@@ -32,7 +32,7 @@ func (s *Service) choose(ctx context.Context, request Request) (chosen selection
 	}
 	several := len(request.Scripts) > 1
 	for _, source := range chosen.order(request.Scripts) {
-		f, err := parseFile(source, request.Strict)
+		f, err := parseFile(source, request.Strict, request.Client != nil)
 		if err == nil && request.Record {
 			err = refuseApplied(ctx, s.cluster.Queries, f)
 		}
@@ -124,8 +124,8 @@ func (s *Service) checkStrictly(ctx context.Context, f file, record bool, chosen
 	return nil
 }
 
-func (chosen selection) buildPlan(ctx context.Context, c *cluster.Cluster, strict bool) (*draft, error) {
-	d, err := buildPlan(ctx, c, chosen.files, strict)
+func (chosen selection) buildPlan(ctx context.Context, c *cluster.Cluster, request Request) (*draft, error) {
+	d, err := buildPlan(ctx, c, chosen.files, origin{strict: request.Strict, client: request.Client})
 	if err == nil {
 		d.Hazards = append(append([]verdict.Hazard{}, chosen.hazards...), d.Hazards...)
 	}

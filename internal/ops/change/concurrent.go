@@ -93,7 +93,7 @@ func (j *job) rehearseOne(ctx context.Context, at int) (e effect, err error) {
 		if err := conn.Run(ctx, "BEGIN", sqltext.SetLockTimeout(attempt.Budget())); err != nil {
 			return err
 		}
-		s, err := openSession(ctx, c, conn, j.nodes, true)
+		s, err := openSession(ctx, c, conn, j.nodes, j.origin(), true)
 		if err == nil {
 			err = s.replay(ctx, j.file, at)
 		}

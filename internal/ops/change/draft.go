@@ -55,16 +55,16 @@ type draft struct {
 var refusedEffect = effect{place: Nowhere, note: "This statement is refused."}
 
 // buildPlan rehearses a script and checks that the nodes have the capacity for it.
-func buildPlan(ctx context.Context, c *cluster.Cluster, all files, strict bool) (*draft, error) {
+func buildPlan(ctx context.Context, c *cluster.Cluster, all files, from origin) (*draft, error) {
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
 	d := newDraft(all, nodes)
-	err = d.rehearse(ctx, c, strict, nil)
+	err = d.rehearse(ctx, c, from, nil)
 	if routed := d.split.found; err == nil && len(routed) > 0 {
 		d = newDraft(all, nodes)
-		err = d.rehearse(ctx, c, strict, routed)
+		err = d.rehearse(ctx, c, from, routed)
 	}
 	if err != nil {
 		return nil, c.Coordinator().Wrap(err)
@@ -91,7 +91,7 @@ var rehearsalSettings = []string{sqltext.SetLockTimeout(rehearsalLockTimeout), "
 
 // rehearse runs the files on the templates and cuts them into steps. The statements at the indexes in routed go through routers if they
 // can.
-func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, strict bool, routed map[int]bool) error {
+func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, from origin, routed map[int]bool) error {
 	conn, err := c.Connect(ctx, c.Coordinator(), cluster.Session{Name: "shardhelm plan", AsApplication: true})
 	if err != nil {
 		return err
@@ -100,11 +100,11 @@ func (d *draft) rehearse(ctx context.Context, c *cluster.Cluster, strict bool, r
 	if err := conn.Run(ctx, append([]string{"BEGIN"}, rehearsalSettings...)...); err != nil {
 		return err
 	}
-	s, err := openSession(ctx, c, conn, d.nodes, true)
+	s, err := openSession(ctx, c, conn, d.nodes, from, true)
 	if err != nil {
-		return err
+		return d.Absorb(err)
 	}
-	if d.tables, s.strict = s.tables, strict; strict {
+	if d.tables = s.tables; from.strict {
 		d.maxHazards = maxStrictHazards
 	}
 	for number, f := range d.files {
@@ -195,7 +195,7 @@ func (d *draft) rehearseStatement(ctx context.Context, s *session, st script.Sta
 		d.contended, e.note = true, "Another job is changing this now, so it is checked when its turn comes."
 		return e, s.conn.Run(ctx, sqltext.SetLockTimeout(time.Millisecond))
 	case sure && !pgerr.HasCode(err, pgerrcode.UnsafeNewEnumValueUsage):
-		return refusedEffect, d.absorb(verdict.Problemf(CodeRejected, "%s.", err).At(scriptField).Err())
+		return refusedEffect, d.absorb(rejection(err, err.Error()).At(scriptField).Err())
 	}
 	e.note = "It depends on statements that a plan does not run, so it is checked when it runs."
 	// After a lock, the job's own check will be able to tell.

@@ -2,6 +2,7 @@ package change
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -36,6 +37,9 @@ type effect struct {
 	possibleHazards []verdict.Hazard
 	note            string
 	rehearsed       bool
+	// result is that of a statement which the coordinator has run as written, and rows counts those of a backfill.
+	result Result
+	rows   *atomic.Int64
 
 	// exclusive and shared are its claims.
 	exclusive, shared []string
@@ -59,6 +63,8 @@ type task struct {
 	sql func(index int) []string
 	// settings are those under which they run.
 	settings *environment
+	// rows, if set, counts the rows that they write.
+	rows *atomic.Int64
 }
 
 // target is where a task runs.

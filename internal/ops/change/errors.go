@@ -75,3 +75,15 @@ func withDriftHint(err error) error {
 func refusef(code, format string, args ...any) error {
 	return verdict.Problemf(code, format, args...).Err()
 }
+
+// rejectedf refuses a statement with the error that PostgreSQL would give.
+func rejectedf(sqlstate, format string, args ...any) error {
+	cause := &pgconn.PgError{Code: sqlstate, Message: fmt.Sprintf(format, args...)}
+	return rejection(cause, cause.Message).Err()
+}
+
+func rejection(cause error, message string) verdict.Problem {
+	p := verdict.Problemf(CodeRejected, "%s.", message)
+	p.Cause = cause
+	return p
+}

@@ -23,8 +23,12 @@ type file struct {
 // files are in the order in which they run.
 type files []file
 
-func parseFile(source Source, strict bool) (file, error) {
-	parsed, err := script.Parse(source.Content)
+func parseFile(source Source, strict, isQuery bool) (file, error) {
+	parse := script.Parse
+	if isQuery {
+		parse = script.ParseQuery
+	}
+	parsed, err := parse(source.Content)
 	f := file{storedFile: storedFile{Text: storedText(parsed.Text), Name: source.Name, Checksum: script.Checksum(parsed.Text)}, script: parsed}
 	if strict && source.Name != "" {
 		f.label = source.Name + ": "
@@ -44,7 +48,7 @@ var errTooLarge = fmt.Errorf("%w: a script, or the files of one upload together,
 // files parses the job's scripts again.
 func (sp spec) files() (all files, err error) {
 	for _, stored := range append([]storedFile{sp.storedFile}, sp.Further...) {
-		f, err := parseFile(Source{Name: stored.Name, Content: []byte(stored.Text)}, sp.Strict)
+		f, err := parseFile(Source{Name: stored.Name, Content: []byte(stored.Text)}, sp.Strict, sp.Client != nil)
 		if err != nil {
 			return nil, fmt.Errorf("parse the stored script: %w", err)
 		}

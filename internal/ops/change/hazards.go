@@ -30,7 +30,10 @@ func (op *operation) cost(table sqltext.Name, code, safer, format string, args .
 }
 
 func (op *operation) warnOfCost(table sqltext.Name, code, safer, format string, args ...any) {
-	op.out.hazards = append(op.out.hazards, op.cost(table, code, safer, format, args...))
+	// No application uses a table that the script has only just made.
+	if t, _ := op.tables.Find(table); !op.madeByScript(t) {
+		op.out.hazards = append(op.out.hazards, op.cost(table, code, safer, format, args...))
+	}
 }
 
 // possibleCosts returns the hazards that a statement which could not be rehearsed may turn out to have. Unless its plan shows

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -48,6 +50,9 @@ func (op *operation) createIndex(ctx context.Context, cmd script.CreateIndex) er
 		return err
 	}
 	before, after, err := op.alterTemplates(ctx, cmd.Blocking(op.forTemplates(table)))
+	if err == nil {
+		after, err = op.widenAdded(ctx, before, after)
+	}
 	if err != nil {
 		return err
 	}
@@ -96,7 +101,7 @@ func (op *operation) indexNameTaken(ctx context.Context, cmd script.CreateIndex,
 	case existing.managed() || op.skipped == skippedAnything:
 		return false, nil
 	}
-	return true, refusef(CodeRejected, "relation %s already exists.", existing.name)
+	return true, rejectedf(pgerrcode.DuplicateTable, "relation %s already exists", existing.name)
 }
 
 // buildConcurrently builds on the placements first. The template and the router get the index once all have it.

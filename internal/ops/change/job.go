@@ -33,7 +33,11 @@ type job struct {
 	// nodes leaves out the workers that are being added.
 	nodes cluster.Nodes
 	saved checkpoint
+	// unapproved says that any hazard stops the job.
+	unapproved bool
 }
+
+func (j *job) origin() origin { return origin{job: j.run.ID, client: j.spec.Client} }
 
 // checkpoint is what a job must know when it goes on after a crash or a failure.
 type checkpoint struct {
@@ -41,13 +45,18 @@ type checkpoint struct {
 	// Leftovers are the indexes that the step called LeftoverStep may have left. They are kept here until they have been looked for.
 	Leftovers    []leftover `json:"strays"`
 	LeftoverStep string     `json:"stray_step"`
+	// Results is kept for a gateway's client. See Service.Results.
+	Results map[int]Result `json:"results,omitempty"`
 }
 
-func openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
+func (s *Service) openJob(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	j := &job{run: run}
 	var err error
 	if j.spec, err = jobs.Spec[spec](run); err != nil {
 		return jobs.Work{}, err
+	}
+	if j.unapproved = s.RequiresApproval && j.spec.Client != nil; j.unapproved {
+		j.spec.Strict, j.spec.Accept = true, nil
 	}
 	if j.saved, err = jobs.Checkpoint[checkpoint](run); err != nil {
 		return jobs.Work{}, err
@@ -87,11 +96,14 @@ func (j *job) check(ctx context.Context) error {
 			return err
 		}
 	}
-	d, err := buildPlan(ctx, j.run.Cluster, j.files, j.spec.Strict)
+	from := j.origin()
+	from.strict = j.spec.Strict
+	d, err := buildPlan(ctx, j.run.Cluster, j.files, from)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(verdict.Refuse(d.Problems...), j.run.CheckEffects(ctx, d.Effects), d.Permit(j.spec.Accept)); err != nil {
+	permit := jobs.Requester{Accept: j.spec.Accept, Unapproved: j.unapproved}.Permit
+	if err := cmp.Or(verdict.Refuse(d.Problems...), j.run.CheckEffects(ctx, d.Effects), permit(d.Verdict)); err != nil {
 		return j.stopped(0, err)
 	}
 	j.saved.Steps = d.steps
@@ -215,14 +227,16 @@ func (j *job) runStep(ctx context.Context, index int) error {
 	return j.runAtomic(ctx, index, r)
 }
 
+// catalogHazards depend on the tables' definitions. The other hazards follow from the text alone, which the plan has seen.
+var catalogHazards = []string{HazardRewrite, HazardBlockingIndex, HazardJoinsFamily, HazardWidenedKey, HazardLostUniqueness}
+
 // checkAgainstPlan stops a statement that does more than its plan said. A plan can
 // misjudge one that depends on another that it does not run.
 func (j *job) checkAgainstPlan(ctx context.Context, st step, e effect) error {
 	if (e.txnKind == noTxn) != (st.Kind == Concurrent) {
 		return refusef("unforeseen", "A statement's table is not the kind that the plan took it for. Run the rest of the script as a new change.")
 	}
-	// The other hazards follow from the text alone, which the plan has seen.
-	found := slices.DeleteFunc(slices.Clone(e.hazards), func(h verdict.Hazard) bool { return h.Code != HazardRewrite && h.Code != HazardBlockingIndex })
+	found := slices.DeleteFunc(slices.Clone(e.hazards), func(h verdict.Hazard) bool { return !slices.Contains(catalogHazards, h.Code) })
 	var effects verdict.Effects
 	effects.AddHazards(found...)
 	return cmp.Or(verdict.Verdict{Hazards: found}.Permit(j.spec.Accept), j.run.CheckEffects(ctx, effects))
@@ -237,6 +251,9 @@ type stoppedError struct {
 func (j *job) stopped(committed int, err error) error {
 	if pgerr.IsUnreachable(err) {
 		return err // the job waits, and goes on
+	}
+	if j.spec.Client != nil {
+		j.run.Update(func(p *jobs.Progress) { p.Cause = CauseOf(err, j.files[0].script.Text) })
 	}
 	return &stoppedError{err: err, committed: committed}
 }

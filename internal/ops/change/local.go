@@ -30,6 +30,7 @@ func (op *operation) runOnCoordinator(ctx context.Context) error {
 	}
 	if op.rehearsal && !op.safeToRehearse() {
 		op.skipped = skippedAnything
+		op.noteSkipped()
 		return nil
 	}
 	managed, _ := op.splitManaged(op.Targets)
@@ -52,7 +53,7 @@ func (op *operation) runOnCoordinator(ctx context.Context) error {
 // safeToRehearse reports whether a rehearsal can run the statement without touching anything that the application uses.
 func (op *operation) safeToRehearse() bool {
 	for _, r := range op.names {
-		if r.managed() || r.oid != 0 && !op.created[r.oid] {
+		if r.managed() || r.oid != 0 && !op.created[r.oid] || len(op.locals.get(r).skipped) > 0 {
 			return false
 		}
 	}
@@ -63,7 +64,10 @@ func (op *operation) safeToRehearse() bool {
 // it.
 func (op *operation) runLocal(ctx context.Context, opaque bool) error {
 	run := func() error {
-		return op.asScriptRole(ctx, func() error { return op.send(ctx, op.Render(script.Substitution{})) })
+		return op.asScriptRole(ctx, func() (err error) {
+			op.out.result, err = op.sendForResult(ctx, op.Render(script.Substitution{}))
+			return err
+		})
 	}
 	if query, ok := op.Command.(script.Query); ok && !opaque && query.Creates.Name == "" {
 		return run()
@@ -133,8 +137,8 @@ func (op *operation) checkLocal(ctx context.Context, st script.Statement) error 
 			}
 		default:
 			if r.sharded() {
-				return refusef("foreign_key", "a local table cannot refer to distributed table %s. Create it without the foreign key, "+
-					"distribute it together with %[1]s, and then add the foreign key.", r.name)
+				return refusef("foreign_key", "a local table cannot refer to distributed table %s. "+
+					"Add the foreign key in a CREATE TABLE or an ALTER TABLE of the script's own, which distributes the table too.", r.name)
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package change
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -27,6 +28,57 @@ type localTable struct {
 	deleted bool
 	// refers says that the script has given it a foreign key.
 	refers bool
+	// skipped holds the statements that would have created or altered it, without their foreign keys, which are in keys.
+	skipped []string
+	keys    []foreignKey
+}
+
+// keysOnto returns the foreign keys that skipped statements would have pointed at a table.
+func (l *locals) keysOnto(name sqltext.Name) (keys []foreignKey) {
+	for owner, table := range l.tables {
+		for _, key := range table.keys {
+			if key.table = owner; key.Referenced() == name {
+				keys = append(keys, key)
+			}
+		}
+	}
+	slices.SortFunc(keys, func(a, b foreignKey) int { return strings.Compare(a.table.String(), b.table.String()) })
+	return keys
+}
+
+// noteSkipped keeps a statement that defines a local table, in case the table is distributed later in the script.
+func (op *operation) noteSkipped() {
+	rest, keys := op.splitForeignKeys()
+	switch cmd := op.Command.(type) {
+	case script.CreateIndex:
+	case script.CreateTable:
+		if cmd.IfNotExists && op.locals.exists(op.names[cmd.Table]) {
+			return
+		}
+	case script.AlterTable:
+		// The private copy has no foreign keys and no triggers, and must keep its owner.
+		if cmd.Has(script.AlterCoordinatorOnly, script.DisableTriggers, script.ValidateConstraint, script.AlterConstraint) {
+			return
+		}
+	case script.Rename:
+		if cmd.Part == script.Whole {
+			return
+		}
+	default:
+		return
+	}
+	r := op.names[op.Targets[0]]
+	table := op.locals.get(r)
+	if table.keys = append(table.keys, keys...); rest != "" {
+		table.skipped = append(table.skipped, rest)
+	}
+	op.locals.tables[r.name] = table
+}
+
+// exists reports whether the script would find a table at this point.
+func (l *locals) exists(r relation) bool {
+	table := l.get(r)
+	return table.origin.exists() || len(table.skipped) > 0
 }
 
 func (l *locals) get(r relation) localTable {

@@ -18,6 +18,10 @@ type operation struct {
 	out effect
 	// names holds what each of the statement's names meant before it ran.
 	names map[sqltext.Name]relation
+	// upcoming holds the foreign keys that have been taken out of the statement, and are added after the rest of it.
+	upcoming []foreignKey
+	// asWritten says that the statement's foreign keys have been adapted already.
+	asWritten bool
 }
 
 // apply runs the coordinator's part of a statement: on the templates, and then on the routers. Nothing reaches a worker until the caller
@@ -26,6 +30,9 @@ func (s *session) apply(ctx context.Context, st script.Statement) (effect, error
 	op := s.operation(st)
 	work := func() error {
 		if err := op.resolveNames(ctx); err != nil {
+			return err
+		}
+		if err := op.checkClientPrivileges(ctx); err != nil {
 			return err
 		}
 		if s.rehearsal {
@@ -222,5 +229,16 @@ func (op *operation) runStandalone(local ...string) {
 
 // send runs the user's text on the coordinator, and throws away any rows.
 func (op *operation) send(ctx context.Context, text script.Text) error {
-	return atErrorPosition(text, op.conn.PgConn().Exec(ctx, text.SQL).Close())
+	_, err := op.sendForResult(ctx, text)
+	return err
+}
+
+func (op *operation) sendForResult(ctx context.Context, text script.Text) (result Result, err error) {
+	reader := op.conn.PgConn().Exec(ctx, text.SQL)
+	if reader.NextResult() {
+		result.HadRows = reader.ResultReader().NextRow()
+		tag, _ := reader.ResultReader().Close() // the reader keeps the error
+		result.Tag = tag.String()
+	}
+	return result, atErrorPosition(text, reader.Close())
 }

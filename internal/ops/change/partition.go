@@ -9,7 +9,6 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -18,11 +17,14 @@ func (op *operation) createTable(ctx context.Context, cmd script.CreateTable) er
 	target := op.names[cmd.Table]
 	parents, _ := op.splitManaged(cmd.Parents)
 	switch {
-	case cmd.IfNotExists && target.managed():
+	case cmd.IfNotExists && (target.managed() || len(op.References) > 0 && (op.locals.exists(target) || op.created[target.oid])):
 		op.out.place, op.out.note = Nowhere, target.name.String()+" exists already."
 		return nil
 	case len(parents) == 0:
 		op.noteCreation(cmd.Table)
+		if adapted, err := op.adaptForeignKeys(ctx); adapted || err != nil {
+			return err
+		}
 		return op.runOnCoordinator(ctx)
 	case !cmd.Partition || parents[0].table.Reference() || op.Temporary != "":
 		return refusef("inheritance", "%s is on the workers, and cannot share a hierarchy with local table %s.", parents[0].name, target.name)
@@ -54,100 +56,15 @@ func (op *operation) markParentChanged(ctx context.Context, parent topology.Tabl
 // addPartition gives a new partition, which so far has only its template, a router and shards.
 // The router takes the place of a local table, if there was one.
 func (op *operation) addPartition(ctx context.Context, parent, table topology.Table, replaced *catalog.Table) error {
-	def, err := op.registerPartition(ctx, parent, table)
+	table.ParentID = parent.ID
+	def, err := op.addTable(ctx, table, replaced)
 	if err != nil {
 		return err
 	}
-	table = def.Table
-	added := additionsBetween(nil, ddl.Family{def}, nil)
-	if err := op.checkAdditions(ctx, added, ""); err != nil {
-		return err
-	}
-	if err := op.syncSharedObjects(ctx, topology.Tables{table}); err != nil {
-		return err
-	}
-	if err := op.lockGroupSchemas(ctx, table); err != nil {
-		return err
-	}
-	placements := op.placements(table)
-	// A new shard is a table of its own until it is attached, so it needs its own hash check.
-	op.onShards(table, func(index int) []string {
-		return slices.Concat(ddl.CreateShard(table, def.Def, index, op.cluster.LinkRole(placements[index])),
-			[]string{ddl.AddHashCheck(table, index)}, ddl.AddConstraintsAndIndexes(ddl.Shard(table, index), def.Def))
-	})
-	op.addForeignKeys(table, added.foreignKeys)
-	op.attachShards(parent, def)
-	op.out.locksPerRoute = locksToDropRoute
-
-	if op.rehearsal {
-		return op.onRouters(ctx)
-	}
-	if err := op.createRouter(ctx, def, replaced); err != nil {
-		return err
-	}
-	if err := op.activate(ctx, table, table.Name); err != nil {
-		return err
-	}
-	if err := op.exec(ctx, ddl.SyncRouteOwners(table.Name)); err != nil {
-		return err
+	if op.attachShards(parent, def); op.rehearsal {
+		return nil
 	}
 	return op.attachRouter(ctx, parent, def)
-}
-
-// registerPartition adds a partition to the metadata. Until the partition has a router, its template is recorded in the router's place.
-func (op *operation) registerPartition(ctx context.Context, parent, table topology.Table) (ddl.Member, error) {
-	def, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, ddl.Template(table)) })
-	if err != nil {
-		return ddl.Member{}, fmt.Errorf("read the template of %s: %w", table.Name, err)
-	}
-	if !def.Logged {
-		return ddl.Member{}, refusef("unsupported", "%s cannot be unlogged, since a crash would empty only some of its shards.", table.Name)
-	}
-	table.ParentID, table.Partitioned, table.Old = parent.ID, def.Kind == catalog.Partitioned, sqltext.Name{}
-	table.ID, err = op.q.InsertTable(ctx, queries.InsertTableParams{
-		SchemaID: table.SchemaID, Name: table.Name.Name, GroupID: table.GroupID, KeyColumn: table.Key,
-		JobID: parent.JobID, ParentID: parent.ID, Partitioned: table.Partitioned,
-	})
-	if err != nil {
-		return ddl.Member{}, fmt.Errorf("record partition %s: %w", table.Name, err)
-	}
-	op.out.tables = append(op.out.tables, table)
-	return ddl.Member{Table: table, Def: def}, op.activate(ctx, table, def.Name)
-}
-
-func (op *operation) activate(ctx context.Context, table topology.Table, router sqltext.Name) error {
-	if err := op.q.ActivateTable(ctx, queries.ActivateTableParams{ID: table.ID, Router: router.String()}); err != nil {
-		return fmt.Errorf("record the router of %s: %w", table.Name, err)
-	}
-	return op.reload(ctx)
-}
-
-// createRouter creates a new partition's router, without the unique mirrors, which attachRouter adds.
-func (op *operation) createRouter(ctx context.Context, def ddl.Member, replaced *catalog.Table) error {
-	name := def.Name
-	if replaced != nil {
-		if err := op.exec(ctx, ddl.Table.Drop(name)); err != nil {
-			return err
-		}
-	}
-	if err := op.asScriptRole(ctx, func() error { return op.exec(ctx, ddl.CreateRouter(name, def.Table, def.Def)...) }); err != nil {
-		return err
-	}
-	mirrors := slices.DeleteFunc(def.Mirrors(), func(m ddl.Mirror) bool { return m.Unique })
-	statements := append(ddl.CreateRoutes(name, def.Table, op.placements(def.Table)), ddl.AddMirrors(mirrors)...)
-	if err := op.exec(ctx, statements...); err != nil || replaced == nil {
-		return err
-	}
-	if err := op.exec(ctx, ddl.Table.SetOwner(name, replaced.Owner)); err != nil {
-		return err
-	}
-	router, err := catalog.WithStandardSettings(ctx, op.q, func() (catalog.Table, error) { return catalog.ReadNamed(ctx, op.q, name) })
-	if err != nil {
-		return fmt.Errorf("read the router of %s: %w", name, err)
-	}
-	grants := ddl.Regrant(name, replaced.Owner,
-		ddl.Privileges{Explicit: router.HasGrants, Grants: router.Grants}, ddl.Privileges{Explicit: replaced.HasGrants, Grants: replaced.Grants})
-	return op.exec(ctx, slices.Concat(grants, ddl.Triggers(name, *replaced), ddl.Comments(name, *replaced))...)
 }
 
 func (op *operation) attachShards(parent topology.Table, partition ddl.Member) {

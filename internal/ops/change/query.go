@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
+
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -67,7 +69,7 @@ func (op *operation) query(ctx context.Context, cmd script.Query) error {
 func (op *operation) checkWrittenExist(cmd script.Query) error {
 	for _, name := range cmd.Written {
 		if r := op.names[name]; op.rehearsal && op.skipped < skippedRenames && !r.exists() && !strings.HasPrefix(r.name.Schema, "pg_") && !isCatalog(name) {
-			return refusef(CodeRejected, "relation %s does not exist.", name)
+			return rejectedf(pgerrcode.UndefinedTable, "relation %s does not exist", name)
 		}
 	}
 	return nil

@@ -30,6 +30,15 @@ const (
 	skippedAnything
 )
 
+// origin says how a script has come to be planned or run.
+type origin struct {
+	// strict is Request.Strict. Only a plan heeds it.
+	strict bool
+	// job is the job that runs it, or 0.
+	job    int64
+	client *Client
+}
+
 // session is one transaction on the coordinator: a step's, or a rehearsal's.
 type session struct {
 	cluster *cluster.Cluster
@@ -42,9 +51,11 @@ type session struct {
 
 	// rehearsal keeps every statement away from the application's tables.
 	rehearsal bool
-	// strict is Request.Strict, and label that of the file whose statements are running.
-	strict bool
-	label  string
+	origin
+	// label is that of the file whose statements are running.
+	label string
+	// joined holds the tables that have joined a family in this transaction.
+	joined map[int32]bool
 	// deletedFrom holds the tables of a strict script's DELETE statements so far.
 	deletedFrom []sqltext.Name
 	// routed says that the transaction goes through links, and can give workers no other work.
@@ -87,16 +98,18 @@ type session struct {
 	// skippedFunctions holds, by their bare names, the BEGIN ATOMIC functions that the script creates.
 	skippedFunctions map[string][]routine
 	locals           locals
+	// copies counts the private copies that have been made of local tables.
+	copies int
 	// linked holds, by their bare names, the distributed tables that new views read.
 	linked map[string][]int32
 	owners owners
 }
 
-func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, rehearsal bool) (*session, error) {
+func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, nodes cluster.Nodes, from origin, rehearsal bool) (*session, error) {
 	s := &session{
-		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: nodes.Workers().IDs(), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal,
+		cluster: c, conn: conn, q: conn.Q, nodes: nodes, workers: nodes.Workers().IDs(), routing: len(nodes.Routing()) > 0, rehearsal: rehearsal, origin: from,
 		functions: map[string]calls{}, groups: map[int32]topology.Group{}, routerLocks: map[int32]lockwait.Mode{},
-		routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
+		joined: map[int32]bool{}, routers: map[uint32]bool{}, created: map[uint32]bool{}, scratch: map[sqltext.Name]bool{},
 		hasTrigger: map[int32]bool{}, linked: map[string][]int32{}, skippedFunctions: map[string][]routine{},
 		cursors: cursors{}, locals: locals{tables: map[sqltext.Name]localTable{}}, pinged: time.Now(),
 		settings: settings{temporary: map[string]bool{}},
@@ -109,7 +122,10 @@ func openSession(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, no
 	}
 	var err error
 	s.shared, err = catalog.WithStandardSettings(ctx, s.q, func() (*sharedobj.Tracker, error) { return sharedobj.Track(ctx, s.q) })
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, s.become(ctx)
 }
 
 // reload reads the metadata again. A table that is still being distributed is a local table.

@@ -103,7 +103,7 @@ func (s *session) asScriptRole(ctx context.Context, work func() error) error {
 
 func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	switch name := setting.Name; {
-	case slices.Contains(jobSettings, name):
+	case slices.Contains(jobSettings, name), name == AcceptSetting:
 		op.out.place, op.out.note = Nowhere, "The job keeps its own value of this setting."
 		return nil
 	case strings.HasPrefix(name, "shardhelm."), name == "session_authorization", name == "session_replication_role",
@@ -126,6 +126,9 @@ func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	}
 	if op.settings.role = role[0]; role[0] == noRole {
 		op.settings.role = ""
+	}
+	if err := op.checkClientRole(ctx); err != nil {
+		return err
 	}
 	// The role is reset for the whole session. Otherwise the script's role would return, and run the console's COMMIT PREPARED.
 	return op.exec(ctx, "SET role = "+noRole)

@@ -78,6 +78,14 @@ func (t Table) StoredColumns() []Column {
 	return slices.DeleteFunc(slices.Clone(t.Columns), Column.IsGenerated)
 }
 
+// PrimaryKey returns the table's primary key, or the zero constraint.
+func (t Table) PrimaryKey() Constraint {
+	if i := slices.IndexFunc(t.Constraints, func(c Constraint) bool { return c.Kind == PrimaryKey }); i >= 0 {
+		return t.Constraints[i]
+	}
+	return Constraint{}
+}
+
 // ForeignKeys returns the table's foreign keys.
 func (t Table) ForeignKeys() []Constraint {
 	return slices.DeleteFunc(slices.Clone(t.Constraints), func(c Constraint) bool { return c.Kind != ForeignKey })

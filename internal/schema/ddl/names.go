@@ -4,6 +4,7 @@ package ddl
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -64,4 +65,11 @@ func CreateSchema(schema string) string {
 // DropSchemaIfEmpty drops a hidden schema that nothing is left in.
 func DropSchemaIfEmpty(schema string) string {
 	return "SELECT shardhelm.drop_schema_if_empty(" + sqltext.Literal(schema) + ")"
+}
+
+var hiddenQualifier = regexp.MustCompile(`\bshardhelm_(template|shard)(_\d+)+\.`)
+
+// WithoutHiddenSchemas takes the schemas of templates and shards out of a message.
+func WithoutHiddenSchemas(message string) string {
+	return hiddenQualifier.ReplaceAllString(message, "")
 }

@@ -217,10 +217,17 @@ func (s *source) action(sp span, cmd *pg.AlterTableCmd) Action {
 	return a
 }
 
-// readColumn takes a new column's definition apart. Each clause runs up to the next.
-func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
-	a.Name = def.GetColname()
-	starts := []int{a.span.to}
+// columnClause is one constraint in a column's definition.
+type columnClause struct {
+	*pg.Constraint
+	span span
+	// refers says that it is a REFERENCES clause, or an attribute of one.
+	refers bool
+}
+
+// columnClauses takes a column's definition apart. Each clause runs up to the next.
+func (s *source) columnClauses(column span, def *pg.ColumnDef) (clauses []columnClause) {
+	starts := []int{column.to}
 	if collate := def.GetCollClause(); collate != nil {
 		starts = append(starts, s.at(collate.GetLocation()))
 	}
@@ -228,25 +235,32 @@ func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
 		starts = append(starts, s.at(node.GetConstraint().GetLocation()))
 	}
 	slices.Sort(starts)
-	var omitted []span
-	referring := false
+	refers := false
 	for _, node := range def.GetConstraints() {
 		constraint := node.GetConstraint()
-		clause := span{from: s.at(constraint.GetLocation())}
-		clause.to = starts[sort.SearchInts(starts, clause.from+1)]
 		// The parser makes DEFERRABLE and similar attributes clauses of their own, but they belong to the constraint before them.
 		if kind := constraint.GetContype(); kind < pg.ConstrType_CONSTR_ATTR_DEFERRABLE {
-			referring = kind == pg.ConstrType_CONSTR_FOREIGN
+			refers = kind == pg.ConstrType_CONSTR_FOREIGN
 		}
-		if referring {
-			a.references = append(a.references, clause)
+		from := s.at(constraint.GetLocation())
+		clauses = append(clauses, columnClause{constraint, span{from, starts[sort.SearchInts(starts, from+1)]}, refers})
+	}
+	return clauses
+}
+
+func (s *source) readColumn(a *Action, def *pg.ColumnDef) {
+	a.Name = def.GetColname()
+	var omitted []span
+	for _, clause := range s.columnClauses(a.span, def) {
+		if clause.refers {
+			a.references = append(a.references, clause.span)
 		}
-		switch constraint.GetContype() {
+		switch clause.GetContype() {
 		case pg.ConstrType_CONSTR_DEFAULT:
-			a.Expression = s.fragment(span{s.find(clause, "default") + 1, clause.to}, constraint.GetRawExpr())
+			a.Expression = s.fragment(span{s.find(clause.span, "default") + 1, clause.span.to}, clause.GetRawExpr())
 		case pg.ConstrType_CONSTR_NULL, pg.ConstrType_CONSTR_NOTNULL, pg.ConstrType_CONSTR_IDENTITY, pg.ConstrType_CONSTR_GENERATED:
 		default:
-			omitted = append(omitted, clause)
+			omitted = append(omitted, clause.span)
 		}
 	}
 	a.Bare = Fragment{src: s, span: a.span}.render(Substitution{}, omitted).SQL

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"iter"
 	"sort"
+	"strings"
+	"unicode/utf8"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -91,6 +93,12 @@ type Position struct{ Line, Column int }
 
 func (p Position) String() string { return fmt.Sprintf("Line %d, column %d", p.Line, p.Column) }
 
+// In returns the position as PostgreSQL reports one: the number of a character in the whole text, from 1.
+func (p Position) In(text string) int32 {
+	before := strings.SplitAfterN(text, "\n", p.Line)
+	return int32(utf8.RuneCountInString(strings.Join(before[:max(0, len(before)-1)], "")) + p.Column)
+}
+
 // Error says why a file is not a script.
 type Error struct {
 	Code string
@@ -124,6 +132,12 @@ func Parse(file []byte) (Script, error) {
 		return Script{}, explain(up, err)
 	}
 	return s, nil
+}
+
+// ParseQuery reads a query string, which unlike a file has no sections, and keeps its line breaks. Its error is an *Error.
+func ParseQuery(query []byte) (Script, error) {
+	s := Script{Text: string(query)}
+	return s, s.split(s.Text)
 }
 
 // split finds the statements, and makes sure that each parses.

@@ -111,7 +111,7 @@ func (s *LiveTables) PrepareSwap(ctx context.Context, q *queries.Queries, staged
 			if !sequence.IsIdentity {
 				continue
 			}
-			handover, err := continueSequence(ctx, q, m, sequence)
+			handover, err := ContinueSequence(ctx, q, m, sequence)
 			if err != nil {
 				return nil, err
 			}
@@ -130,8 +130,8 @@ func privileges(def catalog.Table) ddl.Privileges {
 	return ddl.Privileges{Explicit: def.HasGrants, Grants: grants}
 }
 
-// continueSequence makes the successor's identity go on where the table's stopped.
-func continueSequence(ctx context.Context, q *queries.Queries, m ddl.Member, sequence catalog.Sequence) ([]string, error) {
+// ContinueSequence makes the successor's identity go on where the table's stopped.
+func ContinueSequence(ctx context.Context, q *queries.Queries, m ddl.Member, sequence catalog.Sequence) ([]string, error) {
 	rows, err := q.ListGrants(ctx, sequence.OID)
 	want := ddl.Privileges{Explicit: sequence.HasGrants}
 	for _, row := range rows {

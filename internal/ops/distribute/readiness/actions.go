@@ -2,7 +2,6 @@ package readiness
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -34,13 +33,9 @@ func (fk *foreignKey) rule() rules.ForeignKey {
 
 func (fk *foreignKey) violates(some rules.Violations) bool { return fk.rule().Violations().Has(some) }
 
-// widened returns the foreign key with both tables' keys added. It is no longer MATCH FULL, which would forbid a NULL in the other columns of
-// a row whose key is set.
 func (fk *foreignKey) widened() *foreignKey {
 	wide := *fk
-	wide.Columns = append(slices.Clone(fk.Columns), fk.from.Key)
-	wide.ReferencedColumns = append(slices.Clone(fk.ReferencedColumns), fk.to.Key)
-	wide.Definition = strings.Replace(fk.Definition, ") MATCH FULL", ")", 1)
+	wide.Constraint = fk.rule().Widened()
 	return &wide
 }
 

@@ -3,8 +3,6 @@ package readiness
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
@@ -87,10 +85,8 @@ func (fk *foreignKey) String() string {
 	return fmt.Sprintf("Foreign key %s from %s to %s", sqltext.Ident(fk.Name), fk.table.Name, fk.Referenced())
 }
 
-// canWiden reports whether adding both tables' keys to the foreign key keeps it within one shard.
 func (fk *foreignKey) canWiden() bool {
-	return fk.from != nil && fk.to != nil && fk.from.keyType == fk.to.keyType && !strings.Contains(fk.Definition, ", PERIOD ") &&
-		!slices.Contains(fk.Columns, fk.from.Key) && !slices.Contains(fk.ReferencedColumns, fk.to.Key)
+	return fk.rule().CanWiden() && fk.from.keyType == fk.to.keyType
 }
 
 func (fk *foreignKey) refusal() verdict.Problem {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -68,7 +69,7 @@ func (s *survey) candidates(ctx context.Context, m *member) ([]Candidate, error)
 	}
 	var candidates []Candidate
 	for _, column := range m.root().Columns {
-		keyType, refusal := keyTypeOf(m.root(), column.Name, s.server.Encoding)
+		keyType, refusal := rules.KeyTypeOf(m.root(), column.Name, s.server.Encoding)
 		if refusal != nil {
 			continue
 		}

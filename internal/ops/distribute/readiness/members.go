@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
-	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
@@ -55,7 +54,7 @@ func (s *survey) readMember(ctx context.Context, asked Member) (*member, error) 
 				return nil, err
 			}
 		}
-		m.keyType, err = keyTypeOf(defs[0], m.Key, s.server.Encoding)
+		m.keyType, err = rules.KeyTypeOf(defs[0], m.Key, s.server.Encoding)
 	}
 	m.setFamily(defs, len(s.report.Tables))
 	return m, s.report.Absorb(err)
@@ -98,33 +97,6 @@ func (s *survey) checkEligible(asked Member, kind string) error {
 		return nil
 	}
 	return p.At(asked.field()).Err()
-}
-
-// keyTypeOf returns the type of a column as a key, or why it cannot be one.
-func keyTypeOf(t catalog.Table, key, encoding string) (shardkey.Type, error) {
-	column, found := t.Column(key)
-	keyType, supported := shardkey.TypeOf(column.TypeOID)
-	_, unhashable := shardkey.NewHasher(keyType, 1, encoding)
-	name := t.Name.String() + "." + sqltext.Ident(key)
-	var p verdict.Problem
-	switch {
-	case !found:
-		p = verdict.Problemf("unknown_column", "%s has no column %s.", t.Name, sqltext.Ident(key))
-		if i := slices.IndexFunc(t.Columns, func(c catalog.Column) bool { return strings.EqualFold(c.Name, key) }); i >= 0 {
-			p.Message += " It has " + sqltext.Ident(t.Columns[i].Name) + ": write it as in SQL."
-		}
-	case !supported:
-		p = verdict.Problemf("key_type", "%s has type %s. The types that a key may have are %s.", name, column.Type, shardkey.Supported)
-	case column.IsGenerated():
-		p = verdict.Problemf("generated_key", "%s is generated, and a row is routed before that happens. Choose a column that is written.", name)
-	case column.LooseCollation:
-		p = verdict.Problemf("key_collation", "%s has a nondeterministic collation, under which different bytes are equal. Choose another column.", name)
-	case unhashable != nil:
-		p = verdict.Problemf("key_encoding", "%s cannot be the key: %s.", name, unhashable)
-	default:
-		return keyType, nil
-	}
-	return "", p.At("key").Err()
 }
 
 // checkQueuedJobs refuses a table that a queued job is going to distribute.

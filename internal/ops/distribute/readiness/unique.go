@@ -80,7 +80,7 @@ func (s *survey) refuseNarrowIndex(ctx context.Context, narrow narrowIndex) erro
 			continue
 		}
 		probed := sqltext.Idents(append(slices.Clone(fk.Columns), fk.from.Key))
-		fk.hasNullKeys, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %s FROM %s LIMIT %d) AS probed WHERE %s", probed, fk.table.Name, nullProbeRows, fk.nullKeyCondition()))
+		fk.hasNullKeys, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %s FROM %s LIMIT %d) AS probed WHERE %s", probed, fk.table.Name, nullProbeRows, fk.rule().NullKeyCondition()))
 		if err != nil {
 			return err
 		}

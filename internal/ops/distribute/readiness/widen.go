@@ -145,17 +145,6 @@ func (w widening) kind() string {
 	return "UNIQUE"
 }
 
-// body returns the wide index's definition from USING on. Where the narrow one
-// could hold no NULL, rows with a NULL key go on conflicting with each other.
 func (w widening) body() string {
-	// The key goes last, so that the index still serves every query that it served.
-	body := ddl.WithLastColumn(w.index.Body, w.Key)
-	holdsNulls := slices.ContainsFunc(w.index.Columns, func(name string) bool {
-		column, _ := w.table.Column(name)
-		return !column.NotNull
-	})
-	if !w.nullable || w.forbidsNulls() || holdsNulls {
-		return body
-	}
-	return ddl.WithNullsNotDistinct(body)
+	return ddl.WideIndexBody(w.table, w.index, w.Key, w.nullable && !w.forbidsNulls())
 }

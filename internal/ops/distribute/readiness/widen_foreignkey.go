@@ -1,9 +1,7 @@
 package readiness
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -65,22 +63,9 @@ func (w widening) mayHaveNullKey(fk *foreignKey) bool {
 	return !key.NotNull && fk.Enforced() && (fk.table.OID != w.table.OID || !w.forbidsNulls())
 }
 
-// nullKeyCondition returns a condition for the rows that the foreign key checks now, and would ignore once it is wide.
-func (fk *foreignKey) nullKeyCondition() string {
-	return fmt.Sprintf("%s IS NULL AND num_nulls(%s) = 0", sqltext.Ident(fk.from.Key), sqltext.Idents(fk.Columns))
-}
-
-// addNullCheck adds a check for what the foreign key forbade of rows with NULLs, and its wide form does not.
 func (w widening) addNullCheck(f *fix, fk *foreignKey) {
-	var rules []string
-	if w.mayHaveNullKey(fk) && !fk.hasNullKeys {
-		rules = append(rules, "NOT ("+fk.nullKeyCondition()+")")
-	}
-	if len(fk.Columns) > 1 && fk.Enforced() && fk.MatchFull() {
-		rules = append(rules, fmt.Sprintf("num_nulls(%s) IN (0, %d)", sqltext.Idents(fk.Columns), len(fk.Columns)))
-	}
-	if len(rules) > 0 {
-		f.addCheck(fk.table.Name, sqltext.Suffixed(fk.Name, "_nulls"), strings.Join(rules, " AND "), fk.Valid)
+	if name, condition := fk.rule().NullCheck(w.mayHaveNullKey(fk) && !fk.hasNullKeys); condition != "" {
+		f.addCheck(fk.table.Name, name, condition, fk.Valid)
 	}
 }
 
