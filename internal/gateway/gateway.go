@@ -1,7 +1,7 @@
 // Package gateway speaks PostgreSQL's protocol in front of the coordinator, so that distributed tables behave like plain ones.
 // It evaluates no SQL: a statement runs on one shard, or else on the coordinator, whose links come back here. Either way each
 // worker gets one transaction at the client's isolation level. Code belongs in this folder if only a gateway runs it. Of the layers, it imports
-// jobs, schema, cluster and sql.
+// ops, jobs, schema, cluster and sql.
 package gateway
 
 import (
@@ -21,6 +21,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/gateway/clustermap"
 	"github.com/shardhelm/shardhelm/internal/gateway/link"
+	"github.com/shardhelm/shardhelm/internal/gateway/migration"
 	"github.com/shardhelm/shardhelm/internal/gateway/pool"
 	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/session"
@@ -51,7 +52,9 @@ type Options struct {
 	DrainTimeout time.Duration
 	// RoutesAll sends every statement to the coordinator.
 	RoutesAll bool
-	Log       *slog.Logger
+	// MigrationRoles holds the roles whose DDL on distributed tables runs as jobs.
+	MigrationRoles []string
+	Log            *slog.Logger
 }
 
 // Gateway is one running gateway.
@@ -86,6 +89,7 @@ func Open(ctx context.Context, c *cluster.Cluster, options Options) (*Gateway, e
 	g.clients = &session.Server{
 		Workers: g.workers, TLS: options.TLS, Coordinator: endpoints, Database: c.Coordinator().Database(), Draining: draining,
 		NewToken: func() (string, string) { return link.NewToken(g.id) }, RoutesAll: options.RoutesAll,
+		Migrations: migration.New(c, options.MigrationRoles, options.Log),
 	}
 	g.links = &link.Listener{Workers: g.workers, Gateway: g.id, TLS: options.TLS, Find: g.clients.Find, CancelDirect: g.clients.CancelDirect, Draining: draining}
 	g.clients.CancelElsewhere = g.links.CancelElsewhere

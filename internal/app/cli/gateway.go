@@ -55,6 +55,7 @@ func gatewayCommand(env Env) *cobra.Command {
 	flags.DurationVar(&s.PoolTimeout, "pool-timeout", gateway.DefaultPoolTimeout, "how long a transaction waits for one of those connections")
 	flags.DurationVar(&s.DrainTimeout, "drain-timeout", gateway.DefaultDrainTimeout, "how long open transactions have to finish after SIGTERM")
 	flags.BoolVar(&s.RoutesAll, "route-all", false, "send every statement to the coordinator, and none straight to a shard")
+	flags.StringArrayVar(&s.MigrationRoles, "migration-role", nil, "`role` whose DDL on distributed tables runs as a job; may be repeated")
 	flags.StringVar(&s.metricsAddress, "metrics-listen", "", "`address` to serve /metrics and /readyz on, with no sign-in")
 	flags.StringVar(&s.switchOn, "switch-on", "", "switch the gateway on as it starts, with links to this `host:port`")
 	s.certificate.addFlags(flags, "offer TLS to applications and links")

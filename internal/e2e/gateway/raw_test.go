@@ -18,6 +18,7 @@ import (
 type rawClient struct {
 	*pgproto3.Frontend
 	conn net.Conn
+	key  pgproto3.CancelRequest
 	t    *testing.T
 	// sent, if set, says what it waits for an answer to.
 	sent string
@@ -34,7 +35,7 @@ func dialRaw(t *testing.T, url string) *rawClient {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = bare.Conn.Close() })
-	return &rawClient{Frontend: bare.Frontend, conn: bare.Conn, t: t}
+	return &rawClient{Frontend: bare.Frontend, conn: bare.Conn, key: pgproto3.CancelRequest{ProcessID: bare.PID, SecretKey: bare.SecretKey}, t: t}
 }
 
 func (c *rawClient) send(messages ...pgproto3.FrontendMessage) {

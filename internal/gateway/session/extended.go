@@ -172,6 +172,9 @@ func (s *Session) execute(body []byte) (err error) {
 			return err
 		}
 	}
+	if st.job != nil {
+		return s.runJob(st.job)
+	}
 	endsTransaction := s.status == wire.Idle && s.client.Arrived() == wire.Sync
 	// The rest of the rows may be fetched after other statements.
 	if execute.MaxRows > 0 && !endsTransaction {

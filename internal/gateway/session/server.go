@@ -17,6 +17,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/gateway/direct"
+	"github.com/shardhelm/shardhelm/internal/gateway/migration"
 	"github.com/shardhelm/shardhelm/internal/gateway/remote"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 )
@@ -33,6 +34,7 @@ type Server struct {
 	// Draining ends when the gateway is asked to stop. Each session then ends as soon as it is outside a transaction.
 	Draining context.Context
 
+	Migrations *migration.Service
 	// RoutesAll says that no statement goes direct.
 	RoutesAll bool
 	// CancelElsewhere passes a cancel request to the other gateways.
@@ -100,11 +102,12 @@ func (srv *Server) Find(token string) *remote.Transaction {
 	return nil
 }
 
-// CancelDirect cancels the direct statement, if any, of the client that has a key. It reports whether there is such a client.
+// CancelDirect cancels the direct statement or the job, if any, of the client that has a key. It reports whether there is such a client.
 func (srv *Server) CancelDirect(key *pgproto3.CancelRequest) (found bool) {
 	for _, s := range srv.Sessions() {
 		if s.key.ProcessID == key.ProcessID && subtle.ConstantTimeCompare(s.key.SecretKey, key.SecretKey) == 1 {
 			s.workers.CancelDirect()
+			s.interruptJob()
 			return true
 		}
 	}

@@ -55,6 +55,12 @@ type Session struct {
 	// catalogChangedAt is when the latest of its transactions ended that may have run DDL.
 	catalogChangedAt time.Time
 
+	// migrates says that the client has signed in as a migration role, and joinedBy holds its jobs that have made distributed tables.
+	migrates bool
+	joinedBy []int64
+	// cancelJob is set while its query string runs as a job.
+	cancelJob atomic.Pointer[context.CancelCauseFunc]
+
 	// unguarded is the statement that Unguarded describes.
 	unguarded atomic.Pointer[script.Request]
 	// What follows serves one direct statement after the other.
@@ -73,8 +79,10 @@ type transaction struct {
 	// changedCatalog says that it may have run DDL, and holdsCursor that it has declared one WITH HOLD.
 	changedCatalog, holdsCursor bool
 	savepoints                  []savepoint
-	untold                      untold
-	portal                      directPortal
+	// namedSettings holds the settings that it has set by name.
+	namedSettings []string
+	untold        untold
+	portal        directPortal
 }
 
 // PID returns the session's process ID on the coordinator.

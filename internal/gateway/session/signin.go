@@ -37,7 +37,7 @@ func (srv *Server) open(ctx context.Context, client *wire.Conn, startup *pgproto
 		return nil, wire.Fatalf(pgerrcode.CannotConnectNow, "the gateway cannot reach the coordinator: %s", pgerr.Describe(err))
 	}
 	s := &Session{
-		server: srv, ctx: ctx, client: client, coordinator: coordinator, endpoint: endpoint,
+		server: srv, ctx: ctx, client: client, coordinator: coordinator, endpoint: endpoint, migrates: srv.Migrations.Admits(startup.Parameters["user"]),
 		parameters: map[string]string{}, statements: map[string]*prepared{}, portals: map[string]*statement{},
 	}
 	defer context.AfterFunc(srv.Draining, coordinator.Interrupt)()

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"slices"
+
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -21,6 +23,17 @@ func (s *Session) query(body []byte) error {
 	delete(s.portals, "")
 	s.dropDirectPortal()
 	statements := s.readStatements(query.String)
+	if slices.ContainsFunc(statements, func(p *prepared) bool { return p.outline().ChangesCatalog }) {
+		requests := make([]*script.Request, len(statements))
+		for i, p := range statements {
+			requests[i] = p.parsed()
+		}
+		if job, err := s.findJob(s.decodeText(query.String), requests); err != nil {
+			return s.answer(err)
+		} else if job != nil {
+			return s.answer(s.runJob(job))
+		}
+	}
 	if len(statements) == 1 {
 		return s.answer(s.runAlone(statements[0]))
 	}

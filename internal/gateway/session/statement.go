@@ -24,6 +24,8 @@ type statement struct {
 	arguments arguments
 	// constraints holds those of a SET CONSTRAINTS that the shards have.
 	constraints []remote.ShardConstraint
+	// job is set if it runs as one.
+	job *pendingJob
 	// shape is what it is counted under, and reason why it is routed.
 	shape  *direct.Shape
 	reason string
@@ -59,8 +61,13 @@ func (s *Session) plan(r *script.Request, from source) (*statement, error) {
 	if !r.Kind.UsesRows() {
 		return st, nil
 	}
-	if err := s.refreshSettings(); err != nil {
-		return nil, err
+	err := s.refreshSettings()
+	// A Query has been looked at as a whole.
+	if err == nil && r.ChangesCatalog && from.prepared {
+		st.job, err = s.findJob(r.SQL, []*script.Request{r})
+	}
+	if err != nil || st.job != nil {
+		return st, err
 	}
 	catalog := s.server.Maps.Current()
 	plain := !effective.ChangesSettings && catalog.DoesOnlyWhatItSays(r) && catalog.DoesOnlyWhatItSays(effective)
@@ -74,6 +81,8 @@ func (s *Session) plan(r *script.Request, from source) (*statement, error) {
 		return st, s.findConstraints(st)
 	case len(effective.Suspects) > 0:
 		return st, s.rewrite(st, effective, from, !plain)
+	case s.migrates && r.IsQuery && r.Kind == script.ReadRequest && slices.ContainsFunc(r.Relations, script.IsKeyCatalog):
+		return st, s.showKeys(st, from)
 	}
 	return st, nil
 }
@@ -156,6 +165,11 @@ type savepoint struct {
 
 // noteEffects follows what a statement that has succeeded has done to the session.
 func (s *Session) noteEffects(r *script.Request) {
+	for name := range r.Settings {
+		if !slices.Contains(s.namedSettings, name) {
+			s.namedSettings = append(s.namedSettings, name)
+		}
+	}
 	latest := len(s.savepoints) - 1
 	for latest >= 0 && s.savepoints[latest].name != r.Name {
 		latest--

@@ -331,4 +331,95 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- Says whether a relation is, or is an index of, a table of the kind "distributed" or "reference". Where the caller has found none, it
+-- looks in some schemas, or in all, for a template or one of its indexes: a router lacks some of those.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.kind_of(relation regclass, schemas name[], relation_name name) RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT min(CASE WHEN t.group_id IS NULL THEN 'reference' ELSE 'distributed' END)
+    FROM shardhelm.tables t JOIN shardhelm.schemas s ON s.id = t.schema_id,
+    LATERAL (SELECT coalesce(relation, to_regclass(format('shardhelm_template_%s.%I', s.id, relation_name)))::oid) named (oid)
+    WHERE t.router IS NOT NULL AND (relation IS NOT NULL OR schemas IS NULL OR s.name = ANY (schemas))
+      AND coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = named.oid), named.oid)
+          IN (t.router::oid, to_regclass(format('shardhelm_template_%s.%I', s.id, t.name))::oid);
+$$;
+-- +goose StatementEnd
+
+-- Says whether workers have a type, a function, an extension or a schema with some bare name.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.is_shared(object_name name) RETURNS boolean
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM shardhelm.shared_objects WHERE starts_with(reverse('.' || split_part(identity, '(', 1)), reverse('.' || quote_ident(object_name))))
+        OR EXISTS (SELECT FROM shardhelm.tables t JOIN shardhelm.schemas s ON s.id = t.schema_id WHERE s.name = object_name);
+$$;
+-- +goose StatementEnd
+
+-- A router can have no foreign key, and its unique indexes are marked invalid. So a gateway puts the next functions in the place of
+-- the catalog's tables for a migration role, whose framework must find the keys that the shards have.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.routers(OUT template oid, OUT router oid) RETURNS SETOF record
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT to_regclass(format('shardhelm_template_%s.%I', schema_id, name))::oid, router::oid FROM shardhelm.tables WHERE router IS NOT NULL;
+$$;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.renumber(numbers smallint[], template oid, router oid) RETURNS smallint[]
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_agg(r.attnum ORDER BY place) FROM unnest(numbers) WITH ORDINALITY AS listed (number, place)
+    JOIN pg_attribute t ON t.attrelid = template AND t.attnum = number JOIN pg_attribute r ON r.attrelid = router AND r.attname = t.attname;
+$$;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.pg_constraint() RETURNS SETOF pg_catalog.pg_constraint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    found record;
+    k pg_catalog.pg_constraint;
+BEGIN
+    RETURN QUERY SELECT * FROM pg_constraint WHERE contype <> 'f' OR conrelid NOT IN (SELECT template FROM shardhelm_gateway.routers());
+    FOR found IN
+        SELECT c AS original, f.router AS referring, t.router AS referenced FROM pg_constraint c
+        JOIN shardhelm_gateway.routers() f ON f.template = c.conrelid JOIN shardhelm_gateway.routers() t ON t.template = c.confrelid
+    LOOP
+        k := found.original;
+        k.conkey := shardhelm_gateway.renumber(k.conkey, k.conrelid, found.referring);
+        k.confdelsetcols := shardhelm_gateway.renumber(k.confdelsetcols, k.conrelid, found.referring);
+        k.confkey := shardhelm_gateway.renumber(k.confkey, k.confrelid, found.referenced);
+        k.conrelid := found.referring;
+        k.confrelid := found.referenced;
+        k.connamespace := (SELECT relnamespace FROM pg_class WHERE oid = k.conrelid);
+        RETURN NEXT k;
+    END LOOP;
+END $$;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.pg_index() RETURNS SETOF pg_catalog.pg_index
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    routers oid[] := ARRAY(SELECT router FROM shardhelm_gateway.routers() r JOIN pg_class c ON c.oid = r.router AND c.relkind = 'p');
+    i pg_catalog.pg_index;
+BEGIN
+    RETURN QUERY SELECT * FROM pg_index WHERE indrelid <> ALL (routers);
+    FOR i IN SELECT * FROM pg_index WHERE indrelid = ANY (routers) LOOP
+        i.indisvalid := true;
+        RETURN NEXT i;
+    END LOOP;
+END $$;
+-- +goose StatementEnd
+
+-- It sets no search path, since names are printed as the caller would write them.
+-- +goose StatementBegin
+CREATE FUNCTION shardhelm_gateway.pg_get_constraintdef(constraint_oid oid, pretty boolean DEFAULT false) RETURNS text
+LANGUAGE sql STABLE STRICT AS $$
+    SELECT coalesce(
+        (SELECT pg_catalog.replace(pg_catalog.pg_get_constraintdef(k.oid, pretty), pg_catalog.concat(' REFERENCES ', r.template::pg_catalog.regclass, '('),
+                                   pg_catalog.concat(' REFERENCES ', r.router::pg_catalog.regclass, '('))
+         FROM pg_catalog.pg_constraint k JOIN shardhelm_gateway.routers() r ON r.template = k.confrelid WHERE k.oid = constraint_oid),
+        pg_catalog.pg_get_constraintdef(constraint_oid, pretty));
+$$;
+-- +goose StatementEnd
+
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA shardhelm_gateway TO PUBLIC;
