@@ -45,8 +45,9 @@ const (
 )
 
 var pipelines = map[string]messages{
-	"one transaction up to a Sync": slices.Concat(run(raiseAll), run(upsertOne), run("SELECT 1 / 0"), run(raiseAll), syncs, run(sumAll), syncs),
-	"a refused commit":             slices.Concat(run(raiseAll), run("INSERT INTO log VALUES (1), (1)"), syncs, run(sumAll), syncs),
+	"one transaction up to a Sync":           slices.Concat(run(raiseAll), run(upsertOne), run("SELECT 1 / 0"), run(raiseAll), syncs, run(sumAll), syncs),
+	"a refused commit":                       slices.Concat(run(raiseAll), run("INSERT INTO log VALUES (1), (1)"), syncs, run(sumAll), syncs),
+	"a direct write, and then a routed read": slices.Concat(run("UPDATE accounts SET n = n + 1 WHERE k = 1"), run(sumAll), syncs),
 	"blocks within a pipeline": slices.Concat(run(raiseAll), run("BEGIN"), run(upsertOne), run("COMMIT"), run(raiseAll), run("ROLLBACK"),
 		run("BEGIN"), run(raiseAll), syncs, run("SELEC"), run("COMMIT"), syncs, run("COMMIT"), run(sumAll), syncs),
 	"a failed Parse keeps the former statement": slices.Concat(messages{

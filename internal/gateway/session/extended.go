@@ -183,7 +183,7 @@ func (s *Session) execute(body []byte) (err error) {
 	return s.run(st, func(holdTag bool) {
 		s.forward(wire.Execute, body).holdsTag = holdTag
 		// A Sync saves the client's own a round trip. Outside a transaction block it commits, and during a COPY it is ignored.
-		inBlock, onlyReads := s.status != wire.Idle, !s.mayWrite && st.Kind != script.ConstraintsRequest
+		inBlock, onlyReads := s.status != wire.Idle, !s.mayWrite && len(s.workers.Writers()) == 0 && st.Kind != script.ConstraintsRequest
 		if st.Kind.ControlsTransaction() || !st.Copies && (inBlock || endsTransaction && onlyReads) {
 			s.sendSync()
 		}
