@@ -24,8 +24,8 @@ test:
 	go test -vet off -race -parallel 3 -timeout 30m ./...
 
 # One package at a time: beside 40 pgbench clients, no other test's stream gets its lag down to a cutover.
-test-full:
-	@scripts/require compiler postgres chromium pgbouncer
+test-full: .tools/sequelize
+	@scripts/require compiler postgres chromium pgbouncer django activerecord
 	go test -vet off -race -p 1 -parallel 3 -timeout 120m -tags full ./...
 
 # The main flow on each supported PostgreSQL and on a mix of them, and what only some versions have.
@@ -59,3 +59,7 @@ screenshots:
 
 $(LINTER):
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINTER_VERSION)
+
+.tools/sequelize:
+	@scripts/require node
+	npm install --prefix $@ --no-audit --no-fund --ignore-scripts sequelize@6.37.7 sequelize-cli@6.6.3 pg@8.16.3

@@ -14,7 +14,7 @@ const findRelations = `-- name: FindRelations :many
 WITH held AS MATERIALIZED (
     SELECT DISTINCT l.relation FROM pg_catalog.pg_locks l
     WHERE l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
-      AND l.pid IS DISTINCT FROM pg_backend_pid() AND l.relation IS NOT NULL
+      AND l.pid IS DISTINCT FROM pg_backend_pid() AND l.locktype = 'relation'
       AND (l.mode = 'AccessExclusiveLock' OR l.pid IS NULL AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock'))
 ), found AS MATERIALIZED (
     SELECT wanted.schema, wanted.name,

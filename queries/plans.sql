@@ -32,11 +32,19 @@ WHERE (@before::bigint = 0 OR id < @before::bigint)
   AND (NOT @waiting::boolean OR job_id IS NULL AND problems = 0 AND hazards > 0 AND NOT superseded)
 ORDER BY id DESC LIMIT @max_rows;
 
+-- name: ListFixJobs :many
+-- Lists the latest jobs that fix problems of a plan, newest first.
+SELECT j.id, j.state FROM shardhelm.plans fix JOIN shardhelm.jobs j ON j.id = fix.job_id
+WHERE fix.fixes_plan = @id::bigint AND fix.fixes_plan <> 0 ORDER BY j.id DESC LIMIT 10;
+
+-- name: ListFixScripts :many
+SELECT fix.sql FROM shardhelm.plans fix JOIN shardhelm.jobs j ON j.id = fix.job_id WHERE fix.fixes_plan = @id::bigint AND fix.fixes_plan <> 0 AND j.started_at IS NOT NULL;
+
 -- name: PlanWasFixed :one
--- Reports whether a fix for one of the plan's problems has succeeded since it was planned.
+-- Reports whether a fix for one of the plan's problems has ended since it was planned. One that has failed may have done a part.
 SELECT EXISTS (
     SELECT FROM shardhelm.plans p JOIN shardhelm.plans fix ON fix.fixes_plan = p.id AND fix.fixes_plan <> 0 JOIN shardhelm.jobs j ON j.id = fix.job_id
-    WHERE p.id = $1 AND p.problems > 0 AND j.state = 'succeeded' AND j.ended_at > p.planned_at)::boolean;
+    WHERE p.id = $1 AND p.problems > 0 AND j.ended_at > p.planned_at)::boolean;
 
 -- name: ApprovePlan :execrows
 UPDATE shardhelm.plans SET approved_by = $2, approved_at = now() WHERE id = $1 AND approved_at IS NULL AND job_id IS NULL;

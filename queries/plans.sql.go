@@ -175,6 +175,61 @@ func (q *Queries) InsertPlan(ctx context.Context, arg InsertPlanParams) (int64, 
 	return id, err
 }
 
+const listFixJobs = `-- name: ListFixJobs :many
+SELECT j.id, j.state FROM shardhelm.plans fix JOIN shardhelm.jobs j ON j.id = fix.job_id
+WHERE fix.fixes_plan = $1::bigint AND fix.fixes_plan <> 0 ORDER BY j.id DESC LIMIT 10
+`
+
+type ListFixJobsRow struct {
+	ID    int64
+	State string
+}
+
+// Lists the latest jobs that fix problems of a plan, newest first.
+func (q *Queries) ListFixJobs(ctx context.Context, id int64) ([]ListFixJobsRow, error) {
+	rows, err := q.db.Query(ctx, listFixJobs, id)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListFixJobsRow
+	for rows.Next() {
+		var i ListFixJobsRow
+		if err := rows.Scan(&i.ID, &i.State); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listFixScripts = `-- name: ListFixScripts :many
+SELECT fix.sql FROM shardhelm.plans fix JOIN shardhelm.jobs j ON j.id = fix.job_id WHERE fix.fixes_plan = $1::bigint AND fix.fixes_plan <> 0 AND j.started_at IS NOT NULL
+`
+
+func (q *Queries) ListFixScripts(ctx context.Context, id int64) ([]string, error) {
+	rows, err := q.db.Query(ctx, listFixScripts, id)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var sql string
+		if err := rows.Scan(&sql); err != nil {
+			return nil, err
+		}
+		items = append(items, sql)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listPlans = `-- name: ListPlans :many
 SELECT id, kind, title, created_by, planned_at, problems, hazards, fixes_plan, approved_by, approved_at, coalesce(job_id, 0)::bigint AS job_id
 FROM shardhelm.plans
@@ -256,10 +311,10 @@ func (q *Queries) LockPlan(ctx context.Context, id int64) (int64, error) {
 const planWasFixed = `-- name: PlanWasFixed :one
 SELECT EXISTS (
     SELECT FROM shardhelm.plans p JOIN shardhelm.plans fix ON fix.fixes_plan = p.id AND fix.fixes_plan <> 0 JOIN shardhelm.jobs j ON j.id = fix.job_id
-    WHERE p.id = $1 AND p.problems > 0 AND j.state = 'succeeded' AND j.ended_at > p.planned_at)::boolean
+    WHERE p.id = $1 AND p.problems > 0 AND j.ended_at > p.planned_at)::boolean
 `
 
-// Reports whether a fix for one of the plan's problems has succeeded since it was planned.
+// Reports whether a fix for one of the plan's problems has ended since it was planned. One that has failed may have done a part.
 func (q *Queries) PlanWasFixed(ctx context.Context, id int64) (bool, error) {
 	row := q.db.QueryRow(ctx, planWasFixed, id)
 	var column_1 bool

@@ -9,7 +9,8 @@ SELECT DISTINCT ON (l.relation <> ALL (@oids::oid[]), l.pid)
 FROM pg_catalog.pg_locks l
 JOIN pg_catalog.pg_class c ON c.oid = l.relation AND c.relkind IN ('r', 'p', 'v', 'm') AND c.relpersistence <> 't'
 LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid
-WHERE l.mode = 'AccessExclusiveLock' AND l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
+WHERE l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
+  AND l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
 ORDER BY l.relation <> ALL (@oids::oid[]), l.pid
 LIMIT 3;
 
@@ -85,3 +86,29 @@ WHERE k.conrelid = @oid::oid AND k.contype = 'c' AND k.coninhcount = 0 AND EXIST
     SELECT FROM pg_catalog.pg_proc p
     WHERE p.provolatile <> 'i' AND p.oid = ANY (ARRAY(SELECT (regexp_matches(k.conbin::text, 'funcid (\d+)', 'g'))[1]::oid)))
 ORDER BY 1;
+
+-- name: ListViewsAbove :many
+-- Lists the views and materialized views that read some tables, also by way of other views. Each comes after those that it reads.
+WITH RECURSIVE above (oid, depth) AS (
+    SELECT unnest(@oids::oid[]), 0
+    UNION
+    SELECT w.ev_class, above.depth + 1 FROM above
+    JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = above.oid AND d.classid = 'pg_rewrite'::regclass
+    JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid AND w.rulename = '_RETURN' AND w.ev_class <> above.oid
+    WHERE above.depth < 100)
+SELECT n.nspname::text AS schema, c.relname::text AS name, (c.relkind = 'm')::boolean AS materialized, pg_get_viewdef(c.oid)::text AS query,
+       shardhelm.search_path_of('pg_class', c.oid)::text[] AS search_path
+FROM (SELECT oid, max(depth) AS depth FROM above WHERE depth > 0 GROUP BY oid) found
+JOIN pg_catalog.pg_class c ON c.oid = found.oid JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relpersistence <> 't' ORDER BY found.depth, c.oid;
+
+-- name: ListUnowned :many
+-- Lists those of some relations whose owner the session may not act as.
+SELECT n.nspname::text AS schema, c.relname::text AS name, pg_get_userbyid(c.relowner)::text AS owner
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.oid = ANY (@oids::oid[]) AND NOT pg_has_role(c.relowner, 'USAGE');
+
+-- name: FindFunctionUser :one
+-- Describes one object that would keep a function from being dropped. The result is empty if there is none.
+SELECT coalesce(min(pg_describe_object(d.classid, d.objid, d.objsubid)), '')::text FROM pg_catalog.pg_depend d
+WHERE d.refclassid = 'pg_proc'::regclass AND d.deptype = 'n' AND (pg_identify_object(d.refclassid, d.refobjid, 0)).identity = @identity::text;

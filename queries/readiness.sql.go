@@ -54,6 +54,19 @@ func (q *Queries) CountSameNamedColumns(ctx context.Context, oid uint32) ([]Coun
 	return items, nil
 }
 
+const findFunctionUser = `-- name: FindFunctionUser :one
+SELECT coalesce(min(pg_describe_object(d.classid, d.objid, d.objsubid)), '')::text FROM pg_catalog.pg_depend d
+WHERE d.refclassid = 'pg_proc'::regclass AND d.deptype = 'n' AND (pg_identify_object(d.refclassid, d.refobjid, 0)).identity = $1::text
+`
+
+// Describes one object that would keep a function from being dropped. The result is empty if there is none.
+func (q *Queries) FindFunctionUser(ctx context.Context, identity string) (string, error) {
+	row := q.db.QueryRow(ctx, findFunctionUser, identity)
+	var column_1 string
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const findStatementStatistics = `-- name: FindStatementStatistics :one
 SELECT n.nspname::text FROM pg_catalog.pg_extension e JOIN pg_catalog.pg_namespace n ON n.oid = e.extnamespace
 WHERE e.extname = 'pg_stat_statements'
@@ -143,7 +156,8 @@ SELECT DISTINCT ON (l.relation <> ALL ($1::oid[]), l.pid)
 FROM pg_catalog.pg_locks l
 JOIN pg_catalog.pg_class c ON c.oid = l.relation AND c.relkind IN ('r', 'p', 'v', 'm') AND c.relpersistence <> 't'
 LEFT JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid
-WHERE l.mode = 'AccessExclusiveLock' AND l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
+WHERE l.locktype = 'relation' AND l.mode = 'AccessExclusiveLock'
+  AND l.database = (SELECT d.oid FROM pg_catalog.pg_database d WHERE d.datname = current_database())
 ORDER BY l.relation <> ALL ($1::oid[]), l.pid
 LIMIT 3
 `
@@ -250,6 +264,39 @@ func (q *Queries) ListTablesWithColumns(ctx context.Context, names []string) ([]
 	return items, nil
 }
 
+const listUnowned = `-- name: ListUnowned :many
+SELECT n.nspname::text AS schema, c.relname::text AS name, pg_get_userbyid(c.relowner)::text AS owner
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.oid = ANY ($1::oid[]) AND NOT pg_has_role(c.relowner, 'USAGE')
+`
+
+type ListUnownedRow struct {
+	Schema string
+	Name   string
+	Owner  string
+}
+
+// Lists those of some relations whose owner the session may not act as.
+func (q *Queries) ListUnowned(ctx context.Context, oids []uint32) ([]ListUnownedRow, error) {
+	rows, err := q.db.Query(ctx, listUnowned, oids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListUnownedRow
+	for rows.Next() {
+		var i ListUnownedRow
+		if err := rows.Scan(&i.Schema, &i.Name, &i.Owner); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listUnstableChecks = `-- name: ListUnstableChecks :many
 SELECT k.conname::text FROM pg_catalog.pg_constraint k
 WHERE k.conrelid = $1::oid AND k.contype = 'c' AND k.coninhcount = 0 AND EXISTS (
@@ -272,6 +319,56 @@ func (q *Queries) ListUnstableChecks(ctx context.Context, oid uint32) ([]string,
 			return nil, err
 		}
 		items = append(items, k_conname)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listViewsAbove = `-- name: ListViewsAbove :many
+WITH RECURSIVE above (oid, depth) AS (
+    SELECT unnest($1::oid[]), 0
+    UNION
+    SELECT w.ev_class, above.depth + 1 FROM above
+    JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = above.oid AND d.classid = 'pg_rewrite'::regclass
+    JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid AND w.rulename = '_RETURN' AND w.ev_class <> above.oid
+    WHERE above.depth < 100)
+SELECT n.nspname::text AS schema, c.relname::text AS name, (c.relkind = 'm')::boolean AS materialized, pg_get_viewdef(c.oid)::text AS query,
+       shardhelm.search_path_of('pg_class', c.oid)::text[] AS search_path
+FROM (SELECT oid, max(depth) AS depth FROM above WHERE depth > 0 GROUP BY oid) found
+JOIN pg_catalog.pg_class c ON c.oid = found.oid JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relpersistence <> 't' ORDER BY found.depth, c.oid
+`
+
+type ListViewsAboveRow struct {
+	Schema       string
+	Name         string
+	Materialized bool
+	Query        string
+	SearchPath   []string
+}
+
+// Lists the views and materialized views that read some tables, also by way of other views. Each comes after those that it reads.
+func (q *Queries) ListViewsAbove(ctx context.Context, oids []uint32) ([]ListViewsAboveRow, error) {
+	rows, err := q.db.Query(ctx, listViewsAbove, oids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListViewsAboveRow
+	for rows.Next() {
+		var i ListViewsAboveRow
+		if err := rows.Scan(
+			&i.Schema,
+			&i.Name,
+			&i.Materialized,
+			&i.Query,
+			&i.SearchPath,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

@@ -7,8 +7,6 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/observe/status"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
-	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 // DistributionView is the form of a distribution.
@@ -68,24 +66,10 @@ func rowID(field string, row int) string {
 	return fmt.Sprintf("%s-%d", field, row+1)
 }
 
-func fixable(problems []verdict.Problem) int {
-	return len(slices.DeleteFunc(slices.Clone(problems), func(p verdict.Problem) bool { return p.Fix == "" || p.ByAdmin }))
-}
-
 // withMembers returns the plan's fields with other tables.
 func (p PlanView) withMembers(members []readiness.Member) url.Values {
 	values := derivedValues(p.Plan)
-	for _, field := range memberFields {
-		values.Del(field)
-	}
-	for _, m := range members {
-		if m.Reference() {
-			values.Add("reference", m.Name.String())
-		} else {
-			values.Add("table", m.Name.String())
-			values.Add("key", sqltext.Ident(m.Key))
-		}
-	}
+	readiness.SetMembers(values, members)
 	return values
 }
 

@@ -123,3 +123,10 @@ var planStates = map[plans.State]struct {
 }
 
 func codeList(hazards []verdict.Hazard) string { return strings.Join(verdict.Codes(hazards), ", ") }
+
+func (p PlanView) requestTitle() string {
+	if report := p.Report.Distribution; report != nil && hasSteps(*report) {
+		return numberedStep(distributeStep)
+	}
+	return "Request"
+}

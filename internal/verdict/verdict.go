@@ -31,6 +31,10 @@ type Problem struct {
 	Field string `json:"field,omitempty"`
 	// ByAdmin says that Fix is for an administrator's session, not for a schema change.
 	ByAdmin bool `json:"by_admin,omitempty"`
+	// Loses says what the application gives up by the fix, if anything.
+	Loses string `json:"loses,omitempty"`
+	// Fails says why the fix is known to fail as things are.
+	Fails string `json:"fails,omitempty"`
 	// Cause is the server's error, if that is what the problem reports.
 	Cause error `json:"-"`
 }
@@ -56,6 +60,12 @@ func (p Problem) WithAdminFix(sql string) Problem {
 func (p Problem) At(field string) Problem {
 	p.Field = field
 	return p
+}
+
+// SameSubject reports whether two problems have one code, and begin with the same sentence, which names their object.
+func (p Problem) SameSubject(other Problem) bool {
+	first, _, _ := strings.Cut(p.Message, ". ")
+	return p.Code == other.Code && strings.HasPrefix(other.Message, first)
 }
 
 // Err returns a refusal for this one problem.

@@ -134,6 +134,9 @@ func printVerdict(w io.Writer, v verdict.Verdict) {
 		}
 	}
 	for _, p := range v.Problems {
+		if p.Fails != "" {
+			p.Message += " The fix would fail now. " + p.Fails
+		}
 		entry("Problem", p.Code, p.Message, "Fix", p.Fix)
 	}
 	for _, h := range v.Hazards {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/e2e/lab"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 
 	"github.com/jackc/pgerrcode"
 
@@ -170,7 +171,12 @@ func TestAWidenedForeignKeyKeepsWhatWasEnforced(t *testing.T) {
 
 	// A card of one organization is on another's board, so the wide key cannot be validated.
 	c.Owner.Exec("DELETE FROM cards WHERE org_id IS NULL")
-	c.Await(c.Start("/changes", "sql", c.Readiness(form).Fixes), jobs.Failed)
+	report := c.Readiness(form)
+	failing := report.Problems[slices.IndexFunc(report.Problems, func(p verdict.Problem) bool { return strings.Contains(p.Fails, "cards_board_id_fkey") })].Fix
+	if strings.Contains(report.Fixes, failing) {
+		t.Errorf("all fixes hold one that is known to fail:\n%s", failing)
+	}
+	c.Await(c.Start("/changes", "sql", failing), jobs.Failed)
 	c.Owner.Exec("DELETE FROM boards WHERE id = 2")
 	c.Owner.Want("1|1", "TABLE cards")
 

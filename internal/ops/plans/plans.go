@@ -86,6 +86,14 @@ type Plan struct {
 	Fields url.Values `json:"fields"`
 	jobs.Excerpt
 	Report Report `json:"-"`
+	// FixJobs holds the latest jobs that were started from its problems' fixes, newest first.
+	FixJobs []FixJob `json:"fix_jobs,omitempty"`
+}
+
+// FixJob is a job that fixes problems of a plan.
+type FixJob struct {
+	ID    int64      `json:"id"`
+	State jobs.State `json:"state"`
 }
 
 // MarshalJSON writes one object with the plan's own fields and its report's, so that saving a plan only adds to the answer.
@@ -109,7 +117,11 @@ func (s *Service) Get(ctx context.Context, id int64) (Plan, error) {
 		ID: row.ID, Kind: row.Kind, Title: row.Title, CreatedBy: row.CreatedBy, PlannedAt: row.PlannedAt, Problems: row.Problems,
 		Hazards: row.Hazards, FixesPlan: row.FixesPlan, ApprovedBy: row.ApprovedBy, ApprovedAt: row.ApprovedAt, JobID: row.JobID,
 	})}
-	return p, readError(id, errors.Join(json.Unmarshal(row.Fields, &p.Fields), json.Unmarshal(row.Report, &p.Report)))
+	fixes, err := s.cluster.Queries.ListFixJobs(ctx, id)
+	for _, fix := range fixes {
+		p.FixJobs = append(p.FixJobs, FixJob{ID: fix.ID, State: jobs.State(fix.State)})
+	}
+	return p, readError(id, errors.Join(err, json.Unmarshal(row.Fields, &p.Fields), json.Unmarshal(row.Report, &p.Report)))
 }
 
 // SQL returns a plan's whole SQL, with passwords masked.

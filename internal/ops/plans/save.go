@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/shardhelm/shardhelm/internal/ops/change"
+	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -90,7 +93,7 @@ func (s *Service) Again(ctx context.Context, earlier Plan, user string) (int64, 
 	return s.Save(ctx, request, Origin{By: user, Fields: earlier.Fields, Edits: earlier.ID, Fixes: earlier.Fixes})
 }
 
-// Renew checks a plan that has problems again, in place, if a fix for one of them has succeeded since it was last checked. A
+// Renew checks a plan that has problems again, in place, if a fix for one of them has ended since it was last checked. A
 // schema change is left alone, since its fix usually takes its place.
 func (s *Service) Renew(ctx context.Context, plan Plan) (Plan, error) {
 	if plan.State != Blocked || plan.Kind == change.Kind {
@@ -107,6 +110,9 @@ func (s *Service) Renew(ctx context.Context, plan Plan) (Plan, error) {
 	if err != nil {
 		return plan, err
 	}
+	if err := s.carryLosses(ctx, plan, report.Distribution); err != nil {
+		return plan, err
+	}
 	v := report.Verdict()
 	row := queries.RenewPlanParams{ID: plan.ID, Title: report.title, Effects: v.Shown().Digests(), Problems: int32(len(v.Problems)), Hazards: int32(len(v.Hazards))}
 	if row.Report, err = json.Marshal(report); err == nil {
@@ -116,6 +122,23 @@ func (s *Service) Renew(ctx context.Context, plan Plan) (Plan, error) {
 		return plan, fmt.Errorf("save plan %d again: %w", plan.ID, err)
 	}
 	return s.Get(ctx, plan.ID)
+}
+
+// carryLosses keeps in a readiness report, which may be nil, what the fixes of the one before it have given up.
+func (s *Service) carryLosses(ctx context.Context, plan Plan, report *readiness.Report) error {
+	former := plan.Report.Distribution
+	if report == nil || former == nil {
+		return nil
+	}
+	scripts, err := s.cluster.Queries.ListFixScripts(ctx, plan.ID)
+	report.GivenUp = former.GivenUp
+	for _, p := range former.Problems {
+		ran := slices.ContainsFunc(scripts, func(sql string) bool { return strings.Contains(sql, p.Fix) })
+		if p.Loses != "" && ran && !slices.ContainsFunc(report.Problems, p.SameSubject) {
+			report.GivenUp = append(report.GivenUp, p.WithFix(""))
+		}
+	}
+	return readError(plan.ID, err)
 }
 
 // ClearOld deletes the plans that have not run within KeptDays.

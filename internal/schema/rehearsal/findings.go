@@ -39,9 +39,12 @@ func (r *Rehearsal) problemOf(node cluster.Node, statement string, err error) ve
 func (r *Rehearsal) withRealSchemas(text string) string {
 	var pairs []string
 	for _, m := range r.members {
-		for _, hidden := range []sqltext.Name{ddl.Template(m.Table), ddl.Shard(m.Table, 0), r.staged(m.Table)} {
+		for _, hidden := range []sqltext.Name{ddl.Shard(m.Table, 0), r.staged(m.Table)} {
 			pairs = append(pairs, sqltext.Ident(hidden.Schema)+".", sqltext.Ident(m.Name.Schema)+".")
 		}
+	}
+	for _, schema := range r.schemas {
+		pairs = append(pairs, sqltext.Ident(ddl.TemplateSchema(r.schemaID(schema)))+".", sqltext.Ident(schema)+".")
 	}
 	return strings.NewReplacer(pairs...).Replace(text)
 }

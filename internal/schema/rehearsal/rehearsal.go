@@ -39,6 +39,9 @@ const (
 type Rehearsal struct {
 	members ddl.Family
 	staged  ddl.NameFunc
+	// base is the first of those IDs, and schemas holds the application's schemas in the order of theirs.
+	base    int32
+	schemas []string
 	// objects are the shared objects that the tables need.
 	objects []sharedobj.Object
 }
@@ -48,8 +51,7 @@ type Rehearsal struct {
 func New(members ddl.Family, objects []sharedobj.Object) *Rehearsal {
 	const numbers = 1 << 30
 	base := -rand.Int32N(numbers) - 1
-	r := &Rehearsal{members: slices.Clone(members), staged: ddl.StageOf(int64(base)), objects: objects}
-	var schemas []string
+	r := &Rehearsal{members: slices.Clone(members), staged: ddl.StageOf(int64(base)), base: base, objects: objects}
 	for i := range r.members {
 		m := &r.members[i]
 		keys := slices.DeleteFunc(ddl.ForeignKeys(m.Def, members.Tables(), ddl.OwnName), func(key catalog.Constraint) bool {
@@ -57,14 +59,18 @@ func New(members ddl.Family, objects []sharedobj.Object) *Rehearsal {
 			return !inside
 		})
 		m.Def.Constraints = append(slices.DeleteFunc(slices.Clone(m.Def.Constraints), func(c catalog.Constraint) bool { return c.Kind == catalog.ForeignKey }), keys...)
-		if !slices.Contains(schemas, m.Name.Schema) {
-			schemas = append(schemas, m.Name.Schema)
-		}
-		if m.SchemaID = base - int32(slices.Index(schemas, m.Name.Schema)); !m.Reference() {
+		if m.SchemaID = r.schemaID(m.Name.Schema); !m.Reference() {
 			m.GroupID, m.Shards = base, 1
 		}
 	}
 	return r
+}
+
+func (r *Rehearsal) schemaID(schema string) int32 {
+	if !slices.Contains(r.schemas, schema) {
+		r.schemas = append(r.schemas, schema)
+	}
+	return r.base - int32(slices.Index(r.schemas, schema))
 }
 
 // rehearsedCopy is a table or a view that a rehearsal makes, with the OIDs of the originals whose meaning it must keep.

@@ -12,8 +12,6 @@ import (
 
 // fix is a schema change in stages. Each stage is a transaction of its own, so that no table is scanned under a lock that blocks the
 // application. Every fix can run alone, after any other fix of the same report, and a second time.
-//
-// Every fix can run alone, after any other of the same report, and again.
 type fix struct {
 	// build holds the statements that say CONCURRENTLY.
 	build []string
@@ -43,7 +41,23 @@ func statements(list ...string) string { return strings.Join(list, ";\n") + ";" 
 // lossyFix returns a statement under a comment that says what the application loses by it.
 func lossyFix(what, statement string) string { return lossComment(what) + statements(statement) }
 
-func lossComment(what string) string { return "-- This gives up " + what + ".\n" }
+const lossPrefix = "-- This gives up "
+
+func lossComment(what string) string { return lossPrefix + what + ".\n" }
+
+// noteLosses copies the comments of each fix to the first problem that has that fix.
+func noteLosses(problems []verdict.Problem) {
+	seen := map[string]bool{}
+	for i, p := range problems {
+		var losses []string
+		for line := range strings.Lines(p.Fix) {
+			if loss, found := strings.CutPrefix(line, lossPrefix); found && !seen[p.Fix] {
+				losses = append(losses, strings.TrimSuffix(loss, ".\n"))
+			}
+		}
+		problems[i].Loses, seen[p.Fix] = strings.Join(losses, ", and "), true
+	}
+}
 
 func dropConstraint(table sqltext.Name, name string) string {
 	return ddl.Table.Alter(table, ddl.DropConstraintIfExists(name))
@@ -61,13 +75,13 @@ func (f *fix) addCheck(table sqltext.Name, name, condition string, validate bool
 	}
 }
 
-// allFixes joins the fixes. Problems with one cause have the same fix, which is needed once.
-func allFixes(problems []verdict.Problem) string {
-	var fixes []string
+// allFixes returns the fixes that a schema change can run, and that are not known to fail. Problems with one cause have the same
+// fix, which is needed once.
+func allFixes(problems []verdict.Problem) (fixes []string) {
 	for _, p := range problems {
-		if p.Fix != "" && !p.ByAdmin && !slices.Contains(fixes, p.Fix) {
+		if p.Fix != "" && !p.ByAdmin && p.Fails == "" && !slices.Contains(fixes, p.Fix) {
 			fixes = append(fixes, p.Fix)
 		}
 	}
-	return strings.Join(fixes, "\n\n")
+	return fixes
 }

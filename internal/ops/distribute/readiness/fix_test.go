@@ -1,6 +1,7 @@
 package readiness
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
@@ -34,7 +35,7 @@ DROP MATERIALIZED VIEW IF EXISTS app.x;`},
 -- This gives up a statistics object.
 DROP STATISTICS IF EXISTS app.x;`},
 		"an unknown dependent":                      {dependent("table column"), ""},
-		"all, once each and not an administrator's": {allFixes([]verdict.Problem{{Fix: "a;"}, {}, {Fix: "b;", ByAdmin: true}, {Fix: "a;"}, {Fix: "c;"}}), "a;\n\nc;"},
+		"all, once each and not an administrator's": {strings.Join(allFixes([]verdict.Problem{{Fix: "a;"}, {}, {Fix: "b;", ByAdmin: true}, {Fix: "a;"}, {Fix: "c;"}}), "\n\n"), "a;\n\nc;"},
 	} {
 		wantText(t, name, c.got, c.want)
 	}

@@ -131,7 +131,7 @@ func (s *survey) checkDeferred(context.Context) error {
 	for _, fk := range s.foreignKeys {
 		if fk.violates(rules.Deferred) {
 			s.refuse(verdict.Problemf("foreign_key_deferred", "%s is checked at commit, so a delete that one worker refuses would stay on the others' copies.", fk).
-				WithFix(statements(ddl.Table.Alter(fk.table.Name, ddl.FixDeferred(fk.Name)))))
+				WithFix(lossyFix("waiting until the commit to check a foreign key", ddl.Table.Alter(fk.table.Name, ddl.FixDeferred(fk.Name)))))
 		}
 	}
 	for _, t := range definitions(s.sharded()...) {

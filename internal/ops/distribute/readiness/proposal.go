@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
+	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -45,9 +46,11 @@ type ProposedTable struct {
 	Member
 	Size
 	Role Role `json:"role"`
-	// Added says that the request lacks it, and Done that it is a reference table already.
+	// Added says that the request lacks it in this role, and Done that it is a reference table already.
 	Added bool `json:"added"`
 	Done  bool `json:"done"`
+	// Keeps holds the unique indexes for whose sake the tenants' own table is to be a reference table.
+	Keeps []string `json:"keeps,omitempty"`
 }
 
 // ProposedKey is a foreign key between two of a proposal's tables, which From and To index.
@@ -115,6 +118,9 @@ func (s *survey) propose(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := p.keepTenantsWhole(ctx); err != nil {
+		return err
+	}
 	if err := p.addUnsharded(ctx); err != nil {
 		return err
 	}
@@ -165,6 +171,34 @@ func (p *proposer) addByTenantColumn(ctx context.Context) error {
 		}
 		if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// keepTenantsWhole makes a reference table of the tenants' own if it has a unique key, such as a slug, that shards could not enforce.
+func (p *proposer) keepTenantsWhole(ctx context.Context) error {
+	for oid, i := range p.position {
+		t := &p.Tables[i]
+		isReferenced := slices.ContainsFunc(p.edges, func(e edge) bool {
+			return e.ToOID == oid && e.FromOID != oid && p.keyOf(e.FromOID) != "" && slices.Equal(e.ReferencedColumns, []string{t.Key})
+		})
+		if t.Role != Sharded || t.Bytes > maxReferenceBytes || !isReferenced {
+			continue
+		}
+		def, err := catalog.Read(ctx, p.conn.Q, oid)
+		if err != nil {
+			return err
+		}
+		for _, index := range def.Indexes {
+			if def.Kind == catalog.Ordinary && isTenantTable(def, t.Key) && index.Valid && rules.LacksKey(def, index, t.Key) && !rules.HasGeneratedID(def, index.Columns) {
+				t.Keeps = append(t.Keeps, index.Name)
+			}
+		}
+	}
+	for i := range p.Tables {
+		if t := &p.Tables[i]; len(t.Keeps) > 0 {
+			t.Role, t.Key, t.Added = Reference, "", true
 		}
 	}
 	return nil

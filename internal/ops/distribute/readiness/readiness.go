@@ -4,6 +4,7 @@ package readiness
 
 import (
 	"context"
+	"net/url"
 	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -49,6 +50,18 @@ func (m Member) field() string {
 	return "table"
 }
 
+// SetMembers puts tables in the fields of a distribution's form, in the place of those that it names.
+func SetMembers(fields url.Values, members []Member) {
+	for _, field := range []string{"table", "key", "reference"} {
+		fields.Del(field)
+	}
+	for _, m := range members {
+		if fields.Add(m.field(), m.Name.String()); !m.Reference() {
+			fields.Add("key", sqltext.Ident(m.Key))
+		}
+	}
+}
+
 // Request asks for tables to be distributed together.
 type Request struct {
 	Members []Member `json:"members"`
@@ -65,8 +78,12 @@ type Request struct {
 // Report is the plan of a distribution.
 type Report struct {
 	verdict.Verdict
-	// Fixes joins the problems' fixes into one schema change. It leaves out those that need an administrator.
+	// Fixes joins the problems' fixes into one schema change. It leaves out those that need an administrator, and those that would fail.
 	Fixes string `json:"fixes"`
+	// Unrehearsed says why Advise could not rehearse the fixes.
+	Unrehearsed string `json:"unrehearsed,omitempty"`
+	// GivenUp holds the losses of the fixes that have run since a saved plan was made.
+	GivenUp []verdict.Problem `json:"given_up,omitempty"`
 	// Group is the group to join, or, without an ID, the one to create. It is
 	// zero if all members are reference tables.
 	Group  topology.Group `json:"-"`
@@ -133,6 +150,9 @@ var advice = []step{
 	(*survey).estimateSkew,
 	(*survey).findStatements,
 	(*survey).propose,
+	(*survey).probeForeignKeys,
+	(*survey).probeFunctions,
+	(*survey).rehearseFixes,
 }
 
 // listEffects says which rows go where. It leaves out the workers, since a group's shards may be moved at any time.

@@ -39,7 +39,9 @@ type survey struct {
 	members     []*member
 	foreignKeys []*foreignKey
 	objects     []sharedobj.Object
-	report      Report
+	// failing says of some fixes why they would fail.
+	failing map[string]string
+	report  Report
 }
 
 // member is a table of the request with its definition.
@@ -74,7 +76,7 @@ func ordinaryTables(family ddl.Family) ddl.Family {
 }
 
 func runSteps(ctx context.Context, c *cluster.Cluster, r Request, steps []step) (Report, error) {
-	s := &survey{Request: r, cluster: c, report: Report{
+	s := &survey{Request: r, cluster: c, failing: map[string]string{}, report: Report{
 		Verdict: verdict.New(), Capacity: []capacity.Check{}, Links: []capacity.Check{},
 	}}
 	if s.checkLimits(); len(s.report.Problems) > 0 {
@@ -97,7 +99,9 @@ func runSteps(ctx context.Context, c *cluster.Cluster, r Request, steps []step) 
 		s.refuse(verdict.Problemf(rehearsal.CodeRejected, "The tables cannot be examined, so the report is not complete: %s.", pgerr.Describe(err)))
 		err = nil
 	}
-	s.report.Fixes = allFixes(s.report.Problems)
+	noteLosses(s.report.Problems)
+	s.markFailingFixes()
+	s.report.Fixes = strings.Join(allFixes(s.report.Problems), "\n\n")
 	if err != nil {
 		return s.report, fmt.Errorf("check the tables: %w", c.Coordinator().Wrap(err))
 	}

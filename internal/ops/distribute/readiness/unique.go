@@ -66,7 +66,7 @@ func (s *survey) refuseNarrowIndex(ctx context.Context, narrow narrowIndex) erro
 			"Replace the view first, with one whose GROUP BY lists every column that it selects from that table.", view, narrow.table.Name))
 	}
 	column, _ := narrow.table.Column(narrow.Key)
-	w := widening{narrowIndex: narrow, nullable: !column.NotNull}
+	w := widening{narrowIndex: narrow, nullable: !column.NotNull, losesUniqueness: !s.keepsUniqueness(narrow), ofTenants: isTenantTable(narrow.table, narrow.Key)}
 	if w.nullable && w.primary() {
 		w.hasNulls, err = s.exists(ctx, fmt.Sprintf("SELECT FROM (SELECT %[1]s FROM %s LIMIT %d) AS probed WHERE %[1]s IS NULL",
 			sqltext.Ident(w.Key), w.table.Name, nullProbeRows))
@@ -86,11 +86,26 @@ func (s *survey) refuseNarrowIndex(ctx context.Context, narrow narrowIndex) erro
 		}
 	}
 	p := w.problem()
+	if len(views) > 0 {
+		s.failing[p.Fix] = "View " + views[0] + " groups by the key. Replace that view first."
+	}
 	for _, fk := range w.referencing {
 		fk.widening = p.Fix
 	}
 	s.refuse(p)
 	return nil
+}
+
+// keepsUniqueness reports whether the wide index will in effect forbid all that the narrow one does.
+func (s *survey) keepsUniqueness(n narrowIndex) bool {
+	return rules.HasGeneratedID(n.table, n.index.Columns) || slices.ContainsFunc(s.foreignKeys, func(fk *foreignKey) bool {
+		return fk.from == n.member && fk.to != nil && fk.rule().ImpliesKey(n.index.Columns, fk.to.root())
+	})
+}
+
+// isTenantTable reports whether a table has one row for each key.
+func isTenantTable(def catalog.Table, key string) bool {
+	return slices.Equal(def.PrimaryKey().Columns, []string{key})
 }
 
 // backs reports whether a foreign key may depend on the index, or on a partition's part of it.
@@ -108,7 +123,11 @@ func (w widening) problem() verdict.Problem {
 	sentences := []string{
 		fmt.Sprintf("%s %s of %s does not include %s, so no one shard can enforce it.",
 			constraintWords[w.constraint.Kind], sqltext.Ident(w.index.Name), w.table.Name, key),
-		"The fix adds " + key + ": rows that differ in it will no longer conflict, and an ON CONFLICT that lists the columns must list it too.",
+	}
+	sentences = append(sentences, w.describeLoss(), "An ON CONFLICT that lists the columns must list "+key+" too.")
+	if w.primary() && len(w.index.Columns) == 1 {
+		sentences = append(sentences, fmt.Sprintf("GROUP BY %s will no longer cover the other columns, and ActiveRecord will need self.primary_key = %q.",
+			sqltext.Ident(w.index.Columns[0]), w.index.Columns[0]))
 	}
 	switch {
 	case w.excludes() && !w.allowsSeveralColumns():
@@ -125,4 +144,19 @@ func (w widening) problem() verdict.Problem {
 		sentences = append(sentences, fmt.Sprintf("Foreign key %s of %s %s.", sqltext.Ident(fk.Name), fk.table.Name, w.describeEffect(fk)))
 	}
 	return verdict.Problemf(code, "%s", strings.Join(sentences, " ")).WithFix(w.fix())
+}
+
+func (w widening) describeLoss() string {
+	key, columns := sqltext.Ident(w.Key), "values in it"
+	if !slices.Contains(w.index.Columns, "") {
+		columns = sqltext.Idents(w.index.Columns)
+	}
+	switch {
+	case !w.losesUniqueness:
+		return "The fix adds " + key + ". Generated ids stay unique, so nothing is lost."
+	case w.ofTenants:
+		return fmt.Sprintf("The fix adds %s, which gives up uniqueness across tenants, and so all of it: any two rows may then have the same %s. "+
+			"Make %s a reference table instead, which keeps it.", key, columns, w.table.Name)
+	}
+	return fmt.Sprintf("The fix adds %s, which gives up uniqueness across tenants: rows that differ in %[1]s may then have the same %s.", key, columns)
 }

@@ -17,6 +17,8 @@ type widening struct {
 	nullable, hasNulls bool
 	// referencing holds the foreign keys that depend on the index.
 	referencing []*foreignKey
+	// losesUniqueness says that rows of two tenants could then agree in the index's columns, and ofTenants that the table is the tenants' own.
+	losesUniqueness, ofTenants bool
 }
 
 // excludes is true of exclusion constraints, and of keys WITHOUT OVERLAPS.
@@ -42,6 +44,9 @@ func (w widening) fix() string {
 	}
 	f.swap = slices.Concat(f.swap, ddl.ConstraintComments(w.table.Name, []catalog.Constraint{w.constraint}), ddl.CommentOfIndex(w.table.Name, w.index))
 	var losses []string
+	if w.losesUniqueness {
+		losses = append(losses, lossComment("uniqueness across tenants"))
+	}
 	for _, fk := range w.referencing {
 		if !fk.canWiden() {
 			losses = append(losses, lossComment("a foreign key"))
