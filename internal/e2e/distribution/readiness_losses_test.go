@@ -41,7 +41,7 @@ func TestTheReportSaysWhatIsGivenUp(t *testing.T) {
 	}
 	kinds := readiness.ByKind(report.Problems)
 	lab.WantTexts(t, "the tenants' key", kinds[0].Problems[0].Message, "the same api_key", "Make public.organizations a reference table")
-	lab.WantTexts(t, "a primary key", kinds[1].Problems[0].Message, "nothing is lost", "GROUP BY id", `self.primary_key = "id"`)
+	lab.WantTexts(t, "a primary key", kinds[1].Problems[0].Message, "ids stay unique", "GROUP BY id", `self.primary_key = "id"`)
 
 	cli := func(args ...string) *rig.Command {
 		return c.CLI(append([]string{"distribute", "organizations", "--key", "id", "--shards", "2"}, args...)...)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
@@ -296,4 +297,18 @@ func TestDriftPageLeadsFromAFailedChangeToARepair(t *testing.T) {
 	b.See("succeeded")
 	rig.WantDrift(t, c)
 	c.Change(change)
+}
+
+func TestAWaitForARowDoesNotHideItsTable(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	distributeAds(c)
+	holder, waiter := c.Owner.Session(), c.Owner.Session()
+	holder.Exec("BEGIN; SELECT FROM kinds FOR UPDATE")
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	waiting.Go(func() { waiter.Exec("SELECT FROM kinds FOR UPDATE") })
+	c.Coordinator.Until("SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)")
+	defer holder.Exec("COMMIT")
+	rig.WantDrift(t, c)
 }

@@ -153,7 +153,7 @@ func (w widening) describeLoss() string {
 	}
 	switch {
 	case !w.losesUniqueness:
-		return "The fix adds " + key + ". Generated ids stay unique, so nothing is lost."
+		return "The fix adds " + key + ". Generated ids stay unique."
 	case w.ofTenants:
 		return fmt.Sprintf("The fix adds %s, which gives up uniqueness across tenants, and so all of it: any two rows may then have the same %s. "+
 			"Make %s a reference table instead, which keeps it.", key, columns, w.table.Name)
