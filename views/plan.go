@@ -83,7 +83,11 @@ func (p PlanView) problems() []verdict.Problem {
 }
 
 // fact is one field of a request, as its plan shows it.
-type fact struct{ label, value string }
+type fact struct {
+	label, value string
+	// count is the number of values that it lists.
+	count int
+}
 
 // requestFields lists, in order, the fields that a plan shows.
 var requestFields = []struct{ name, label string }{
@@ -109,7 +113,7 @@ func (p PlanView) facts() (facts []fact) {
 		}
 		// Typed SQL is never recorded, whatever the form said.
 		if len(values) > 0 && (field.name != "record" || p.Report.Change != nil && len(p.Report.Change.Files) > 0) {
-			facts = append(facts, fact{field.label, strings.Join(values, ", ")})
+			facts = append(facts, fact{field.label, strings.Join(values, ", "), len(values)})
 		}
 	}
 	return facts

@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -141,6 +142,10 @@ func joinNames(members []*member) string {
 	names := make([]string, len(members))
 	for i, m := range members {
 		names[i] = m.Name.String()
+	}
+	const mostNamed = 12
+	if len(names) > mostNamed {
+		names = append(names[:mostNamed-2], fmt.Sprintf("%d more tables", len(names)-mostNamed+2))
 	}
 	last := len(names) - 1
 	if last == 0 {
