@@ -95,6 +95,7 @@ func TestATableThatCannotJoinIsRefusedWithTheWaysOut(t *testing.T) {
 		{"CREATE TABLE c (k int REFERENCES tenants)", "key_type_mismatch"},
 		{"CREATE TABLE c (k bigint REFERENCES tenants, author int REFERENCES users)", "foreign_key", "public.users", "reference table"},
 		{"CREATE TABLE c (k bigint REFERENCES tenants, other bigint REFERENCES tenants)", "foreign_key", "must match key"},
+		{"CREATE TABLE c (k bigint, partner bigint REFERENCES tenants)", "foreign_key", "has its family's key k", "on partner"},
 		{"CREATE TABLE c (k bigint REFERENCES tenants, n int, EXCLUDE (n WITH =))", "unique_without_key"},
 		{"CREATE UNLOGGED TABLE c (k bigint REFERENCES tenants)", "foreign_key", "logged"},
 		{"CREATE TABLE c (k bigint REFERENCES tenants, n nosuchtype)", "rejected", "42704"},
@@ -109,9 +110,9 @@ func TestATableThatCannotJoinIsRefusedWithTheWaysOut(t *testing.T) {
 	const sql = "CREATE TABLE c (id serial PRIMARY KEY, k bigint, email text UNIQUE, project bigint REFERENCES projects)"
 	var shown string
 	for _, h := range l.Plan(sql).Hazards {
-		shown += h.Code + " " + h.SQL
+		shown += h.Message + h.Code + " " + h.SQL
 	}
-	lab.WantTexts(t, sql, shown, "widened_key ALTER TABLE public.c ADD CONSTRAINT c_pkey PRIMARY KEY (id, k);",
+	lab.WantTexts(t, sql, shown, "makes k of public.c NOT NULL", "widened_key ALTER TABLE public.c ADD CONSTRAINT c_pkey PRIMARY KEY (id, k);",
 		"lost_uniqueness ALTER TABLE public.c ADD CONSTRAINT c_email_key UNIQUE (email, k);", "c_project_fkey FOREIGN KEY (project, k) REFERENCES public.projects (id, k);")
 	l.Post("/changes", rig.Form("sql", sql, "accept", "joins_family", "accept", "widened_key")).Want(http.StatusConflict, "lost_uniqueness")
 

@@ -131,7 +131,25 @@ func TestAMigrationRolesDDLRunsAsAJob(t *testing.T) {
 		m.want("ALTER TABLE t ADD d int", pgerrcode.ReadOnlySQLTransaction, "ready E")
 	})
 
-	t.Run("the catalog shows the keys", func(t *testing.T) {
+	t.Run("the session's state", func(t *testing.T) {
+		m := connect(t, rig.OwnerRole)
+		m.want("SET shardhelm.accept = 'all'; SET app.region = 'eu'; CREATE TEMP TABLE own (k int)", "SET", "SET", "CREATE TABLE", "ready I")
+		m.want("ALTER TABLE t ADD x int; DELETE FROM Own", "0A000 this runs as a job, which cannot see the session's temporary own", "ready I")
+		m.want("ALTER TABLE t ADD x text; UPDATE t SET x = current_setting('app.region', true)", "ALTER TABLE", "UPDATE 2", "ready I")
+		s.Owner.Want("2", "SELECT count(*) FROM t WHERE x = 'eu'")
+		m.want("RESET shardhelm.accept; ALTER TABLE t DROP x", "data_loss", "ready I")
+		m.want("BEGIN", "BEGIN", "ready T")
+		m.want("SET LOCAL work_mem = '6MB'; ALTER TABLE t DROP x", "SET", "ALTER TABLE", "ready T")
+		m.want("SHOW work_mem; COMMIT", "columns", `"6MB"`, "SHOW", "COMMIT", "ready I")
+
+		m.want("CREATE TABLE note (k int, child int REFERENCES child)", "CREATE TABLE", "ready I")
+		m.want("INSERT INTO note (child) VALUES (1)", "note_child_fkey_nulls", "ready I")
+		m.want("ALTER TABLE note DROP CONSTRAINT note_child_fkey", "ALTER TABLE", "ready I")
+		m.want("INSERT INTO note (child) VALUES (1)", "INSERT 0 1", "ready I")
+		m.want("DROP TABLE note", "DROP TABLE", "ready I")
+	})
+
+	t.Run("the catalog shows the keys", func(*testing.T) {
 		const sql = `SELECT pg_get_constraintdef(k.oid), k.confrelid::regclass, (SELECT bool_and(indisvalid) FROM pg_index WHERE indrelid = k.conrelid)
 			FROM pg_constraint k WHERE k.conrelid = $1::regclass AND contype = 'f'`
 		s.first.As(rig.OwnerRole).Want("FOREIGN KEY (k, parent) REFERENCES t(k, id)|t|t", sql, "child")
@@ -179,7 +197,7 @@ func TestAMigrationRolesDDLRunsAsAJob(t *testing.T) {
 		s.AddFlags("--require-approval")
 		s.StopConsole()
 		m := connect(t, rig.OwnerRole)
-		m.awaitNotice("ALTER TABLE t DROP d; SET shardhelm.accept = 'all'", "Waiting for a console")
+		m.awaitNotice("SET shardhelm.accept = 'all'; ALTER TABLE t DROP d", "Waiting for a console")
 		s.StartConsole()
 		m.wantAnswer("another operator has approved", "ready I")
 		m.want("ALTER TABLE t ADD x int", "ALTER TABLE", "ready I")

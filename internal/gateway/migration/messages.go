@@ -25,6 +25,17 @@ func NotAdmitted(role string, name sqltext.Name) *wire.Error {
 		WithHint(`Run this as a schema change there, or with "shardhelm apply". A gateway takes it only from a role that its --migration-role names.`)
 }
 
+// NamesTemporary returns the error for a query string that may name one of some temporary objects, or nil.
+func NamesTemporary(query string, temporary []string) *wire.Error {
+	for _, name := range temporary {
+		if hasWord(query, name) {
+			return wire.Errorf(pgerrcode.FeatureNotSupported, "this runs as a job, which cannot see the session's temporary %s", sqltext.Ident(name)).
+				WithHint("Send the statements that use it in a query string of their own, or drop it first.")
+		}
+	}
+	return nil
+}
+
 // refusal returns the error for a request that has not become a job, or nil.
 func (r Request) refusal(ctx context.Context, err error) *wire.Error {
 	if err == nil {

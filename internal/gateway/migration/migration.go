@@ -93,10 +93,16 @@ type Outcome struct {
 	// Joined says that it has made a distributed table.
 	Joined  bool
 	Results []change.Result
-	// Settings holds the query string's statements whose settings outlast it.
-	Settings []string
+	// Settings holds the query string's statements whose settings outlast it, if only to the end of the transaction block.
+	Settings []Setting
 	// Commits says that the query string ends the client's transaction block.
 	Commits bool
+}
+
+// Setting is a SET or a RESET.
+type Setting struct {
+	SQL   string
+	Local bool
 }
 
 // Run queues a request's job and waits for its end. When ctx ends it cancels the job, whose clean-up it awaits until lasting ends.
@@ -133,9 +139,10 @@ func (o *Outcome) read(query string, results map[int]change.Result) error {
 		switch cmd := st.Command.(type) {
 		case script.Commit:
 			o.Commits = !cmd.Chain
+			o.Settings = slices.DeleteFunc(o.Settings, func(s Setting) bool { return s.Local })
 		case script.Setting:
-			if !cmd.Local && cmd.Name != "transaction" {
-				o.Settings = append(o.Settings, st.String())
+			if cmd.Name != "transaction" {
+				o.Settings = append(o.Settings, Setting{SQL: st.String(), Local: cmd.Local})
 			}
 		}
 		o.Results = append(o.Results, cmp.Or(results[i], change.Result{Tag: st.Tag()}))

@@ -1,8 +1,12 @@
 package migration
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/sql/script"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -62,4 +66,34 @@ func Names(statements []script.Statement) (names []Name) {
 		}
 	}
 	return names
+}
+
+var readsSetting = regexp.MustCompile(`(?i)current_setting\s*\(\s*'+([\w$.]+)'`)
+
+// SettingsRead returns the settings that a query string reads by name. PostgreSQL cannot list a session's custom ones.
+func SettingsRead(query string) (names []string) {
+	for _, match := range readsSetting.FindAllStringSubmatch(query, -1) {
+		names = append(names, match[1])
+	}
+	return names
+}
+
+// hasWord reports whether a name stands anywhere in a query string, a function's body included.
+func hasWord(query, name string) bool {
+	found, err := regexp.MatchString(`(?i)(^|\W)`+regexp.QuoteMeta(strings.ReplaceAll(name, `"`, `""`))+`($|\W)`, query)
+	return found || err != nil
+}
+
+// Accepted returns the value that change.AcceptSetting has at the last statement of a query string that is no SET.
+func Accepted(requests []*script.Request, before string) (accepted string) {
+	inForce := before
+	for _, r := range requests {
+		st, _ := script.ParseStatement(r.SQL, 1) // one that does not parse is no SET
+		if setting, isSetting := st.Command.(script.Setting); !isSetting {
+			accepted = inForce
+		} else if setting.Name == change.AcceptSetting || setting.Name == "" {
+			inForce = cmp.Or(r.Settings[change.AcceptSetting], setting.Value)
+		}
+	}
+	return accepted
 }

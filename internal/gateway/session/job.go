@@ -1,8 +1,8 @@
 package session
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -68,7 +68,25 @@ func (s *Session) findJob(query string, requests []*script.Request) (*pendingJob
 		}))
 	}
 	job.joins = concerns(migration.Refers) >= 0 && concerns(migration.Defines) < 0
-	return job, nil
+	return job, s.checkTemporaryNames(query)
+}
+
+// checkTemporaryNames refuses a query string that may name one of the session's temporary objects. A job runs in another session,
+// where the same name could mean a permanent one.
+func (s *Session) checkTemporaryNames(query string) error {
+	answers, err := s.ask("SELECT pg_catalog.to_json(ARRAY(SELECT relname FROM pg_catalog.pg_class WHERE relnamespace = pg_catalog.pg_my_temp_schema() " +
+		"UNION SELECT typname FROM pg_catalog.pg_type WHERE typnamespace = pg_catalog.pg_my_temp_schema()))")
+	if err != nil {
+		return err
+	}
+	var temporary []string
+	if err := scanJSON(s, answers[0], 0, &temporary); err != nil {
+		return err
+	}
+	if refusal := migration.NamesTemporary(query, temporary); refusal != nil {
+		return s.refuse(refusal)
+	}
+	return nil
 }
 
 // kindsOf says of each name whether the workers have it: as "distributed", "reference" or "shared".
@@ -100,7 +118,7 @@ func (s *Session) kindsOf(names []migration.Name, inAnySchema bool) (map[migrati
 
 // describeJob reads the session's roles and settings. By is empty unless one of the roles is a migration role.
 func (s *Session) describeJob(query string, requests []*script.Request) (*pendingJob, error) {
-	wanted := slices.Concat(change.ClientSettings, s.namedSettings,
+	wanted := slices.Concat(change.ClientSettings, s.namedSettings, migration.SettingsRead(query),
 		[]string{change.AcceptSetting, "role", "session_authorization", "lock_timeout", "statement_timeout", "transaction_read_only", "transaction_isolation"})
 	for i, name := range wanted {
 		wanted[i] = sqltext.Literal(name)
@@ -123,13 +141,12 @@ func (s *Session) describeJob(query string, requests []*script.Request) (*pendin
 			job.By = role
 		}
 	}
-	for _, name := range change.ClientSettings {
-		job.Client.Settings = append(job.Client.Settings, change.Setting{Name: name, Value: job.settings[name]})
+	for _, name := range slices.Sorted(maps.Keys(job.settings)) {
+		if slices.Contains(change.ClientSettings, name) || change.IsCustomSetting(name) {
+			job.Client.Settings = append(job.Client.Settings, change.Setting{Name: name, Value: job.settings[name]})
+		}
 	}
-	for _, r := range requests {
-		accepted = cmp.Or(r.Settings[change.AcceptSetting], accepted)
-	}
-	job.Accept = strings.FieldsFunc(strings.ToLower(accepted), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	job.Accept = strings.FieldsFunc(strings.ToLower(migration.Accepted(requests, accepted)), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	job.LockTimeout = parseTimeout(job.settings["lock_timeout"])
 	return job, nil
 }

@@ -45,12 +45,15 @@ func (s *Session) runJob(job *pendingJob) error {
 	if outcome.Joined {
 		s.joinedBy = append(s.joinedBy, outcome.Job)
 	}
-	if inBlock && !outcome.Commits {
+	goesOn := inBlock && !outcome.Commits
+	if goesOn {
 		s.beginAgain(job.settings, savepoints)
 		s.namedSettings = named
 	}
-	for _, sql := range outcome.Settings {
-		s.call(sql, arguments{})
+	for _, setting := range outcome.Settings {
+		if goesOn || !setting.Local {
+			s.call(setting.SQL, arguments{})
+		}
 	}
 	s.sendSync()
 	s.settings.noteChange()

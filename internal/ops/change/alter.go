@@ -60,7 +60,10 @@ func (op *operation) alterTable(ctx context.Context, cmd script.AlterTable) erro
 	if !slices.ContainsFunc(a.cmd.Actions, reachesTemplate) {
 		run = a.alterRouter
 	}
-	if err := run(ctx); err != nil || !cmd.EnablesTriggers() {
+	if err := run(ctx); err != nil {
+		return err
+	}
+	if err := a.dropNullChecks(ctx); err != nil || !cmd.EnablesTriggers() {
 		return err
 	}
 	return a.checkEnabledTriggers(ctx, a.table)

@@ -28,7 +28,7 @@ var ClientSettings = append([]string{"search_path", "default_tablespace", "defau
 type Client struct {
 	// Role owns what the script creates, and must own what it changes.
 	Role string `json:"role"`
-	// Settings holds the value of each of ClientSettings.
+	// Settings holds the value of each of ClientSettings, and of its custom settings.
 	Settings []Setting `json:"settings"`
 	// Jobs holds the session's earlier jobs that have made distributed tables.
 	Jobs []int64 `json:"jobs,omitempty"`
@@ -73,6 +73,9 @@ func (s *session) become(ctx context.Context) error {
 		// The script's statements on templates run as the console's role.
 		if setting.Name == "search_path" {
 			setting.Value = strings.ReplaceAll(setting.Value, `"$user"`, sqltext.Ident(s.client.Role))
+		}
+		if IsCustomSetting(setting.Name) {
+			s.settings.named = appendNew(s.settings.named, setting.Name)
 		}
 		if err := s.q.SetLocal(ctx, queries.SetLocalParams(setting)); err != nil {
 			return fmt.Errorf("set %s: %w", setting.Name, err)

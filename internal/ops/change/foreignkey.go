@@ -219,6 +219,23 @@ func (op *operation) nullCheck(ctx context.Context, from topology.Table, fk rule
 	return []string{ddl.AddConstraint(check)}, nil
 }
 
+// dropNullChecks drops the checks that came with the foreign keys that a gateway's client has dropped, since it knows nothing of them.
+func (a *alteration) dropNullChecks(ctx context.Context) error {
+	if a.client == nil || len(a.after) == 0 {
+		return nil
+	}
+	for _, key := range a.before[0].Def.ForeignKeys() {
+		check, _ := rules.ForeignKey{Constraint: key}.NullCheck(false)
+		if a.after[0].HasConstraint(key.Name) || !a.after[0].HasConstraint(check) {
+			continue
+		}
+		if err := a.runInstead(ctx, ddl.Table.Alter(a.table.Name, ddl.DropConstraint(check))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (op *operation) chooseName(ctx context.Context, table topology.Table, columns []string) (string, error) {
 	for number := 0; ; number++ {
 		name := ddl.ForeignKeyName(table.Name.Name, columns, number)

@@ -105,7 +105,7 @@ func (op *operation) chooseKey(ctx context.Context, local localDefinition, ties 
 				return "", err
 			}
 			if i := slices.Index(fk.ReferencedColumns, other); i >= 0 && i < len(fk.Columns) {
-				return fk.Columns[i], nil
+				return fk.Columns[i], op.checkKeyName(local, fk.Columns[i], tie.Referenced())
 			}
 		} else if tie.Referenced() != local.name {
 			continue
@@ -116,6 +116,25 @@ func (op *operation) chooseKey(ctx context.Context, local localDefinition, ties 
 		}
 	}
 	return named, nil
+}
+
+// checkKeyName refuses to distribute a table by one column when another has the name that its family's keys have.
+func (op *operation) checkKeyName(local localDefinition, chosen string, referenced sqltext.Name) error {
+	anchor, _ := op.tables.Find(referenced)
+	var usual string
+	for _, t := range op.tables.Where(func(t topology.Table) bool { return t.GroupID == anchor.GroupID && t.Key != "id" }) {
+		if t.Key == chosen {
+			return nil
+		}
+		if _, has := local.def.Column(t.Key); has {
+			usual = t.Key
+		}
+	}
+	if usual == "" {
+		return nil
+	}
+	return refusef("foreign_key", "%s has its family's key %s, and its foreign key on %s could refer to a row of %s on another shard. "+
+		"Leave that foreign key out. To have %[3]s as the key, distribute the table by it first.", local.name, sqltext.Ident(usual), sqltext.Ident(chosen), referenced)
 }
 
 // check refuses a table that cannot join. Refers says that its foreign key points at the distributed table, and not the other way.
@@ -249,7 +268,7 @@ func (op *operation) impliesKey(ctx context.Context, m ddl.Member, index catalog
 	}
 	for _, key := range keys {
 		fk, referenced, err := op.ruleOf(ctx, m.Table, key)
-		if err != nil || len(fk.Columns) == len(fk.ReferencedColumns) && fk.ImpliesKey(index.Columns, referenced) {
+		if err != nil || len(fk.Columns) == len(fk.ReferencedColumns) && fk.ImpliesKey(index, referenced) {
 			return err == nil, err
 		}
 	}
@@ -278,6 +297,9 @@ func (op *operation) warnOfWidening(ctx context.Context, m ddl.Member, narrow []
 	if len(names) > 0 {
 		op.warnOfRewrite(HazardWidenedKey, m.Name, joinStatements(statements...), "adds key %s to %s of %s. Generated ids stay unique. "+
 			"An ON CONFLICT that lists the columns must list the key too, and GROUP BY must, to cover a table's other columns.", key, strings.Join(names, " and "), m.Name)
+	}
+	if column, _ := m.Def.Column(m.Key); !column.NotNull && slices.Contains(wide.PrimaryKey().Columns, m.Key) {
+		op.warnOfRewrite(HazardWidenedKey, m.Name.Sibling(m.Key), "", "makes %s of %s NOT NULL, as a part of its primary key: a row without one is refused.", key, m.Name)
 	}
 	return nil
 }

@@ -30,11 +30,17 @@ var (
 
 const noRole = "none"
 
+// IsCustomSetting reports whether a setting is an application's or an extension's own, which an expression on a shard may read.
+func IsCustomSetting(name string) bool {
+	prefix, _, qualified := strings.Cut(name, ".")
+	return qualified && prefix != "shardhelm" && prefix != "postgres_fdw"
+}
+
 // settings is what a script has done to its session.
 type settings struct {
 	// role is taken only around the script's own local statements: it has no rights on templates or metadata.
 	role string
-	// named holds the resourceSettings that the script has set.
+	// named holds the resourceSettings and the custom settings that the script has set.
 	named []string
 	// constraints is the latest SET CONSTRAINTS ALL.
 	constraints string
@@ -109,7 +115,7 @@ func (op *operation) set(ctx context.Context, setting script.Setting) error {
 	case strings.HasPrefix(name, "shardhelm."), name == "session_authorization", name == "session_replication_role",
 		name == "standard_conforming_strings" && slices.Contains([]string{"off", "false", "no"}, strings.ToLower(setting.Value)):
 		return refusef("setting", "a script cannot set %s.", name)
-	case slices.Contains(resourceSettings, name):
+	case slices.Contains(resourceSettings, name), IsCustomSetting(name):
 		op.settings.named = appendNew(op.settings.named, name)
 	}
 	op.out.rehearsed = true

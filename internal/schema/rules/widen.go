@@ -60,15 +60,18 @@ func HasGeneratedID(def catalog.Table, columns []string) bool {
 	})
 }
 
-// ImpliesKey reports whether rows that agree in some columns must have one key, because those columns hold the foreign key's
+// ImpliesKey reports whether rows that agree in an index's columns must have one key, because those columns hold the foreign key's
 // reference to a generated id.
-func (fk ForeignKey) ImpliesKey(columns []string, referenced catalog.Table) bool {
+func (fk ForeignKey) ImpliesKey(index catalog.Index, referenced catalog.Table) bool {
+	if strings.Contains(index.Body, " NULLS NOT DISTINCT") {
+		return false // rows of any key agree in a NULL
+	}
 	if !fk.CanWiden() && (fk.ToKey == "" || !fk.References(fk.FromKey, fk.ToKey)) {
 		return false
 	}
 	var ids []string
 	for i, column := range fk.Columns {
-		if column != fk.FromKey && slices.Contains(columns, column) {
+		if column != fk.FromKey && slices.Contains(index.Columns, column) {
 			ids = append(ids, fk.ReferencedColumns[i])
 		}
 	}

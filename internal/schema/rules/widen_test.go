@@ -46,8 +46,11 @@ func TestImpliesKey(t *testing.T) {
 		"another column": {key([]string{"other"}, []string{"id"}), false},
 		"keys unmatched": {key([]string{"project", "k"}, []string{"id", "slug"}), false},
 	} {
-		if got := c.fk.ImpliesKey([]string{"project", "name"}, projects); got != c.want {
+		if got := c.fk.ImpliesKey(catalog.Index{Columns: []string{"project", "name"}}, projects); got != c.want {
 			t.Errorf("%s: got %t", name, got)
+		}
+		if c.fk.ImpliesKey(catalog.Index{Columns: []string{"project"}, Body: "(project) NULLS NOT DISTINCT"}, projects) {
+			t.Errorf("%s: rows that agree in a NULL are said to have one key", name)
 		}
 	}
 }

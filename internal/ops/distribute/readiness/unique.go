@@ -99,7 +99,7 @@ func (s *survey) refuseNarrowIndex(ctx context.Context, narrow narrowIndex) erro
 // keepsUniqueness reports whether the wide index will in effect forbid all that the narrow one does.
 func (s *survey) keepsUniqueness(n narrowIndex) bool {
 	return rules.HasGeneratedID(n.table, n.index.Columns) || slices.ContainsFunc(s.foreignKeys, func(fk *foreignKey) bool {
-		return fk.from == n.member && fk.to != nil && fk.rule().ImpliesKey(n.index.Columns, fk.to.root())
+		return fk.from == n.member && fk.to != nil && fk.rule().ImpliesKey(n.index, fk.to.root())
 	})
 }
 
