@@ -25,7 +25,7 @@ test:
 
 # One package at a time: beside 40 pgbench clients, no other test's stream gets its lag down to a cutover.
 test-full: .tools/sequelize
-	@scripts/require compiler postgres chromium pgbouncer django activerecord
+	@scripts/require compiler postgres chromium pgbouncer django activerecord promtool
 	go test -vet off -race -p 1 -parallel 3 -timeout 120m -tags full ./...
 
 # The main flow on each supported PostgreSQL and on a mix of them, and what only some versions have.

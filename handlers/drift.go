@@ -9,9 +9,13 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// ShowDrift measures drift, and shows it with the plan of each repair.
+// ShowDrift shows drift with the plan of each repair. A script waits for a new measurement, and a page gets it when it comes.
 func (c *Console) ShowDrift(w http.ResponseWriter, r *http.Request) error {
-	report, err := c.Drift.Measure(r.Context())
+	measure := c.Drift.Recent
+	if wantsJSON(r) {
+		measure = c.Drift.Measure
+	}
+	report, err := measure(r.Context())
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/views"
@@ -82,6 +83,10 @@ func failureOf(err error) failure {
 		f.status = http.StatusRequestEntityTooLarge
 	case pgerr.IsUnreachable(err):
 		f.status = http.StatusServiceUnavailable
+		// A query that names no node has run on the coordinator's pool.
+		if placed, ok := errors.AsType[*pgerr.NodeError](err); !ok || placed.Node == topology.CoordinatorName {
+			f.Problems = []verdict.Problem{verdict.Problemf("coordinator_down", "The coordinator does not answer, and the console keeps all its state there. The error was: %s", f.Message)}
+		}
 	case pgerr.IsBadValue(err):
 		f.status, f.Problems = http.StatusUnprocessableEntity, []verdict.Problem{verdict.Problemf("bad_field", "%s.", f.Message)}
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/views"
 )
 
-// Live is the websocket: for one job, for the Recovery, the Gateway or the Statements page, or for the cluster as a whole.
+// Live is the websocket: for one job, for a page that has a topic of its own, or for the cluster as a whole.
 func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 	topic, source := "cluster", c.liveCluster
 	switch query := r.URL.Query(); {
@@ -29,6 +29,8 @@ func (c *Console) Live(w http.ResponseWriter, r *http.Request) error {
 		topic, source = "recovery", c.liveRecovery
 	case query.Get("page") == "gateway":
 		topic, source = "gateway", c.liveGateway
+	case query.Get("page") == "drift":
+		topic, source = "drift", c.liveDrift
 	case query.Get("page") == "statements":
 		topic, source = "statements", c.liveStatements
 	}
@@ -48,6 +50,9 @@ func (c *Console) liveCluster(ctx context.Context) (hub.View, error) {
 	if err != nil {
 		return hub.View{}, err
 	}
+	if overview.CoordinatorDown() {
+		return renderLive(ctx, views.LiveWithoutCoordinator(overview))
+	}
 	newest, err := c.listJobs(ctx, 0)
 	if err != nil {
 		return hub.View{}, err
@@ -61,6 +66,13 @@ func (c *Console) liveRecovery(ctx context.Context) (hub.View, error) {
 		return hub.View{}, err
 	}
 	return renderLive(ctx, views.LiveRecovery(recovery))
+}
+
+func (c *Console) liveDrift(ctx context.Context) (hub.View, error) {
+	if _, err := c.Cluster.Nodes(ctx); err != nil || c.Drift.Last() == nil {
+		return hub.View{}, err
+	}
+	return renderLive(ctx, views.LiveDrift(*c.Drift.Last()))
 }
 
 func (c *Console) liveStatements(ctx context.Context) (hub.View, error) {

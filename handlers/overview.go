@@ -24,7 +24,7 @@ func (c *Console) overview(ctx context.Context) (view views.OverviewView, err er
 	if c.Load != nil {
 		view.Load = new(c.Load.Status())
 	}
-	if view.Overview, err = c.Status.Overview(ctx); err == nil {
+	if view.Overview, err = c.Status.Overview(ctx); err == nil && !view.CoordinatorDown() {
 		view.Plans, err = c.Plans.List(ctx, plans.Filter{Waiting: true, Limit: plansPerPage})
 	}
 	return view, err

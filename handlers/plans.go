@@ -7,6 +7,7 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/shardhelm/shardhelm/internal/app/auth"
+	"github.com/shardhelm/shardhelm/internal/ops/backup"
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
@@ -21,7 +22,7 @@ const plansPerPage = 50
 // editForms holds the form in which a plan is edited, by its kind of job. The other kinds have no fields to edit.
 var editForms = map[string]JobForm{
 	change.Kind: ChangeForm, readiness.Kind: DistributionForm, move.Kind: MoveForm, move.RebalanceKind: RebalanceForm,
-	undistribute.Kind: UndistributionForm, workers.AddKind: WorkerForm,
+	undistribute.Kind: UndistributionForm, workers.AddKind: WorkerForm, backup.RestorePointKind: RestorePointForm,
 }
 
 // planList is a page of plans, newest first.

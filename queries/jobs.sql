@@ -109,3 +109,9 @@ SELECT id, kind, unnest(exclusive_claims)::text AS claim FROM shardhelm.jobs WHE
 
 -- name: GetJobCheckpoint :one
 SELECT checkpoint FROM shardhelm.jobs WHERE id = $1;
+
+-- name: AnyJobAbandoned :one
+SELECT EXISTS (SELECT FROM shardhelm.jobs WHERE abandon_requested)::boolean;
+
+-- name: HasJobTitled :one
+SELECT EXISTS (SELECT FROM shardhelm.jobs WHERE kind = $1 AND title = $2 AND (ended_at IS NULL OR checkpoint <> '{}'))::boolean;

@@ -30,6 +30,17 @@ func (q *Queries) AnnounceJobs(ctx context.Context) error {
 	return err
 }
 
+const anyJobAbandoned = `-- name: AnyJobAbandoned :one
+SELECT EXISTS (SELECT FROM shardhelm.jobs WHERE abandon_requested)::boolean
+`
+
+func (q *Queries) AnyJobAbandoned(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, anyJobAbandoned)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const endJob = `-- name: EndJob :one
 UPDATE shardhelm.jobs SET state = $3, phase = $4, progress = $5, ended_at = now() WHERE id = $1 AND epoch = $2 AND pg_catalog.pg_postmaster_start_time() = $6::timestamptz
 RETURNING id, kind, title, created_by, state, phase, ending, error, progress,
@@ -192,6 +203,22 @@ SELECT pg_catalog.pg_postmaster_start_time()::timestamptz
 func (q *Queries) GetServerStart(ctx context.Context) (time.Time, error) {
 	row := q.db.QueryRow(ctx, getServerStart)
 	var column_1 time.Time
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const hasJobTitled = `-- name: HasJobTitled :one
+SELECT EXISTS (SELECT FROM shardhelm.jobs WHERE kind = $1 AND title = $2 AND (ended_at IS NULL OR checkpoint <> '{}'))::boolean
+`
+
+type HasJobTitledParams struct {
+	Kind  string
+	Title string
+}
+
+func (q *Queries) HasJobTitled(ctx context.Context, arg HasJobTitledParams) (bool, error) {
+	row := q.db.QueryRow(ctx, hasJobTitled, arg.Kind, arg.Title)
+	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err
 }

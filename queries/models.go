@@ -21,6 +21,11 @@ type ShardhelmCommitRecord struct {
 	NodeIds []int32
 }
 
+type ShardhelmDueRotation struct {
+	NodeID int32
+	CutOff []string
+}
+
 type ShardhelmEvent struct {
 	ID        int64
 	CreatedAt time.Time
@@ -74,10 +79,12 @@ type ShardhelmSchema struct {
 }
 
 type ShardhelmWorker struct {
-	ID          int32
-	Name        string
-	URL         string
-	LinkAddress string
-	Active      bool
-	Routing     bool
+	ID                  int32
+	Name                string
+	URL                 string
+	LinkAddress         string
+	Active              bool
+	Routing             bool
+	Draining            bool
+	LinkRootCertificate string
 }

@@ -3,7 +3,7 @@
 -- name: SampleNode :one
 -- One of this cluster's prepared transactions counts as in doubt once it is older than any healthy commit would be.
 SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
-       current_setting('wal_level')::text AS wal_level,
+       current_setting('wal_level')::text AS wal_level, pg_is_in_recovery()::boolean AS standby,
        (SELECT count(*) FROM pg_catalog.pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL)::integer AS connections,
        current_setting('max_connections')::integer AS max_connections,
        (SELECT count(*) FROM pg_catalog.pg_prepared_xacts)::integer AS prepared,
@@ -13,7 +13,7 @@ SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
           AND x.prepared < now() - interval '10 seconds')::integer AS in_doubt,
        (SELECT count(*) FROM pg_catalog.pg_replication_slots)::integer AS slots,
        current_setting('max_replication_slots')::integer AS max_slots,
-       (SELECT coalesce(max(pg_current_wal_lsn() - restart_lsn), 0) FROM pg_catalog.pg_replication_slots)::bigint AS retained_bytes;
+       (SELECT coalesce(max(pg_current_wal_lsn() - restart_lsn), 0) FROM pg_catalog.pg_replication_slots WHERE NOT pg_is_in_recovery())::bigint AS retained_bytes;
 
 -- name: SampleTables :many
 -- Measures every table that holds rows. A partition counts towards its root table.

@@ -120,7 +120,7 @@ func (q *Queries) SampleJobObjects(ctx context.Context, streamPrefix string) ([]
 const sampleNode = `-- name: SampleNode :one
 
 SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
-       current_setting('wal_level')::text AS wal_level,
+       current_setting('wal_level')::text AS wal_level, pg_is_in_recovery()::boolean AS standby,
        (SELECT count(*) FROM pg_catalog.pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL)::integer AS connections,
        current_setting('max_connections')::integer AS max_connections,
        (SELECT count(*) FROM pg_catalog.pg_prepared_xacts)::integer AS prepared,
@@ -130,12 +130,13 @@ SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
           AND x.prepared < now() - interval '10 seconds')::integer AS in_doubt,
        (SELECT count(*) FROM pg_catalog.pg_replication_slots)::integer AS slots,
        current_setting('max_replication_slots')::integer AS max_slots,
-       (SELECT coalesce(max(pg_current_wal_lsn() - restart_lsn), 0) FROM pg_catalog.pg_replication_slots)::bigint AS retained_bytes
+       (SELECT coalesce(max(pg_current_wal_lsn() - restart_lsn), 0) FROM pg_catalog.pg_replication_slots WHERE NOT pg_is_in_recovery())::bigint AS retained_bytes
 `
 
 type SampleNodeRow struct {
 	Version        string
 	WALLevel       string
+	Standby        bool
 	Connections    int32
 	MaxConnections int32
 	Prepared       int32
@@ -154,6 +155,7 @@ func (q *Queries) SampleNode(ctx context.Context, ownPrefix string) (SampleNodeR
 	err := row.Scan(
 		&i.Version,
 		&i.WALLevel,
+		&i.Standby,
 		&i.Connections,
 		&i.MaxConnections,
 		&i.Prepared,

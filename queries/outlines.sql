@@ -25,6 +25,9 @@ SELECT c.oid::oid AS oid, found.schema::text AS schema, c.relname::text AS name,
        (CASE WHEN c.relkind = 'f' AND c.relchecks > 0
              THEN ARRAY(SELECT k.conname FROM pg_catalog.pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'c' AND k.convalidated)
              ELSE '{}' END)::text[] AS valid_checks,
+       (coalesce(c.reloptions, '{}') || ARRAY(
+           SELECT 'toast.' || o FROM pg_catalog.pg_class toast, unnest(toast.reloptions) AS o WHERE toast.oid = c.reltoastrelid
+       ))::text[] AS options, (c.reltoastrelid <> 0)::boolean AS has_toast,
        (c.oid IN (SELECT relation FROM held))::boolean AS held,
        ARRAY(SELECT i.inhrelid::regclass::text FROM pg_catalog.pg_inherits i
              WHERE c.relhassubclass AND i.inhparent = c.oid AND i.inhrelid NOT IN (SELECT oid FROM found WHERE oid IS NOT NULL)

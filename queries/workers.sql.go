@@ -76,7 +76,7 @@ func (q *Queries) InsertWorker(ctx context.Context, arg InsertWorkerParams) (int
 }
 
 const listWorkers = `-- name: ListWorkers :many
-SELECT id, name, url, link_address, active, routing FROM shardhelm.workers ORDER BY id
+SELECT id, name, url, link_address, active, routing, draining, link_root_certificate FROM shardhelm.workers ORDER BY id
 `
 
 func (q *Queries) ListWorkers(ctx context.Context) ([]ShardhelmWorker, error) {
@@ -95,6 +95,8 @@ func (q *Queries) ListWorkers(ctx context.Context) ([]ShardhelmWorker, error) {
 			&i.LinkAddress,
 			&i.Active,
 			&i.Routing,
+			&i.Draining,
+			&i.LinkRootCertificate,
 		); err != nil {
 			return nil, err
 		}
@@ -106,16 +108,40 @@ func (q *Queries) ListWorkers(ctx context.Context) ([]ShardhelmWorker, error) {
 	return items, nil
 }
 
-const setWorkerURL = `-- name: SetWorkerURL :exec
-UPDATE shardhelm.workers SET url = $2 WHERE id = $1
+const setWorkerAddress = `-- name: SetWorkerAddress :exec
+UPDATE shardhelm.workers SET url = $2, link_address = $3, link_root_certificate = $4 WHERE id = $1
 `
 
-type SetWorkerURLParams struct {
-	ID  int32
-	URL string
+type SetWorkerAddressParams struct {
+	ID                  int32
+	URL                 string
+	LinkAddress         string
+	LinkRootCertificate string
 }
 
-func (q *Queries) SetWorkerURL(ctx context.Context, arg SetWorkerURLParams) error {
-	_, err := q.db.Exec(ctx, setWorkerURL, arg.ID, arg.URL)
+func (q *Queries) SetWorkerAddress(ctx context.Context, arg SetWorkerAddressParams) error {
+	_, err := q.db.Exec(ctx, setWorkerAddress,
+		arg.ID,
+		arg.URL,
+		arg.LinkAddress,
+		arg.LinkRootCertificate,
+	)
 	return err
+}
+
+const setWorkerDraining = `-- name: SetWorkerDraining :execrows
+UPDATE shardhelm.workers SET draining = $2 WHERE id = $1 AND draining <> $2
+`
+
+type SetWorkerDrainingParams struct {
+	ID       int32
+	Draining bool
+}
+
+func (q *Queries) SetWorkerDraining(ctx context.Context, arg SetWorkerDrainingParams) (int64, error) {
+	result, err := q.db.Exec(ctx, setWorkerDraining, arg.ID, arg.Draining)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
 }

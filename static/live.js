@@ -3,6 +3,7 @@
 
 const topic = document.querySelector("main").dataset.live;
 const notice = document.getElementById("offline");
+const lostText = notice.textContent;
 const cellStates = new Map();
 let applied = Promise.resolve();
 
@@ -99,6 +100,9 @@ function connect(pause) {
     socket.onclose = socket.onmessage = null;
     socket.close();
     notice.hidden = false;
+    // The console ends a socket whose page it cannot keep current, as when the coordinator is down.
+    const explain = (status) => (notice.textContent = status === 503 ? notice.dataset.coordinatorDown : lostText);
+    fetch("/readyz", { method: "HEAD" }).then(({ status }) => explain(status), explain);
     document.body.dataset.connected = "false";
     // A socket is not told why it was refused. If the sign-in has ended, the page gives way to the form, unless that
     // would lose something typed.

@@ -115,6 +115,11 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		get("/nodes", c.Nodes),
 		post("/nodes", c.ChangeNode(handlers.WorkerForm)),
 		post("/workers/plan", c.Plan(handlers.WorkerForm)), // since a node may be named "plan"
+		get("/nodes/{name}", c.Node),
+		post("/nodes/{name}", handlers.WithForm(c.Readdress)),
+		post("/nodes/{name}/rotate", handlers.WithForm(c.RotateLink)),
+		post("/nodes/{name}/draining", handlers.WithForm(c.SetDraining)),
+		post("/nodes/{name}/accept-loss", handlers.WithForm(c.AcceptLoss)),
 		post("/nodes/{name}/routing", c.ChangeNode(handlers.RoutingForm)),
 		post("/nodes/{name}/routing/plan", c.Plan(handlers.RoutingForm)),
 		post("/nodes/{name}/remove", c.RemoveNode),
@@ -151,6 +156,9 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		post("/locks/cancel", c.Signal(status.Cancel)),
 		post("/locks/terminate", c.Signal(status.Terminate)),
 		get("/recovery", c.Recovery),
+		get("/restore-points/new", c.New(handlers.RestorePointForm)).needs(auth.Operator),
+		post("/restore-points", c.Start(handlers.RestorePointForm)),
+		post("/restore-points/plan", c.Plan(handlers.RestorePointForm)),
 	}
 }
 

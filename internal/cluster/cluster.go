@@ -10,6 +10,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -45,6 +46,9 @@ type Cluster struct {
 
 	coordinator Node
 	pool        *pgxpool.Pool
+
+	// lastNodes is the latest answer of Nodes.
+	lastNodes atomic.Pointer[Nodes]
 
 	mu     sync.Mutex
 	pools  map[string]*pgxpool.Pool // the workers', by URL
@@ -82,6 +86,7 @@ func (c *Cluster) install(ctx context.Context) error {
 	if major := Major(server.VersionNumber); major < OldestVersion || major > NewestVersion {
 		return fmt.Errorf("it runs PostgreSQL %s, and Shardhelm supports %d to %d", server.Version, OldestVersion, NewestVersion)
 	}
+	c.coordinator.routerVersion = Major(server.VersionNumber)
 	identity, found, err := ReadIdentity(ctx, c.pool)
 	if err != nil {
 		return fmt.Errorf("read the database's identity: %w", err)

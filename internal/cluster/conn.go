@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/queries"
@@ -128,6 +129,7 @@ func (n Node) sessionConfig(session Session) (*pgxpool.Config, error) {
 		conn.CustomData()[stateKey] = &connState{canceler: handler, opened: time.Now()}
 		return handler
 	}
+	config.RuntimeParams = StartupParameters(config.RuntimeParams)
 	dialSockets(&config.Config, 0)
 	return pool, nil
 }
@@ -237,6 +239,15 @@ func (c *Conn) Release(ctx context.Context) {
 		c.pooled.Hijack()
 	}
 	_ = c.Close(ctx)
+}
+
+// OnEach works on some connections at once, and returns the first error with its node's name.
+func OnEach(conns []*Conn, work func(*Conn) error) error {
+	var working errgroup.Group
+	for _, conn := range conns {
+		working.Go(func() error { return conn.Node.Wrap(work(conn)) })
+	}
+	return working.Wait()
 }
 
 // ReleaseAll releases some connections at once. Nil ones are left out.

@@ -3,8 +3,12 @@ package cluster
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
+	"net"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // Endpoint is one way to reach a node's server. It holds no credentials.
@@ -14,14 +18,65 @@ type Endpoint struct {
 	TLS *tls.Config
 }
 
-// Endpoints returns the ways to reach the node, in the order in which its URL says to try them.
-func (n Node) Endpoints() ([]Endpoint, error) {
+// CoordinatorEndpoints returns a function that says how to reach the coordinator now. Of several hosts, that is the one to which the
+// pool is connected, since a server stays the primary for as long as its sessions last.
+func (c *Cluster) CoordinatorEndpoints() (func(context.Context) ([]Endpoint, error), error) {
+	all, err := c.coordinator.endpoints()
+	oneHost := !slices.ContainsFunc(all, func(e Endpoint) bool { return e.Address != all[0].Address })
+	return func(ctx context.Context) ([]Endpoint, error) {
+		if oneHost {
+			return all, nil
+		}
+		primary, err := c.primaryAddress(ctx)
+		if err != nil {
+			return nil, err
+		}
+		var leading []Endpoint
+		for _, e := range all {
+			if e.leadsTo(ctx, primary) {
+				e.Address = primary
+				leading = append(leading, e)
+			}
+		}
+		if len(leading) == 0 {
+			return nil, fmt.Errorf("no host in the coordinator's URL has the address %s any more", primary)
+		}
+		return leading, nil
+	}, err
+}
+
+func (c *Cluster) primaryAddress(ctx context.Context) (address string, err error) {
+	// After a failover, each of the pool's connections may be dead.
+	for range coordinatorPoolSize + 1 {
+		var connected bool
+		err = c.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+			connected, address = true, conn.Conn().PgConn().Conn().RemoteAddr().String()
+			return conn.Ping(ctx)
+		})
+		if err == nil || !connected {
+			break
+		}
+	}
+	return address, err
+}
+
+func (e Endpoint) leadsTo(ctx context.Context, address string) bool {
+	host, port, err := net.SplitHostPort(e.Address)
+	if err != nil || e.Address == address {
+		return e.Address == address
+	}
+	resolved, _ := net.DefaultResolver.LookupHost(ctx, host) // a name that cannot be resolved leads nowhere
+	return slices.ContainsFunc(resolved, func(ip string) bool { return net.JoinHostPort(ip, port) == address })
+}
+
+// endpoints returns the ways to reach the node, in the order in which its URL says to try them.
+func (n Node) endpoints() ([]Endpoint, error) {
 	config, err := n.config()
 	if err != nil {
 		return nil, err
 	}
 	var endpoints []Endpoint
-	for _, way := range append([]*pgconn.FallbackConfig{{Host: config.Host, Port: config.Port, TLSConfig: config.TLSConfig}}, config.Fallbacks...) {
+	for _, way := range waysOf(&config.Config) {
 		endpoint := Endpoint{TLS: way.TLSConfig.Clone()}
 		endpoint.Network, endpoint.Address = pgconn.NetworkAddress(way.Host, way.Port)
 		if endpoint.TLS != nil {
@@ -57,7 +112,11 @@ func (l Link) Connect(ctx context.Context, settings map[string]string) (*pgconn.
 	if err != nil {
 		return nil, l.Node.Wrap(err)
 	}
-	config.User, config.Password, config.RuntimeParams = l.Role, l.Password, settings
+	config.User, config.Password, config.RuntimeParams = l.Role, l.Password, StartupParameters(settings)
+	// A pooled session is read-only by default, which target_session_attrs=read-write would take for a standby.
+	if config.ValidateConnect != nil {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	}
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
 	if err != nil {
 		return nil, l.Node.Wrap(err)

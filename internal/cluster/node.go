@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -32,14 +31,19 @@ type Node struct {
 	Name string
 	// Routing says that a worker has routers of its own.
 	Routing bool
+	// Draining says that a worker gets no new shards.
+	Draining bool
 
-	url         string
-	linkAddress string
+	url                 string
+	linkAddress         string
+	linkRootCertificate string
+	// routerVersion is the coordinator's major version. No router is older.
+	routerVersion int
 }
 
 // Candidate describes a database that is not a worker yet.
-func Candidate(name, url, linkAddress string) (Node, error) {
-	node := Node{ID: -1, Name: name, url: url, linkAddress: linkAddress}
+func (c *Cluster) Candidate(name, url, linkAddress string) (Node, error) {
+	node := Node{ID: -1, Name: name, url: url, linkAddress: linkAddress, routerVersion: c.coordinator.routerVersion}
 	_, err := node.config()
 	return node, err
 }
@@ -50,13 +54,13 @@ func (n Node) String() string { return n.Name }
 // LogValue returns the node's name, so that logging a node never shows its URL.
 func (n Node) LogValue() slog.Value { return slog.StringValue(n.Name) }
 
-// Address returns host:port/database.
+// Address returns host:port/database, with commas between several hosts.
 func (n Node) Address() string {
 	config, err := n.config()
 	if err != nil {
 		return ""
 	}
-	return net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + config.Database
+	return strings.Join(addressesOf(&config.Config), ",") + "/" + config.Database
 }
 
 // Role returns the role as which the console signs in.
@@ -123,7 +127,7 @@ func (n Node) poolConfig() (*pgxpool.Config, error) {
 		config.ConnConfig.Database = config.ConnConfig.User
 	}
 	maps.Copy(config.ConnConfig.RuntimeParams, safeSettings)
-	return config, nil
+	return config, applyLibpqOptions(&config.ConnConfig.Config)
 }
 
 // splitURL returns a URL's user, password and hosts, and what follows them. Both are empty for keywords and values.
@@ -150,6 +154,7 @@ func (n Node) config() (*pgx.ConnConfig, error) {
 		return nil, err
 	}
 	maps.Copy(config.ConnConfig.RuntimeParams, uniformSettings)
+	config.ConnConfig.RuntimeParams = StartupParameters(config.ConnConfig.RuntimeParams)
 	return config.ConnConfig, nil
 }
 
@@ -159,6 +164,7 @@ func (n Node) openPool(ctx context.Context, size int32) (*pgxpool.Pool, error) {
 		return nil, err
 	}
 	maps.Copy(config.ConnConfig.RuntimeParams, uniformSettings)
+	config.ConnConfig.RuntimeParams = StartupParameters(config.ConnConfig.RuntimeParams)
 	dialSockets(&config.ConnConfig.Config, shortQueryLimit)
 	config.MaxConns = size
 	config.MaxConnIdleTime = time.Minute
@@ -183,7 +189,21 @@ func (nodes Nodes) Get(id topology.NodeID) Node {
 }
 
 // Nodes returns the coordinator and the workers in use.
-func (c *Cluster) Nodes(ctx context.Context) (Nodes, error) { return c.listNodes(ctx, false) }
+func (c *Cluster) Nodes(ctx context.Context) (Nodes, error) {
+	nodes, err := c.listNodes(ctx, false)
+	if err == nil {
+		c.lastNodes.Store(new(slices.Clone(nodes)))
+	}
+	return nodes, err
+}
+
+// LastNodes returns the nodes as they were when the coordinator last answered.
+func (c *Cluster) LastNodes() Nodes {
+	if last := c.lastNodes.Load(); last != nil {
+		return slices.Clone(*last)
+	}
+	return Nodes{c.coordinator}
+}
 
 // AllNodes is like Nodes, but also returns the workers that are still being added.
 func (c *Cluster) AllNodes(ctx context.Context) (Nodes, error) { return c.listNodes(ctx, true) }
@@ -196,7 +216,10 @@ func (c *Cluster) listNodes(ctx context.Context, inactive bool) (Nodes, error) {
 	nodes := Nodes{c.coordinator}
 	for _, row := range rows {
 		if row.Active || inactive {
-			nodes = append(nodes, Node{ID: topology.NodeID(row.ID), Name: row.Name, Routing: row.Routing, url: row.URL, linkAddress: row.LinkAddress})
+			nodes = append(nodes, Node{
+				ID: topology.NodeID(row.ID), Name: row.Name, Routing: row.Routing, Draining: row.Draining,
+				url: row.URL, linkAddress: row.LinkAddress, linkRootCertificate: row.LinkRootCertificate, routerVersion: c.coordinator.routerVersion,
+			})
 		}
 	}
 	return nodes, nil
@@ -206,6 +229,28 @@ func (c *Cluster) listNodes(ctx context.Context, inactive bool) (Nodes, error) {
 func (n Node) Record(ctx context.Context, db queries.DBTX) (topology.NodeID, error) {
 	id, err := queries.New(db).InsertWorker(ctx, queries.InsertWorkerParams{Name: n.Name, URL: n.url, LinkAddress: n.linkAddress})
 	return topology.NodeID(id), err
+}
+
+// RecordAddress stores where a worker and its link are.
+func (n Node) RecordAddress(ctx context.Context, db queries.DBTX) error {
+	return queries.New(db).SetWorkerAddress(ctx, queries.SetWorkerAddressParams{
+		ID: int32(n.ID), URL: n.url, LinkAddress: n.linkAddress, LinkRootCertificate: n.linkRootCertificate,
+	})
+}
+
+// Named returns the node that has a name.
+func (nodes Nodes) Named(name string) (Node, error) {
+	for _, node := range nodes {
+		if node.Name == name {
+			return node, nil
+		}
+	}
+	return Node{}, fmt.Errorf("node %q: %w", name, verdict.ErrNotFound)
+}
+
+// Receiving returns the workers that may get new shards.
+func (nodes Nodes) Receiving() Nodes {
+	return slices.DeleteFunc(slices.Clone(nodes.Workers()), func(n Node) bool { return n.Draining })
 }
 
 // IDs returns the nodes' numbers.

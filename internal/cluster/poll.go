@@ -12,14 +12,11 @@ func (c *Cluster) PollNodes(ctx context.Context, interval time.Duration, poll fu
 	var polls sync.WaitGroup
 	defer polls.Wait()
 	var busy sync.Map
-	for nodes := (Nodes{c.coordinator}); ctx.Err() == nil; _ = Sleep(ctx, interval) {
+	for ; ctx.Err() == nil; _ = Sleep(ctx, interval) {
 		listing, cancel := context.WithTimeout(ctx, connectTimeout)
-		// While the coordinator is unreachable, the previous list of nodes stays in use.
-		if listed, err := c.Nodes(listing); err == nil {
-			nodes = listed
-		}
+		_, _ = c.Nodes(listing) // while the coordinator is unreachable, the previous list stays in use
 		cancel()
-		for _, node := range nodes {
+		for _, node := range c.LastNodes() {
 			if _, running := busy.LoadOrStore(node.ID, true); !running {
 				polls.Go(func() {
 					defer busy.Delete(node.ID)

@@ -42,6 +42,9 @@ const (
 // AfterShardIndex is passed each time a concurrent index build completes on a shard.
 const AfterShardIndex Point = "after shard index"
 
+// OnInterimRole is passed while a link whose password is being rotated signs in as its interim role.
+const OnInterimRole Point = "on interim role"
+
 // Hook is called at each point. The protocol goes on when it returns.
 type Hook func(context.Context, Point)
 

@@ -73,7 +73,7 @@ type Gateway struct {
 
 // Open reads the cluster's map, and registers the gateway. Run must follow.
 func Open(ctx context.Context, c *cluster.Cluster, options Options) (*Gateway, error) {
-	endpoints, err := c.Coordinator().Endpoints()
+	endpoints, err := c.CoordinatorEndpoints()
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func (g *Gateway) Activity() topology.GatewayActivity {
 	direct, routed := g.clients.Shapes.Totals()
 	return topology.GatewayActivity{
 		Clients: len(g.clients.Sessions()), Draining: g.clients.Draining.Err() != nil,
-		PoolSize: g.options.PoolSize, Queued: g.workers.Pools.Queued(), Pools: g.workers.Pools.Usage(),
+		PoolSize: g.options.PoolSize, Queued: g.workers.Pools.Queued(), Pools: g.workers.Pools.Usage(), LinkRevision: g.workers.Maps.Current().LinkRevision,
 		Totals: topology.GatewayCounts{
 			Statements: float64(g.clients.Statements.Load()), Errors: float64(g.clients.Errors.Load()),
 			OneWorkerCommits: float64(g.workers.OneWorkerCommits.Load()), TwoPhaseCommits: float64(g.workers.TwoPhaseCommits.Load()),

@@ -1,12 +1,16 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/jackc/pgerrcode"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -40,8 +44,14 @@ func (r *Run) ConnectAll(ctx context.Context, wanted ...ConnRequest) ([]*cluster
 		})
 	}
 	err := connecting.Wait()
+	if pgerrcode.IsInvalidAuthorizationSpecification(pgerr.Code(err)) {
+		err = cmp.Or(r.checkAddresses(ctx, wanted), err) // the new URL may have the new password
+	}
 	if err == nil {
 		err = r.checkEpoch(ctx)
+	}
+	if err == nil {
+		err = r.checkAddresses(ctx, wanted)
 	}
 	if err != nil {
 		cluster.ReleaseAll(ctx, conns...)
@@ -60,6 +70,20 @@ func (r *Run) dial(ctx context.Context, w ConnRequest) (*cluster.Conn, error) {
 		r.Cluster.CloseIfStalled(ctx, conn)
 	}
 	return conn, err
+}
+
+// checkAddresses makes the job open its work again if a worker has got another URL since it did.
+func (r *Run) checkAddresses(ctx context.Context, wanted []ConnRequest) error {
+	if !slices.ContainsFunc(wanted, func(w ConnRequest) bool { return w.Node.ID != topology.CoordinatorID }) {
+		return nil
+	}
+	nodes, err := r.Cluster.AllNodes(ctx)
+	for _, w := range wanted {
+		if slices.Contains(nodes.IDs(), w.Node.ID) && !nodes.Get(w.Node.ID).HasURLOf(w.Node) {
+			return w.Node.Wrap(pgerr.ErrReaddressed)
+		}
+	}
+	return err
 }
 
 func (r *Run) checkEpoch(ctx context.Context) error {

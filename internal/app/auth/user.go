@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/audit"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
@@ -44,7 +45,7 @@ func effectiveRole(role, ceiling string) Role {
 const ownTokenName = "operator"
 
 // ConsoleName stands for a user in the record of what a command did by itself. No account can have it.
-const ConsoleName = "the console"
+const ConsoleName = audit.Console
 
 // User is who makes a request.
 type User struct {

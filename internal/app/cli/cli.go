@@ -42,6 +42,8 @@ func Run(ctx context.Context, args []string, env Env) int {
 		adminCommand(env),
 		healthCommand(),
 		recoverCommand(env),
+		exportCommand(env),
+		readdressCommand(env),
 		applyCommand(env),
 		distributeCommand(env),
 		jobsCommand(env),

@@ -19,6 +19,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/observe/janitor"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
+	"github.com/shardhelm/shardhelm/internal/ops/backup"
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
@@ -58,7 +59,7 @@ func (s *consoleSettings) listen(ctx context.Context) (net.Listener, error) {
 	if s.maxConnections < 1 {
 		return nil, errors.New("--max-connections must be at least 1")
 	}
-	if _, _, err := net.SplitHostPort(s.linkAddress); err != nil && s.linkAddress != "" {
+	if _, _, err := cluster.SplitLinkAddress(s.linkAddress); err != nil && s.linkAddress != "" {
 		return nil, errors.New("--coordinator-link-address must be host:port")
 	}
 	if err := s.sso.check(); err != nil {
@@ -82,6 +83,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	c.SetCoordinatorLinkAddress(settings.linkAddress)
 	runner := jobs.NewRunner(c, log)
 	samples := monitor.New(c, runner)
+	drifts := drift.New(c, runner, samples.IsDown)
 	h := &handlers.Console{
 		PublicURL: settings.publicURL,
 		Log:       log,
@@ -89,14 +91,14 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 		Runner:    runner,
 		Auth:      auth.New(c, env.Getenv(tokenVariable)),
 		SSO:       settings.sso.provider(env),
-		Status:    status.New(c, runner, samples),
+		Status:    status.New(c, runner, samples, drifts),
 		Hub:       hub.New(runner.Changes.Next, log),
 	}
-	h.Workers, h.Changes, h.Drift = workers.New(c, runner), change.New(c, runner), drift.New(c, runner, samples.IsDown)
+	h.Workers, h.Changes, h.Drift = workers.New(c, runner), change.New(c, runner), drifts
 	h.Changes.RequiresApproval = settings.requireApproval
 	h.Plans = plans.New(c, plans.Planners{
 		Changes: h.Changes, Distribute: distribute.New(c, runner), Move: move.New(c, runner), Undistribute: undistribute.New(c, runner),
-		Drift: h.Drift, Workers: h.Workers,
+		Drift: h.Drift, Workers: h.Workers, Backup: backup.New(c, runner),
 	}, settings.requireApproval)
 	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", monitor: samples, janitor: janitor.New(c, h.Status, log, settings.analyzeEvery)}
 }
@@ -118,6 +120,7 @@ func (c *console) run(ctx context.Context, ready func(context.Context) error) er
 	running.Go(func() { c.monitor.Run(ctx) })
 	running.Go(func() { c.Auth.Run(ctx) })
 	running.Go(func() { c.janitor.Run(ctx) })
+	running.Go(func() { c.Drift.Watch(ctx, c.Log) })
 	if err := ready(ctx); err != nil {
 		return err
 	}

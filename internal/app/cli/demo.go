@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/spf13/cobra"
 
 	"github.com/shardhelm/shardhelm/internal/app/auth"
@@ -160,7 +161,13 @@ func readdress(ctx context.Context, c *cluster.Cluster, started []demo.Worker) (
 		i := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name })
 		if i < 0 {
 			missing = append(missing, workers.Request{Name: worker.Name, URL: worker.URL, Routing: worker.Routing})
-		} else if err := routing.Readdress(ctx, c, nodes[i], worker.URL); err != nil {
+			continue
+		}
+		moved, err := nodes[i].At(worker.URL, "")
+		if err == nil && !moved.HasURLOf(nodes[i]) {
+			err = c.Transact(ctx, func(tx pgx.Tx) error { return routing.Readdress(ctx, tx, moved) })
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -31,8 +31,9 @@ func newProgress(out io.Writer) *progress {
 	return &progress{out: out, terminal: ok && isatty.IsTerminal(file.Fd())}
 }
 
-func (p *progress) show(job jobs.Job) {
-	line := p.line(job)
+func (p *progress) show(job jobs.Job) { p.print(p.line(job)) }
+
+func (p *progress) print(line string) {
 	switch {
 	case line == p.last:
 	case p.terminal:
@@ -60,13 +61,20 @@ func (p *progress) line(job jobs.Job) string {
 	if job.State == jobs.Running && job.Phase != "" {
 		parts[0] = job.Phase
 	}
-	if percent, known := job.Progress.Percent(); known && p.terminal {
+	percent, known := job.Progress.Percent()
+	return strings.TrimSpace(p.withPercent(parts[0], percent, known) + "  " + oneLine(job.Progress.Activity))
+}
+
+// withPercent puts a bar before a text on a terminal, and elsewhere tens of percent behind it.
+func (p *progress) withPercent(text string, percent int, known bool) string {
+	switch text = oneLine(text); {
+	case !known:
+		return text
+	case p.terminal:
 		full := percent * barWidth / 100
-		parts = append([]string{fmt.Sprintf("%s%s %3d%%", strings.Repeat("█", full), strings.Repeat("░", barWidth-full), percent)}, parts...)
-	} else if known {
-		parts = append(parts, fmt.Sprintf("%d%%", percent/10*10))
+		return fmt.Sprintf("%s%s %3d%%  %s", strings.Repeat("█", full), strings.Repeat("░", barWidth-full), percent, text)
 	}
-	return strings.TrimSpace(strings.Join(append(parts, oneLine(job.Progress.Activity)), "  "))
+	return fmt.Sprintf("%s  %d%%", text, percent/10*10)
 }
 
 // printable replaces control characters, so that text from a database cannot send escape sequences to the terminal.

@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/links"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 )
 
@@ -26,7 +27,7 @@ func serveCommand(env Env) *cobra.Command {
 	}
 	url := coordinatorFlag(cmd)
 	settings := consoleFlags(cmd)
-	named := cmd.Flags().StringArray("worker", nil, "add a worker, as `name=URL`, unless one has that name; several may be separated by spaces")
+	named := cmd.Flags().StringArray("worker", nil, "add a worker, as `name=URL`, or give one that is away this URL; several may be separated by spaces")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
 		requests, err := parseWorkers(*named)
@@ -73,7 +74,8 @@ func (c *console) addWorkers(ctx context.Context, requests []workers.Request) er
 		return err
 	}
 	for _, worker := range requests {
-		if slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.Name == worker.Name }) {
+		if node, err := nodes.Named(worker.Name); err == nil {
+			c.readdress(ctx, node, worker.URL)
 			continue
 		}
 		id, err := c.Workers.Start(ctx, worker, jobs.Requester{Name: auth.ConsoleName})
@@ -85,4 +87,21 @@ func (c *console) addWorkers(ctx context.Context, requests []workers.Request) er
 		}
 	}
 	return nil
+}
+
+// readdress follows a flag that has another URL than its worker, unless the worker answers where it is: the flag may be older than a failover.
+func (c *console) readdress(ctx context.Context, node cluster.Node, url string) {
+	if moved, err := node.At(url, ""); err == nil && moved.HasURLOf(node) {
+		return
+	}
+	conn, err := node.Connect(ctx, cluster.Session{})
+	if err == nil {
+		conn.Release(ctx)
+		err = errors.New("the worker answers at the URL that it has")
+	} else {
+		_, err = links.Readdress(ctx, c.Cluster, links.Change{Requests: []links.Request{{Name: node.Name, URL: url}}, By: auth.ConsoleName})
+	}
+	if err != nil {
+		c.Log.Warn("--worker has another URL than its worker, and is ignored; change the URL on the worker's page", "node", node, "reason", pgerr.Describe(err))
+	}
 }

@@ -18,7 +18,11 @@ const (
 	Account  Kind = "account"
 	Token    Kind = "token"
 	Gateway  Kind = "gateway"
+	Node     Kind = "node"
 )
+
+// Console stands for a user in the record of what a console did by itself.
+const Console = "the console"
 
 // Event is one thing that someone did.
 type Event struct {

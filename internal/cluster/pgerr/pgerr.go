@@ -19,6 +19,9 @@ import (
 // ErrUnresponsive marks a node that neither answers nor closes its connections.
 var ErrUnresponsive = errors.New("it does not answer")
 
+// ErrReaddressed marks a connection that was opened by a URL which the node no longer has.
+var ErrReaddressed = errors.New("it has a new URL")
+
 // NodeError is an error with the place where it happened.
 type NodeError struct {
 	Node string
@@ -97,5 +100,5 @@ func IsUnreachable(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	_, connect := errors.AsType[*pgconn.ConnectError](err)
 	return network || connect || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, ErrUnresponsive) || errors.Is(err, context.DeadlineExceeded)
+		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, ErrUnresponsive) || errors.Is(err, ErrReaddressed) || errors.Is(err, context.DeadlineExceeded)
 }

@@ -34,6 +34,8 @@ type GatewayActivity struct {
 	Totals GatewayCounts `json:"totals"`
 	// PerSecond holds the rates since the report before.
 	PerSecond GatewayCounts `json:"per_second"`
+	// LinkRevision counts the changes of links that it has read.
+	LinkRevision int64 `json:"link_revision"`
 }
 
 // GatewayPool is a gateway's connections to one worker.

@@ -44,7 +44,7 @@ func restore(c *rig.Cluster) {
 func pipeCopy(t *testing.T, c *rig.Cluster, s shape) trial {
 	t.Helper()
 	// It reads as the console does, so that it is no slower for that.
-	source, err := cluster.Candidate("source", c.Owner.URL, "")
+	source, err := cluster.Node{Name: "source"}.At(c.Owner.URL, "")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -6,13 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shardhelm/shardhelm/internal/e2e/lab"
-	"github.com/shardhelm/shardhelm/internal/verdict"
-
 	"github.com/jackc/pgerrcode"
 
+	"github.com/shardhelm/shardhelm/internal/e2e/lab"
 	"github.com/shardhelm/shardhelm/internal/e2e/rig"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 // meaningSchema has, in each kind of definition, operators that PostgreSQL prints without their schema.
@@ -163,14 +162,14 @@ func TestAWidenedForeignKeyKeepsWhatWasEnforced(t *testing.T) {
 		CREATE TABLE cards (org_id int, board_id int REFERENCES boards ON DELETE CASCADE);
 		CREATE TABLE pins (org_id int NOT NULL, a int, b int, FOREIGN KEY (a, b) REFERENCES boards (a, b) MATCH FULL);
 		INSERT INTO boards VALUES (1, 1, 1, 1), (2, 2, 2, 2);
-		INSERT INTO cards VALUES (1, 1), (1, 2), (NULL, 1)`)
+		INSERT INTO cards VALUES (1, 1), (NULL, 1)`)
 	form := rig.MembersForm("boards/org_id", "cards/org_id", "pins/org_id")
 	if fixes := c.Readiness(form).Fixes; !strings.Contains(fixes, "-- This gives up checking, and cascading to, the rows whose key is NULL.") {
 		t.Errorf("with a row whose key is NULL, the fixes are:\n%s", fixes)
 	}
 
 	// A card of one organization is on another's board, so the wide key cannot be validated.
-	c.Owner.Exec("DELETE FROM cards WHERE org_id IS NULL")
+	c.Owner.Exec("DELETE FROM cards WHERE org_id IS NULL; INSERT INTO cards VALUES (1, 2)")
 	report := c.Readiness(form)
 	failing := report.Problems[slices.IndexFunc(report.Problems, func(p verdict.Problem) bool { return strings.Contains(p.Fails, "cards_board_id_fkey") })].Fix
 	if strings.Contains(report.Fixes, failing) {

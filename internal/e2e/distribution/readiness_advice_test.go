@@ -138,7 +138,7 @@ func TestReadinessPageLeadsToADistribution(t *testing.T) {
 
 	b.Press("Take these tables along")
 	b.See("Open all fixes as one schema change")
-	c.Change(b.Eval(`document.querySelector('form[action="/changes/plan"] [name=sql]').value`))
+	c.Change(b.Eval(`[...document.querySelectorAll("button")].find((b) => b.textContent.includes("Open all fixes")).form.elements.sql.value`))
 	b.Press("Plan again")
 	b.See("Ready, once", "4 shards")
 	b.Look("distribute-ready")

@@ -3,7 +3,6 @@
 package nodes
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"testing"
@@ -34,22 +33,19 @@ func TestDocumentedBackupRestoresOntoNewServers(t *testing.T) {
 	}
 	var restored []*rig.Node
 	for _, node := range old.Nodes() {
-		shell(documented(t, "pg_dumpall"), node.Server.AdminURL(rig.Database), node.Name)
+		shell(documentedIn(t, "backup.md", "pg_dumpall"), node.Server.AdminURL(rig.Database), node.Name)
 		fresh := rig.NewDatabase(t)
 		psql(t, fresh.Server.AdminURL("postgres"), "DROP DATABASE "+rig.Database+" (FORCE)")
-		shell(documented(t, "ON_ERROR_STOP"), fresh.Server.AdminURL("postgres"), node.Name)
+		shell(documentedIn(t, "backup.md", "ON_ERROR_STOP"), fresh.Server.AdminURL("postgres"), node.Name)
 		restored = append(restored, fresh)
 	}
 	coordinator := restored[0]
+	readdress := []string{"readdress", "--coordinator", coordinator.ConsoleURL()}
 	for i, worker := range old.Workers {
 		worker.Server.Crash()
-		host, port, err := net.SplitHostPort(restored[i+1].Server.Address())
-		if err != nil {
-			t.Fatal(err)
-		}
-		psql(t, coordinator.Server.AdminURL(rig.Database), documented(t, "ALTER SERVER"),
-			"name="+worker.Name, "url="+restored[i+1].ConsoleURL(), "host="+host, "port="+port)
+		readdress = append(readdress, "--worker", worker.Name+"="+restored[i+1].ConsoleURL())
 	}
+	rig.WantExit(t, rig.Launch(t.Context(), t, nil, readdress...), 0)
 	old.Coordinator.Server.Crash()
 
 	console := rig.Launch(t.Context(), t, rig.Variables{"SHARDHELM_TOKEN": rig.Token}, "serve", "--coordinator", coordinator.ConsoleURL(), "--listen", "127.0.0.1:0")

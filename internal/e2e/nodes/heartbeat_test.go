@@ -10,7 +10,7 @@ import (
 // A large step waits in this way on the coordinator, while its workers run batch after batch.
 func TestManyShortWaitsKeepATransactionAlive(t *testing.T) {
 	c := rig.New(t, rig.Options{Workers: 1})
-	node, err := cluster.Candidate("coordinator", c.Owner.URL, "")
+	node, err := cluster.Node{Name: "coordinator"}.At(c.Owner.URL, "")
 	if err != nil {
 		t.Fatal(err)
 	}

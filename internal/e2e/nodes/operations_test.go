@@ -27,10 +27,10 @@ func readDoc(t *testing.T, name string) string {
 	return string(doc)
 }
 
-// documented returns the block of code in docs/operations.md that holds a text.
-func documented(t *testing.T, text string) string {
+// documentedIn returns the block of code in a page of the manual that holds a text.
+func documentedIn(t *testing.T, page, text string) string {
 	t.Helper()
-	for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(readDoc(t, "operations.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(readDoc(t, page), -1) {
 		if strings.Contains(block[1], text) {
 			return block[1]
 		}
@@ -95,8 +95,8 @@ func TestInDoubtTransactionsAreShownAndSettledByHand(t *testing.T) {
 		holder.Exec("SELECT pg_advisory_unlock_all()")
 
 		for _, node := range append(c.Nodes()[1:], c.Coordinator) {
-			for _, gid := range node.Rows(documented(t, "pg_prepared_xacts")) {
-				node.As(rig.ConsoleRole).Exec(psql(t, c.Coordinator.URLFor(rig.ConsoleRole), documented(t, "commit_records"), "gid="+gid))
+			for _, gid := range node.Rows(documentedIn(t, "operations.md", "pg_prepared_xacts")) {
+				node.As(rig.ConsoleRole).Exec(psql(t, c.Coordinator.URLFor(rig.ConsoleRole), documentedIn(t, "operations.md", "commit_records"), "gid="+gid))
 			}
 			node.Want(fmt.Sprint(committed), "SELECT (count(*) > 0)::text FROM pg_attribute WHERE attname = $1", column)
 		}

@@ -72,6 +72,8 @@ type Node struct {
 	Server *localpg.Server
 	// Proxy is nil unless the cluster is proxied.
 	Proxy *Proxy
+	// Hosts, if set, takes the place of its address in the URL of the console and the gateways.
+	Hosts string
 }
 
 // Cluster is a coordinator, its workers and a console.
@@ -201,9 +203,16 @@ func (n *Node) URLFor(role string) string { return n.Server.URL(role, Password, 
 // ConsoleURL returns the URL with which the console reaches the node.
 func (n *Node) ConsoleURL() string {
 	if n.Proxy == nil {
-		return n.URLFor(ConsoleRole)
+		return n.unproxiedURL()
 	}
 	return strings.Replace(n.URLFor(ConsoleRole), n.Server.Address(), n.Proxy.Address(), 1)
+}
+
+func (n *Node) unproxiedURL() string {
+	if n.Hosts == "" {
+		return n.URLFor(ConsoleRole)
+	}
+	return strings.Replace(n.URLFor(ConsoleRole), n.Server.Address(), n.Hosts, 1) + "&target_session_attrs=read-write"
 }
 
 // As returns the node as a role sees it.

@@ -53,7 +53,7 @@ func (g *Gateway) Start() {
 	t.Cleanup(stop)
 	hook := func(ctx context.Context, point fault.Point) { g.traps.spring(ctx, point, running.Done()) }
 	args := append([]string{
-		"gateway", "--coordinator", g.cluster.Coordinator.URLFor(ConsoleRole), "--listen", g.Address, "--link-listen", g.LinkAddress, "--drain-timeout", "0",
+		"gateway", "--coordinator", g.cluster.Coordinator.unproxiedURL(), "--listen", g.Address, "--link-listen", g.LinkAddress, "--drain-timeout", "0",
 	}, g.options.Flags...)
 	switch {
 	case g.options.Program != "":

@@ -57,3 +57,29 @@ func WantDrift(t *testing.T, c *Cluster, want ...string) {
 		t.Fatalf("findings:\n got %q\nwant %q\nleft out: %+v", got, want, report.Gaps)
 	}
 }
+
+// AwaitProblems waits until the overview has exactly some problems, each written as "code on node", in order.
+func (c *Client) AwaitProblems(want ...string) {
+	c.t.Helper()
+	var got []string
+	defer func() {
+		if !slices.Equal(got, want) {
+			c.t.Logf("the problems are %q", got)
+		}
+	}()
+	Eventually(c.t, fmt.Sprintf("the problems %q", want), func() bool {
+		got = nil
+		for _, problem := range Decode[status.Overview](c.Get("/")).Problems {
+			got = append(got, problem.Code+" on "+problem.Node)
+		}
+		return slices.Equal(got, want)
+	})
+}
+
+// AwaitGeneration returns once a console has raised every worker's generation twice, so that a copy from before is behind.
+func (c *Cluster) AwaitGeneration() {
+	c.t.Helper()
+	for _, worker := range c.Workers {
+		worker.Until("SELECT number > $1::bigint + 2 FROM shardhelm.generation", worker.Int("SELECT number FROM shardhelm.generation"))
+	}
+}

@@ -3,12 +3,15 @@ package rig
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
+
+	"github.com/shardhelm/shardhelm/internal/app/localpg"
 )
 
 // Standby is a copy of a node's server that has stopped following it.
@@ -104,4 +107,69 @@ func (n *Node) run(command *exec.Cmd) {
 	if output, err := command.CombinedOutput(); err != nil {
 		n.t.Fatalf("%s: %v\n%s", command.Path, err, output)
 	}
+}
+
+// Backup is a base backup of a node's server, which can be started at a new address.
+type Backup struct {
+	node *Node
+	dir  string
+}
+
+// TakeBackup copies the node's server. The flags are pg_basebackup's.
+func (n *Node) TakeBackup(flags ...string) *Backup {
+	n.t.Helper()
+	owner, err := os.Stat(n.Server.DataDir())
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	dir, err := os.MkdirTemp(farm.dir, "backup-")
+	if err == nil {
+		err = os.Chown(dir, int(owner.Sys().(*syscall.Stat_t).Uid), -1)
+	}
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	n.t.Cleanup(func() { _ = os.RemoveAll(dir) }) // Main tries again
+	n.asServer("pg_basebackup", append(flags,
+		"--dbname", n.Server.AdminURL("postgres"), "--pgdata", filepath.Join(dir, "data"), "--checkpoint", "fast", "--no-sync", "--no-manifest")...)
+	return &Backup{node: n, dir: dir}
+}
+
+// Start starts the copy with some settings.
+func (b *Backup) Start(settings localpg.Settings) *Node {
+	t := b.node.t
+	t.Helper()
+	all := maps.Clone(fastSettings)
+	maps.Copy(all, settings)
+	server, err := localpg.Start(t.Context(), localpg.Config{BinDir: b.node.Server.Program(""), Dir: b.dir, Password: Password, Settings: all})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Crash)
+	return &Node{DB: Open(t, server.AdminURL(Database)), Name: b.node.Name, Server: server}
+}
+
+// RecoverTo starts the copy, and recovers it to a restore point from the WAL that its node has kept.
+func (b *Backup) RecoverTo(point string) *Node {
+	b.node.t.Helper()
+	if err := os.WriteFile(filepath.Join(b.dir, "data", "recovery.signal"), nil, 0o644); err != nil { //nolint:gosec // the server must read it
+		b.node.t.Fatal(err)
+	}
+	recovered := b.Start(localpg.Settings{
+		"restore_command":      "cp " + filepath.Join(b.node.Server.DataDir(), "pg_wal") + "/%f %p",
+		"recovery_target_name": point, "recovery_target_action": "promote",
+	})
+	recovered.Until("SELECT NOT pg_is_in_recovery()")
+	return recovered
+}
+
+// StartSynchronousStandby returns a streaming standby for which the node's commits wait. The node must have settings of its own, so
+// that no later test gets its server.
+func (n *Node) StartSynchronousStandby() *Node {
+	n.t.Helper()
+	standby := n.TakeBackup("--write-recovery-conf").Start(nil)
+	n.Exec("ALTER SYSTEM SET synchronous_standby_names = '*'")
+	n.Exec("SELECT pg_reload_conf()")
+	n.Until("SELECT EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync')")
+	return standby
 }

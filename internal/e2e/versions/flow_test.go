@@ -48,8 +48,8 @@ func manual(t *testing.T, heading string) []string {
 	if err != nil || !found {
 		t.Fatalf("the manual has no SQL under %q: %v", heading, err)
 	}
-	names := strings.NewReplacer("shardhelm", rig.ConsoleRole, "app_owner", rig.OwnerRole, "'...'", "'"+rig.Password+"'")
-	return strings.Split(names.Replace(block), "\n")
+	names := strings.NewReplacer("shardhelm", rig.ConsoleRole, "app_owner", rig.OwnerRole, "admin", localpg.Superuser, "'...'", "'"+rig.Password+"'")
+	return strings.Split(names.Replace(block+"\nALTER ROLE shardhelm REPLICATION"), "\n")
 }
 
 func TestTheMainFlow(t *testing.T) {

@@ -6,7 +6,6 @@ package clustermap
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +22,10 @@ type Map struct {
 	// Nodes includes the workers that are still being added.
 	Nodes cluster.Nodes
 	Links map[topology.NodeID]cluster.Link
+	// LinkRevision was read before the links, which are therefore at least as new.
+	LinkRevision int64
+	// formerLinks holds each link as it was before it last changed its role.
+	formerLinks map[topology.NodeID]formerLink
 	// Schemas holds the names of the application's schemas, by the numbers that the shards' schemas have for them.
 	Schemas map[int32]string
 	// Peers holds where each gateway has registered its link listener, by its ID.
@@ -90,11 +93,6 @@ func find[K comparable, V any](ctx context.Context, s *Source, among func(*Map) 
 	return found, known
 }
 
-// Link returns the link to a worker.
-func (s *Source) Link(ctx context.Context, worker topology.NodeID) (cluster.Link, bool) {
-	return find(ctx, s, func(m *Map) map[topology.NodeID]cluster.Link { return m.Links }, worker)
-}
-
 // Peer returns what another gateway has registered.
 func (s *Source) Peer(ctx context.Context, id int32) (queries.ListGatewayPeersRow, bool) {
 	return find(ctx, s, func(m *Map) map[int32]queries.ListGatewayPeersRow { return m.Peers }, id)
@@ -118,17 +116,8 @@ func (s *Source) load(ctx context.Context) (m *Map, err error) {
 	interim := *s.Current()
 	interim.claims = m.claims.including(interim.claims).onFamilies(interim.Catalog)
 	s.current.Store(&interim)
-	if m.Nodes, err = s.cluster.AllNodes(ctx); err != nil {
+	if err := s.loadLinks(ctx, m, &interim); err != nil {
 		return nil, err
-	}
-	links, err := q.ListLinks(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range links {
-		if id, ok := topology.ParseLinkServer(row.Server); ok && id != topology.CoordinatorID {
-			m.Links[id] = cluster.Link{Node: m.Nodes.Get(id), Role: s.cluster.LinkRole(id), Password: password(row)}
-		}
 	}
 	schemas, err := q.ListSchemaNumbers(ctx)
 	if err != nil {
@@ -149,13 +138,4 @@ func (s *Source) load(ctx context.Context) (m *Map, err error) {
 	}
 	m.claims = m.onFamilies(m.Catalog)
 	return m, nil
-}
-
-func password(link queries.ListLinksRow) string {
-	for _, option := range link.Credentials {
-		if value, found := strings.CutPrefix(option, "password="); found {
-			return value
-		}
-	}
-	return ""
 }

@@ -89,7 +89,7 @@ func (l *Listener) serveLink(ctx context.Context, conn *wire.Conn, startup *pgpr
 		return err
 	}
 	if !isToken {
-		return l.pipeToWorker(ctx, conn, link, application)
+		return l.pipeToWorker(ctx, conn, link.Node.ID, application)
 	}
 	t := l.Find(token)
 	if t == nil {
@@ -110,8 +110,8 @@ func (l *Listener) serveLink(ctx context.Context, conn *wire.Conn, startup *pgpr
 }
 
 // pipeToWorker gives a link that belongs to no gateway's client a connection of its own, as it would have without a gateway.
-func (l *Listener) pipeToWorker(ctx context.Context, conn *wire.Conn, link cluster.Link, application string) error {
-	bare, err := link.Connect(ctx, map[string]string{"application_name": application, "client_encoding": l.Maps.Current().Encoding})
+func (l *Listener) pipeToWorker(ctx context.Context, conn *wire.Conn, id topology.NodeID, application string) error {
+	bare, _, err := l.Maps.Connect(ctx, id, map[string]string{"application_name": application, "client_encoding": l.Maps.Current().Encoding})
 	if err != nil {
 		return wire.Fatalf(pgerrcode.SQLClientUnableToEstablishSQLConnection, "the gateway could not connect to %s", pgerr.Describe(err))
 	}
@@ -170,11 +170,14 @@ func (l *Listener) cancel(ctx context.Context, request *pgproto3.CancelRequest, 
 	return wire.Cancel(ctx, request, endpoint)
 }
 
-// workerOf returns the link that a startup packet asks for.
+// workerOf returns the link that a startup packet asks for, with the role that it names and that role's password.
 func (l *Listener) workerOf(ctx context.Context, startup *pgproto3.StartupMessage) (cluster.Link, bool) {
 	worker, named := topology.ParseLinkServer(startup.Parameters["database"])
-	if !named || startup.Parameters["user"] != l.Cluster.LinkRole(worker) {
+	role := startup.Parameters["user"]
+	if !named || role != l.Cluster.LinkRole(worker) && role != l.Cluster.InterimLinkRole(worker) {
 		return cluster.Link{}, false
 	}
-	return l.Maps.Link(ctx, worker)
+	link, known := l.Maps.Link(ctx, worker)
+	link.Role, link.Password = role, l.Maps.Password(ctx, worker, role)
+	return link, known
 }

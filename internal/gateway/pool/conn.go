@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/puddle/v2"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 )
@@ -67,25 +68,25 @@ func Frame(bare *pgconn.HijackedConn) (*wire.Conn, cluster.Endpoint, pgproto3.Ca
 		pgproto3.CancelRequest{ProcessID: bare.PID, SecretKey: bare.SecretKey}
 }
 
-func connect(ctx context.Context, worker *workerPool, link cluster.Link, encoding, awaitPrefix string) (*Conn, error) {
+func (p *Pools) connect(ctx context.Context, worker *workerPool, id topology.NodeID) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectLimit)
 	defer cancel()
 	settings := LinkSettings()
-	settings["application_name"], settings["client_encoding"], settings["standard_conforming_strings"] = "shardhelm gateway", encoding, "on"
+	settings["application_name"], settings["client_encoding"], settings["standard_conforming_strings"] = "shardhelm gateway", p.source.Current().Encoding, "on"
 	// If a BEGIN is canceled, the statement that was sent behind it runs by itself. It must then not be able to write.
 	settings["default_transaction_read_only"] = "on"
 	// The client's own timeouts apply on the coordinator.
 	for _, timeout := range []string{"statement_timeout", "idle_session_timeout", "idle_in_transaction_session_timeout"} {
 		settings[timeout] = "0"
 	}
-	bare, err := link.Connect(ctx, settings)
+	bare, link, err := p.source.Connect(ctx, id, settings)
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{link: link, worker: worker, environment: &Environment{}}
 	c.Conn, c.endpoint, c.cancel = Frame(bare)
 	defer context.AfterFunc(ctx, c.Interrupt)()
-	c.Send(&pgproto3.Query{String: prepareAwait(awaitPrefix) + "; SHOW max_prepared_transactions"})
+	c.Send(&pgproto3.Query{String: prepareAwait(p.options.AwaitPrefix) + "; SHOW max_prepared_transactions"})
 	reply, err := c.exchange(1, nil)
 	if err != nil {
 		c.close()

@@ -114,7 +114,13 @@ func (p *Pools) Acquire(ctx context.Context, id topology.NodeID) (*Conn, error) 
 	defer cancel()
 	worker.waiting.Add(1)
 	defer worker.waiting.Add(-1)
+	link, _ := p.source.Link(ctx, id)
 	resource, err := worker.Acquire(ctx)
+	// A busy connection may not have been idle since the worker got another address.
+	for err == nil && resource.Value().link != link && resource.Value().link != p.source.Current().Links[id] {
+		resource.Destroy()
+		resource, err = worker.Acquire(ctx)
+	}
 	switch {
 	case err == nil:
 		resource.Value().resource = resource
@@ -133,16 +139,9 @@ func (p *Pools) worker(id topology.NodeID) (worker *workerPool, err error) {
 	}
 	worker = &workerPool{}
 	worker.Pool, err = puddle.NewPool(&puddle.Config[*Conn]{
-		MaxSize:    int32(p.options.Size),
-		Destructor: (*Conn).close,
-		Constructor: func(ctx context.Context) (*Conn, error) {
-			current := p.source.Current()
-			link, known := current.Links[id]
-			if !known {
-				return nil, current.Nodes.Get(id).Wrap(errors.New("it has been removed"))
-			}
-			return connect(ctx, worker, link, current.Encoding, p.options.AwaitPrefix)
-		},
+		MaxSize:     int32(p.options.Size),
+		Destructor:  (*Conn).close,
+		Constructor: func(ctx context.Context) (*Conn, error) { return p.connect(ctx, worker, id) },
 	})
 	if err == nil {
 		p.workers[id] = worker

@@ -27,7 +27,7 @@ type Server struct {
 	*remote.Workers
 	TLS *tls.Config
 	// Coordinator holds the ways to reach the coordinator, and Database names the one database that clients may ask for.
-	Coordinator []cluster.Endpoint
+	Coordinator func(context.Context) ([]cluster.Endpoint, error)
 	Database    string
 	// NewToken returns a new client's token, and the application_name by which its links carry that.
 	NewToken func() (token, linkName string)
@@ -57,7 +57,10 @@ func (srv *Server) Serve(ctx context.Context, raw net.Conn) error {
 	defer client.Close()
 	if err == nil && opening.Cancel != nil {
 		// A client has the key of its own session on the coordinator, which cancels the session's links in turn.
-		err := wire.Cancel(ctx, opening.Cancel, srv.Coordinator...)
+		endpoints, err := srv.Coordinator(ctx)
+		if err == nil {
+			err = wire.Cancel(ctx, opening.Cancel, endpoints...)
+		}
 		if !srv.CancelDirect(opening.Cancel) {
 			srv.CancelElsewhere(ctx, opening.Cancel)
 		}

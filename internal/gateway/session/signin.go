@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/xdg-go/scram"
 
+	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/gateway/wire"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -32,7 +34,7 @@ func (srv *Server) open(ctx context.Context, client *wire.Conn, startup *pgproto
 	if err := srv.checkStartup(startup.Parameters); err != nil {
 		return nil, err
 	}
-	coordinator, endpoint, err := wire.Dial(ctx, srv.Coordinator...)
+	coordinator, endpoint, err := srv.dial(ctx)
 	if err != nil {
 		return nil, wire.Fatalf(pgerrcode.CannotConnectNow, "the gateway cannot reach the coordinator: %s", pgerr.Describe(err))
 	}
@@ -42,7 +44,7 @@ func (srv *Server) open(ctx context.Context, client *wire.Conn, startup *pgproto
 	}
 	defer context.AfterFunc(srv.Draining, coordinator.Interrupt)()
 	s.token, s.linkName = srv.NewToken()
-	startup.Parameters[linkNameSetting] = s.linkName
+	maps.Copy(startup.Parameters, cluster.StartupParameters(map[string]string{"options": startup.Parameters["options"], linkNameSetting: s.linkName}))
 	coordinator.Send(startup)
 	err = coordinator.SetDeadline(time.Now().Add(wire.SignInLimit))
 	if err == nil {
@@ -54,6 +56,14 @@ func (srv *Server) open(ctx context.Context, client *wire.Conn, startup *pgproto
 	}
 	s.workers = srv.NewTransaction(ctx, s.key.ProcessID)
 	return s, nil
+}
+
+func (srv *Server) dial(ctx context.Context) (*wire.Conn, cluster.Endpoint, error) {
+	endpoints, err := srv.Coordinator(ctx)
+	if err != nil {
+		return nil, cluster.Endpoint{}, err
+	}
+	return wire.Dial(ctx, endpoints...)
 }
 
 func (srv *Server) checkStartup(parameters map[string]string) error {

@@ -1,5 +1,5 @@
 // Package janitor runs the background tasks that belong to no job: it settles in-doubt transactions, lifts guards, analyzes
-// routers, clears old plans away, and updates the workers' metadata and links. Each task is safe to repeat, and to run in several
+// routers, clears old plans away, finishes rotations, and updates the workers' metadata and links. Each task is safe to repeat, and to run in several
 // consoles at once.
 package janitor
 
@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/audit"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs/twophase"
 	"github.com/shardhelm/shardhelm/internal/observe/status"
+	"github.com/shardhelm/shardhelm/internal/ops/links"
 	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 )
@@ -60,6 +62,11 @@ func (j *Janitor) Run(ctx context.Context) {
 			_ = cluster.Sleep(ctx, time.Hour)
 		}
 	})
+	tasks.Go(func() {
+		for cluster.Sleep(ctx, taskInterval) == nil {
+			j.logFailure(ctx, "rotate the links' passwords", links.RotateDue(ctx, j.cluster, audit.Console))
+		}
+	})
 	if j.analyzeEvery > 0 {
 		tasks.Go(func() { j.keepAnalyzing(ctx) })
 	}
@@ -90,7 +97,7 @@ func (j *Janitor) maintainWorker(ctx context.Context, worker cluster.Node) error
 	if _, behind := j.staleLinks.Load(worker.ID); behind {
 		err = errors.Join(err, j.relink(ctx, worker))
 	}
-	return err
+	return errors.Join(err, links.Follow(ctx, j.cluster, worker))
 }
 
 // logFailure logs a task's error, unless the task's previous run failed with the same one.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/links"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
 	"github.com/shardhelm/shardhelm/queries"
 )
@@ -54,6 +55,10 @@ func (j *Janitor) relink(ctx context.Context, worker cluster.Node) error {
 		}
 	}
 	if worker.Routing {
+		// This refuses a worker that belongs to the cluster of which the coordinator is a restored copy.
+		if err := links.Follow(ctx, j.cluster, worker); err != nil {
+			return err
+		}
 		if err := routing.ReaddressCoordinator(ctx, j.cluster); err != nil {
 			return fmt.Errorf("update the coordinator's link: %w", err)
 		}

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -44,9 +45,14 @@ func (m *Monitor) sampleHealth(ctx context.Context, node cluster.Node) {
 	m.health[node.ID] = h
 }
 
+var errStandby = errors.New("its server is a standby, which takes no writes")
+
 func (m *Monitor) readHealth(ctx context.Context, q *queries.Queries) (h Health, err error) {
 	if h.SampleNodeRow, err = q.SampleNode(ctx, m.cluster.JobPrefix()); err != nil {
 		return h, err
+	}
+	if h.Standby {
+		return h, errStandby
 	}
 	if h.JobObjects, err = q.SampleJobObjects(ctx, mover.Prefix(m.cluster)); err != nil {
 		return h, err

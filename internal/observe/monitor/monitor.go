@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/generation"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/queries"
@@ -22,20 +23,24 @@ const (
 
 // Monitor holds the latest samples of each node. A sample is never changed once it is stored.
 type Monitor struct {
-	cluster *cluster.Cluster
-	runner  *jobs.Runner
+	cluster     *cluster.Cluster
+	runner      *jobs.Runner
+	generations *generation.Raiser
 
-	mu       sync.Mutex
-	health   map[topology.NodeID]Health
-	sizes    map[topology.NodeID]Sizes
-	sessions map[topology.NodeID][]queries.SampleSessionsRow
-	jobs     queries.CountJobsRow
+	mu         sync.Mutex
+	health     map[topology.NodeID]Health
+	sizes      map[topology.NodeID]Sizes
+	sessions   map[topology.NodeID][]queries.SampleSessionsRow
+	identities map[topology.NodeID]Identity
+	links      map[topology.NodeID]Links
+	jobs       queries.CountJobsRow
 }
 
 // New returns a monitor that has no samples until it runs.
 func New(c *cluster.Cluster, runner *jobs.Runner) *Monitor {
 	return &Monitor{
-		cluster: c, runner: runner,
+		cluster: c, runner: runner, generations: generation.NewRaiser(c),
+		identities: map[topology.NodeID]Identity{}, links: map[topology.NodeID]Links{},
 		health: map[topology.NodeID]Health{}, sizes: map[topology.NodeID]Sizes{}, sessions: map[topology.NodeID][]queries.SampleSessionsRow{},
 	}
 }
@@ -47,7 +52,9 @@ func (m *Monitor) Run(ctx context.Context) {
 		samplers.Go(func() { m.cluster.PollNodes(ctx, interval, func(node cluster.Node) { sample(ctx, node) }) })
 	}
 	every(sampleInterval, m.sampleHealth)
+	every(sampleInterval, m.sampleIdentity)
 	every(sampleInterval, m.sampleSizes)
+	every(linksInterval, m.sampleLinks)
 	every(sessionsInterval, m.sampleSessions)
 	samplers.Wait()
 }

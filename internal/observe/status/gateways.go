@@ -51,11 +51,11 @@ func gatewayFindings(o Overview) []Finding {
 	finding := Finding{Topic: GatewayTopic}
 	switch g := o.gateways; {
 	case g.On() && len(g.Running) == 0:
-		finding.Level, finding.Message = Problem, "The gateway is switched on, but none is running, so the coordinator reaches no distributed table."
+		finding.Level, finding.Code, finding.Message = Problem, "no_gateway", "The gateway is switched on, but none is running, so the coordinator reaches no distributed table."
 	case g.On():
 		finding = Finding{Level: Fine, Message: "The gateway is switched on, and at least one is running."}
 	case g.Clients() > 0:
-		finding.Level, finding.Message = Warning, "A gateway has clients but is switched off, so they get no upserts and no atomic commits."
+		finding.Level, finding.Code, finding.Message = Warning, "gateway_off", "A gateway has clients but is switched off, so they get no upserts and no atomic commits."
 	default:
 		return nil
 	}

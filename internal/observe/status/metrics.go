@@ -17,6 +17,9 @@ type gauge[T any] struct {
 
 var nodeGauges = []gauge[Node]{
 	{"node_up", "Whether the node answered the last sample.", func(n Node) float64 { return boolToFloat(n.State == Up) }},
+	{"node_other_database", "Whether the database at the node's address is empty, or is another node.", func(n Node) float64 { return boolToFloat(n.OtherDatabase) }},
+	{"node_went_back", "Whether the node has lost commits, and nobody has accepted that.", func(n Node) float64 { return boolToFloat(n.WentBack != "") }},
+	{"node_draining", "Whether the worker gets no new shards.", func(n Node) float64 { return boolToFloat(n.Draining) }},
 	{"node_placements", "Shards on the node.", func(n Node) float64 { return float64(n.Placements) }},
 	{"node_size_bytes", "Size of the node's database.", func(n Node) float64 { return float64(n.Bytes) }},
 	{"node_connections", "Connections to the node's server.", func(n Node) float64 { return float64(n.Connections.Used) }},
@@ -39,16 +42,37 @@ func (o Overview) Describe(descriptions chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (o Overview) Collect(metrics chan<- prometheus.Metric) {
-	emit := func(name, help string, value float64, label, of string) {
-		description := prometheus.NewDesc("shardhelm_"+name, help, []string{label}, nil)
-		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, of)
+	// labels holds names and values in turn.
+	emit := func(name, help string, value float64, labels ...string) {
+		constant := prometheus.Labels{}
+		for pair := range slices.Chunk(labels, 2) {
+			constant[pair[0]] = pair[1]
+		}
+		metrics <- prometheus.MustNewConstMetric(prometheus.NewDesc("shardhelm_"+name, help, nil, constant), prometheus.GaugeValue, value)
 	}
+	emit("problems", "Problems on the overview.", float64(len(o.Problems)))
 	for _, node := range o.Nodes {
 		for _, g := range nodeGauges {
 			emit(g.name, g.help, g.value(node), "node", node.Name)
 		}
 		emit("node_lock_waits", "Sessions that wait for a lock on the node.", float64(o.Locks.Waiting[node.Name]), "node", node.Name)
+		for _, link := range node.Links {
+			emit("link_up", "Whether a row could be read through a router's link to the node.", boolToFloat(link.Error == ""), "router", link.Router, "node", node.Name)
+		}
+		if o.drift != nil {
+			emit("drift_findings", "Differences that the last check found on the node.", float64(len(o.driftOn(node.Name))), "node", node.Name)
+		}
 	}
+	if o.samplesOnly {
+		return
+	}
+	if o.drift != nil {
+		emit("drift_checked_timestamp_seconds", "When drift was last measured.", float64(o.drift.At.Unix()))
+	}
+	emit("gateways", "Gateways that are running.", float64(len(o.gateways.Running)))
+	emit("gateway_switched_on", "Whether the coordinator's links go to a gateway.", boolToFloat(o.gateways.On()))
+	emit("jobs_failed", "Jobs that have failed within the last hour, and have not been run again.", float64(len(o.failed)))
+	emit("jobs_stuck", "Jobs that cannot finish their clean-up.", float64(len(slices.DeleteFunc(slices.Clone(o.Unfinished), func(j jobs.Job) bool { return !j.Progress.Stuck }))))
 	for _, job := range o.Unfinished {
 		for _, g := range jobGauges {
 			emit(g.name, g.help, g.value(job), "job_id", strconv.FormatInt(job.ID, 10))

@@ -134,6 +134,8 @@ func (s *Reader) leftover(ctx context.Context, node cluster.Node, row queries.Sa
 		return leftover, err
 	case err == nil && (!jobs.State(job.State).Ended() || job.EndedAt.After(sampledAt)):
 		leftover.Outlook = "Its job uses it, and removes it when it ends or is canceled."
+	case row.Kind == "stage schema" && leftover.Bytes > 0:
+		leftover.Outlook = mayBeOnlyCopy
 	default:
 		leftover.Outlook, leftover.Fix = "No job uses it, so it stays until an administrator removes it.", removalSQL(row)
 	}

@@ -5,6 +5,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
+	"github.com/shardhelm/shardhelm/internal/ops/drift"
 )
 
 // Reader answers from the latest samples and the coordinator's metadata.
@@ -12,9 +13,10 @@ type Reader struct {
 	cluster *cluster.Cluster
 	runner  *jobs.Runner
 	samples *monitor.Monitor
+	drift   *drift.Service
 }
 
 // New returns a reader of a monitor's samples.
-func New(c *cluster.Cluster, runner *jobs.Runner, samples *monitor.Monitor) *Reader {
-	return &Reader{cluster: c, runner: runner, samples: samples}
+func New(c *cluster.Cluster, runner *jobs.Runner, samples *monitor.Monitor, drifts *drift.Service) *Reader {
+	return &Reader{cluster: c, runner: runner, samples: samples, drift: drifts}
 }

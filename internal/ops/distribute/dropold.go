@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/shardhelm/shardhelm/internal/cluster/generation"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
@@ -37,6 +38,11 @@ func (s *Service) planDropOld(ctx context.Context, name sqltext.Name) (verdict.S
 	default:
 		plan.Hazards = append(plan.Hazards, verdict.Hazard{Code: "drops_old_table", Message: fmt.Sprintf(
 			"%s, kept from before %s was distributed, is dropped. This cannot be undone. The shards are not touched.", table.Old, name)})
+		var coordinator, worker bool
+		if coordinator, worker, err = generation.Losses(ctx, s.cluster); coordinator || worker {
+			plan.Problems = append(plan.Problems, verdict.Problemf("went_back",
+				"A node has gone back in time, so %s may hold the only copy of some rows. Restore the node, or accept the loss on its page.", table.Old))
+		}
 	}
 	return plan, table, err
 }

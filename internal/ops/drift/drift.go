@@ -6,8 +6,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/cluster/generation"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
@@ -22,17 +24,29 @@ type Service struct {
 	cluster *cluster.Cluster
 	runner  *jobs.Runner
 	silent  func(topology.NodeID) bool
+
+	last atomic.Pointer[Report]
+	// wanted asks Watch to measure now. The channel that it is sent is closed once that is done.
+	wanted chan chan struct{}
 }
 
 // New registers the kind of job that repairs a table. silent reports whether a node has lately failed to answer.
 func New(c *cluster.Cluster, runner *jobs.Runner, silent func(topology.NodeID) bool) *Service {
 	runner.Register(jobs.Kind{Name: repair.Kind, Open: repair.Open})
-	return &Service{cluster: c, runner: runner, silent: silent}
+	return &Service{cluster: c, runner: runner, silent: silent, wanted: make(chan chan struct{}, 1)}
 }
 
 // Measure checks every table now. It waits only briefly for a lock or a worker, and reports what it had to leave out.
 func (s *Service) Measure(ctx context.Context) (Report, error) {
-	return s.measure(ctx, func(topology.Table) bool { return true })
+	report, err := s.measure(ctx, func(topology.Table) bool { return true })
+	if err != nil {
+		return report, err
+	}
+	links, err := s.compareLinks(ctx)
+	if report.Findings = append(report.Findings, links...); err == nil {
+		s.last.Store(&report)
+	}
+	return report, err
 }
 
 // Request asks for one table's repair. A partition is repaired with the whole table.
@@ -66,6 +80,14 @@ func (s *Service) Plan(ctx context.Context, r Request) (Plan, error) {
 		plan = report.Plans[0]
 	}
 	plan.Table, plan.Gaps, plan.table = root.Name, report.Gaps, all[i]
+	if err != nil || len(plan.Hazards) == 0 {
+		return plan, err
+	}
+	lost, _, err := generation.Losses(ctx, s.cluster)
+	if lost {
+		plan.Problems = append(plan.Problems, verdict.Problemf("went_back", "The coordinator has gone back in time, so the workers may hold the only "+
+			"copy of what this repair would remove. Restore the coordinator, or accept the loss on its page."))
+	}
 	return plan, err
 }
 
@@ -78,9 +100,13 @@ func (s *Service) Repair(ctx context.Context, r Request, by jobs.Requester) (int
 	if err != nil {
 		return 0, err
 	}
+	return s.submit(ctx, plan, r.Locks, by)
+}
+
+func (s *Service) submit(ctx context.Context, plan Plan, locks lockwait.Policy, by jobs.Requester) (int64, error) {
 	return jobs.Submit(ctx, s.runner, jobs.Submission[repair.Spec]{
 		Kind: repair.Kind, Title: plan.Title(), By: by,
-		Spec:      repair.Spec{Table: plan.table.Root().ID, Locks: r.Locks, Accepted: plan.risks, Refill: plan.refill},
+		Spec:      repair.Spec{Table: plan.table.Root().ID, Locks: locks, Accepted: plan.risks, Refill: plan.refill},
 		Exclusive: plan.table.Claims(), Shared: []string{jobs.SharedObjectsClaim, jobs.CopiesClaim, jobs.RoutingClaim},
 	})
 }

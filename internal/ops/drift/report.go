@@ -2,6 +2,7 @@ package drift
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/ops/drift/compare"
@@ -22,13 +23,14 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	Gaps     []Gap     `json:"unexamined"`
 	// Plans holds one repair for each table that has findings.
-	Plans []Plan `json:"plans"`
+	Plans []Plan    `json:"plans"`
+	At    time.Time `json:"measured_at"`
 }
 
 // Place is a table's shard, copy or router on one node.
 type Place struct {
 	Node string `json:"node"`
-	// Role is "shard", "copy", "router", "template", "worker", or "table" for a reference table itself.
+	// Role is "shard", "copy", "router", "template", "worker", "link", or "table" for a reference table itself.
 	Role string `json:"role"`
 	// Shard is nil unless the role is "shard".
 	Shard *int `json:"shard"`
@@ -77,6 +79,8 @@ type Plan struct {
 	table  *compare.Table
 	risks  []compare.Risk
 	refill bool
+	// onlyInRows says that nothing but the rows of reference copies differs.
+	onlyInRows bool
 }
 
 // Step is the transaction that repairs one place. More counts the statements that are not shown.
@@ -118,7 +122,7 @@ func placeOf(s compare.Site) Place {
 }
 
 func newReport(tables []*compare.Table, found observations) Report {
-	r := Report{Tables: len(tables), Findings: []Finding{}, Gaps: append([]Gap{}, found.gaps...), Plans: []Plan{}}
+	r := Report{Tables: len(tables), Findings: []Finding{}, Gaps: append([]Gap{}, found.gaps...), Plans: []Plan{}, At: time.Now()}
 	results := map[*compare.Table][]compare.Result{}
 	for _, result := range found.results {
 		results[result.Table] = append(results[result.Table], result)
@@ -132,11 +136,12 @@ func newReport(tables []*compare.Table, found observations) Report {
 }
 
 func (r *Report) add(table *compare.Table, results []compare.Result) {
-	plan := Plan{Verdict: verdict.New(), Table: table.Root().Name, Places: len(results)}
+	plan := Plan{Verdict: verdict.New(), Table: table.Root().Name, Places: len(results), onlyInRows: true}
 	position := map[Difference]int{}
 	for _, result := range results {
 		result.AddToVerdict(&plan.Verdict)
 		result.AddEffects(&plan.Effects)
+		plan.onlyInRows = plan.onlyInRows && result.OnlyInRows()
 		risks, _ := result.Risks()
 		plan.risks, plan.refill = append(plan.risks, risks...), plan.refill || result.Role == compare.ReferenceTable && result.ChangesColumns()
 		if len(plan.Steps) < shownSteps {

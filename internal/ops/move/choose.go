@@ -43,26 +43,42 @@ func (r Request) oneMove(inventory transfer.Inventory) ([]Move, error) {
 	if err == nil && to == inventory.Placements[i].Node {
 		err = verdict.Problemf("already_there", "Shard %d of %s is on %s already.", r.Shard, r.Table, r.Node).At("node").Err()
 	}
+	if err == nil {
+		err = refuseDraining(inventory.Nodes.Get(to))
+	}
 	return []Move{{Group: t.GroupID, Shard: r.Shard, From: inventory.Placements[i].Node, To: to, Bytes: inventory.Placements[i].Bytes}}, err
 }
 
-// rebalance evens out the workers' bytes or, if one is to be drained, empties it.
+func refuseDraining(worker cluster.Node) error {
+	if worker.Draining {
+		return verdict.Problemf("draining", "%s is draining, and gets no new shards until that is lifted on its page.", worker).At("node").Err()
+	}
+	return nil
+}
+
+// rebalance empties the worker that is to be drained or, without one, evens out the bytes of those that are not draining.
 func (r Request) rebalance(inventory transfer.Inventory) ([]Move, error) {
-	workers := inventory.Nodes.Workers().IDs()
-	if r.Drain == "" && len(inventory.Placements) == 0 {
+	var leaving topology.NodeID
+	if r.Drain != "" {
+		var err error
+		leaving, err = findWorker(inventory, r.Drain, "drain")
+		if err != nil || !slices.ContainsFunc(inventory.Placements, func(placement transfer.Placement) bool { return placement.Node == leaving }) {
+			return nil, err
+		}
+	}
+	receiving := slices.DeleteFunc(inventory.Nodes.Receiving().IDs(), func(id topology.NodeID) bool { return id == leaving })
+	switch {
+	case len(inventory.Placements) == 0:
 		return nil, nil
-	}
-	if r.Drain == "" {
-		return balance(inventory.Placements, workers), nil
-	}
-	leaving, err := findWorker(inventory, r.Drain, "drain")
-	if err != nil || !slices.ContainsFunc(inventory.Placements, func(placement transfer.Placement) bool { return placement.Node == leaving }) {
-		return nil, err
-	}
-	if len(workers) == 1 {
+	case len(receiving) == 0 && len(inventory.Nodes.Workers()) == 1 && r.Drain != "":
 		return nil, verdict.Problemf("no_workers", "%s is the only worker. Add another, or undistribute its tables.", r.Drain).At("drain").Err()
+	case len(receiving) == 0:
+		return nil, verdict.Problemf("no_workers", "Every worker that could take the shards is draining. Lift that on a worker's page, or add another.").At("drain").Err()
 	}
-	return balance(inventory.Placements, slices.DeleteFunc(workers, func(id topology.NodeID) bool { return id == leaving })), nil
+	// The shards of any other worker that is draining stay until its own drain.
+	return balance(slices.DeleteFunc(slices.Clone(inventory.Placements), func(placement transfer.Placement) bool {
+		return placement.Node != leaving && !slices.Contains(receiving, placement.Node)
+	}), receiving), nil
 }
 
 // checkedMoves returns a saved plan's moves, if each shard is still where the plan found it.
@@ -81,6 +97,8 @@ func (p Plan) checkedMoves(inventory transfer.Inventory) (moves []Move, err erro
 			return nil, verdict.Problemf("stale_plan", "Shard %d of %s is no longer on %s.", m.Shard, m.Tables[0], m.FromName).Err()
 		case !slices.Contains(inventory.Nodes.Workers().IDs(), m.To):
 			return nil, verdict.Problemf("stale_plan", "%s has been removed.", m.ToName).Err()
+		case inventory.Nodes.Get(m.To).Draining:
+			return nil, refuseDraining(inventory.Nodes.Get(m.To))
 		}
 		placed[shard{m.Group, m.Shard}], moves = m.To, append(moves, m.Move)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -45,8 +46,21 @@ func openMove(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 
 func openRebalance(ctx context.Context, run *jobs.Run) (jobs.Work, error) {
 	j, work, err := openMoves(ctx, run)
-	work.Phases = []jobs.Phase{{Name: "check", Run: j.check}, {Name: "move", Run: j.moveAll}, {Name: "finish", Run: j.finishCurrent, Final: true}}
+	work.Phases = []jobs.Phase{{Name: "check", Run: j.check}, {Name: "move", Run: j.moveAll}, {Name: "finish", Run: j.finishRebalance, Final: true}}
 	return work, err
+}
+
+// finishRebalance fails a drain that has not emptied its worker. A job that began before the drain may have put shards there.
+func (j *moves) finishRebalance(ctx context.Context) error {
+	if err := j.finishCurrent(ctx); err != nil || j.spec.Drains == 0 {
+		return err
+	}
+	left, err := j.run.Cluster.Queries.ListTablesOnWorker(ctx, int32(j.spec.Drains))
+	if err != nil || len(left) == 0 {
+		return err
+	}
+	return &jobs.PermanentError{Err: fmt.Errorf("all moves were made, but another job has meanwhile given %s a shard of %s. Drain it again",
+		j.run.Nodes.Get(j.spec.Drains), sqltext.Name{Schema: left[0].SchemaName, Name: left[0].Name})}
 }
 
 func openMoves(ctx context.Context, run *jobs.Run) (*moves, jobs.Work, error) {
@@ -93,6 +107,9 @@ func (j *moves) check(ctx context.Context) error {
 		}
 		if final[m.Group].Placements[m.Shard] != m.From || !slices.Contains(j.run.Nodes.IDs(), m.To) {
 			return stale
+		}
+		if err := refuseDraining(j.run.Nodes.Get(m.To)); err != nil {
+			return err
 		}
 		final[m.Group].Placements[m.Shard] = m.To
 	}

@@ -60,6 +60,8 @@ type movesSpec struct {
 	Moves []Move `json:"moves"`
 	// Tables holds every table that the moved groups had when the plan was made. The job claims them.
 	Tables []sqltext.Name `json:"tables"`
+	// Drains is the worker that the moves empty, or 0.
+	Drains topology.NodeID `json:"drains,omitempty"`
 }
 
 func (s *Service) plan(ctx context.Context, request Request, choose chooser) (Plan, error) {
@@ -74,6 +76,12 @@ func (s *Service) plan(ctx context.Context, request Request, choose chooser) (Pl
 		return p, err
 	}
 	p.spec.Moves, p.groups = moves, map[int32]topology.Group{}
+	if request.Drain != "" {
+		if p.spec.Drains, err = findWorker(inventory, request.Drain, "drain"); err != nil {
+			err = p.Absorb(err)
+			return p, err
+		}
+	}
 	for _, m := range moves {
 		planned := PlannedMove{Move: m, FromName: inventory.Nodes.Get(m.From).Name, ToName: inventory.Nodes.Get(m.To).Name}
 		_, seen := p.groups[m.Group]

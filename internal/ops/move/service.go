@@ -5,10 +5,13 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 // The kinds of job that move shards.
@@ -91,6 +94,12 @@ func (s *Service) start(ctx context.Context, request Request, choose chooser, by
 	submission := jobs.Submission[movesSpec]{
 		Kind: request.Kind(), Title: request.Title(plan), By: by, Spec: plan.spec, Sole: request.Kind() == RebalanceKind,
 		Shared: []string{jobs.RoutingClaim, jobs.CopiesClaim},
+	}
+	if plan.spec.Drains != 0 {
+		submission.Record = func(tx pgx.Tx, spec *movesSpec) error {
+			_, err := queries.New(tx).SetWorkerDraining(ctx, queries.SetWorkerDrainingParams{ID: int32(spec.Drains), Draining: true})
+			return err
+		}
 	}
 	for _, name := range plan.spec.Tables {
 		submission.Exclusive = append(submission.Exclusive, jobs.TableClaim(name))

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/shardhelm/shardhelm/internal/jobs"
+	"github.com/shardhelm/shardhelm/internal/ops/backup"
 	"github.com/shardhelm/shardhelm/internal/ops/change"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute"
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
@@ -24,6 +25,7 @@ type Planners struct {
 	Undistribute *undistribute.Service
 	Drift        *drift.Service
 	Workers      *workers.Service
+	Backup       *backup.Service
 }
 
 // Request asks for a job of any kind. Exactly one field is set. It is stored as JSON, so the names must stay.
@@ -37,6 +39,7 @@ type Request struct {
 	AddWorker      *workers.Request        `json:"add_worker,omitempty"`
 	RemoveWorker   *string                 `json:"remove_worker,omitempty"`
 	Routing        *workers.RoutingRequest `json:"routing,omitempty"`
+	RestorePoint   *backup.RestorePoint    `json:"restore_point,omitempty"`
 }
 
 var errUnknownKind = errors.New("this version of the console does not know the plan's kind of job")
@@ -71,6 +74,9 @@ func (s *Service) Check(ctx context.Context, r Request) (Report, error) {
 	case r.Routing != nil:
 		summary, err := p.Workers.PlanRouting(ctx, *r.Routing)
 		return summaryReport(workers.RoutingKind, summary), err
+	case r.RestorePoint != nil:
+		summary, err := p.Backup.Plan(ctx, *r.RestorePoint)
+		return summaryReport(backup.RestorePointKind, summary), err
 	}
 	return Report{}, errUnknownKind
 }
@@ -103,6 +109,8 @@ func (s *Service) start(ctx context.Context, r Request, saved Report, by jobs.Re
 		return p.Workers.Remove(ctx, *r.RemoveWorker, by)
 	case r.Routing != nil:
 		return p.Workers.SetRouting(ctx, *r.Routing, by)
+	case r.RestorePoint != nil:
+		return p.Backup.Start(ctx, *r.RestorePoint, by)
 	}
 	return 0, errUnknownKind
 }

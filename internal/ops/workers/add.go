@@ -29,7 +29,7 @@ func (s *Service) Start(ctx context.Context, request Request, by jobs.Requester)
 	if err := by.Permit(plan.Verdict); err != nil {
 		return 0, err
 	}
-	node, err := cluster.Candidate(request.Name, request.URL, request.LinkAddress)
+	node, err := s.cluster.Candidate(request.Name, request.URL, request.LinkAddress)
 	if err != nil {
 		return 0, err
 	}

@@ -3,10 +3,10 @@ package workers
 import (
 	"context"
 	"fmt"
-	"net"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -14,6 +14,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/ops/links"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rules"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -21,10 +22,7 @@ import (
 	"github.com/shardhelm/shardhelm/queries"
 )
 
-const (
-	checkTimeout = 15 * time.Second
-	maxURLBytes  = 2048
-)
+const checkTimeout = 15 * time.Second
 
 // A name appears in URLs and in metrics as it is.
 var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
@@ -55,8 +53,11 @@ func (s *Service) Plan(ctx context.Context, request Request) (plan verdict.Summa
 	if plan.Verdict, err = s.check(ctx, request); err != nil || len(plan.Problems) > 0 {
 		return plan, err
 	}
-	node, err := cluster.Candidate(request.Name, request.URL, "")
+	node, err := s.cluster.Candidate(request.Name, request.URL, "")
 	plan.Sayf("%s becomes the worker %s. It gets Shardhelm's schema, a link from the coordinator, and a copy of each reference table.", node.Address(), node)
+	if options := node.ConsoleOptions(); len(options) > 0 {
+		plan.Sayf("The link has a role and a password of its own, so it does not use the URL's %s.", strings.Join(options, " or "))
+	}
 	if request.Routing {
 		plan.Sayf(startsRouting, node)
 	}
@@ -73,7 +74,8 @@ func (s *Service) check(ctx context.Context, request Request) (verdict.Verdict, 
 	if found.coordinator, err = s.cluster.Queries.DescribeServer(ctx); err != nil {
 		return v, fmt.Errorf("read the coordinator's settings: %w", err)
 	}
-	v.Problems = append(v.Problems, checkFields(request, nodes)...)
+	node, _ := s.cluster.Candidate(request.Name, request.URL, request.LinkAddress) // inspect refuses a URL that cannot be read
+	v.Problems = slices.Concat(v.Problems, checkFields(request, nodes), links.CheckOptions(node))
 	if err := v.Absorb(checkWrapper(ctx, s.cluster.Queries, found.coordinator, "the coordinator")); err != nil {
 		return v, err
 	}
@@ -86,10 +88,7 @@ func (s *Service) check(ctx context.Context, request Request) (verdict.Verdict, 
 	if len(v.Problems) > 0 {
 		return v, nil
 	}
-	node, err := cluster.Candidate(request.Name, request.URL, "")
-	if err == nil {
-		err = v.Absorb(checkTables(ctx, s.cluster, node))
-	}
+	err = v.Absorb(checkTables(ctx, s.cluster, node))
 	if err == nil && len(v.Problems) == 0 && request.Routing {
 		err = v.Absorb(s.checkRouting(ctx, node))
 	}
@@ -104,9 +103,6 @@ func checkFields(request Request, nodes cluster.Nodes) []verdict.Problem {
 	} else if slices.ContainsFunc(nodes, func(n cluster.Node) bool { return n.Name == request.Name }) {
 		problems = append(problems, nameTaken(request.Name))
 	}
-	if request.LinkAddress != "" && !isAddress(request.LinkAddress) {
-		problems = append(problems, verdict.Problemf("bad_link_address", "Write the link address as host:port.").At("link_address"))
-	}
 	return problems
 }
 
@@ -114,36 +110,22 @@ func nameTaken(name string) verdict.Problem {
 	return verdict.Problemf("name_taken", "There is already a node named %s.", name).At("name")
 }
 
-func isAddress(text string) bool {
-	host, port, err := net.SplitHostPort(text)
-	if err != nil || host == "" || len(host) > 255 {
-		return false
-	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	return err == nil && number > 0
-}
-
 // inspect connects to the candidate and reads its settings. Every error is a refusal.
 func (s *candidate) inspect(ctx context.Context, request Request) error {
-	if request.URL == "" || len(request.URL) > maxURLBytes {
+	if request.URL == "" || len(request.URL) > links.MaxURLBytes {
 		return verdict.Problemf("bad_url",
-			"Give the database's URL, such as postgres://user:password@host:5432/database, in at most %d bytes.", maxURLBytes).At("url").Err()
+			"Give the database's URL, such as postgres://user:password@host:5432/database, in at most %d bytes.", links.MaxURLBytes).At("url").Err()
 	}
-	node, err := cluster.Candidate("the database", request.URL, "")
+	node, err := s.cluster.Candidate("the database", request.URL, "")
 	if err != nil {
 		return verdict.Problemf("bad_url", "Cannot use it: %s.", err).At("url").Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	switch err := s.read(ctx, node); {
-	case err == nil:
-		return nil
-	case cluster.MayMisreadPassword(request.URL):
-		return verdict.Problemf("node_unreachable", "Cannot reach the database. Its URL has an @ after the host, so the cause is not "+
-			"shown, in case that quotes the password. In a password, write @ as %%40, / as %%2F and ? as %%3F.").At("url").Err()
-	default:
-		return verdict.Problemf("node_unreachable", "Cannot reach %s.", pgerr.Describe(node.Wrap(err))).At("url").Err()
+	if err := s.read(ctx, node); err != nil {
+		return links.Unreachable(request.URL, node.Wrap(err))
 	}
+	return nil
 }
 
 func (s *candidate) read(ctx context.Context, node cluster.Node) error {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
+	"github.com/shardhelm/shardhelm/internal/ops/links"
 )
 
 func TestCheckFields(t *testing.T) {
@@ -12,6 +13,8 @@ func TestCheckFields(t *testing.T) {
 		{"w-2.eu_1", "", ""},
 		{"w2", "db.example:5432", ""},
 		{"w2", "[2001:db8::1]:5432", ""},
+		{"w2", "a:5432,b:5433", ""},
+		{"w2", "a:5432,b", "bad_link_address"},
 		{"w1", "", "name_taken"},
 		{"", "", "bad_name"},
 		{strings.Repeat("w", 64), "", "bad_name"},
@@ -21,7 +24,8 @@ func TestCheckFields(t *testing.T) {
 		{"w2", "db.example:65536", "bad_link_address"},
 	} {
 		var codes []string
-		for _, problem := range checkFields(Request{Name: c.name, LinkAddress: c.address}, cluster.Nodes{{Name: "w1"}}) {
+		node, _ := cluster.Node{}.At("postgres://db/app", c.address)
+		for _, problem := range append(checkFields(Request{Name: c.name}, cluster.Nodes{{Name: "w1"}}), links.CheckOptions(node)...) {
 			codes = append(codes, problem.Code)
 		}
 		if got := strings.Join(codes, " "); got != c.codes {

@@ -1,13 +1,9 @@
 package workers
 
 import (
+	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/pbkdf2"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/base64"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -17,6 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/ops/links"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
 )
@@ -35,7 +32,7 @@ var linkTuning = []string{
 func (w worker) createLink(ctx context.Context) error {
 	w.run.SetActivity("Creating the link to %s.", w.node)
 	password := rand.Text()
-	if err := w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return w.createLinkRole(ctx, conn, password) }); err != nil {
+	if err := w.run.On(ctx, w.node, func(conn *cluster.Conn) error { return links.CreateRole(ctx, w.run.Cluster, conn, password) }); err != nil {
 		return err
 	}
 	options, err := w.node.LinkOptions()
@@ -51,23 +48,19 @@ func (w worker) createLink(ctx context.Context) error {
 	})
 }
 
-func (w worker) createLinkRole(ctx context.Context, conn *cluster.Conn, password string) error {
-	role := w.run.Cluster.LinkRole(w.node.ID)
-	verifier, err := scramVerifier(password)
-	if err != nil {
-		return err
-	}
-	exists, err := conn.Q.RoleExists(ctx, role)
-	if err != nil {
-		return fmt.Errorf("look for the link's role: %w", err)
-	}
-	return conn.Run(ctx, ddl.CreateLinkRole(w.node.ID, conn.Config().Database, role, verifier, exists)...)
-}
-
 // probeWorkerLink probes the link as it goes straight to the worker, which it must be able to whenever the gateway is switched off.
 // With the gateway on, it then probes the link through that.
 func (w worker) probeWorkerLink(ctx context.Context) error {
 	c := w.run.Cluster
+	if rooted := routing.FindRoots(ctx, c, w.node); rooted != w.node {
+		w.node = rooted
+		err := c.Transact(ctx, func(tx pgx.Tx) error {
+			return cmp.Or(rooted.RecordAddress(ctx, tx), routing.AimLinks(ctx, tx, "", cluster.Nodes{rooted}))
+		})
+		if err != nil {
+			return err
+		}
+	}
 	if err := w.probeLink(ctx); err != nil {
 		return err
 	}
@@ -78,7 +71,7 @@ func (w worker) probeWorkerLink(ctx context.Context) error {
 	if err != nil || gateway == "" {
 		return err
 	}
-	if err := w.run.On(ctx, c.Coordinator(), func(conn *cluster.Conn) error { return w.readThroughLink(ctx, conn, false) }); err != nil {
+	if err := w.run.On(ctx, c.Coordinator(), func(conn *cluster.Conn) error { return w.readThroughLink(ctx, conn) }); err != nil {
 		return fmt.Errorf("the coordinator's server cannot reach %s through the gateway at %s. The error was on the %w", w.node, gateway, err)
 	}
 	return nil
@@ -91,7 +84,7 @@ func (w worker) probeLink(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		err = w.readThroughLink(ctx, conn, server.Superuser)
+		err = w.readThroughLink(ctx, conn)
 		if !server.Superuser || !asksNoPassword(err) {
 			return err
 		}
@@ -99,7 +92,7 @@ func (w worker) probeLink(ctx context.Context) error {
 		if err := conn.Run(ctx, "RESET ROLE", ddl.AlterUserMapping(topology.LinkServer(w.node.ID), "ADD", "password_required=false")); err != nil {
 			return err
 		}
-		return w.readThroughLink(ctx, conn, true)
+		return w.readThroughLink(ctx, conn)
 	})
 	switch {
 	case err == nil:
@@ -112,42 +105,13 @@ func (w worker) probeLink(ctx context.Context) error {
 		"pg_hba.conf admits all roles from the coordinator's address. The error was on the %w", w.node, err)
 }
 
-// readThroughLink reads the worker's identity as an ordinary role, since postgres_fdw lets a superuser do what the application may not.
-func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn, superuser bool) error {
-	conn.MarkNotReusable() // The session keeps the remote connection that it opens.
-	if superuser {
-		if err := conn.Run(ctx, "SET ROLE pg_read_all_data"); err != nil {
-			return err
-		}
+func (w worker) readThroughLink(ctx context.Context, conn *cluster.Conn) error {
+	if err := conn.Run(ctx, routing.AsOrdinaryRole); err != nil {
+		return err
 	}
-	var reached cluster.Identity
-	err := conn.QueryRow(ctx, "SELECT cluster_id, node_id FROM "+topology.LinkProbe(w.node.ID).String()).Scan(&reached.Cluster, &reached.Node)
-	if err == nil && reached != w.identity() {
-		return errors.New("the link leads to another database")
-	}
-	return err
+	return routing.ReadThrough(ctx, w.run.Cluster, conn, w.node.ID)
 }
 
 func asksNoPassword(err error) bool {
 	return pgerr.HasCode(err, pgerrcode.ProhibitedSQLStatementAttemptedSQLRoutineException)
-}
-
-// scramVerifier returns an ASCII password as PostgreSQL stores it (RFC 5803),
-// so that the password itself cannot reach the worker's log.
-func scramVerifier(password string) (string, error) {
-	const iterations = 4096
-	salt := make([]byte, 16)
-	_, _ = rand.Read(salt) // never fails
-	salted, err := pbkdf2.Key(sha256.New, password, salt, iterations, sha256.Size)
-	if err != nil {
-		return "", err
-	}
-	sign := func(message string) []byte {
-		mac := hmac.New(sha256.New, salted)
-		mac.Write([]byte(message))
-		return mac.Sum(nil)
-	}
-	storedKey := sha256.Sum256(sign("Client Key"))
-	encode := base64.StdEncoding.EncodeToString
-	return fmt.Sprintf("SCRAM-SHA-256$%d:%s$%s:%s", iterations, encode(salt), encode(storedKey[:]), encode(sign("Server Key"))), nil
 }

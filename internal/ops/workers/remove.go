@@ -12,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
+	"github.com/shardhelm/shardhelm/internal/ops/links"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -83,6 +84,7 @@ func openRemoval(_ context.Context, run *jobs.Run) (jobs.Work, error) {
 		Phases: []jobs.Phase{
 			{Name: "stop routing", Run: w.stopRouting},
 			{Name: "retire", Run: w.retire},
+			{Name: "cut off", Run: w.cutOff, Final: true},
 			{Name: "clean", Run: w.uninstall, Final: true},
 			{Name: "forget", Run: w.forget, Final: true},
 		},
@@ -120,6 +122,12 @@ func (w worker) retire(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		// It still routes if it was away when it was to stop.
+		if nodes.Get(w.node.ID).Routing {
+			if err := links.Expose(ctx, q, nodes, w.node); err != nil {
+				return err
+			}
+		}
 		staying := slices.DeleteFunc(nodes.Workers().IDs(), func(id topology.NodeID) bool { return id == w.node.ID })
 		if err := replicateTo(ctx, txn, references, staying); err != nil {
 			return err
@@ -156,7 +164,7 @@ func dropObjects(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ou
 	if err != nil || found && identity != ours {
 		return err
 	}
-	drop, err := dropRole(ctx, conn, c.LinkRole(ours.Node))
+	drop, err := dropLinkRoles(ctx, conn, c, ours.Node)
 	if err != nil {
 		return err
 	}
@@ -167,12 +175,26 @@ func dropObjects(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, ou
 	return conn.Run(ctx, statements...)
 }
 
-// dropRole returns the statements that remove a role with its grants, if it exists.
-func dropRole(ctx context.Context, conn *cluster.Conn, role string) ([]string, error) {
-	if exists, err := conn.Q.RoleExists(ctx, role); err != nil || !exists {
-		return nil, err
+// dropLinkRoles returns the statements that remove those roles of a node's link that exist, with their grants.
+func dropLinkRoles(ctx context.Context, conn *cluster.Conn, c *cluster.Cluster, node topology.NodeID) (statements []string, err error) {
+	for _, role := range []string{c.InterimLinkRole(node), c.LinkRole(node)} {
+		exists, err := conn.Q.RoleExists(ctx, role)
+		if err != nil {
+			return nil, err
+		}
+		if exists {
+			statements = append(statements, ddl.DropRole(role)...)
+		}
 	}
-	return ddl.DropRole(role), nil
+	return statements, nil
+}
+
+// cutOff gives new passwords to the links that a routing worker still has, since it was away when they were to be dropped.
+func (w worker) cutOff(ctx context.Context) error {
+	if err := links.RotateDue(ctx, w.run.Cluster, fmt.Sprintf("job %d", w.run.ID)); err != nil && ctx.Err() == nil {
+		w.run.Note("A link keeps its password for now, and a console goes on trying to change it: %s", pgerr.Describe(err))
+	}
+	return ctx.Err()
 }
 
 func (w worker) forget(ctx context.Context) error {

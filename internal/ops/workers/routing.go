@@ -150,12 +150,12 @@ func (w worker) linkRouters(ctx context.Context) error {
 				return err
 			}
 			if node.ID != w.node.ID {
-				return routing.Probe(ctx, conn, cluster.Nodes{w.node})
+				return routing.Probe(ctx, w.run.Cluster, conn, cluster.Nodes{w.node})
 			}
 			if !w.routes {
 				return nil
 			}
-			return routing.Probe(ctx, conn, linked)
+			return routing.Probe(ctx, w.run.Cluster, conn, linked)
 		})
 		if err != nil {
 			return err
@@ -250,7 +250,7 @@ func (w worker) dropUnusedLinks(ctx context.Context) error {
 		return nil
 	}
 	return w.run.On(ctx, c.Coordinator(), func(conn *cluster.Conn) error {
-		drop, err := dropRole(ctx, conn, c.LinkRole(topology.CoordinatorID))
+		drop, err := dropLinkRoles(ctx, conn, c, topology.CoordinatorID)
 		if err != nil {
 			return err
 		}

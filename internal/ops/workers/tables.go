@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
@@ -12,6 +13,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/schema/rules"
+	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -41,8 +43,32 @@ func checkTables(ctx context.Context, c *cluster.Cluster, node cluster.Node) err
 		}
 		problems = append(problems, reserved...)
 	}
+	shared, err := checkSharedObjects(ctx, c, conn, tables)
+	if err != nil {
+		return err
+	}
+	problems = append(problems, shared...)
 	references, err := shardset.PeekTemplates(ctx, c, tables.Where(func(t topology.Table) bool { return t.Reference() && t.Active() }))
 	return cmp.Or(err, verdict.Refuse(append(problems, mover.CheckSources(references)...)...))
+}
+
+// checkSharedObjects returns what keeps a worker from getting the cluster's types, functions and reference tables.
+func checkSharedObjects(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, tables topology.Tables) ([]verdict.Problem, error) {
+	objects, err := sharedobj.Recorded(ctx, c.Queries)
+	if err != nil {
+		return nil, err
+	}
+	problems, err := sharedobj.Check(ctx, conn.Q, conn.Node.Name, objects)
+	for _, t := range tables.Where(topology.Table.Reference) {
+		if err != nil {
+			break
+		}
+		var denied []verdict.Problem
+		if denied, err = sharedobj.CheckSchema(ctx, conn.Q, conn.Node.Name, t.Name.Schema); len(denied) > 0 && !slices.Contains(problems, denied[0]) {
+			problems = append(problems, denied...)
+		}
+	}
+	return problems, err
 }
 
 // columnNames takes no lock. A table that is just being distributed or dropped may have no template, and then has no columns.

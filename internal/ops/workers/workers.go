@@ -3,8 +3,6 @@ package workers
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -65,9 +63,5 @@ func (s *Service) find(ctx context.Context, name string) (cluster.Node, error) {
 	if err != nil {
 		return cluster.Node{}, err
 	}
-	index := slices.IndexFunc(nodes, func(n cluster.Node) bool { return n.Name == name })
-	if index < 0 {
-		return cluster.Node{}, fmt.Errorf("node %q: %w", name, verdict.ErrNotFound)
-	}
-	return nodes[index], nil
+	return nodes.Named(name)
 }

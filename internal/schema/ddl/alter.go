@@ -86,3 +86,18 @@ func MoveRoutes(from, to topology.Table) []string {
 func SyncRouteOwners(router sqltext.Name) string {
 	return "SELECT shardhelm.entrust_routes(" + router.Regclass() + ")"
 }
+
+// ReplaceOptions returns the actions that give a table other storage options, each of which is "name=value".
+func ReplaceOptions(have, want []string) (actions []string) {
+	names := make([]string, len(have))
+	for i, option := range have {
+		names[i], _, _ = strings.Cut(option, "=")
+	}
+	if len(have) > 0 {
+		actions = append(actions, "RESET ("+strings.Join(names, ", ")+")")
+	}
+	if len(want) > 0 {
+		actions = append(actions, "SET ("+sqltext.Options(want)+")")
+	}
+	return actions
+}

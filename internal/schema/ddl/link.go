@@ -36,6 +36,9 @@ func AlterServer(server, verb string, options ...string) string {
 	return "ALTER SERVER " + server + " " + serverOptions(verb, options)
 }
 
+// TouchServer alters a foreign server to no effect, except that each session closes its connection once its transaction ends.
+func TouchServer(server string) string { return "ALTER SERVER " + server + " VERSION NULL" }
+
 // DropServerOption removes one option of a foreign server.
 func DropServerOption(server, option string) string {
 	return "ALTER SERVER " + server + " OPTIONS (DROP " + sqltext.Ident(option) + ")"
@@ -51,7 +54,7 @@ func DropLink(server string) string { return "DROP SERVER IF EXISTS " + server +
 
 // CreateLinkProbe creates the foreign table that reads a node's identity through its link.
 func CreateLinkProbe(id topology.NodeID) string {
-	return fmt.Sprintf("CREATE FOREIGN TABLE %s (cluster_id text, node_id integer) SERVER %s OPTIONS (schema_name 'shardhelm', table_name 'identity')",
+	return fmt.Sprintf("CREATE FOREIGN TABLE IF NOT EXISTS %s (cluster_id text, node_id integer) SERVER %s OPTIONS (schema_name 'shardhelm', table_name 'identity')",
 		topology.LinkProbe(id), topology.LinkServer(id))
 }
 

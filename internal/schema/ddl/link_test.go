@@ -36,7 +36,7 @@ func TestLinkStatements(t *testing.T) {
 		{AlterServer("s", "SET", "host=h", "port=1"), "ALTER SERVER s OPTIONS (SET host 'h',SET port '1')"},
 		{AlterUserMapping("s", "ADD", "password_required=false"), "ALTER USER MAPPING FOR PUBLIC SERVER s OPTIONS (ADD password_required 'false')"},
 		{DropLink("s"), "DROP SERVER IF EXISTS s CASCADE"},
-		{CreateLinkProbe(2), "CREATE FOREIGN TABLE shardhelm.link_2 (cluster_id text, node_id integer) SERVER shardhelm_worker_2 " +
+		{CreateLinkProbe(2), "CREATE FOREIGN TABLE IF NOT EXISTS shardhelm.link_2 (cluster_id text, node_id integer) SERVER shardhelm_worker_2 " +
 			"OPTIONS (schema_name 'shardhelm', table_name 'identity')"},
 		{CreateCopyLink(2), "CREATE FOREIGN TABLE shardhelm.copy_link_2 (rel text, former text, latter text) SERVER shardhelm_worker_2 " +
 			"OPTIONS (schema_name 'shardhelm', table_name 'copy_changes')"},
@@ -47,11 +47,13 @@ func TestLinkStatements(t *testing.T) {
 }
 
 func TestLinkRoleStatements(t *testing.T) {
-	const grants = `ROLE r LOGIN PASSWORD 'v'; GRANT r TO SESSION_USER; GRANT CONNECT ON DATABASE "D" TO r; ` +
+	const grants = `GRANT r TO c; GRANT CONNECT ON DATABASE "D" TO r; ` +
 		"GRANT USAGE ON SCHEMA shardhelm TO r; GRANT SELECT ON shardhelm.identity TO r; "
 	generatedSQL{
-		{CreateLinkRole(2, "D", "r", "v", false), "CREATE " + grants + "GRANT INSERT ON shardhelm.copy_changes TO r"},
-		{CreateLinkRole(topology.CoordinatorID, "D", "r", "v", true), "ALTER " + grants + "GRANT INSERT, SELECT ON shardhelm.draws TO r"},
+		{CreateLinkRole(2, "D", "r", "c", false), "CREATE ROLE r; " + grants + "GRANT INSERT ON shardhelm.copy_changes TO r"},
+		{CreateLinkRole(topology.CoordinatorID, "D", "r", "c", true), grants + "GRANT INSERT, SELECT ON shardhelm.draws TO r"},
+		{CreateInterimRole("i", "r", "c"), "CREATE ROLE i; GRANT r TO i; GRANT i TO c; ALTER ROLE i SET role = 'r'"},
+		{AllowLogin("r", "it's"), "ALTER ROLE r LOGIN PASSWORD 'it''s'"},
 		{DropRole("r"), "DROP OWNED BY r; DROP ROLE r"},
 		{GrantTableUse(sqltext.Name{Schema: "S", Name: "t"}, []string{"SELECT", "INSERT"}, "r"), `GRANT USAGE ON SCHEMA "S" TO r; GRANT SELECT, INSERT ON "S".t TO r`},
 		{CreateLoginRole("R"), `CREATE ROLE "R" LOGIN`},

@@ -12,24 +12,47 @@ const DropMetadataSchema = "DROP SCHEMA IF EXISTS shardhelm CASCADE"
 
 func grantTo(role, what string) string { return "GRANT " + what + " TO " + sqltext.Ident(role) }
 
-// CreateLinkRole creates the role as which routers sign in to a node, or gives the one that exists a new password.
-func CreateLinkRole(node topology.NodeID, database, role, verifier string, exists bool) []string {
-	verb, privilege := "CREATE", "INSERT ON shardhelm.copy_changes"
-	if exists {
-		verb = "ALTER"
-	}
+// CreateLinkRole creates the role as which routers sign in to a node, unless it exists, and gives it its privileges.
+func CreateLinkRole(node topology.NodeID, database, role, console string, exists bool) []string {
+	privilege := "INSERT ON shardhelm.copy_changes"
 	if node == topology.CoordinatorID {
 		privilege = "INSERT, SELECT ON shardhelm.draws"
 	}
-	return []string{
-		verb + " ROLE " + sqltext.Ident(role) + " LOGIN PASSWORD " + sqltext.Literal(verifier),
+	statements := []string{
 		// As a member of the role, the console can see what the links' sessions are doing.
-		"GRANT " + sqltext.Ident(role) + " TO SESSION_USER",
+		GrantMembership(role, console),
 		grantTo(role, "CONNECT ON DATABASE "+sqltext.Ident(database)),
 		grantTo(role, "USAGE ON SCHEMA shardhelm"),
 		grantTo(role, "SELECT ON shardhelm.identity"),
 		grantTo(role, privilege),
 	}
+	if exists {
+		return statements
+	}
+	return append([]string{"CREATE ROLE " + sqltext.Ident(role)}, statements...)
+}
+
+// CreateInterimRole creates a role whose sessions act as another's.
+func CreateInterimRole(role, actsAs, console string) []string {
+	return []string{
+		"CREATE ROLE " + sqltext.Ident(role), GrantMembership(actsAs, role), GrantMembership(role, console),
+		"ALTER ROLE " + sqltext.Ident(role) + " SET role = " + sqltext.Literal(actsAs),
+	}
+}
+
+// AllowLogin lets a role sign in with a password, which may be given as its verifier.
+func AllowLogin(role, password string) string {
+	return "ALTER ROLE " + sqltext.Ident(role) + " LOGIN PASSWORD " + sqltext.Literal(password)
+}
+
+// ForbidLogin keeps a role from signing in.
+func ForbidLogin(role string) string {
+	return "ALTER ROLE " + sqltext.Ident(role) + " NOLOGIN PASSWORD NULL"
+}
+
+// AllowRestorePoints lets a role make restore points.
+func AllowRestorePoints(role string) string {
+	return grantTo(role, "EXECUTE ON FUNCTION pg_create_restore_point(text)")
 }
 
 // DropRole drops a role with its grants.

@@ -111,7 +111,7 @@ func (r *Rehearsal) onCopies(fix string, owners map[sqltext.Name]string) (statem
 		alter, _ := st.Command.(script.AlterTable)
 		switch {
 		case st.String() == ddl.FixMissingBtreeGist:
-			statements = append(statements, st.String()+" SCHEMA "+r.copyOf(r.members[0].Name).Schema)
+			statements = append(statements, st.String()+" SCHEMA "+sqltext.Ident(r.copyOf(r.members[0].Name).Schema))
 		case len(st.Targets) > 0 && !alter.Has(script.Restructure, script.Detach):
 			statements = append(statements, "SET LOCAL search_path = "+sqltext.SearchPath(r.searchPathOf(st.Targets[0])), st.WithRelations(r.copyOf))
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/diff"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -41,13 +42,14 @@ func AimLinks(ctx context.Context, db queries.DBTX, gateway string, workers clus
 	return nil
 }
 
-// aim returns the statements that give a link the options that say where it goes.
+// aim returns the statements that give a link the options that say where it goes. Altering a server makes every session that uses
+// it reconnect, so one that is right is left alone.
 func aim(link queries.ListLinksRow, want []string) []string {
 	statements := setOptions(ddl.AlterServer, link.Server, link.Options, want)
-	// With a root certificate, libpq verifies the server's even under sslmode=require.
-	isRoot := func(option string) bool { return optionName(option) == "sslrootcert" }
-	if slices.ContainsFunc(link.Options, isRoot) && !slices.ContainsFunc(want, isRoot) {
-		statements = append(statements, ddl.DropServerOption(link.Server, "sslrootcert"))
+	for _, option := range diff.Match(Address(link.Options), want, optionName) {
+		if option.Extra() {
+			statements = append(statements, ddl.DropServerOption(link.Server, optionName(*option.Have)))
+		}
 	}
 	return statements
 }
@@ -68,7 +70,5 @@ func withoutGateway(link queries.ListLinksRow, nodes cluster.Nodes) ([]string, e
 	}
 	id, _ := topology.ParseLinkServer(link.Server)
 	direct, err := nodes.Get(id).LinkOptions()
-	return append(direct, slices.DeleteFunc(link.Options, func(option string) bool {
-		return slices.ContainsFunc(direct, func(d string) bool { return optionName(d) == optionName(option) })
-	})...), err
+	return append(direct, slices.DeleteFunc(link.Options, func(option string) bool { return cluster.FollowsURL(optionName(option)) })...), err
 }

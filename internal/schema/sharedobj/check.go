@@ -74,6 +74,40 @@ func CheckSchema(ctx context.Context, worker *queries.Queries, workerName, schem
 	).WithAdminFix(ddl.AllowCreateIn(schema, server.Role) + ";")}, err
 }
 
+// Drift is a worker's copy that is missing, or is not as the coordinator's object is.
+type Drift struct {
+	Object Object
+	// Want and Have are the two definitions. Have is empty for a copy that is missing.
+	Want, Have string
+	// Repair is empty for a type, since making one anew would drop the columns that have it.
+	Repair []string
+}
+
+// FindDrift compares a worker's copies with the coordinator's objects.
+func FindDrift(ctx context.Context, worker *queries.Queries, objects []Object) (found []Drift, err error) {
+	for _, o := range objects {
+		copied, exists, err := o.findOn(ctx, worker)
+		if err != nil {
+			return nil, fmt.Errorf("look for %s: %w", o, err)
+		}
+		d := Drift{Object: o, Want: strings.Join(o.Definition(), ";\n")}
+		if !exists {
+			d.Repair = Copy([]Object{o})
+			found = append(found, d)
+			continue
+		}
+		// FindFaultyCopies reports a copy that only compares values in another way.
+		if copied.asText = o.asText; o.Kind == ddl.SchemaObject || o.sameAs(copied) {
+			continue
+		}
+		if d.Have = strings.Join(copied.Definition(), ";\n"); o.Kind == ddl.FunctionObject {
+			d.Repair = o.ReplaceFunction()
+		}
+		found = append(found, d)
+	}
+	return found, nil
+}
+
 // FaultyCopy is a worker's copy of an object that was made without some schema on the search path, and so means something else.
 type FaultyCopy struct {
 	Object Object

@@ -47,6 +47,11 @@ func (o Object) String() string { return string(o.Kind) + " " + o.Identity }
 // Name returns the object's name, without a function's arguments.
 func (o Object) Name() sqltext.Name { return o.Qualified }
 
+// IsAmong reports whether the object is one of those that the metadata lists.
+func (o Object) IsAmong(recorded []queries.ListSharedObjectsRow) bool {
+	return slices.ContainsFunc(recorded, func(row queries.ListSharedObjectsRow) bool { return row.Kind == string(o.Kind) && row.OID == o.oid })
+}
+
 func (o Object) address() address { return address{catalogs[o.Kind], o.oid} }
 
 // copyable is false for an object that only a superuser can create, or that comes with a table.

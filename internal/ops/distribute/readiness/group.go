@@ -8,13 +8,14 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/pgerr"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/verdict"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 // chooseGroup finds the colocation group that the members join, or lays out a new one.
 func (s *survey) chooseGroup(ctx context.Context) (err error) {
-	workers := s.nodes.Workers()
-	if len(workers) == 0 {
+	if len(s.nodes.Workers()) == 0 {
 		s.refuse(verdict.Problemf("no_workers", "The cluster has no worker. Add one on the Nodes page."))
 	}
 	keyed := slices.DeleteFunc(s.sharded(), func(m *member) bool { return m.keyType == "" })
@@ -44,13 +45,29 @@ func (s *survey) chooseGroup(ctx context.Context) (err error) {
 		// A group is deleted with its last table, which may just have been undistributed.
 		if s.report.Group, err = topology.LoadGroup(ctx, s.conn.Q, id); !pgerr.IsNoRows(err) {
 			s.report.Shards = len(s.report.Group.Placements)
-			return err
+			return cmp.Or(err, s.checkDraining(ctx))
 		}
 	}
-	if len(workers) > 0 {
+	if workers := s.nodes.Receiving(); len(workers) > 0 {
 		s.report.Group = topology.Group{KeyType: first.keyType, Placements: topology.RoundRobin(s.report.Shards, workers.IDs())}
+	} else if len(s.nodes.Workers()) > 0 {
+		s.refuse(verdict.Problemf("draining", "Every worker is draining. Lift that on a worker's page, or add another."))
 	}
 	return nil
+}
+
+// checkDraining refuses a group that has shards on a draining worker, unless a job is moving them. The distribution then waits for that.
+func (s *survey) checkDraining(ctx context.Context) error {
+	i := slices.IndexFunc(s.report.Group.Placements, func(id topology.NodeID) bool { return s.nodes.Get(id).Draining })
+	if i < 0 {
+		return nil
+	}
+	moving, err := s.conn.Q.ListJobs(ctx, queries.ListJobsParams{Claim: transfer.PlacementsClaim(s.report.Group), Unfinished: true, MaxRows: 1})
+	if err == nil && len(moving) == 0 {
+		s.refuse(verdict.Problemf("draining", "The colocation group has shards on %s, which is draining and gets no new ones. "+
+			"Drain it first, lift that on its page, or colocate with none.", s.nodes.Get(s.report.Group.Placements[i])).At("colocate_with"))
+	}
+	return err
 }
 
 // namedGroup returns the group of the table in ColocateWith, if the member fits into it.

@@ -92,7 +92,7 @@ func TestWideningAForeignKey(t *testing.T) {
 	child.Columns[0].NotNull = false
 	p := widening{narrowIndex: parent.narrowIndexes()[0], referencing: []*foreignKey{parentKey(byTenant(child), parent)}}.problem()
 	wantText(t, "message", p.Message, `
-Primary key t_pk of app.t does not include tenant, so no one shard can enforce it. The fix adds tenant: rows that differ in it will no longer conflict, and an ON CONFLICT that lists the columns must list it too. Foreign key fk of app.c is widened with it. A new check keeps tenant from being NULL in a row that refers to another.`)
+Primary key t_pk of app.t does not include tenant, so no one shard can enforce it. The fix adds tenant. Generated ids stay unique. An ON CONFLICT that lists the columns must list tenant too. GROUP BY id will no longer cover the other columns, and ActiveRecord will need self.primary_key = "id". Foreign key fk of app.c is widened with it. A new check keeps tenant from being NULL in a row that refers to another.`)
 	wantText(t, "fix", p.Fix, `
 CREATE UNIQUE INDEX CONCURRENTLY t_pk_wide ON app.t USING btree (id, tenant);
 BEGIN;

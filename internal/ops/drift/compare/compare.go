@@ -53,6 +53,7 @@ func (snapshot *Snapshot) Compare(s Site) Result {
 			c.have.Constraints = slices.Concat(c.have.Constraints, c.have.UnvalidatedNotNulls())
 			c.compareConstraints()
 			c.compareIndexes()
+			c.compareOptions()
 		}
 		if parent, found := s.Family.Find(m.ParentID); found {
 			c.compareParent(s.Name(parent.Table), snapshot.relations[s.Name(parent.Table)].OID)

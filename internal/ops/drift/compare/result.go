@@ -78,6 +78,11 @@ func (p Result) ChangesColumns() bool {
 	return slices.ContainsFunc(p.Differences, func(d Difference) bool { return d.columns })
 }
 
+// OnlyInRows reports whether it is a reference table's copy that has the right definition.
+func (p Result) OnlyInRows() bool {
+	return !slices.ContainsFunc(p.Differences, func(d Difference) bool { return d.hazard.Code != replacesRows })
+}
+
 // Statements returns the repair up to and including a stage. Drops run on a partitioned table before its partitions, to which they cascade.
 // Additions run on it last, so that it adopts its partitions' indexes and keys under their own names.
 func (p Result) Statements(last Stage) []string {

@@ -10,6 +10,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/internal/schema/sharedobj"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
 	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
 	"github.com/shardhelm/shardhelm/internal/verdict"
@@ -22,6 +23,8 @@ type Table struct {
 	Group  topology.Group
 	// all holds every table in the metadata, so that foreign keys can be resolved.
 	all topology.Tables
+	// objects are the shared objects that its shards need, and routerObjects those that its routers do too.
+	objects, routerObjects []sharedobj.Object
 	// format1Faults is set only for a table that was distributed under metadata format 1.
 	format1Faults *format1Faults
 }
@@ -53,7 +56,32 @@ func (s *Table) ReadDefinition(ctx context.Context, q *queries.Queries) error {
 	if err != nil {
 		return err
 	}
+	if err := s.readObjects(ctx, q); err != nil {
+		return err
+	}
 	return s.findFormat1Faults(ctx, q)
+}
+
+// readObjects leaves out what a change on the coordinator alone has made the table need, which the workers never had.
+func (s *Table) readObjects(ctx context.Context, q *queries.Queries) error {
+	var templates, routers []uint32
+	for _, m := range s.Family {
+		if templates = append(templates, m.Def.OID); !m.Reference() {
+			routers = append(routers, m.Router)
+		}
+	}
+	recorded, err := q.ListSharedObjects(ctx)
+	if err != nil || len(recorded) == 0 {
+		return err
+	}
+	needed := func(tables []uint32) ([]sharedobj.Object, error) {
+		objects, err := sharedobj.Needed(ctx, q, tables...)
+		return slices.DeleteFunc(objects, func(o sharedobj.Object) bool { return !o.IsAmong(recorded) }), new(verdict.New()).Absorb(err)
+	}
+	if s.objects, err = needed(templates); err == nil {
+		s.routerObjects, err = needed(append(templates, routers...))
+	}
+	return err
 }
 
 // Root returns the table itself, without its partitions.

@@ -29,8 +29,8 @@ func CheckWorker(ctx context.Context, coordinator *queries.Queries, worker *clus
 			Table: root.Name, Message: "The database treats text in another way than the coordinator's.", obstacle: problem.Message + " Then move the shards there.",
 		})
 	}
-	if s.format1Faults == nil {
-		return p, nil
+	if err := p.compareObjects(ctx, worker.Q); err != nil || s.format1Faults == nil {
+		return p, err
 	}
 	copies, err := sharedobj.FindFaultyCopies(ctx, worker.Q, s.format1Faults.objects)
 	for _, copied := range copies {
@@ -40,4 +40,25 @@ func CheckWorker(ctx context.Context, coordinator *queries.Queries, worker *clus
 		})
 	}
 	return p, err
+}
+
+func (p *Result) compareObjects(ctx context.Context, worker *queries.Queries) error {
+	objects := p.objects
+	if p.Node.Routing {
+		objects = p.routerObjects
+	}
+	drifted, err := sharedobj.FindDrift(ctx, worker, objects)
+	for _, copied := range drifted {
+		d := Difference{
+			Table: p.Root().Name, Message: fmt.Sprintf("The copy of %s differs.", copied.Object), Want: copied.Want, Have: copied.Have,
+			fixes: []fix{{stage: addParts, statements: copied.Repair}},
+		}
+		if copied.Have == "" {
+			d.Message = fmt.Sprintf("The copy of %s is missing.", copied.Object)
+		} else if len(copied.Repair) == 0 {
+			d.obstacle = fmt.Sprintf("%s has been altered on %s, and rows there may depend on that. Alter it back there.", copied.Object, p.Node)
+		}
+		p.Differences = append(p.Differences, d)
+	}
+	return err
 }
