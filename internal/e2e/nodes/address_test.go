@@ -104,7 +104,7 @@ func keepSigningIn(t *testing.T, ways []*rig.DB) (stop func() int64) {
 	}
 }
 
-const linkCredentials = `SELECT (SELECT option_value FROM pg_options_to_table(umoptions) WHERE option_name = 'user'),
+const userMapping = `SELECT (SELECT option_value FROM pg_options_to_table(umoptions) WHERE option_name = 'user'),
 	(SELECT option_value FROM pg_options_to_table(umoptions) WHERE option_name = 'password') FROM pg_user_mappings WHERE srvname = $1`
 
 func signsIn(t *testing.T, node *rig.Node, credentials string) bool {
@@ -118,19 +118,19 @@ func TestALinksPasswordIsRotatedWithNoError(t *testing.T) {
 	c, ways := withEveryRouter(t, rig.Options{})
 	stop := keepSigningIn(t, ways)
 	for server, node := range map[string]*rig.Node{"shardhelm_worker_0": c.Coordinator, "shardhelm_worker_1": c.Workers[0]} {
-		before := c.Coordinator.Text(linkCredentials, server)
+		before := c.Coordinator.Text(userMapping, server)
 		c.Post("/nodes/"+node.Name+"/rotate", nil).Want(http.StatusOK)
-		after := c.Coordinator.Text(linkCredentials, server)
-		if c.Workers[1].Want(after, linkCredentials, server); signsIn(t, node, before) || !signsIn(t, node, after) {
+		after := c.Coordinator.Text(userMapping, server)
+		if c.Workers[1].Want(after, userMapping, server); signsIn(t, node, before) || !signsIn(t, node, after) {
 			t.Errorf("on %s, the old password works or the new one does not", node.Name)
 		}
 	}
 
 	// The next console finishes what one has begun.
-	before, interrupted := c.Coordinator.Text(linkCredentials, "shardhelm_worker_2"), c.Trap(fault.OnInterimRole)
+	before, interrupted := c.Coordinator.Text(userMapping, "shardhelm_worker_2"), c.Trap(fault.OnInterimRole)
 	c.PostInBackground("/nodes/worker-2/rotate", nil)
 	interrupted.Wait()
-	interim := c.Coordinator.Text(linkCredentials, "shardhelm_worker_2")
+	interim := c.Coordinator.Text(userMapping, "shardhelm_worker_2")
 	c.StopConsole()
 	c.StartConsole()
 	c.Coordinator.Until("SELECT NOT EXISTS (SELECT FROM shardhelm.due_rotations)")

@@ -33,7 +33,7 @@ func TestTheOverviewIsGreenOnlyIfTheApplicationWorks(t *testing.T) {
 	admin := rig.Open(t, worker.Server.AdminURL("postgres"))
 	admin.Exec("DROP DATABASE app (FORCE)")
 	admin.Exec("CREATE DATABASE app OWNER console")
-	rig.Eventually(t, "the empty database", func() bool { return strings.Contains(string(c.Get("/").Body), `"code":"other_database"`) })
+	rig.Eventually(t, "the empty database", func() bool { return strings.Contains(c.Get("/").Body, `"code":"other_database"`) })
 
 	c.Coordinator.Server.Stop()
 	c.Get("/").Want(http.StatusOK, `"code":"coordinator_down"`)
@@ -61,7 +61,7 @@ func TestANodeThatHasGoneBackInTimeIsNoticed(t *testing.T) {
 	c.Distribute("later", "k", 1)
 	c.AwaitGeneration()
 	older.Promote()
-	rig.Eventually(t, "the loss", func() bool { return strings.Contains(string(c.Get("/").Body), "The coordinator has gone back in time") })
+	rig.Eventually(t, "the loss", func() bool { return strings.Contains(c.Get("/").Body, "The coordinator has gone back in time") })
 	var unplaced []status.Leftover
 	rig.Eventually(t, "the shards without a placement", func() bool {
 		unplaced = slices.DeleteFunc(rig.Decode[status.Recovery](c.Get("/recovery")).Leftovers, func(l status.Leftover) bool {

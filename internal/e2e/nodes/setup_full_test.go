@@ -108,6 +108,6 @@ func TestTheAlertRules(t *testing.T) {
 	c := rig.New(t, rig.Options{Workers: 1})
 	c.Drift()
 	for _, metric := range regexp.MustCompile(`shardhelm_\w+`).FindAllString(string(rules), -1) {
-		rig.Eventually(t, "the metric "+metric, func() bool { return strings.Contains(string(c.Get("/metrics").Body), "# TYPE "+metric+" ") })
+		rig.Eventually(t, "the metric "+metric, func() bool { return strings.Contains(c.Get("/metrics").Body, "# TYPE "+metric+" ") })
 	}
 }

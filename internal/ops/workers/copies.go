@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
 	"github.com/shardhelm/shardhelm/internal/transfer/mover"
 	"github.com/shardhelm/shardhelm/internal/transfer/shardset"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -77,6 +79,10 @@ func (a *addition) shareObjects(ctx context.Context) error {
 	}
 	a.run.SetActivity("Copying types and functions to %s.", a.node)
 	return a.run.On(ctx, a.node, func(conn *cluster.Conn) error {
+		problems, err := sharedobj.Check(ctx, conn.Q, a.node.Name, objects)
+		if err != nil || len(problems) > 0 {
+			return cmp.Or(err, verdict.Refuse(problems...))
+		}
 		if err := conn.Run(ctx, sharedobj.Copy(objects)...); err != nil {
 			return err
 		}

@@ -43,32 +43,38 @@ func checkTables(ctx context.Context, c *cluster.Cluster, node cluster.Node) err
 		}
 		problems = append(problems, reserved...)
 	}
-	shared, err := checkSharedObjects(ctx, c, conn, tables)
+	denied, err := checkSchemas(ctx, c, conn, tables)
 	if err != nil {
 		return err
 	}
-	problems = append(problems, shared...)
+	problems = append(problems, denied...)
 	references, err := shardset.PeekTemplates(ctx, c, tables.Where(func(t topology.Table) bool { return t.Reference() && t.Active() }))
 	return cmp.Or(err, verdict.Refuse(append(problems, mover.CheckSources(references)...)...))
 }
 
-// checkSharedObjects returns what keeps a worker from getting the cluster's types, functions and reference tables.
-func checkSharedObjects(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, tables topology.Tables) ([]verdict.Problem, error) {
+// checkSchemas returns the schemas in which a worker may not create the cluster's types, functions and reference tables.
+func checkSchemas(ctx context.Context, c *cluster.Cluster, conn *cluster.Conn, tables topology.Tables) (problems []verdict.Problem, err error) {
 	objects, err := sharedobj.Recorded(ctx, c.Queries)
 	if err != nil {
 		return nil, err
 	}
-	problems, err := sharedobj.Check(ctx, conn.Q, conn.Node.Name, objects)
-	for _, t := range tables.Where(topology.Table.Reference) {
-		if err != nil {
-			break
-		}
-		var denied []verdict.Problem
-		if denied, err = sharedobj.CheckSchema(ctx, conn.Q, conn.Node.Name, t.Name.Schema); len(denied) > 0 && !slices.Contains(problems, denied[0]) {
-			problems = append(problems, denied...)
+	var schemas []string
+	for _, o := range objects {
+		if o.Kind != sharedobj.Extension && o.Kind != ddl.SchemaObject {
+			schemas = append(schemas, o.Name().Schema)
 		}
 	}
-	return problems, err
+	for _, t := range tables.Where(topology.Table.Reference) {
+		schemas = append(schemas, t.Name.Schema)
+	}
+	for _, schema := range slices.Compact(slices.Sorted(slices.Values(schemas))) {
+		denied, err := sharedobj.CheckSchema(ctx, conn.Q, conn.Node.Name, schema)
+		if err != nil {
+			return nil, err
+		}
+		problems = append(problems, denied...)
+	}
+	return problems, nil
 }
 
 // columnNames takes no lock. A table that is just being distributed or dropped may have no template, and then has no columns.

@@ -202,6 +202,7 @@ func (e *exporter) pgDump(ctx context.Context, out io.Writer, arguments ...strin
 	if e.NoOwner {
 		arguments = append(arguments, "--no-owner", "--no-privileges")
 	}
+	//nolint:gosec // the user names the program, and no shell reads its arguments
 	command := exec.CommandContext(ctx, e.Program, append(arguments, "--no-password", "--encoding=UTF8", "--snapshot="+e.name, "--dbname="+connection)...)
 	var messages strings.Builder
 	command.Env, command.Stdout, command.Stderr = slices.Concat(os.Environ(), environment, []string{"LC_ALL=C"}), out, &messages

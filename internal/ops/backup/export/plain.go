@@ -153,10 +153,10 @@ func (s plainSchema) isOwn(e entry) bool {
 // memberOf returns the distributed table whose router or template an entry is, or is a constraint or an index of.
 func (s plainSchema) memberOf(e entry) (ddl.Member, bool) {
 	i := slices.IndexFunc(s.sharded, func(m ddl.Member) bool {
-		switch {
-		case e.kind == indexAttach:
+		switch e.kind {
+		case indexAttach:
 			return (e.schema == m.Name.Schema || e.schema == m.Def.Name.Schema) && slices.ContainsFunc(m.Def.Indexes, func(i catalog.Index) bool { return i.Name == e.name })
-		case e.kind == table:
+		case table:
 			return e.oid == m.Router || e.oid == m.Def.OID
 		}
 		return rankOf(e.kind) >= 0 && (s.parts[e.address].table == m.Router || s.parts[e.address].table == m.Def.OID)
