@@ -93,7 +93,7 @@ func Backups(form Form) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<p class=\"muted\">This writes the whole database, as of such a moment, as SQL for one ordinary PostgreSQL. It needs no superuser.</p><pre><code>shardhelm export --coordinator URL --file app.sql</code></pre>")
+				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 3, "<p class=\"muted\">This writes the whole database, as of such a moment, as SQL for one ordinary PostgreSQL. It needs no superuser.</p><p><code>shardhelm export --coordinator URL --file app.sql</code></p>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
