@@ -34,3 +34,17 @@ SELECT 'pg_extension'::regclass::oid, oid FROM pg_catalog.pg_extension WHERE ext
 
 -- name: QuoteIdentifier :one
 SELECT quote_ident(@name::text)::text;
+
+-- name: ListReservedSchemas :many
+-- Lists the schemas that are named like Shardhelm's own, and are not.
+SELECT nspname::text FROM pg_catalog.pg_namespace
+WHERE starts_with(nspname, 'shardhelm_') AND nspname !~ '^shardhelm_(gateway|route|(template|route|stage|old|shard)(_[0-9]+)+)$' ORDER BY 1;
+
+-- name: ListChangedIdentities :many
+-- Lists the tables whose replica identity a running job has changed, with the statement that gives it back unless it is the default.
+SELECT f.rel::oid AS table_oid, coalesce(i.relname, '')::text AS index_name,
+       coalesce(format('ALTER TABLE ONLY %s.%I REPLICA IDENTITY ', t.relnamespace::regnamespace, t.relname)
+           || CASE WHEN f.kind = 'n' THEN 'NOTHING' ELSE 'USING INDEX ' || quote_ident(i.relname) END, '')::text AS statement
+FROM shardhelm.former_identities f
+JOIN pg_catalog.pg_class t ON t.oid = f.rel
+LEFT JOIN pg_catalog.pg_class i ON i.oid = to_regclass(f.index_name);

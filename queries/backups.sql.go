@@ -42,6 +42,42 @@ func (q *Queries) GetTimeline(ctx context.Context) (string, error) {
 	return column_1, err
 }
 
+const listChangedIdentities = `-- name: ListChangedIdentities :many
+SELECT f.rel::oid AS table_oid, coalesce(i.relname, '')::text AS index_name,
+       coalesce(format('ALTER TABLE ONLY %s.%I REPLICA IDENTITY ', t.relnamespace::regnamespace, t.relname)
+           || CASE WHEN f.kind = 'n' THEN 'NOTHING' ELSE 'USING INDEX ' || quote_ident(i.relname) END, '')::text AS statement
+FROM shardhelm.former_identities f
+JOIN pg_catalog.pg_class t ON t.oid = f.rel
+LEFT JOIN pg_catalog.pg_class i ON i.oid = to_regclass(f.index_name)
+`
+
+type ListChangedIdentitiesRow struct {
+	TableOID  uint32
+	IndexName string
+	Statement string
+}
+
+// Lists the tables whose replica identity a running job has changed, with the statement that gives it back unless it is the default.
+func (q *Queries) ListChangedIdentities(ctx context.Context) ([]ListChangedIdentitiesRow, error) {
+	rows, err := q.db.Query(ctx, listChangedIdentities)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListChangedIdentitiesRow
+	for rows.Next() {
+		var i ListChangedIdentitiesRow
+		if err := rows.Scan(&i.TableOID, &i.IndexName, &i.Statement); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listOwnObjects = `-- name: ListOwnObjects :many
 SELECT 'pg_trigger'::regclass::oid AS catalog, g.oid::oid AS oid FROM pg_catalog.pg_trigger g JOIN pg_catalog.pg_proc p ON p.oid = g.tgfoid
 WHERE p.pronamespace = 'shardhelm'::regnamespace
@@ -75,6 +111,32 @@ func (q *Queries) ListOwnObjects(ctx context.Context) ([]ListOwnObjectsRow, erro
 			return nil, err
 		}
 		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const listReservedSchemas = `-- name: ListReservedSchemas :many
+SELECT nspname::text FROM pg_catalog.pg_namespace
+WHERE starts_with(nspname, 'shardhelm_') AND nspname !~ '^shardhelm_(gateway|route|(template|route|stage|old|shard)(_[0-9]+)+)$' ORDER BY 1
+`
+
+// Lists the schemas that are named like Shardhelm's own, and are not.
+func (q *Queries) ListReservedSchemas(ctx context.Context) ([]string, error) {
+	rows, err := q.db.Query(ctx, listReservedSchemas)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var nspname string
+		if err := rows.Scan(&nspname); err != nil {
+			return nil, err
+		}
+		items = append(items, nspname)
 	}
 	if err := rows.Err(); err != nil {
 		return nil, err

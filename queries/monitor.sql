@@ -4,6 +4,7 @@
 -- One of this cluster's prepared transactions counts as in doubt once it is older than any healthy commit would be.
 SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
        current_setting('wal_level')::text AS wal_level, pg_is_in_recovery()::boolean AS standby,
+       current_setting('default_transaction_read_only')::boolean AS read_only,
        (SELECT count(*) FROM pg_catalog.pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL)::integer AS connections,
        current_setting('max_connections')::integer AS max_connections,
        (SELECT count(*) FROM pg_catalog.pg_prepared_xacts)::integer AS prepared,
@@ -88,3 +89,12 @@ SELECT a.application_name::text AS application, p.relid::regclass::text AS relat
 FROM pg_catalog.pg_stat_progress_create_index p JOIN pg_catalog.pg_stat_activity a ON a.pid = p.pid
 WHERE p.datname = current_database() AND p.relid IS NOT NULL AND starts_with(a.application_name, @prefix::text)
 ORDER BY 2;
+
+-- name: FindShardsWithoutGrants :many
+-- Returns one of the shards and reference copies that a role cannot read and write, if there are any.
+SELECT format('%s.%I', c.relnamespace::regnamespace, c.relname)::text FROM pg_catalog.pg_class c
+WHERE c.relkind = 'r' AND c.oid IN (SELECT conrelid FROM pg_catalog.pg_constraint WHERE conname = 'shardhelm_hash'
+                                    UNION SELECT tgrelid FROM pg_catalog.pg_trigger WHERE tgname = 'shardhelm_read_only')
+  AND NOT (has_schema_privilege(@role::name, c.relnamespace, 'USAGE')
+      AND (SELECT bool_and(has_table_privilege(@role::name, c.oid, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p))
+LIMIT 1;

@@ -27,6 +27,36 @@ func (q *Queries) CountJobs(ctx context.Context) (CountJobsRow, error) {
 	return i, err
 }
 
+const findShardsWithoutGrants = `-- name: FindShardsWithoutGrants :many
+SELECT format('%s.%I', c.relnamespace::regnamespace, c.relname)::text FROM pg_catalog.pg_class c
+WHERE c.relkind = 'r' AND c.oid IN (SELECT conrelid FROM pg_catalog.pg_constraint WHERE conname = 'shardhelm_hash'
+                                    UNION SELECT tgrelid FROM pg_catalog.pg_trigger WHERE tgname = 'shardhelm_read_only')
+  AND NOT (has_schema_privilege($1::name, c.relnamespace, 'USAGE')
+      AND (SELECT bool_and(has_table_privilege($1::name, c.oid, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p))
+LIMIT 1
+`
+
+// Returns one of the shards and reference copies that a role cannot read and write, if there are any.
+func (q *Queries) FindShardsWithoutGrants(ctx context.Context, role string) ([]string, error) {
+	rows, err := q.db.Query(ctx, findShardsWithoutGrants, role)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []string
+	for rows.Next() {
+		var column_1 string
+		if err := rows.Scan(&column_1); err != nil {
+			return nil, err
+		}
+		items = append(items, column_1)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const sampleIndexBuilds = `-- name: SampleIndexBuilds :many
 SELECT a.application_name::text AS application, p.relid::regclass::text AS relation, p.phase::text AS phase,
        (CASE WHEN p.tuples_total > 0 THEN p.tuples_done ELSE p.blocks_done END)::bigint AS done,
@@ -121,6 +151,7 @@ const sampleNode = `-- name: SampleNode :one
 
 SELECT split_part(current_setting('server_version'), ' ', 1)::text AS version,
        current_setting('wal_level')::text AS wal_level, pg_is_in_recovery()::boolean AS standby,
+       current_setting('default_transaction_read_only')::boolean AS read_only,
        (SELECT count(*) FROM pg_catalog.pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL)::integer AS connections,
        current_setting('max_connections')::integer AS max_connections,
        (SELECT count(*) FROM pg_catalog.pg_prepared_xacts)::integer AS prepared,
@@ -137,6 +168,7 @@ type SampleNodeRow struct {
 	Version        string
 	WALLevel       string
 	Standby        bool
+	ReadOnly       bool
 	Connections    int32
 	MaxConnections int32
 	Prepared       int32
@@ -156,6 +188,7 @@ func (q *Queries) SampleNode(ctx context.Context, ownPrefix string) (SampleNodeR
 		&i.Version,
 		&i.WALLevel,
 		&i.Standby,
+		&i.ReadOnly,
 		&i.Connections,
 		&i.MaxConnections,
 		&i.Prepared,

@@ -122,16 +122,28 @@ func ReadAll(ctx context.Context, c *cluster.Cluster, workers cluster.Nodes) map
 	return readings
 }
 
-// Losses says whether the coordinator, and whether any worker, has gone back in time, as far as the workers that answer show.
-func Losses(ctx context.Context, c *cluster.Cluster) (coordinator, worker bool, err error) {
+// Losses says who has gone back in time, as far as the workers that answer show.
+type Losses struct {
+	Coordinator, Worker bool
+	// Unread are the workers that do not answer, or whose database is empty.
+	Unread cluster.Nodes
+}
+
+// FindLosses reads every worker's generation.
+func FindLosses(ctx context.Context, c *cluster.Cluster) (losses Losses, err error) {
 	nodes, err := c.Nodes(ctx)
 	if err != nil {
-		return false, false, err
+		return losses, err
 	}
-	for _, r := range ReadAll(ctx, c, nodes.Workers()) {
-		coordinator, worker = coordinator || r.CoordinatorLost() > 0, worker || r.WorkerLost() > 0
+	readings := ReadAll(ctx, c, nodes.Workers())
+	for _, worker := range nodes.Workers() {
+		r, read := readings[worker.ID]
+		if !read {
+			losses.Unread = append(losses.Unread, worker)
+		}
+		losses.Coordinator, losses.Worker = losses.Coordinator || r.CoordinatorLost() > 0, losses.Worker || r.WorkerLost() > 0
 	}
-	return coordinator, worker, nil
+	return losses, nil
 }
 
 // Accept makes the coordinator expect the generation that a worker has, and so ends their disagreement.

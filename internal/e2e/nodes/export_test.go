@@ -24,7 +24,11 @@ const exportedSchema = rig.AdsSchema + `;
 	CREATE TABLE b_local (id serial PRIMARY KEY, kind int REFERENCES kinds); CREATE INDEX ON b_local (kind); INSERT INTO b_local (kind) VALUES (1);
 	CREATE VIEW named AS SELECT id, name FROM companies GROUP BY id;
 	CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RETURN NEW; END$$;
-	CREATE TRIGGER keep BEFORE INSERT ON ads FOR EACH ROW EXECUTE FUNCTION keep(); REVOKE DELETE ON ads FROM app`
+	CREATE TRIGGER keep BEFORE INSERT ON ads FOR EACH ROW EXECUTE FUNCTION keep(); REVOKE DELETE ON ads FROM app;
+	ALTER TABLE ads REPLICA IDENTITY FULL; ALTER TABLE companies REPLICA IDENTITY NOTHING;
+	CREATE TABLE keyless (k int NOT NULL, code int NOT NULL UNIQUE); CREATE TABLE silent (k int NOT NULL); ALTER TABLE silent REPLICA IDENTITY NOTHING;
+	CREATE TABLE by_index (k int NOT NULL, n int NOT NULL, UNIQUE (k, n)); ALTER TABLE by_index REPLICA IDENTITY USING INDEX by_index_k_n_key;
+	INSERT INTO keyless VALUES (1, 1)`
 
 // addedLater is made once the tables are distributed.
 const addedLater = "CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM clicks; CREATE INDEX ON totals (count)"
@@ -95,6 +99,15 @@ func TestAnExportEqualsTheDumpOfATwin(t *testing.T) {
 	}
 	const next = `INSERT INTO "Odd; Schema: x"."a);" ("k);") VALUES (1) RETURNING id, n`
 	loaded.Want(twin.Text(next), next)
+
+	// What a running job has changed for its own use is left out.
+	id := c.Start("/distributions", "table", "keyless", "key", "code", "table", "silent", "key", "k", "table", "by_index", "key", "k", "shards", "2", "cutover", "manual")
+	c.Await(id, jobs.Waiting)
+	wantSameText(t, "the schema during a job", export(t, c, "--schema-only"), pgDump(t, twinURL, "--schema-only"))
+
+	c.Owner.Exec("CREATE SCHEMA shardhelm_reports")
+	rig.WantExit(t, rig.Launch(t.Context(), t, nil, "export", "--coordinator", c.Coordinator.ConsoleURL(), "--file", "-"), 1, "shardhelm_reports would be left out")
+	c.Owner.Exec("DROP SCHEMA shardhelm_reports")
 
 	// A failure leaves the earlier file as it was.
 	file := filepath.Join(t.TempDir(), "kept.sql")

@@ -20,6 +20,21 @@ func TestTheOverviewIsGreenOnlyIfTheApplicationWorks(t *testing.T) {
 	t.Parallel()
 	c := rig.New(t, rig.Options{Workers: 1, WorkerSettings: ownServer})
 	worker := c.Workers[0]
+	c.Owner.Exec(rig.SmallTable)
+	c.Distribute("t", "k", 1)
+	link := worker.Text("SELECT rolname FROM pg_roles WHERE rolname LIKE 'shardhelm_link%'")
+	worker.Exec("REVOKE UPDATE ON shardhelm_shard_1_0_1.t FROM " + link)
+	c.AwaitProblems("link_broken on worker-1")
+	worker.Exec("GRANT UPDATE ON shardhelm_shard_1_0_1.t TO " + link)
+
+	admin := rig.Open(t, worker.Server.AdminURL("postgres"))
+	admin.Exec("ALTER SYSTEM SET default_transaction_read_only = on")
+	admin.Exec("SELECT pg_reload_conf()")
+	c.AwaitProblems("read_only on worker-1")
+	admin.Exec("ALTER SYSTEM RESET default_transaction_read_only")
+	admin.Exec("SELECT pg_reload_conf()")
+	c.AwaitProblems()
+
 	rules := filepath.Join(worker.Server.DataDir(), "pg_hba.conf")
 	if err := os.WriteFile(rules, []byte("host all postgres,console all scram-sha-256\n"), 0o600); err != nil {
 		t.Fatal(err)
@@ -30,10 +45,10 @@ func TestTheOverviewIsGreenOnlyIfTheApplicationWorks(t *testing.T) {
 	c.Get("/metrics").Want(http.StatusOK, `shardhelm_link_up{node="worker-1",router="coordinator"} 0`, "shardhelm_problems 1")
 	c.Post("/nodes/worker-1/rotate", nil).Refused("link")
 
-	admin := rig.Open(t, worker.Server.AdminURL("postgres"))
 	admin.Exec("DROP DATABASE app (FORCE)")
 	admin.Exec("CREATE DATABASE app OWNER console")
 	rig.Eventually(t, "the empty database", func() bool { return strings.Contains(c.Get("/").Body, `"code":"other_database"`) })
+	c.Post("/tables/t/drop-old", nil).Refused("worker_down")
 
 	c.Coordinator.Server.Stop()
 	c.Get("/").Want(http.StatusOK, `"code":"coordinator_down"`)

@@ -2,12 +2,14 @@ package monitor
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/routing"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 const (
@@ -60,8 +62,25 @@ func (m *Monitor) readLinks(ctx context.Context, router cluster.Node, sample Lin
 		if m.IsDown(node.ID) {
 			continue
 		}
-		if err := routing.ReadThrough(ctx, m.cluster, conn, node.ID); !conn.IsClosed() {
+		err := routing.ReadThrough(ctx, m.cluster, conn, node.ID)
+		if err == nil && router.ID == topology.CoordinatorID {
+			err = m.checkGrants(ctx, node)
+		}
+		if !conn.IsClosed() {
 			sample[node.ID] = err
 		}
 	}
+}
+
+// checkGrants returns an error if the link's role lacks a privilege on a worker's shard. Reading from each shard would cost far more.
+func (m *Monitor) checkGrants(ctx context.Context, worker cluster.Node) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	role := m.cluster.LinkRole(worker.ID)
+	// If the worker does not answer, its Health has the error.
+	lacking, _ := cluster.Query(ctx, m.cluster, worker, func(q *queries.Queries) ([]string, error) { return q.FindShardsWithoutGrants(ctx, role) })
+	if len(lacking) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the role %s cannot read and write %s. Grant it USAGE on the schema, and SELECT, INSERT, UPDATE, DELETE and TRUNCATE on the table", role, lacking[0])
 }

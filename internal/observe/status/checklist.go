@@ -161,6 +161,10 @@ func capacityFindings(n Node) (findings []Finding) {
 	if n.State != Up {
 		return nil
 	}
+	if n.ReadOnly {
+		findings = append(findings, findingf(Problem, "read_only", "%s has default_transaction_read_only = on, so writes fail there. "+
+			"A managed service may set that when its disk is full.", n.Name))
+	}
 	if n.Prepared.Limit == 0 {
 		findings = append(findings, findingf(Problem, "prepared_transactions", "%s has max_prepared_transactions = 0, so no job can commit there. Raise it and restart the server.", n.Name))
 	}

@@ -52,6 +52,7 @@ type Node struct {
 	// These are known while the node is up.
 	Version     string `json:"version"`
 	WALLevel    string `json:"wal_level"`
+	ReadOnly    bool   `json:"read_only"`
 	Connections Usage  `json:"connections"`
 	Prepared    Usage  `json:"prepared_transactions"`
 	Slots       Usage  `json:"replication_slots"`
@@ -135,6 +136,7 @@ func (s *Reader) describe(node cluster.Node, all cluster.Nodes) Node {
 		State: Up, Bytes: sized.Database, SizedAt: sized.At,
 		Version: h.Version, WALLevel: h.WALLevel, RetainedWAL: h.RetainedBytes, InDoubt: h.InDoubt,
 		Connections: Usage{Used: h.Connections, Limit: h.MaxConnections},
+		ReadOnly:    h.ReadOnly,
 		Prepared:    Usage{Used: h.Prepared, Limit: h.MaxPrepared},
 		Slots:       Usage{Used: h.Slots, Limit: h.MaxSlots},
 	}

@@ -38,8 +38,13 @@ func (s *Service) planDropOld(ctx context.Context, name sqltext.Name) (verdict.S
 	default:
 		plan.Hazards = append(plan.Hazards, verdict.Hazard{Code: "drops_old_table", Message: fmt.Sprintf(
 			"%s, kept from before %s was distributed, is dropped. This cannot be undone. The shards are not touched.", table.Old, name)})
-		var coordinator, worker bool
-		if coordinator, worker, err = generation.Losses(ctx, s.cluster); coordinator || worker {
+		var losses generation.Losses
+		losses, err = generation.FindLosses(ctx, s.cluster)
+		for _, worker := range losses.Unread {
+			plan.Problems = append(plan.Problems, verdict.Problemf("worker_down",
+				"%s does not answer, or has lost its data, so %s may hold the only copy of some rows. Bring the worker back first.", worker, table.Old))
+		}
+		if losses.Coordinator || losses.Worker {
 			plan.Problems = append(plan.Problems, verdict.Problemf("went_back",
 				"A node has gone back in time, so %s may hold the only copy of some rows. Restore the node, or accept the loss on its page.", table.Old))
 		}

@@ -83,8 +83,8 @@ func (s *Service) Plan(ctx context.Context, r Request) (Plan, error) {
 	if err != nil || len(plan.Hazards) == 0 {
 		return plan, err
 	}
-	lost, _, err := generation.Losses(ctx, s.cluster)
-	if lost {
+	losses, err := generation.FindLosses(ctx, s.cluster)
+	if losses.Coordinator {
 		plan.Problems = append(plan.Problems, verdict.Problemf("went_back", "The coordinator has gone back in time, so the workers may hold the only "+
 			"copy of what this repair would remove. Restore the coordinator, or accept the loss on its page."))
 	}

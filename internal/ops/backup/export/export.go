@@ -105,6 +105,13 @@ func (e *exporter) Write(rows []byte) (int, error) {
 }
 
 func (e *exporter) readSchema(ctx context.Context) (dump, error) {
+	reserved, err := e.coordinator().Q.ListReservedSchemas(ctx)
+	if err != nil {
+		return dump{}, e.coordinator().Node.Wrap(err)
+	}
+	if len(reserved) > 0 {
+		return dump{}, fmt.Errorf("the schema %s would be left out, since names that start with shardhelm_ are reserved. Rename it", sqltext.Ident(reserved[0]))
+	}
 	sections := []string{"--section=pre-data", "--section=post-data"}
 	if e.SchemaOnly {
 		sections = []string{"--schema-only"}
@@ -135,6 +142,9 @@ func (e *exporter) describe(ctx context.Context) (plainSchema, error) {
 	}
 	for _, p := range parts {
 		s.parts[address{p.Catalog, p.OID}] = part{p.TableOID, p.Name}
+	}
+	if s.formerIdentities, err = q.ListChangedIdentities(ctx); err != nil {
+		return s, err
 	}
 	own, err := q.ListOwnObjects(ctx)
 	for _, o := range own {

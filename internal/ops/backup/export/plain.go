@@ -10,6 +10,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
+	"github.com/shardhelm/shardhelm/queries"
 )
 
 // The kinds of entry that are told apart.
@@ -58,7 +59,8 @@ type plainSchema struct {
 	// ownsWrapper says that the application has no use for postgres_fdw.
 	ownsWrapper bool
 	// quotedSchemas holds how pg_dump writes each of the application's schemas, by the name of its templates' schema.
-	quotedSchemas map[string]string
+	quotedSchemas    map[string]string
+	formerIdentities []queries.ListChangedIdentitiesRow
 }
 
 // unit is an entry with the comments on it.
@@ -110,6 +112,7 @@ func (s plainSchema) convertUnit(u unit, tables map[uint32]entry, dropped map[in
 	if m, found := s.memberOf(e); found {
 		switch inTemplate := ddl.IsHiddenSchema(e.schema); {
 		case e.kind == table && !inTemplate:
+			e.sql = withStatement(e.sql, s.inOwnSchema(replicaIdentity.FindString(tables[m.Def.OID].sql)))
 			return append(unit{plainTable(e, tables[m.Def.OID], m)}, u[1:]...)
 		case e.kind != table && inTemplate:
 			return s.fromTemplate(u, tables[m.Router])
@@ -125,7 +128,7 @@ func (s plainSchema) convertUnit(u unit, tables map[uint32]entry, dropped map[in
 		}
 		return unit{e}
 	}
-	return u
+	return append(unit{s.withFormerIdentity(e)}, u[1:]...)
 }
 
 // linkGrant matches what routing workers are granted while a table is being distributed.
@@ -192,11 +195,15 @@ func plainTable(router, template entry, m ddl.Member) entry {
 
 var templateSchema = regexp.MustCompile(`\bshardhelm_template_\d+\b`)
 
+func (s plainSchema) inOwnSchema(sql string) string {
+	return templateSchema.ReplaceAllStringFunc(sql, func(schema string) string { return cmp.Or(s.quotedSchemas[schema], schema) })
+}
+
 func (s plainSchema) fromTemplate(u unit, router entry) unit {
 	u = slices.Clone(u)
 	for i := range u {
 		u[i].schema, u[i].owner = router.schema, router.owner
-		u[i].sql = templateSchema.ReplaceAllStringFunc(u[i].sql, func(schema string) string { return cmp.Or(s.quotedSchemas[schema], schema) })
+		u[i].sql = s.inOwnSchema(u[i].sql)
 	}
 	u[0].fromTemplate = true
 	return u
