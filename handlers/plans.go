@@ -12,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
 	"github.com/shardhelm/shardhelm/internal/ops/plans"
+	"github.com/shardhelm/shardhelm/internal/ops/reshard"
 	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/views"
@@ -22,7 +23,7 @@ const plansPerPage = 50
 // editForms holds the form in which a plan is edited, by its kind of job. The other kinds have no fields to edit.
 var editForms = map[string]JobForm{
 	change.Kind: ChangeForm, readiness.Kind: DistributionForm, move.Kind: MoveForm, move.RebalanceKind: RebalanceForm,
-	undistribute.Kind: UndistributionForm, workers.AddKind: WorkerForm, backup.RestorePointKind: RestorePointForm,
+	undistribute.Kind: UndistributionForm, workers.AddKind: WorkerForm, backup.RestorePointKind: RestorePointForm, reshard.Kind: ReshardForm,
 }
 
 // planList is a page of plans, newest first.

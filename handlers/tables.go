@@ -8,6 +8,7 @@ import (
 
 	"github.com/a-h/templ"
 
+	"github.com/shardhelm/shardhelm/internal/app/auth"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/ops/plans"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -43,6 +44,9 @@ func (c *Console) Table(w http.ResponseWriter, r *http.Request) error {
 	f, err := readForm(r)
 	if err != nil {
 		return err
+	}
+	if auth.UserOf(r.Context()).Role.Includes(auth.Operator) {
+		c.Status.SampleHeavyKeys(r.Context(), table)
 	}
 	if f.values.Has("key") {
 		if table.Located, err = c.Status.Locate(r.Context(), table, f.raw("key")); err != nil {

@@ -35,6 +35,17 @@ func (q *Queries) FindDefaultGroup(ctx context.Context, arg FindDefaultGroupPara
 	return id, err
 }
 
+const findGroupOfJob = `-- name: FindGroupOfJob :one
+SELECT coalesce(max(id), 0)::integer FROM shardhelm.groups WHERE job_id = $1::bigint
+`
+
+func (q *Queries) FindGroupOfJob(ctx context.Context, jobID int64) (int32, error) {
+	row := q.db.QueryRow(ctx, findGroupOfJob, jobID)
+	var column_1 int32
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const getGroup = `-- name: GetGroup :one
 SELECT g.id, g.key_type, g.shard_count, g.is_default, ARRAY(
     SELECT p.worker_id FROM shardhelm.placements p WHERE p.group_id = g.id ORDER BY p.shard_index
@@ -117,6 +128,16 @@ func (q *Queries) LockGroup(ctx context.Context, id int32) error {
 	return err
 }
 
+const makeGroupDefault = `-- name: MakeGroupDefault :exec
+UPDATE shardhelm.groups g SET is_default = true
+WHERE g.id = $1 AND NOT EXISTS (SELECT FROM shardhelm.groups d WHERE d.is_default AND d.key_type = g.key_type AND d.shard_count = g.shard_count)
+`
+
+func (q *Queries) MakeGroupDefault(ctx context.Context, id int32) error {
+	_, err := q.db.Exec(ctx, makeGroupDefault, id)
+	return err
+}
+
 const movePlacement = `-- name: MovePlacement :exec
 UPDATE shardhelm.placements SET worker_id = $3 WHERE group_id = $1 AND shard_index = $2
 `
@@ -129,5 +150,40 @@ type MovePlacementParams struct {
 
 func (q *Queries) MovePlacement(ctx context.Context, arg MovePlacementParams) error {
 	_, err := q.db.Exec(ctx, movePlacement, arg.GroupID, arg.ShardIndex, arg.WorkerID)
+	return err
+}
+
+const moveTableToGroup = `-- name: MoveTableToGroup :exec
+UPDATE shardhelm.tables SET group_id = $1::integer, key_column = $2, router = ($3::text)::regclass WHERE id = $4
+`
+
+type MoveTableToGroupParams struct {
+	GroupID   int32
+	KeyColumn string
+	Router    string
+	ID        int32
+}
+
+func (q *Queries) MoveTableToGroup(ctx context.Context, arg MoveTableToGroupParams) error {
+	_, err := q.db.Exec(ctx, moveTableToGroup,
+		arg.GroupID,
+		arg.KeyColumn,
+		arg.Router,
+		arg.ID,
+	)
+	return err
+}
+
+const setGroupOfJob = `-- name: SetGroupOfJob :exec
+UPDATE shardhelm.groups SET job_id = $1::bigint WHERE id = $2
+`
+
+type SetGroupOfJobParams struct {
+	JobID int64
+	ID    int32
+}
+
+func (q *Queries) SetGroupOfJob(ctx context.Context, arg SetGroupOfJobParams) error {
+	_, err := q.db.Exec(ctx, setGroupOfJob, arg.JobID, arg.ID)
 	return err
 }

@@ -78,6 +78,11 @@ type ShardhelmSchema struct {
 	Name string
 }
 
+type ShardhelmStream struct {
+	Name    string
+	Applied int64
+}
+
 type ShardhelmWorker struct {
 	ID                  int32
 	Name                string

@@ -26,6 +26,24 @@ ON CONFLICT (name) DO UPDATE SET applied = excluded.applied, commit_time = exclu
 WITH deleted AS (DELETE FROM shardhelm.streams s WHERE s.name = $1)
 DELETE FROM shardhelm.stream_commits c WHERE c.name = $1;
 
+-- name: RecordPosition :exec
+INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET applied = excluded.applied;
+
+-- name: ListPositions :many
+SELECT name, applied FROM shardhelm.streams WHERE starts_with(name, @prefix::text);
+
+-- name: DeletePositions :exec
+DELETE FROM shardhelm.streams WHERE starts_with(name, @prefix::text) AND name <> ALL (coalesce(@kept::text[], '{}'));
+
+-- name: GetTransferLimits :one
+SELECT coalesce(max(rows_per_second), @rows_per_second::bigint)::bigint AS rows_per_second, coalesce(max(wal_bytes), @wal_bytes::bigint)::bigint AS wal_bytes
+FROM shardhelm.transfer_limits WHERE job_id = @job_id;
+
+-- name: SetTransferLimits :exec
+-- -1 leaves that limit as it is.
+INSERT INTO shardhelm.transfer_limits AS l (job_id, rows_per_second, wal_bytes) VALUES (@job_id, nullif(@rows_per_second::bigint, -1), nullif(@wal_bytes::bigint, -1))
+ON CONFLICT (job_id) DO UPDATE SET rows_per_second = coalesce(excluded.rows_per_second, l.rows_per_second), wal_bytes = coalesce(excluded.wal_bytes, l.wal_bytes);
+
 -- name: GetSlot :one
 SELECT coalesce(s.wal_status = 'lost', false)::boolean AS lost,
        coalesce(pg_current_wal_lsn() - s.restart_lsn, 0)::bigint AS retained_bytes,

@@ -49,6 +49,20 @@ func (q *Queries) AwaitStream(ctx context.Context, name string) (int64, error) {
 	return applied, err
 }
 
+const deletePositions = `-- name: DeletePositions :exec
+DELETE FROM shardhelm.streams WHERE starts_with(name, $1::text) AND name <> ALL (coalesce($2::text[], '{}'))
+`
+
+type DeletePositionsParams struct {
+	Prefix string
+	Kept   []string
+}
+
+func (q *Queries) DeletePositions(ctx context.Context, arg DeletePositionsParams) error {
+	_, err := q.db.Exec(ctx, deletePositions, arg.Prefix, arg.Kept)
+	return err
+}
+
 const deleteStream = `-- name: DeleteStream :exec
 WITH deleted AS (DELETE FROM shardhelm.streams s WHERE s.name = $1)
 DELETE FROM shardhelm.stream_commits c WHERE c.name = $1
@@ -184,6 +198,29 @@ func (q *Queries) GetStreamCommit(ctx context.Context, arg GetStreamCommitParams
 	return commit_time, err
 }
 
+const getTransferLimits = `-- name: GetTransferLimits :one
+SELECT coalesce(max(rows_per_second), $1::bigint)::bigint AS rows_per_second, coalesce(max(wal_bytes), $2::bigint)::bigint AS wal_bytes
+FROM shardhelm.transfer_limits WHERE job_id = $3
+`
+
+type GetTransferLimitsParams struct {
+	RowsPerSecond int64
+	WALBytes      int64
+	JobID         int64
+}
+
+type GetTransferLimitsRow struct {
+	RowsPerSecond int64
+	WALBytes      int64
+}
+
+func (q *Queries) GetTransferLimits(ctx context.Context, arg GetTransferLimitsParams) (GetTransferLimitsRow, error) {
+	row := q.db.QueryRow(ctx, getTransferLimits, arg.RowsPerSecond, arg.WALBytes, arg.JobID)
+	var i GetTransferLimitsRow
+	err := row.Scan(&i.RowsPerSecond, &i.WALBytes)
+	return i, err
+}
+
 const listFormerIdentities = `-- name: ListFormerIdentities :many
 SELECT rel::oid FROM shardhelm.former_identities WHERE stream = $1 ORDER BY 1
 `
@@ -208,6 +245,30 @@ func (q *Queries) ListFormerIdentities(ctx context.Context, stream string) ([]ui
 	return items, nil
 }
 
+const listPositions = `-- name: ListPositions :many
+SELECT name, applied FROM shardhelm.streams WHERE starts_with(name, $1::text)
+`
+
+func (q *Queries) ListPositions(ctx context.Context, prefix string) ([]ShardhelmStream, error) {
+	rows, err := q.db.Query(ctx, listPositions, prefix)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ShardhelmStream
+	for rows.Next() {
+		var i ShardhelmStream
+		if err := rows.Scan(&i.Name, &i.Applied); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const publicationVersion = `-- name: PublicationVersion :one
 SELECT coalesce(string_agg(concat_ws(':', p.oid, p.xmin, r.oid), ',' ORDER BY r.oid), '')::text
 FROM pg_catalog.pg_publication p JOIN pg_catalog.pg_publication_rel r ON r.prpubid = p.oid
@@ -222,6 +283,20 @@ func (q *Queries) PublicationVersion(ctx context.Context, name string) (string, 
 	return column_1, err
 }
 
+const recordPosition = `-- name: RecordPosition :exec
+INSERT INTO shardhelm.streams (name, applied) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET applied = excluded.applied
+`
+
+type RecordPositionParams struct {
+	Name    string
+	Applied int64
+}
+
+func (q *Queries) RecordPosition(ctx context.Context, arg RecordPositionParams) error {
+	_, err := q.db.Exec(ctx, recordPosition, arg.Name, arg.Applied)
+	return err
+}
+
 const rewrittenSinceSnapshot = `-- name: RewrittenSinceSnapshot :one
 SELECT (count(*) <> cardinality($1::text[]))::boolean FROM pg_catalog.pg_class c
 WHERE c.oid = ANY (($1::text[])::regclass[]) AND c.relfilenode = pg_relation_filenode(c.oid)
@@ -233,6 +308,23 @@ func (q *Queries) RewrittenSinceSnapshot(ctx context.Context, tables []string) (
 	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err
+}
+
+const setTransferLimits = `-- name: SetTransferLimits :exec
+INSERT INTO shardhelm.transfer_limits AS l (job_id, rows_per_second, wal_bytes) VALUES ($1, nullif($2::bigint, -1), nullif($3::bigint, -1))
+ON CONFLICT (job_id) DO UPDATE SET rows_per_second = coalesce(excluded.rows_per_second, l.rows_per_second), wal_bytes = coalesce(excluded.wal_bytes, l.wal_bytes)
+`
+
+type SetTransferLimitsParams struct {
+	JobID         int64
+	RowsPerSecond int64
+	WALBytes      int64
+}
+
+// -1 leaves that limit as it is.
+func (q *Queries) SetTransferLimits(ctx context.Context, arg SetTransferLimitsParams) error {
+	_, err := q.db.Exec(ctx, setTransferLimits, arg.JobID, arg.RowsPerSecond, arg.WALBytes)
+	return err
 }
 
 const slotsAreContended = `-- name: SlotsAreContended :one

@@ -44,6 +44,7 @@ func (j JobView) controls() Fragment { return Fragment{"job-controls", jobContro
 func (j JobView) status() []Fragment {
 	return []Fragment{
 		{"job-status", jobStatus(j.Job)}, {"job-waits", jobWaits(j.Job)}, {"job-builds", indexBuilds(j)}, {"job-stream", jobStream(j.Job)},
+		{"job-flow", jobFlow(j.Job)}, {"job-limits", jobLimits(j.Job)},
 	}
 }
 

@@ -108,6 +108,9 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		get("/rebalances/new", c.New(handlers.RebalanceForm)).needs(auth.Operator),
 		post("/rebalances", c.Start(handlers.RebalanceForm)),
 		post("/rebalances/plan", c.Plan(handlers.RebalanceForm)),
+		get("/reshards/new", c.New(handlers.ReshardForm)).needs(auth.Operator),
+		post("/reshards", c.Start(handlers.ReshardForm)),
+		post("/reshards/plan", c.Plan(handlers.ReshardForm)),
 		get("/undistributions/new", c.New(handlers.UndistributionForm)).needs(auth.Operator),
 		post("/undistributions", c.Start(handlers.UndistributionForm)),
 		post("/undistributions/plan", c.Plan(handlers.UndistributionForm)),
@@ -149,6 +152,7 @@ func PrivateRoutes(c *handlers.Console) []Route {
 		get("/jobs", handlers.WithForm(c.Jobs)),
 		get("/jobs/{id}", c.Job),
 		get("/jobs/{id}/sql", c.JobSQL),
+		post("/jobs/{id}/limits", handlers.WithForm(c.SetLimits)),
 		post("/jobs/{id}/{action}", c.AskJob),
 		get("/history", handlers.WithForm(c.History)),
 

@@ -30,6 +30,7 @@ const (
 	AfterShardsCreated Point = "after shards created"
 	AfterSlotCreated   Point = "after slot created"
 	DuringCopy         Point = "during copy"
+	AfterTableCopied   Point = "after table copied"
 	AfterCopy          Point = "after copy"
 	AfterApply         Point = "after apply"
 	BeforeVerify       Point = "before verify"

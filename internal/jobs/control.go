@@ -104,3 +104,6 @@ func (r *Runner) allows(job Job, action Action) bool {
 	}
 	return r.kinds[job.Kind].Pausable && slices.Contains(actions, Cancel)
 }
+
+// IsTransfer reports whether a job is of a kind that copies rows for as long as an operator lets it.
+func (r *Runner) IsTransfer(job Job) bool { return r.kinds[job.Kind].Pausable }

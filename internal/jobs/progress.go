@@ -13,13 +13,17 @@ type Progress struct {
 	Tables   []TableProgress `json:"tables,omitempty"`
 	Tally    Tally           `json:"tally"`
 	// Attempt counts the tries at getting the locks that the job now needs.
-	Attempt  int            `json:"attempt,omitempty"`
-	Waits    []Wait         `json:"waits,omitempty"`
-	Steps    []StepProgress `json:"steps,omitempty"`
-	Copy     CopyProgress   `json:"copy,omitzero"`
-	Lag      Lag            `json:"lag,omitzero"`
-	Timeline []Event        `json:"timeline,omitempty"`
-	Failures []Failure      `json:"failures,omitempty"`
+	Attempt int            `json:"attempt,omitempty"`
+	Waits   []Wait         `json:"waits,omitempty"`
+	Steps   []StepProgress `json:"steps,omitempty"`
+	Copy    CopyProgress   `json:"copy,omitzero"`
+	Lag     Lag            `json:"lag,omitzero"`
+	// Limits holds those of a transfer, as they are now.
+	Limits *Limits `json:"limits,omitempty"`
+	// Flow is set for a job that takes rows from some shards to others.
+	Flow     *Flow     `json:"flow,omitempty"`
+	Timeline []Event   `json:"timeline,omitempty"`
+	Failures []Failure `json:"failures,omitempty"`
 	// Cause is set in a gateway's job that has failed with an error of PostgreSQL's.
 	Cause *Cause `json:"cause,omitempty"`
 	// Stayed says what remains of the job's work if it stops now, where Steps does not.
@@ -82,7 +86,37 @@ type Lag struct {
 	// Interrupted says why no change is being replayed, while a node is unreachable.
 	Interrupted string `json:"interrupted,omitempty"`
 	// History holds the latest samples of Bytes, oldest first.
-	History []int64 `json:"history,omitempty"`
+	History []int64     `json:"history,omitempty"`
+	Sources []SourceLag `json:"sources,omitempty"`
+}
+
+// SourceLag is the part of the lag that is one node's.
+type SourceLag struct {
+	Node          string  `json:"node"`
+	Bytes         int64   `json:"bytes"`
+	Seconds       float64 `json:"seconds"`
+	RetainedBytes int64   `json:"retained_bytes"`
+}
+
+// Limits protect a transfer's sources.
+type Limits struct {
+	// RowsPerSecond slows the copy. 0 is no limit.
+	RowsPerSecond int64 `json:"rows_per_second"`
+	// WALBytes is how much WAL a source may retain before the job gives up.
+	WALBytes int64 `json:"wal_bytes"`
+}
+
+// Flow says which old shards have rows for which new ones: those whose places in the two lists are equal, modulo Modulus.
+type Flow struct {
+	From    []FlowEnd `json:"from"`
+	To      []FlowEnd `json:"to"`
+	Modulus int       `json:"modulus"`
+}
+
+// FlowEnd is one shard or, where there are many, all of a worker's.
+type FlowEnd struct {
+	Label string `json:"label"`
+	Node  string `json:"node"`
 }
 
 // Wait describes a session that blocks the job.

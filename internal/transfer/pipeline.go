@@ -97,6 +97,7 @@ func (p *Pipeline) Use(number int, targets Targets, tables []*mover.Table) {
 		p.Mover.Close()
 	}
 	p.targets, p.Mover = targets, mover.New(p.Run, number, tables, p.Limits)
+	p.Mover.Lanes = p.Connections.ReserveReaders
 }
 
 // Close stops the mover and gives the connections back.

@@ -1,5 +1,5 @@
 // Package transfer is the one pipeline that takes live rows from sources to targets: publish, copy, index, catch up,
-// verify and cut over. Distributing, moving, undistributing and giving a new worker its copies each configure it.
+// verify and cut over. Distributing, moving, resharding, undistributing and giving a new worker its copies each configure it.
 // The packages in this folder are its parts. None of them knows a kind of job.
 package transfer
 

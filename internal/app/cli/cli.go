@@ -46,6 +46,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 		readdressCommand(env),
 		applyCommand(env),
 		distributeCommand(env),
+		reshardCommand(env),
 		jobsCommand(env),
 	)
 	// Given nil, cobra would read the process's own arguments.

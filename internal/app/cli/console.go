@@ -25,6 +25,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
 	"github.com/shardhelm/shardhelm/internal/ops/plans"
+	"github.com/shardhelm/shardhelm/internal/ops/reshard"
 	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/web"
@@ -98,7 +99,7 @@ func newConsole(env Env, settings *consoleSettings, c *cluster.Cluster, listener
 	h.Changes.RequiresApproval = settings.requireApproval
 	h.Plans = plans.New(c, plans.Planners{
 		Changes: h.Changes, Distribute: distribute.New(c, runner), Move: move.New(c, runner), Undistribute: undistribute.New(c, runner),
-		Drift: h.Drift, Workers: h.Workers, Backup: backup.New(c, runner),
+		Reshard: reshard.New(c, runner), Drift: h.Drift, Workers: h.Workers, Backup: backup.New(c, runner),
 	}, settings.requireApproval)
 	return &console{Console: h, env: env, listener: listener, secure: settings.certFile != "", monitor: samples, janitor: janitor.New(c, h.Status, log, settings.analyzeEvery)}
 }

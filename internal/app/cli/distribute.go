@@ -15,13 +15,16 @@ import (
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
-var distributeFlags = []fieldFlag{
+var distributeFlags = append([]fieldFlag{
 	{"key", "`column` to distribute by"},
 	{"shards", "`number` of shards (default 32)"},
 	{"colocate-with", "default, none, or a `table` whose group to join"},
+	{"open-links", "open the application's links just before cutover: `on` or off"},
+}, transferFlags...)
+
+var transferFlags = []fieldFlag{
 	{"verify", "compare every shard with the source before cutover: `on` or off"},
 	{"cutover", "`auto`, or manual to keep streaming until the operator cuts over"},
-	{"open-links", "open the application's links just before cutover: `on` or off"},
 	{"rate-limit", "most `rows` to copy per second"},
 	{"max-wal-mb", "`megabytes` of retained WAL at which the job gives up"},
 	{"lock-timeout", "longest `time` that queries queue behind one attempt to cut over"},
@@ -51,13 +54,18 @@ func distributeCommand(env Env) *cobra.Command {
 		if r.dryRun || *printsFixes {
 			return planDistribution(ctx, r, fields, out, *printsFixes)
 		}
-		err := r.run(ctx, "/distributions", client.Form{Fields: fields})
-		if errors.Is(err, errWaiting) && fields.Get("cutover") == "manual" {
-			fmt.Fprintln(env.Stdout, "As asked,", err)
-			return nil
-		}
-		return err
+		return r.runTransfer(ctx, "/distributions", fields)
 	})
+}
+
+// runTransfer counts a job that waits for its cutover as a success, if that was asked for.
+func (r *remote) runTransfer(ctx context.Context, path string, fields url.Values) error {
+	err := r.run(ctx, path, client.Form{Fields: fields})
+	if errors.Is(err, errWaiting) && fields.Get("cutover") == "manual" {
+		fmt.Fprintln(r.env.Stdout, "As asked,", err)
+		return nil
+	}
+	return err
 }
 
 func readReport(ctx context.Context, r *remote, fields url.Values) (readiness.Report, error) {

@@ -19,6 +19,7 @@ const (
 	Token    Kind = "token"
 	Gateway  Kind = "gateway"
 	Node     Kind = "node"
+	Limits   Kind = "limits"
 )
 
 // Console stands for a user in the record of what a console did by itself.

@@ -76,8 +76,8 @@ func FindDefaultGroup(ctx context.Context, q *queries.Queries, keyType shardkey.
 // The caller's transaction must be short, because other jobs that want the same default group wait until it ends.
 func JoinDefaultGroup(ctx context.Context, q *queries.Queries, group Group) (int32, error) {
 	shards := len(group.Placements)
-	if err := q.LockUntilCommit(ctx, fmt.Sprintf("default group %s %d", group.KeyType, shards)); err != nil {
-		return 0, fmt.Errorf("lock the default colocation group: %w", err)
+	if err := lockDefaultGroup(ctx, q, group); err != nil {
+		return 0, err
 	}
 	id, found, err := FindDefaultGroup(ctx, q, group.KeyType, shards)
 	if err != nil {
@@ -90,6 +90,21 @@ func JoinDefaultGroup(ctx context.Context, q *queries.Queries, group Group) (int
 		}
 	}
 	return CreateGroup(ctx, q, group, true)
+}
+
+func lockDefaultGroup(ctx context.Context, q *queries.Queries, like Group) error {
+	if err := q.LockUntilCommit(ctx, fmt.Sprintf("default group %s %d", like.KeyType, len(like.Placements))); err != nil {
+		return fmt.Errorf("lock the default colocation group: %w", err)
+	}
+	return nil
+}
+
+// MakeDefault makes a group the default for its key type and shard count, unless another is.
+func MakeDefault(ctx context.Context, q *queries.Queries, group Group) error {
+	if err := lockDefaultGroup(ctx, q, group); err != nil {
+		return err
+	}
+	return q.MakeGroupDefault(ctx, group.ID)
 }
 
 // ForgetTable removes a table from the metadata, and its group if no other table is in it.

@@ -101,3 +101,32 @@ func TestManyRows(t *testing.T)   { measureDistribution(t, narrow, sized(20_000_
 func TestWideRows(t *testing.T) {
 	measureDistribution(t, wide, sized(2_000_000, 100), 3, "rows of 1 kB")
 }
+
+func measureReshard(t *testing.T, rows, rounds int) {
+	t.Helper()
+	c := newCluster(t, rig.Options{})
+	fill(c, narrow, rows)
+	run := func(path string, pairs ...string) time.Duration {
+		checkpoint(c)
+		job, took := submit(c, path, append(pairs, "table", "t")...)
+		if job.Progress.Copy.Rows != int64(rows) {
+			t.Errorf("%d rows were copied, not %d", job.Progress.Copy.Rows, rows)
+		}
+		return took
+	}
+	many := sized("32", "3")
+	times := medians(rounds, func() time.Duration {
+		defer restore(c)
+		run("/distributions", "key", "x", "shards", sized("8", "2"), "verify", "off")
+		return run("/reshards", "shards", many)
+	}, func() time.Duration {
+		defer restore(c)
+		return run("/distributions", "key", "x", "shards", many)
+	})
+	what := fmt.Sprintf("Reshard %d rows from 8 shards to 32", rows)
+	report(t, what, times[0], times[1])
+	printRow("| %s: the console's peak memory | %d MB |", what, c.Command.PeakMemory()>>20)
+}
+
+func TestReshard(t *testing.T)         { measureReshard(t, sized(2_000_000, 1000), 5) }
+func TestReshardManyRows(t *testing.T) { measureReshard(t, sized(20_000_000, 2000), 3) }

@@ -92,6 +92,15 @@ var coreWorks = []work{
 		},
 	},
 	{
+		name: "reshard", transfers: true, points: movingPoints, distributed: true,
+		path: "/reshards", form: []string{"table", "t", "shards", fmt.Sprint(shards + 1)},
+		check: func(c *rig.Cluster, succeeded bool) {
+			c.OnRightShards("t", "k")
+			c.Coordinator.Want(fmt.Sprint(succeeded)[:1], "SELECT count(*) <> $1 FROM shardhelm.placements", shards)
+			c.Workers[0].Want(fmt.Sprint(succeeded)[:1], "SELECT count(*) <> 2 FROM pg_namespace WHERE nspname ~ '_shard_'")
+		},
+	},
+	{
 		name: "undistribution", transfers: true, points: movingPoints, distributed: true,
 		path: "/undistributions", form: []string{"table", "t"},
 		check: func(c *rig.Cluster, succeeded bool) {

@@ -57,6 +57,8 @@ type LoadOptions struct {
 	MoveKeys bool
 	// Outages makes clients retry after any error. Otherwise only SQLSTATE 40001 is no failure.
 	Outages bool
+	// NoRetry makes that one a failure too.
+	NoRetry bool
 	// Gentle slows the clients to a fifth of their pace.
 	Gentle bool
 }
@@ -142,7 +144,7 @@ func (l *Load) settled(ctx context.Context, err error) bool {
 	case err == nil:
 		l.commits.Add(1)
 	case l.options.MoveKeys && pgerr.HasCode(err, pgerrcode.CheckViolation):
-	case l.options.Outages || ctx.Err() != nil || pgerr.HasCode(err, pgerrcode.SerializationFailure):
+	case l.options.Outages || ctx.Err() != nil || !l.options.NoRetry && pgerr.HasCode(err, pgerrcode.SerializationFailure):
 		return false
 	default:
 		l.t.Errorf("a client of the load with seed %d got: %v", l.options.Seed, err)

@@ -2,6 +2,8 @@
 package status
 
 import (
+	"sync"
+
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
@@ -14,6 +16,8 @@ type Reader struct {
 	runner  *jobs.Runner
 	samples *monitor.Monitor
 	drift   *drift.Service
+	// heavyKeys holds a heavyKeys for each table that has been sampled, by its shards' first schema and its name.
+	heavyKeys sync.Map
 }
 
 // New returns a reader of a monitor's samples.

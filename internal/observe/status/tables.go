@@ -11,6 +11,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/observe/monitor"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
+	"github.com/shardhelm/shardhelm/internal/ops/reshard"
 	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
@@ -76,6 +77,8 @@ type TableDetail struct {
 	Partitions []sqltext.Name `json:"-"`
 	// Copies holds a reference table's copies, one for each worker.
 	Copies []Copy `json:"copies,omitempty"`
+	// Advice says why to reshard it, if there is a reason.
+	Advice *Advice `json:"reshard_advice,omitempty"`
 	// Located answers a search for a key.
 	Located *Location `json:"located,omitempty"`
 	// Old is the table kept from before cutover, if there is one.
@@ -128,7 +131,7 @@ func (s *Reader) inventory(ctx context.Context) (*inventory, error) {
 	for _, node := range nodes {
 		addresses[node.ID] = node.Address()
 	}
-	claims, err := s.cluster.Queries.ListUnfinishedClaims(ctx, []string{move.Kind, move.RebalanceKind, undistribute.Kind})
+	claims, err := s.cluster.Queries.ListUnfinishedClaims(ctx, []string{move.Kind, move.RebalanceKind, reshard.Kind, undistribute.Kind})
 	if err != nil {
 		return nil, fmt.Errorf("list the running jobs: %w", err)
 	}
@@ -191,6 +194,9 @@ func (s *Reader) Table(ctx context.Context, name sqltext.Name) (detail TableDeta
 	}
 	if recorded, found := known.tables.Find(name); found && detail.State != Undistributing {
 		known.addRelatedTables(&detail, recorded)
+	}
+	if detail.State == Distributed && detail.Parent.Name == "" {
+		detail.Advice = advise(detail.Shards, len(known.nodes.Receiving()))
 	}
 	detail.History, err = s.runner.List(ctx, jobs.Filter{Claim: jobs.TableClaim(name), Limit: jobsPerTable})
 	return detail, err

@@ -52,8 +52,8 @@ func (d *distribution) confirm(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return d.shards.Confirm(ctx, d.pipeline.Connections, tables, shardset.RefillSource{Source: func(t topology.Table) mover.Location {
-		return mover.Location{Node: topology.CoordinatorID, Name: cmp.Or(tables.Get(t.ID).Old, t.Name)}
+	return d.shards.Confirm(ctx, d.pipeline.Connections, tables, shardset.RefillSource{Source: func(t topology.Table) mover.Origin {
+		return mover.At(topology.CoordinatorID, cmp.Or(tables.Get(t.ID).Old, t.Name))
 	}}, d.request.DDLLocks())
 }
 

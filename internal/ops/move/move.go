@@ -55,8 +55,8 @@ func newMove(ctx context.Context, j *moves) (*move, error) {
 		Prepare: m.prepare, Cutover: m.cutover, Reroute: m.reroute,
 	}
 	m.shards = shardset.New(m.run, m.pipeline.Marker, m.members, group, nil).Only(m.Shard)
-	m.pipeline.Use(m.number, m.shards, m.shards.MoverTables(func(t topology.Table) mover.Location {
-		return mover.Location{Node: m.From, Name: ddl.Shard(t, m.Shard)}
+	m.pipeline.Use(m.number, m.shards, m.shards.MoverTables(func(t topology.Table) mover.Origin {
+		return mover.At(m.From, ddl.Shard(t, m.Shard))
 	}))
 	m.pipeline.Mover.Series = j.series()
 	return m, nil
@@ -142,8 +142,8 @@ func (m *move) finish(ctx context.Context) error {
 	if err := m.pipeline.RemoveStreams(ctx); err != nil {
 		return err
 	}
-	retired := shardset.RefillSource{Stream: m.number, Source: func(t topology.Table) mover.Location {
-		return mover.Location{Node: m.From, Name: ddl.RetiredShard(t, m.Shard)}
+	retired := shardset.RefillSource{Stream: m.number, Source: func(t topology.Table) mover.Origin {
+		return mover.At(m.From, ddl.RetiredShard(t, m.Shard))
 	}}
 	if err := m.shards.Confirm(ctx, m.pipeline.Connections, m.all, retired, m.job.spec.DDLLocks()); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/distribute/readiness"
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
+	"github.com/shardhelm/shardhelm/internal/ops/reshard"
 	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/verdict"
 )
@@ -20,6 +21,7 @@ type Report struct {
 	Change         *change.Excerpt    `json:"change,omitempty"`
 	Distribution   *readiness.Report  `json:"distribution,omitempty"`
 	Move           *move.Plan         `json:"move,omitempty"`
+	Reshard        *reshard.Plan      `json:"reshard,omitempty"`
 	Undistribution *undistribute.Plan `json:"undistribution,omitempty"`
 	Repair         *drift.Plan        `json:"repair,omitempty"`
 	Summary        *verdict.Summary   `json:"summary,omitempty"`
@@ -46,6 +48,8 @@ func (r Report) body() body {
 		return r.Distribution
 	case r.Move != nil:
 		return r.Move
+	case r.Reshard != nil:
+		return r.Reshard
 	case r.Undistribution != nil:
 		return r.Undistribution
 	case r.Repair != nil:

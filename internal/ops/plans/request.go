@@ -12,6 +12,7 @@ import (
 	"github.com/shardhelm/shardhelm/internal/ops/drift"
 	"github.com/shardhelm/shardhelm/internal/ops/drift/repair"
 	"github.com/shardhelm/shardhelm/internal/ops/move"
+	"github.com/shardhelm/shardhelm/internal/ops/reshard"
 	"github.com/shardhelm/shardhelm/internal/ops/undistribute"
 	"github.com/shardhelm/shardhelm/internal/ops/workers"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -22,6 +23,7 @@ type Planners struct {
 	Changes      *change.Service
 	Distribute   *distribute.Service
 	Move         *move.Service
+	Reshard      *reshard.Service
 	Undistribute *undistribute.Service
 	Drift        *drift.Service
 	Workers      *workers.Service
@@ -33,6 +35,7 @@ type Request struct {
 	Change         *change.Request         `json:"change,omitempty"`
 	Distribution   *readiness.Request      `json:"distribution,omitempty"`
 	Move           *move.Request           `json:"move,omitempty"`
+	Reshard        *reshard.Request        `json:"reshard,omitempty"`
 	Undistribution *undistribute.Request   `json:"undistribution,omitempty"`
 	Repair         *drift.Request          `json:"repair,omitempty"`
 	DropOld        *sqltext.Name           `json:"drop_old,omitempty"`
@@ -56,6 +59,9 @@ func (s *Service) Check(ctx context.Context, r Request) (Report, error) {
 	case r.Move != nil:
 		plan, err := p.Move.Plan(ctx, *r.Move)
 		return Report{kind: r.Move.Kind(), title: r.Move.Title(plan), Move: &plan}, err
+	case r.Reshard != nil:
+		plan, err := p.Reshard.Plan(ctx, *r.Reshard)
+		return Report{kind: reshard.Kind, title: r.Reshard.Title(plan), Reshard: &plan}, err
 	case r.Undistribution != nil:
 		plan, err := p.Undistribute.Plan(ctx, *r.Undistribution)
 		return Report{kind: undistribute.Kind, title: r.Undistribution.Title(), Undistribution: &plan}, err
@@ -97,6 +103,8 @@ func (s *Service) start(ctx context.Context, r Request, saved Report, by jobs.Re
 		return p.Move.StartPlanned(ctx, *r.Move, *saved.Move, by)
 	case r.Move != nil:
 		return p.Move.Start(ctx, *r.Move, by)
+	case r.Reshard != nil:
+		return p.Reshard.Start(ctx, *r.Reshard, by)
 	case r.Undistribution != nil:
 		return p.Undistribute.Start(ctx, *r.Undistribution, by)
 	case r.Repair != nil:

@@ -2,7 +2,6 @@ package undistribute
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -14,11 +13,9 @@ import (
 	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/fanout"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
-	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/transfer"
 	"github.com/shardhelm/shardhelm/internal/transfer/cutover"
-	"github.com/shardhelm/shardhelm/internal/verdict"
 )
 
 func (u *undistribution) finish(ctx context.Context) error {
@@ -45,15 +42,8 @@ func (u *undistribution) oneByOne(ctx context.Context, statements []string) erro
 
 func (u *undistribution) dropRouters(ctx context.Context) error {
 	for _, m := range slices.Backward(u.members.Sharded()) {
-		router, err := catalog.Read(ctx, u.run.Cluster.Queries, u.saved.Routers[m.ID])
-		if errors.Is(err, verdict.ErrNotFound) {
-			continue
-		}
-		if err == nil {
-			err = u.oneByOne(ctx, append(ddl.ReownSequences(router, m.Name), ddl.Cascade(ddl.Table.Drop(router.Name))))
-		}
-		if err != nil {
-			return fmt.Errorf("drop the router of %s: %w", m.Name, err)
+		if err := cutover.DropReplacedRouter(ctx, u.run, u.request.DDLLocks(), m.Name, u.saved.Routers[m.ID]); err != nil {
+			return err
 		}
 	}
 	for _, m := range u.members.Roots() {

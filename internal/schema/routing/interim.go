@@ -94,20 +94,38 @@ func DropInterim(members ddl.Family, cascade bool) []string {
 
 // Stage builds the wanted routers in a worker's staging schemas, and returns the statements that put them in place of the interim tables.
 func (u *Update) Stage(ctx context.Context, conn *cluster.Conn, staged ddl.NameFunc) ([]string, error) {
+	want := u.wanted.Sharded()
+	place, err := u.stage(ctx, conn, want, staged)
+	return append(DropInterim(want, false), place...), err
+}
+
+// Restage is Stage for tables that have routers on the worker, with another key or other shards.
+func (u *Update) Restage(ctx context.Context, conn *cluster.Conn, staged ddl.NameFunc) ([]string, error) {
+	want := u.wanted.Provisional()
+	for i, m := range want {
+		if !m.Partitioned {
+			want[i].Def.PartitionKey = ""
+		}
+	}
+	place, err := u.stage(ctx, conn, want, staged)
+	return slices.Concat(want.ChildrenFirst(func(m ddl.Member) []string { return []string{ddl.Table.DropIfExists(m.Name)} }), place, u.wanted.NameBranches()), err
+}
+
+func (u *Update) stage(ctx context.Context, conn *cluster.Conn, want ddl.Family, staged ddl.NameFunc) (place []string, err error) {
 	roles, err := u.check(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	want := allForWorker(u.wanted.Sharded())
+	want = allForWorker(want)
 	w := Work{Build: append(want.ParentsFirst(func(m ddl.Member) []string {
 		return append([]string{ddl.CreateSchema(staged(m.Table).Schema)}, u.createRouter(staged(m.Table), m)...)
 	}), want.AttachPartitions(staged)...)}
 	for _, m := range slices.Backward(want) {
 		w.addParts(staged(m.Table), m, catalog.Table{}, true, roles)
 	}
-	return append(DropInterim(want, false), want.ParentsFirst(func(m ddl.Member) []string {
+	return want.ParentsFirst(func(m ddl.Member) []string {
 		return []string{ddl.Table.SetSchema(staged(m.Table), m.Name.Schema), ddl.DropSchemaIfEmpty(staged(m.Table).Schema)}
-	})...), conn.Run(ctx, w.Build...)
+	}), conn.Run(ctx, w.Build...)
 }
 
 // GrantOnCopies lets a routing worker's clients read its copies of the wanted reference tables.

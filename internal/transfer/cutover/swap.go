@@ -3,16 +3,19 @@ package cutover
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/jobs/lockwait"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/schema/ddl"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
+	"github.com/shardhelm/shardhelm/internal/verdict"
 	"github.com/shardhelm/shardhelm/queries"
 )
 
@@ -140,4 +143,19 @@ func ContinueSequence(ctx context.Context, q *queries.Queries, m ddl.Member, seq
 	name := sequence.Qualified()
 	return append(ddl.Regrant(name, m.Def.Owner, ddl.Privileges{}, want),
 		"SELECT setval("+name.Regclass()+", last_value, is_called) FROM "+ddl.Replaced(m.Table, sequence.Name, sequence.OID).String()), err
+}
+
+// DropReplacedRouter drops a router that a swap has replaced, if it is still there. Its sequences go to the table that has its name now.
+func DropReplacedRouter(ctx context.Context, run *jobs.Run, policy lockwait.Policy, name sqltext.Name, oid uint32) error {
+	router, err := catalog.Read(ctx, run.Cluster.Queries, oid)
+	if errors.Is(err, verdict.ErrNotFound) {
+		return nil
+	}
+	if err == nil {
+		err = lockwait.OneByOne(ctx, run, run.Cluster.Coordinator(), policy, append(ddl.ReownSequences(router, name), ddl.Cascade(ddl.Table.Drop(router.Name))))
+	}
+	if err != nil {
+		return fmt.Errorf("drop the former router of %s: %w", name, err)
+	}
+	return nil
 }

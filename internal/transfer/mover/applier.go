@@ -43,7 +43,7 @@ func (c change) weight() int64 {
 	for _, param := range c.params {
 		weight += perValue + len(param)
 	}
-	return int64(min(weight, queueBudget))
+	return int64(min(weight, leastQueueBudget))
 }
 
 type use struct {
@@ -76,7 +76,7 @@ func newApplier(ctx context.Context, s *stream, conn *cluster.Conn, queueSpace *
 		return nil, err
 	}
 	return &applier{
-		stream: s, conn: conn, queueSpace: queueSpace, queue: make(chan change, queueBudget/leastWeight), flush: make(chan struct{}, 1),
+		stream: s, conn: conn, queueSpace: queueSpace, queue: make(chan change, s.queueBudget/leastWeight), flush: make(chan struct{}, 1),
 		resumed: resumed, applied: resumed, prepared: map[use]string{}, setUp: map[Location]bool{},
 	}, nil
 }

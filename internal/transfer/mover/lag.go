@@ -30,29 +30,47 @@ func (m *Mover) watchLag(ctx context.Context) {
 	samples := make([][]walSample, len(m.streams))
 	for cluster.Sleep(ctx, sampleInterval) == nil {
 		var lag jobs.Lag
-		sampled := false
+		_ = m.readLimits(ctx) // the former ones hold meanwhile
+		ceiling := m.limits.Load().WALBytes
 		for i, s := range m.streams {
 			slot, err := s.sampleSlot(ctx)
 			if err != nil {
 				continue // there is no slot yet, or the stream will report the error
 			}
-			if m.limits.WALBytes > 0 && slot.RetainedBytes > m.limits.WALBytes {
+			if ceiling > 0 && slot.RetainedBytes > ceiling {
 				m.run.Abort(s.node.Wrap(fmt.Errorf("the job made it retain %d MB of WAL, over the ceiling of %d MB",
-					slot.RetainedBytes>>20, m.limits.WALBytes>>20)))
+					slot.RetainedBytes>>20, ceiling>>20)))
 			}
 			applied := max(slot.ConfirmedPosition, int64(s.confirmed()))
 			samples[i] = outstanding(append(samples[i], walSample{time.Now(), slot.CurrentPosition}), applied)
+			one := jobs.SourceLag{Node: s.node.Name, Bytes: max(0, slot.CurrentPosition-applied), RetainedBytes: slot.RetainedBytes}
 			if len(samples[i]) > 0 {
-				lag.Seconds = max(lag.Seconds, time.Since(samples[i][0].at).Seconds())
+				one.Seconds = time.Since(samples[i][0].at).Seconds()
 			}
-			lag.Bytes += max(0, slot.CurrentPosition-applied)
-			lag.RetainedBytes += slot.RetainedBytes
-			sampled = true
+			lag.Seconds, lag.Bytes, lag.RetainedBytes = max(lag.Seconds, one.Seconds), lag.Bytes+one.Bytes, lag.RetainedBytes+one.RetainedBytes
+			lag.Sources = append(lag.Sources, one)
 		}
-		if sampled {
+		if len(lag.Sources) > 0 {
 			m.showLag(lag)
 		}
 	}
+}
+
+// readLimits takes up the limits that an operator has set since the job began.
+func (m *Mover) readLimits(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+	defer cancel()
+	former := m.limits.Load()
+	row, err := m.run.Cluster.Queries.GetTransferLimits(ctx, queries.GetTransferLimitsParams{JobID: m.run.ID, RowsPerSecond: former.RowsPerSecond, WALBytes: former.WALBytes})
+	if err != nil {
+		return m.run.Cluster.Coordinator().Wrap(err)
+	}
+	limits := new(Limits(row))
+	m.limits.Store(limits)
+	if limits.WALBytes > 0 {
+		m.run.Update(func(p *jobs.Progress) { p.Limits = limits })
+	}
+	return nil
 }
 
 // sampleSlot also keeps the slot from timing out while the job copies, builds indexes or is paused.

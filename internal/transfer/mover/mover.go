@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,12 +20,7 @@ import (
 )
 
 // Limits protect the source.
-type Limits struct {
-	// RowsPerSecond slows the copy. 0 is no limit.
-	RowsPerSecond int64 `json:"rows_per_second"`
-	// WALBytes is how much WAL a source may retain before the job gives up.
-	WALBytes int64 `json:"wal_bytes"`
-}
+type Limits = jobs.Limits
 
 // DefaultWALBytes is the default for Limits.WALBytes.
 const DefaultWALBytes = 16 << 30
@@ -42,10 +38,12 @@ type Series struct {
 type Mover struct {
 	// Series may be set before Copy.
 	Series Series
+	// Lanes, if set, returns how many further connections to each node may read side by side.
+	Lanes func(context.Context) (extra topology.Counts, release func(), err error)
 
 	run     *jobs.Run
 	tables  []*Table
-	limits  Limits
+	limits  atomic.Pointer[Limits]
 	streams []*stream
 
 	lifetime  context.Context
@@ -58,7 +56,8 @@ type Mover struct {
 // another, gives each its own number. From now on it shows the lag, and aborts
 // the job if a source retains too much WAL.
 func New(run *jobs.Run, number int, tables []*Table, limits Limits) *Mover {
-	m := &Mover{run: run, tables: tables, limits: limits}
+	m := &Mover{run: run, tables: tables}
+	m.limits.Store(&limits)
 	for _, table := range tables {
 		for index, place := range table.Sources {
 			s := m.streamFrom(place.Node, number)
@@ -69,6 +68,9 @@ func New(run *jobs.Run, number int, tables []*Table, limits Limits) *Mover {
 				}
 			}
 		}
+	}
+	for _, s := range m.streams {
+		s.queueBudget = max(leastQueueBudget, queueBudget/int64(len(m.streams)))
 	}
 	m.lifetime, m.stop = context.WithCancel(run.Owned())
 	m.running.Go(func() { m.watchLag(m.lifetime) })

@@ -2,8 +2,10 @@ package mover
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -20,7 +22,7 @@ const (
 	laneDepth   = 64
 )
 
-// chunk is a batch on its way, which becomes one COPY into one target.
+// chunk is a batch on its way, which becomes one COPY into one target. One without a format follows a table's last batch.
 type chunk struct {
 	batch
 	table  *Table
@@ -35,6 +37,10 @@ type pipe struct {
 	queued   *semaphore.Weighted
 	// pipes is how many pipes divide the budgets.
 	pipes int
+	// extraReaders is how many connections may read beside the first.
+	extraReaders int
+	// finished, if set, runs on each node once that has all of a table's rows from the pipe.
+	finished func(context.Context, *cluster.Conn, *Table) error
 }
 
 func newPipe(targets []topology.NodeID, progress *progress, pipes int) *pipe {
@@ -58,6 +64,10 @@ func (p *pipe) send(ctx context.Context, c chunk) error {
 	if err := p.queued.Acquire(ctx, p.weight(c)); err != nil {
 		return err
 	}
+	return put(ctx, lane, c)
+}
+
+func put(ctx context.Context, lane chan<- chunk, c chunk) error {
 	select {
 	case lane <- c:
 		return nil
@@ -83,6 +93,12 @@ func (p *pipe) deliver(ctx context.Context, conn *cluster.Conn, nodes cluster.No
 			if !more {
 				return nil
 			}
+			if c.format == nil {
+				if err := durably(ctx, conn, func() error { return p.finished(ctx, conn, c.table) }); err != nil {
+					return err
+				}
+				continue
+			}
 			header, trailer := c.format.frame()
 			rows := io.MultiReader(bytes.NewReader(header), bytes.NewReader(c.data.Bytes()), bytes.NewReader(trailer))
 			if _, err := conn.PgConn().CopyFrom(ctx, rows, copyStatement(c.table, c.table.target(c.part).Name, "FROM STDIN", c.format)); err != nil {
@@ -100,13 +116,36 @@ func copyStatement(t *Table, name sqltext.Name, direction string, format rowForm
 	return "COPY " + name.String() + " (" + columns + ") " + direction + " (FORMAT " + format.name() + ")"
 }
 
-// read sends all rows of one source down the pipe.
-func (p *pipe) read(ctx context.Context, conn *cluster.Conn, src source) error {
+// readAll sends all rows of some sources down the pipe.
+func (p *pipe) readAll(ctx context.Context, r readers, sources []source) error {
+	unread := map[*Table]*atomic.Int64{}
+	for _, src := range sources {
+		r.tables, unread[src.Table] = append(r.tables, src.name()), cmp.Or(unread[src.Table], new(atomic.Int64))
+		unread[src.Table].Add(1)
+	}
+	budget := fillBudget / p.pipes / max(1, min(1+r.extra, len(sources)))
+	return r.each(ctx, func(ctx context.Context, conn *cluster.Conn, i int) error {
+		src := sources[i]
+		r.run.SetActivity("Copying %s.", src.Name)
+		if err := p.read(ctx, conn, src, budget); err != nil || unread[src.Table].Add(-1) > 0 || p.finished == nil {
+			return err
+		}
+		for _, lane := range p.lanes {
+			if err := put(ctx, lane, chunk{table: src.Table}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// read sends all rows of one source down the pipe. It holds back at most budget bytes at a time.
+func (p *pipe) read(ctx context.Context, conn *cluster.Conn, src source, budget int) error {
 	hasher, err := src.hasher(conn)
 	if err != nil {
 		return err
 	}
-	d := newSplitter(ctx, p, src, hasher)
+	d := newSplitter(ctx, p, src, hasher, budget)
 	p.progress.began(src)
 	if err := conn.CopyOut(ctx, d, copyStatement(src.Table, src.name(), "TO STDOUT", d.format)); err != nil {
 		return err

@@ -2,7 +2,9 @@ package mover
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardhelm/shardhelm/internal/cluster"
@@ -21,19 +23,20 @@ const (
 
 // progress counts a copy's rows for the job's page, and holds the copy back while it is paused or too fast.
 type progress struct {
-	run          *jobs.Run
-	limit        int64
-	rowsPerCount int64
-	// before and after are the rows of the job's other copies.
+	run    *jobs.Run
+	limits *atomic.Pointer[Limits]
+	// before and after are the rows of the job's other copies, and of the tables that this one had finished.
 	before, after int64
 
 	mu   sync.Mutex
 	rows int64
 	// started moves forward by the time spent paused.
 	started time.Time
+	// due is when the rate limit allows the rows so far to have been read.
+	due time.Time
 }
 
-func (m *Mover) newProgress(ctx context.Context) (*progress, error) {
+func (m *Mover) newProgress(ctx context.Context, finished []*Table) (*progress, error) {
 	var estimate int64
 	for _, s := range m.streams {
 		rows, err := cluster.Query(ctx, m.run.Cluster, s.node, func(q *queries.Queries) (int64, error) { return q.EstimatePublishedRows(ctx, s.name) })
@@ -42,33 +45,53 @@ func (m *Mover) newProgress(ctx context.Context) (*progress, error) {
 		}
 		estimate += rows
 	}
-	progress := &progress{
-		run: m.run, limit: m.limits.RowsPerSecond, rowsPerCount: mostRowsPerCount, before: m.Series.Rows, after: int64(float64(estimate) * m.Series.Later),
-	}
+	progress := &progress{run: m.run, limits: &m.limits, before: m.Series.Rows, after: int64(float64(estimate) * m.Series.Later)}
 	m.run.Update(func(p *jobs.Progress) {
-		p.Copy = jobs.CopyProgress{Rows: progress.before, TotalRows: progress.before + estimate + progress.after, Bytes: m.Series.Bytes}
 		for _, table := range m.tables {
 			for _, cell := range table.Cells {
 				shown := &p.Tables[cell.Table]
 				if shown.Rows == nil {
 					shown.Rows = make([]int64, len(shown.States))
 				}
-				shown.Rows[cell.Shard] = 0
+				if !slices.Contains(finished, table) {
+					shown.Rows[cell.Shard] = 0
+				}
+				progress.before += shown.Rows[cell.Shard]
 			}
 		}
+		p.Copy = jobs.CopyProgress{Rows: progress.before, TotalRows: m.Series.Rows + estimate + progress.after, Bytes: m.Series.Bytes}
 	})
-	if progress.limit > 0 {
-		progress.rowsPerCount = min(max(1, progress.limit/pacesPerSecond), mostRowsPerCount)
-	}
-	return progress, nil
+	return progress, m.readLimits(ctx)
 }
 
-// chunkSize shrinks chunks under a rate limit, so that the targets too are written at an even pace.
-func (m *progress) chunkSize(most int) int {
-	if m.limit == 0 {
-		return most
+// pace returns after how many rows to call read, and the size of a chunk. Under a rate limit both are small, so that the targets too are
+// written at an even pace.
+func (m *progress) pace() (rowsPerCount int64, chunkBytes int) {
+	limit := m.limits.Load().RowsPerSecond
+	if limit == 0 {
+		return mostRowsPerCount, largestChunk
 	}
-	return int(min(int64(most), max(m.limit, mostRowsPerCount/smallRow)*smallRow))
+	return min(max(1, limit/pacesPerSecond), mostRowsPerCount), int(min(largestChunk, max(limit, mostRowsPerCount/smallRow)*smallRow))
+}
+
+// throttle returns once the rate limit, as it is by then, allows some more rows.
+func (m *progress) throttle(ctx context.Context, rows int64) error {
+	for rows > 0 {
+		limit := m.limits.Load().RowsPerSecond
+		if limit == 0 {
+			return nil
+		}
+		// Time that was not used is not made up for, beyond a moment.
+		if earliest := time.Now().Add(-time.Second / pacesPerSecond); m.due.Before(earliest) {
+			m.due = earliest
+		}
+		step := min(rows, max(1, limit/pacesPerSecond))
+		rows, m.due = rows-step, m.due.Add(time.Duration(step)*time.Second/time.Duration(limit))
+		if err := cluster.Sleep(ctx, time.Until(m.due)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *progress) began(src source) {
@@ -86,11 +109,8 @@ func (m *progress) read(ctx context.Context, rows int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.rows += rows
-	if m.limit > 0 {
-		due := m.started.Add(time.Duration(float64(m.rows) / float64(m.limit) * float64(time.Second)))
-		if err := cluster.Sleep(ctx, time.Until(due)); err != nil {
-			return err
-		}
+	if err := m.throttle(ctx, rows); err != nil {
+		return err
 	}
 	m.run.Update(func(p *jobs.Progress) {
 		p.Copy.Rows = m.before + m.rows

@@ -87,12 +87,6 @@ func (m *Mover) Remove(ctx context.Context, policy lockwait.Policy) error {
 	return m.forgetPositions(ctx)
 }
 
-func (m *Mover) forgetPositions(ctx context.Context) error {
-	return m.eachStream(ctx, func(ctx context.Context, s *stream) error {
-		return m.run.OnEach(ctx, s.targets, func(conn *cluster.Conn) error { return conn.Q.DeleteStream(ctx, s.name) })
-	})
-}
-
 func (s *stream) unpublish(ctx context.Context, policy lockwait.Policy) error {
 	var widened []uint32
 	err := s.run.On(ctx, s.node, func(conn *cluster.Conn) (err error) {
@@ -100,6 +94,9 @@ func (s *stream) unpublish(ctx context.Context, policy lockwait.Policy) error {
 			return err
 		}
 		if err := conn.Run(ctx, ddl.DropPublicationIfExists(s.name)); err != nil {
+			return err
+		}
+		if err := conn.Q.DeleteStream(ctx, s.snapshotRecord()); err != nil {
 			return err
 		}
 		widened, err = conn.Q.ListFormerIdentities(ctx, s.name)

@@ -23,6 +23,8 @@ const (
 	statusInterval = 200 * time.Millisecond
 	// queueBudget bounds the changes that wait for the targets, whatever a transaction's size.
 	queueBudget = 8 << 20
+	// Streams share that, but each gets at least this.
+	leastQueueBudget = 2 * batchWeight
 )
 
 // reader decodes one connection's messages and hands each change to its target's applier.
@@ -32,6 +34,8 @@ type reader struct {
 	appliers   map[topology.NodeID]*applier
 	queueSpace *semaphore.Weighted
 	relations  map[uint32]*relation
+	// copiedAt holds the tables that were copied under a later snapshot than the slot's, with that one's position.
+	copiedAt map[*Table]pglogrepl.LSN
 
 	// commit is where the transaction being read commits, and 0 between transactions.
 	commit  pglogrepl.LSN
@@ -52,7 +56,7 @@ type reader struct {
 func newReader(s *stream, conn *cluster.Conn) *reader {
 	return &reader{
 		stream: s, conn: conn, appliers: map[topology.NodeID]*applier{},
-		queueSpace: semaphore.NewWeighted(queueBudget), relations: map[uint32]*relation{},
+		queueSpace: semaphore.NewWeighted(s.queueBudget), relations: map[uint32]*relation{},
 	}
 }
 
@@ -250,6 +254,9 @@ func (r *reader) forward(ctx context.Context, id uint32, translate func(*relatio
 	rel := r.relations[id]
 	if rel == nil {
 		return fmt.Errorf("a change came for table %d, which was never described", id)
+	}
+	if r.commit < r.copiedAt[rel.Table] {
+		return nil
 	}
 	changes, err := translate(rel)
 	if err != nil {

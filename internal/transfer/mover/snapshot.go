@@ -38,9 +38,9 @@ func (s *stream) checkSlot() string { return s.name + "_check" }
 
 // takeSnapshot creates a slot and returns its snapshot. The stream's own slot
 // stays; any other is gone when this returns.
-func (s *stream) takeSnapshot(ctx context.Context, slot string) (snapshot, error) {
+func (s *stream) takeSnapshot(ctx context.Context, slot string, session cluster.Session) (snapshot, error) {
 	conns, err := s.run.ConnectAll(ctx,
-		jobs.ConnRequest{Node: s.node, Session: cluster.Session{Replication: true}}, jobs.ConnRequest{Node: s.node, Session: cluster.Session{BulkRead: slot == s.name}})
+		jobs.ConnRequest{Node: s.node, Session: cluster.Session{Replication: true}}, jobs.ConnRequest{Node: s.node, Session: session})
 	if err != nil {
 		return snapshot{}, err
 	}

@@ -17,19 +17,25 @@ type splitter struct {
 	rowsPerCount, uncounted int64
 }
 
-func newSplitter(ctx context.Context, p *pipe, src source, hasher *shardkey.Hasher) *splitter {
+func newSplitter(ctx context.Context, p *pipe, src source, hasher *shardkey.Hasher, budget int) *splitter {
 	first, end := src.parts()
 	format := formatOf(src.Def)
-	return &splitter{
+	d := &splitter{
 		batcher: batcher{
-			filling: make([]batch, end-first), full: p.progress.chunkSize(largestChunk), budget: fillBudget / p.pipes,
+			filling: make([]batch, end-first), budget: budget,
 			send: func(part int, b batch) error {
 				return p.send(ctx, chunk{batch: b, table: src.Table, part: first + part, format: format})
 			},
 		},
 		format: format, hasher: hasher, keyColumn: src.columnIndex(src.TargetKey.Column),
-		count: func(rows int64) error { return p.progress.read(ctx, rows) }, rowsPerCount: p.progress.rowsPerCount,
 	}
+	d.rowsPerCount, d.full = p.progress.pace()
+	d.count = func(rows int64) error {
+		err := p.progress.read(ctx, rows)
+		d.rowsPerCount, d.full = p.progress.pace()
+		return err
+	}
+	return d
 }
 
 // Write takes one message of the COPY, which is one row.

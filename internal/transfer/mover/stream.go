@@ -40,6 +40,8 @@ type stream struct {
 	node    cluster.Node
 	sources []source
 	targets []topology.NodeID
+	// queueBudget is its share of the constant.
+	queueBudget int64
 
 	changes atomic.Int64
 
@@ -257,6 +259,9 @@ func (s *stream) resume(ctx context.Context, source *cluster.Conn, targets []*cl
 	}
 	if slices.ContainsFunc(r.ahead, func(a *applier) bool { return a.resumed.lsn > pglogrepl.LSN(slot.CurrentPosition) }) {
 		return nil, s.node.Wrap(errSourceWentBack)
+	}
+	if r.copiedAt, err = s.laterCopies(ctx, targets, start); err != nil {
+		return nil, err
 	}
 	r.acknowledged = start
 	s.update(func() { s.read, s.backlogs, s.recorded = start, backlogs, recorded })

@@ -29,9 +29,22 @@ func KeyOf(t topology.Table) Key { return Key{Column: t.Key, Type: t.KeyType} }
 // shardOf returns SQL for the index of the shard that a row belongs to.
 func (k Key) shardOf(shards int) string { return k.Type.Expression(sqltext.Ident(k.Column), shards) }
 
+// Origin is where a table's rows are.
+type Origin struct {
+	// Key is needed if there are several places.
+	Key    Key
+	Places []Location
+}
+
+// At returns the origin of rows that are in one place.
+func At(node topology.NodeID, name sqltext.Name) Origin {
+	return Origin{Places: []Location{{node, name}}}
+}
+
 // Table is rows on their way from any number of sources to any number of targets.
 //
-// Its rows are counted, shown and verified in parts. A part is one target, or one source where several are merged into a single target.
+// Its rows are counted, shown and verified in parts. A part is one target, or one source where several are merged
+// into a single target and each has a cell.
 type Table struct {
 	// Name is for messages.
 	Name string
@@ -45,7 +58,7 @@ type Table struct {
 }
 
 func (t *Table) splits() bool { return t.TargetKey.Column != "" && len(t.Targets) > 1 }
-func (t *Table) merges() bool { return len(t.Sources) > 1 && len(t.Targets) == 1 }
+func (t *Table) merges() bool { return len(t.Cells) > len(t.Targets) }
 
 // target returns where one part's rows go.
 func (t *Table) target(part int) Location { return t.Targets[min(part, len(t.Targets)-1)] }

@@ -48,7 +48,7 @@ func (v *verification) align(ctx context.Context) error {
 		defer s.setLimit(noLimit)
 	}
 	err := v.eachStream(ctx, func(ctx context.Context, s *stream) error {
-		taken, err := s.takeSnapshot(ctx, s.checkSlot())
+		taken, err := s.takeSnapshot(ctx, s.checkSlot(), cluster.Session{})
 		if err != nil {
 			return err
 		}
@@ -107,15 +107,27 @@ func (v *verification) compare(ctx context.Context) error {
 	for _, t := range v.tables {
 		want[t], have[t] = make([]Digest, len(t.Cells)), make([]Digest, len(t.Cells))
 	}
+	extra, release, err := v.extraLanes(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
 	group, reading := errgroup.WithContext(ctx)
-	for _, conn := range v.sources {
+	for id, conn := range v.sources {
+		// A node that is a target too shares its lanes between the two.
+		r := readers{run: v.run, first: conn, extra: extra[id]}
+		if v.targets[id] != nil {
+			r.extra /= 2
+			extra[id] -= r.extra
+		}
 		group.Go(func() error {
-			return v.digest(reading, conn, want, func(t *Table) []Location { return t.Sources }, (*Table).digestSource)
+			return v.digest(reading, r, want, func(t *Table) []Location { return t.Sources }, (*Table).digestSource)
 		})
 	}
-	for _, conn := range v.targets {
+	for id, conn := range v.targets {
+		r := readers{run: v.run, first: conn, extra: extra[id]}
 		group.Go(func() error {
-			return v.digest(reading, conn, have, func(t *Table) []Location { return t.Targets }, (*Table).digestTarget)
+			return v.digest(reading, r, have, func(t *Table) []Location { return t.Targets }, (*Table).digestTarget)
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -145,25 +157,29 @@ func (v *verification) compare(ctx context.Context) error {
 type digestReader func(t *Table, ctx context.Context, conn *cluster.Conn, index int) (first int, digests []Digest, err error)
 
 // digest reads the sources or the targets on one node, and adds their digests to those of their parts.
-func (v *verification) digest(ctx context.Context, conn *cluster.Conn, into map[*Table][]Digest, side func(*Table) []Location, read digestReader) error {
+func (v *verification) digest(ctx context.Context, r readers, into map[*Table][]Digest, side func(*Table) []Location, read digestReader) error {
+	type place struct {
+		table *Table
+		index int
+	}
+	var places []place
 	for _, t := range v.tables {
-		for index, place := range side(t) {
-			if place.Node != conn.Node.ID {
-				continue
+		for index, at := range side(t) {
+			if at.Node == r.first.Node.ID {
+				places, r.tables = append(places, place{t, index}), append(r.tables, at.Name)
 			}
-			if err := v.run.WaitWhilePaused(ctx); err != nil {
-				return err
-			}
-			first, digests, err := read(t, ctx, conn, index)
-			if err != nil {
-				return conn.Node.Wrap(err)
-			}
-			v.mu.Lock()
-			for i, d := range digests {
-				into[t][first+i].add(d)
-			}
-			v.mu.Unlock()
 		}
 	}
-	return nil
+	return r.each(ctx, func(ctx context.Context, conn *cluster.Conn, i int) error {
+		if err := v.run.WaitWhilePaused(ctx); err != nil {
+			return err
+		}
+		first, digests, err := read(places[i].table, ctx, conn, places[i].index)
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		for part, d := range digests {
+			into[places[i].table][first+part].add(d)
+		}
+		return err
+	})
 }

@@ -47,7 +47,7 @@ type RefillSource struct {
 	// Stream is the number of the mover that copied them.
 	Stream int
 	// Source returns a reference table itself, or the read-only table that shards have replaced.
-	Source func(topology.Table) mover.Location
+	Source func(topology.Table) mover.Origin
 }
 
 // Confirm returns once every worker has the cutover that the coordinator has committed. A worker
@@ -61,9 +61,9 @@ func (s *Set) Confirm(ctx context.Context, connections *Reservation, all topolog
 		for _, id := range lost {
 			s.run.Note("%s: %s, and has lost the cutover. Its rows are copied again", s.run.Nodes.Get(id), mover.ErrWentBack)
 		}
-		err = s.refill(ctx, connections, origin, lost, policy)
+		refilled, err := s.refill(ctx, connections, origin, lost, policy)
 		if err == nil {
-			err = s.cutOverAgain(ctx, all, lost, policy)
+			err = s.cutOverAgain(ctx, all, lost, refilled, policy)
 		}
 		if _, refused := errors.AsType[*pgconn.PgError](err); refused && !lockwait.IsRetryable(err) && ctx.Err() == nil {
 			return &jobs.PermanentError{Err: fmt.Errorf("%s has lost the cutover in a failover, and cannot be given its rows again, "+
@@ -75,33 +75,29 @@ func (s *Set) Confirm(ctx context.Context, connections *Reservation, all topolog
 	}
 }
 
-func (s *Set) refill(ctx context.Context, connections *Reservation, origin RefillSource, workers []topology.NodeID, policy lockwait.Policy) error {
+// refill returns the names of the pieces which show that a worker has been given its rows again.
+func (s *Set) refill(ctx context.Context, connections *Reservation, origin RefillSource, workers []topology.NodeID, policy lockwait.Policy) (refilled []string, _ error) {
 	if err := s.Create(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	// Reference tables are copied apart from the shards, since writes to them wait while they are copied.
 	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
 		m := mover.New(s.run, origin.Stream, s.moverTables(part, origin.Source), mover.Limits{})
-		err := m.Refill(ctx, policy, workers, s.refilled(i))
-		m.Close()
-		if err != nil {
-			return err
+		pieces, err := m.Refill(ctx, policy, workers, fmt.Sprintf("refill %s %d", s.marker, i))
+		if m.Close(); err != nil {
+			return nil, err
 		}
+		refilled = append(refilled, pieces...)
 	}
-	return s.Complete(ctx, connections)
+	return refilled, s.Complete(ctx, connections)
 }
 
-// refilled names the piece that shows that a worker has been given one part of the set again.
-func (s *Set) refilled(part int) string { return fmt.Sprintf("refill %s %d", s.marker, part) }
-
 // cutOverAgain repeats some workers' part of the cutover.
-func (s *Set) cutOverAgain(ctx context.Context, all topology.Tables, workers []topology.NodeID, policy lockwait.Policy) error {
+func (s *Set) cutOverAgain(ctx context.Context, all topology.Tables, workers []topology.NodeID, refilled []string, policy lockwait.Policy) error {
 	built := s.Built()
-	for i, part := range []ddl.Family{s.members.References(), s.members.Sharded()} {
+	for _, name := range refilled {
 		for _, id := range workers {
-			if len(part.Leaves()) > 0 {
-				built = append(built, fanout.Piece{Name: s.refilled(i), Unit: fanout.UnitOn(id)})
-			}
+			built = append(built, fanout.Piece{Name: name, Unit: fanout.UnitOn(id)})
 		}
 	}
 	units := append(fanout.RequirePieces(s.run, built), s.ForeignKeys(all)...)

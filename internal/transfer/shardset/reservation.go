@@ -2,6 +2,7 @@ package shardset
 
 import (
 	"context"
+	"maps"
 
 	"github.com/shardhelm/shardhelm/internal/cluster/budget"
 	"github.com/shardhelm/shardhelm/internal/cluster/topology"
@@ -14,6 +15,8 @@ const (
 	steadyConnections = 2
 	// indexLanes is the most connections per worker that build indexes.
 	indexLanes = 4
+	// extraReaders is the most connections per node that copy or verify beside the first.
+	extraReaders = 2
 )
 
 // Reservation is a job's share of the connection budget.
@@ -23,8 +26,13 @@ type Reservation struct {
 	Nodes func() []topology.NodeID
 	// Ceilings is how many connections each worker was measured to have free.
 	Ceilings topology.Counts
-	release  func()
+	// Streams is how many nodes send rows to each worker, if more than one does. Each has a connection of its own there.
+	Streams int
+	release func()
 }
+
+// SteadyConnections returns how many connections a job holds on a worker to which some other workers stream.
+func SteadyConnections(streams int) int { return steadyConnections + streams }
 
 // Reserve waits for the job's connections, unless it has them.
 func (r *Reservation) Reserve(ctx context.Context) (err error) {
@@ -42,7 +50,8 @@ func (r *Reservation) Reserve(ctx context.Context) (err error) {
 		}
 		r.Ceilings = report.Connections
 	}
-	_, r.release, err = r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(steadyConnections, steadyConnections))
+	steady := SteadyConnections(r.Streams)
+	_, r.release, err = r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(steady, steady))
 	return err
 }
 
@@ -54,6 +63,14 @@ func (r *Reservation) reserveIndexLanes(ctx context.Context) (lanes topology.Cou
 		lanes[id] = steadyConnections + n
 	}
 	return lanes, release, err
+}
+
+// ReserveReaders returns as many further connections to each node as can be had without waiting.
+func (r *Reservation) ReserveReaders(ctx context.Context) (extra topology.Counts, release func(), err error) {
+	granted, release, err := r.Run.Reserve(ctx, r.Run.Cluster.Connections, r.demands(0, extraReaders))
+	extra = topology.Counts{topology.CoordinatorID: extraReaders}
+	maps.Copy(extra, granted)
+	return extra, release, err
 }
 
 func (r *Reservation) demands(least, most int) map[topology.NodeID]budget.Demand {

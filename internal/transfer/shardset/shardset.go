@@ -218,14 +218,15 @@ func (s *Set) Only(index int) *Set {
 }
 
 // MoverTables returns a mover's work: each member that holds rows, from the given source to its places in the set.
-func (s *Set) MoverTables(source func(topology.Table) mover.Location) []*mover.Table {
+func (s *Set) MoverTables(source func(topology.Table) mover.Origin) []*mover.Table {
 	return s.moverTables(s.members, source)
 }
 
-func (s *Set) moverTables(members ddl.Family, source func(topology.Table) mover.Location) []*mover.Table {
+func (s *Set) moverTables(members ddl.Family, source func(topology.Table) mover.Origin) []*mover.Table {
 	var flows []*mover.Table
 	for _, m := range members.Leaves() {
-		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, TargetKey: mover.KeyOf(m.Table), Sources: []mover.Location{source(m.Table)}}
+		origin := source(m.Table)
+		flow := &mover.Table{Name: m.Name.String(), Def: m.Def, TargetKey: mover.KeyOf(m.Table), SourceKey: origin.Key, Sources: origin.Places}
 		for _, p := range s.parts {
 			if p.members[0].Reference() == m.Reference() {
 				flow.Targets = append(flow.Targets, mover.Location{Node: p.node, Name: ddl.Shard(m.Table, p.index)})
@@ -238,6 +239,4 @@ func (s *Set) moverTables(members ddl.Family, source func(topology.Table) mover.
 }
 
 // OnCoordinator is the source of a table that still has its rows there.
-func OnCoordinator(t topology.Table) mover.Location {
-	return mover.Location{Node: topology.CoordinatorID, Name: t.Name}
-}
+func OnCoordinator(t topology.Table) mover.Origin { return mover.At(topology.CoordinatorID, t.Name) }
