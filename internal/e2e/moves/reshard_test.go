@@ -191,7 +191,7 @@ func TestLimitsChangeWhileAJobRuns(t *testing.T) {
 	// At this rate the copy would take hours.
 	id := c.Start("/distributions", "table", "t", "key", "k", "shards", "2", "rate_limit", "1", "cutover", "manual")
 	path := fmt.Sprintf("/jobs/%d", id)
-	c.Until(id, "the copy", func(job jobs.Job) bool { return job.Progress.Copy != nil && job.Progress.Copy.Rows > 0 })
+	c.Until(id, "the copy", func(job jobs.Job) bool { return job.Progress.Copy.Rows > 0 })
 	c.Post(path+"/limits", rig.Form("rate_limit", "-1")).Refused("bad_field")
 	c.Post(path+"/limits", rig.Form("rate_limit", "0")).Want(http.StatusOK)
 	c.Await(id, jobs.Waiting)
