@@ -60,5 +60,14 @@ func (c *Console) SetLimits(w http.ResponseWriter, r *http.Request, f *Form) err
 	if err := transfer.SetLimits(r.Context(), c.Cluster, job, limits, actor(r)); err != nil {
 		return err
 	}
+	// The job's own record follows within a second.
+	if shown := job.Progress.Limits; shown != nil {
+		if limits.RowsPerSecond != transfer.Unchanged {
+			shown.RowsPerSecond = limits.RowsPerSecond
+		}
+		if limits.WALBytes != transfer.Unchanged {
+			shown.WALBytes = limits.WALBytes
+		}
+	}
 	return done(w, r, job, views.JobPath(id))
 }

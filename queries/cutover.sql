@@ -67,3 +67,17 @@ WITH templates AS (
 SELECT k.conname::text AS name, own.id::integer AS table_id, other.id::integer AS referenced_id
 FROM pg_catalog.pg_constraint k JOIN templates own ON own.oid = k.conrelid JOIN templates other ON other.oid = k.confrelid
 WHERE k.contype = 'f' AND k.conparentid = 0 ORDER BY 2, 1;
+
+-- name: ListOutsideUses :many
+-- Lists the views, functions and other tables' foreign keys that depend on some tables, and the roles besides a link's that have grants on them.
+WITH named AS (SELECT to_regclass(name)::oid AS rel FROM unnest(@tables::text[]) name)
+SELECT false::boolean AS is_grant, coalesce('view ' || r.ev_class::regclass::text, pg_describe_object(d.classid, d.objid, 0))::text AS description
+FROM named JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = named.rel AND d.deptype = 'n'
+LEFT JOIN pg_catalog.pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+LEFT JOIN pg_catalog.pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
+WHERE r.oid IS NOT NULL OR d.classid = 'pg_proc'::regclass OR k.contype = 'f' AND k.conrelid NOT IN (SELECT rel FROM named)
+UNION
+SELECT true, 'the grants to ' || CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END
+FROM named JOIN pg_catalog.pg_class c ON c.oid = named.rel, aclexplode(c.relacl) g
+WHERE g.grantee <> c.relowner AND NOT starts_with(g.grantee::regrole::text, @link_prefix::text)
+ORDER BY 1, 2;

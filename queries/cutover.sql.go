@@ -148,6 +148,51 @@ func (q *Queries) ListOlderSnapshots(ctx context.Context, xid string) ([]ListOld
 	return items, nil
 }
 
+const listOutsideUses = `-- name: ListOutsideUses :many
+WITH named AS (SELECT to_regclass(name)::oid AS rel FROM unnest($1::text[]) name)
+SELECT false::boolean AS is_grant, coalesce('view ' || r.ev_class::regclass::text, pg_describe_object(d.classid, d.objid, 0))::text AS description
+FROM named JOIN pg_catalog.pg_depend d ON d.refclassid = 'pg_class'::regclass AND d.refobjid = named.rel AND d.deptype = 'n'
+LEFT JOIN pg_catalog.pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+LEFT JOIN pg_catalog.pg_constraint k ON d.classid = 'pg_constraint'::regclass AND k.oid = d.objid
+WHERE r.oid IS NOT NULL OR d.classid = 'pg_proc'::regclass OR k.contype = 'f' AND k.conrelid NOT IN (SELECT rel FROM named)
+UNION
+SELECT true, 'the grants to ' || CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END
+FROM named JOIN pg_catalog.pg_class c ON c.oid = named.rel, aclexplode(c.relacl) g
+WHERE g.grantee <> c.relowner AND NOT starts_with(g.grantee::regrole::text, $2::text)
+ORDER BY 1, 2
+`
+
+type ListOutsideUsesParams struct {
+	Tables     []string
+	LinkPrefix string
+}
+
+type ListOutsideUsesRow struct {
+	IsGrant     bool
+	Description string
+}
+
+// Lists the views, functions and other tables' foreign keys that depend on some tables, and the roles besides a link's that have grants on them.
+func (q *Queries) ListOutsideUses(ctx context.Context, arg ListOutsideUsesParams) ([]ListOutsideUsesRow, error) {
+	rows, err := q.db.Query(ctx, listOutsideUses, arg.Tables, arg.LinkPrefix)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListOutsideUsesRow
+	for rows.Next() {
+		var i ListOutsideUsesRow
+		if err := rows.Scan(&i.IsGrant, &i.Description); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const listTablesWithTrigger = `-- name: ListTablesWithTrigger :many
 SELECT (tgrelid::regclass::text)::text FROM pg_catalog.pg_trigger WHERE tgname = $1::text ORDER BY 1
 `

@@ -206,3 +206,22 @@ func TestLimitsChangeWhileAJobRuns(t *testing.T) {
 	c.Post(path+"/limits", rig.Form("rate_limit", "0")).Refused("job_ended")
 	c.Pages().Get("/history").Want(http.StatusOK, "a WAL ceiling of 1 MB")
 }
+
+func TestAReshardsPlanNamesWhatItWouldBreak(t *testing.T) {
+	t.Parallel()
+	c := rig.New(t, rig.Options{})
+	c.Owner.Exec(`CREATE TABLE t (k int, other int); CREATE FUNCTION seven() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN NEW.other := 7; RETURN NEW; END$$;
+		CREATE TRIGGER seven BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION seven()`)
+	c.Route(c.Workers[0])
+	c.Distribute("t", "k", 2)
+	c.Post("/reshards", rig.Form("table", "t", "key", "k")).Refused("no_change")
+	c.Post("/reshards", rig.Form("table", "t", "key", "other")).Want(http.StatusConflict, "trigger_key", "whole_row_logging")
+	if plan := reshardPlan(c, "table", "t", "shards", "3"); len(plan.Problems)+len(plan.Hazards) > 0 {
+		t.Errorf("another shard count alone has %+v", plan.Verdict)
+	}
+	shard := c.Placements("t")[1]
+	shard.Exec("CREATE VIEW mine AS TABLE " + shard.Table + "; GRANT SELECT ON " + shard.Table + " TO PUBLIC")
+	c.Post("/reshards", rig.Form("table", "t", "shards", "3")).Want(http.StatusConflict, "direct_clients", "mine will be dropped", "the grants to PUBLIC")
+	c.Workers[0].Exec("CREATE VIEW routed AS TABLE t")
+	c.Post("/reshards", rig.Form("table", "t", "shards", "3", "accept", "all")).Refused("dependent")
+}

@@ -77,7 +77,7 @@ func (p *Plan) chooseGroup(ctx context.Context, c *cluster.Cluster, r Request) e
 	if p.target = p.inventory.Groups[id]; p.target.ID != 0 {
 		p.Shards, err = len(p.target.Placements), p.checkJoin(r)
 	} else {
-		err = p.layOut(r)
+		err = p.layOut()
 	}
 	for i := range p.next {
 		p.next[i].Shards = p.Shards
@@ -129,11 +129,11 @@ func (p *Plan) checkJoin(r Request) error {
 	return problem.At("colocate_with").Err()
 }
 
-func (p *Plan) layOut(r Request) error {
+func (p *Plan) layOut() error {
 	workers := p.inventory.Nodes.Receiving()
 	switch {
-	case r.wholeGroup() && p.Shards == p.former[0].Shards:
-		return verdict.Problemf("no_change", "%s has %d shards already. To spread them over other workers, rebalance.", r.Table, p.Shards).At("shards").Err()
+	case !p.rekeys() && len(p.groups) == 1 && len(p.staying()) == 0 && p.Shards == p.former[0].Shards:
+		return verdict.Problemf("no_change", "%s has %d shards already. To spread them over other workers, rebalance.", p.Tables[0].Name, p.Shards).At("shards").Err()
 	case len(workers) == 0:
 		return verdict.Problemf("draining", "Every worker is draining. Lift that on a worker's page, or add another.").Err()
 	}
@@ -141,16 +141,19 @@ func (p *Plan) layOut(r Request) error {
 	return nil
 }
 
-// warnOfParting names the tables that stay behind in the groups.
-func (p *Plan) warnOfParting() {
-	var staying []sqltext.Name
+// staying returns the tables that stay behind in the groups.
+func (p *Plan) staying() (staying []sqltext.Name) {
 	for _, t := range p.inventory.Tables {
 		_, concerned := p.groups[t.GroupID]
 		if _, leaves := p.former.Find(t.ID); concerned && !leaves && t.ParentID == 0 {
 			staying = append(staying, t.Name)
 		}
 	}
-	if len(staying) > 0 {
+	return staying
+}
+
+func (p *Plan) warnOfParting() {
+	if staying := p.staying(); len(staying) > 0 {
 		p.Hazards = append(p.Hazards, verdict.Hazard{Code: "colocation", Message: fmt.Sprintf(
 			"The tables will no longer be colocated with %s. A join with those then runs on the coordinator.", transfer.ListNames(staying))})
 	}

@@ -70,7 +70,9 @@ func (s *Service) check(ctx context.Context, request Request) (Plan, error) {
 	p := Plan{CapacityReport: transfer.CapacityReport{Verdict: verdict.New()}, Tables: []TablePlan{}, Workers: []WorkerPlan{}}
 	var err error
 	p.inventory, err = p.TakeInventory(ctx, s.cluster)
-	for _, step := range []func(context.Context, *cluster.Cluster, Request) error{p.chooseTables, p.inspect, p.checkKeys, p.chooseGroup, p.checkNodes, p.rehearse} {
+	for _, step := range []func(context.Context, *cluster.Cluster, Request) error{
+		p.chooseTables, p.inspect, p.checkKeys, p.chooseGroup, p.checkNodes, p.inspectWorkers, p.rehearse,
+	} {
 		if err == nil && len(p.Problems) == 0 {
 			err = step(ctx, s.cluster, request)
 		}
@@ -143,7 +145,7 @@ func (p *Plan) checkKeys(ctx context.Context, c *cluster.Cluster, _ Request) err
 		return nil
 	}
 	report, err := readiness.CheckKeys(ctx, c, nextRouters(p.next, p.routers))
-	p.Problems, p.Fixes = append(p.Problems, report.Problems...), report.Fixes
+	p.Problems, p.Hazards, p.Fixes = append(p.Problems, report.Problems...), append(p.Hazards, report.Hazards...), report.Fixes
 	for i, m := range p.next {
 		checked, _ := report.Tables.Tables().Find(m.Name)
 		p.next[i].KeyType = checked.KeyType

@@ -41,7 +41,7 @@ func (s *survey) warnOfRouters(context.Context) error {
 		"the others may keep their writes. Only a timeout ends a deadlock that spans workers. PREPARE TRANSACTION will fail. "+
 		"A gateway makes commits atomic, except those within a procedure, and ends such deadlocks.")
 	s.warn("backups", "A backup of the coordinator alone, such as pg_dump makes, will hold no rows of %s, and a publication FOR ALL TABLES "+
-		"will send none. Back up the workers too. Even a schema-only dump will hold the links: loaded elsewhere, it reads and writes these shards.", tables)
+		"will send none. Use shardhelm export, or back up the workers too. Even a schema-only dump will hold the links: loaded elsewhere, it reads and writes these shards.", tables)
 	return nil
 }
 

@@ -18,10 +18,14 @@ func CheckKeys(ctx context.Context, c *cluster.Cluster, family ddl.Family) (Repo
 		r.Members = append(r.Members, Member{Name: root.Name, Key: root.Key})
 	}
 	read := func(s *survey, ctx context.Context) error { return s.readDistributed(ctx, family) }
-	return runSteps(ctx, c, r, []step{read, (*survey).readForeignKeys, (*survey).checkUniqueness, (*survey).checkForeignKeys})
+	return runSteps(ctx, c, r, []step{
+		read, (*survey).readForeignKeys, (*survey).checkUniqueness, (*survey).checkForeignKeys,
+		(*survey).warnOfTriggerBodies, (*survey).warnOfFunctions, (*survey).warnOfJob,
+	})
 }
 
 func (s *survey) readDistributed(ctx context.Context, family ddl.Family) error {
+	s.report.Shards = MaxShards // Their number is chosen later, by the key's type.
 	for _, asked := range s.Members {
 		var defs []catalog.Table
 		for _, t := range family.Subtree(asked.Name) {
