@@ -61,7 +61,9 @@ func (c *Console) SetLimits(w http.ResponseWriter, r *http.Request, f *Form) err
 		return err
 	}
 	// The job's own record follows within a second.
-	if shown := job.Progress.Limits; shown != nil {
+	if job.Progress.Limits != nil {
+		shown := new(*job.Progress.Limits) // the running job shares the former ones
+		job.Progress.Limits = shown
 		if limits.RowsPerSecond != transfer.Unchanged {
 			shown.RowsPerSecond = limits.RowsPerSecond
 		}

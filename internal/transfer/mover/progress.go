@@ -98,6 +98,7 @@ func (m *progress) began(src source) {
 	m.mu.Lock()
 	if m.started.IsZero() {
 		m.started = time.Now()
+		m.due = m.started
 	}
 	m.mu.Unlock()
 	first, end := src.parts()
@@ -119,7 +120,8 @@ func (m *progress) read(ctx context.Context, rows int64) error {
 	})
 	stopped := time.Now()
 	err := m.run.WaitWhilePaused(ctx)
-	m.started = m.started.Add(time.Since(stopped))
+	paused := time.Since(stopped)
+	m.started, m.due = m.started.Add(paused), m.due.Add(paused)
 	return err
 }
 

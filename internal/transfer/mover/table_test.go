@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shardhelm/shardhelm/internal/jobs"
 	"github.com/shardhelm/shardhelm/internal/schema/catalog"
 	"github.com/shardhelm/shardhelm/internal/sql/shardkey"
 	"github.com/shardhelm/shardhelm/internal/sql/sqltext"
@@ -18,6 +19,8 @@ func tableOf(sources, targets int, targetKey string) *Table {
 }
 
 func TestPartsOfTheLastSource(t *testing.T) {
+	merge := tableOf(4, 1, "")
+	merge.Cells = make([]jobs.Cell, 4)
 	for name, c := range map[string]struct {
 		table      *Table
 		first, end int
@@ -26,7 +29,8 @@ func TestPartsOfTheLastSource(t *testing.T) {
 		"move":       {tableOf(1, 1, "v"), 0, 1, false},
 		"distribute": {tableOf(1, 4, "v"), 0, 4, true},
 		"reference":  {tableOf(1, 3, ""), 0, 3, false},
-		"merge":      {tableOf(4, 1, ""), 3, 4, false},
+		"merge":      {merge, 3, 4, false},
+		"one shard":  {tableOf(4, 1, "v"), 0, 1, false},
 		"reshard":    {tableOf(4, 3, "v"), 0, 3, true},
 	} {
 		first, end := source{Table: c.table, index: len(c.table.Sources) - 1}.parts()

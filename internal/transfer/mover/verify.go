@@ -118,7 +118,6 @@ func (v *verification) compare(ctx context.Context) error {
 		r := readers{run: v.run, first: conn, extra: extra[id]}
 		if v.targets[id] != nil {
 			r.extra /= 2
-			extra[id] -= r.extra
 		}
 		group.Go(func() error {
 			return v.digest(reading, r, want, func(t *Table) []Location { return t.Sources }, (*Table).digestSource)
@@ -126,6 +125,9 @@ func (v *verification) compare(ctx context.Context) error {
 	}
 	for id, conn := range v.targets {
 		r := readers{run: v.run, first: conn, extra: extra[id]}
+		if v.sources[id] != nil {
+			r.extra -= r.extra / 2
+		}
 		group.Go(func() error {
 			return v.digest(reading, r, have, func(t *Table) []Location { return t.Targets }, (*Table).digestTarget)
 		})
