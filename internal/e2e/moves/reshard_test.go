@@ -54,7 +54,7 @@ func TestReshardAFamilyUnderLoad(t *testing.T) {
 			t.Errorf("there are %d shards, not %d", got, stage.shards)
 		}
 		c.OnRightShards("notes", stage.key)
-		c.Tidy()
+		load.Still(c.Tidy) // the gateway prepares the load's transactions
 	}
 	load.Stop()
 	rig.WantDrift(t, c)
