@@ -73,13 +73,20 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{folder: folder, password: config.Password, settings: maps.Clone(baseSettings)}
-	if s.port, err = folder.choosePort(ctx); err != nil {
-		return nil, err
+	// Another program can take a free port before the server has bound it.
+	const tries = 3
+	for range tries {
+		if s.port, err = folder.choosePort(ctx); err != nil {
+			return nil, err
+		}
+		if err = s.Restart(ctx, config.Settings); err == nil {
+			return s, nil
+		}
+		if !strings.Contains(err.Error(), "could not create any TCP/IP sockets") {
+			break
+		}
 	}
-	if err := s.Restart(ctx, config.Settings); err != nil {
-		return nil, err
-	}
-	return s, nil
+	return nil, err
 }
 
 // StartAll starts several servers at once: all of them, or none.
