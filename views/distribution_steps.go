@@ -76,7 +76,7 @@ func countProblems(problems []verdict.Problem, effort readiness.Effort) (n int) 
 func describeAllFixes(report readiness.Report) string {
 	var fixed, losses int
 	for _, p := range report.Problems {
-		if p.Fix == "" || p.ByAdmin || p.Fails != "" {
+		if !p.Fixable() {
 			continue
 		}
 		if fixed++; p.Loses != "" {

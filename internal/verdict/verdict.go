@@ -62,6 +62,9 @@ func (p Problem) At(field string) Problem {
 	return p
 }
 
+// Fixable reports whether it has a fix that a schema change can run, and that is not known to fail.
+func (p Problem) Fixable() bool { return p.Fix != "" && !p.ByAdmin && p.Fails == "" }
+
 // SameSubject reports whether two problems have one code, and begin with the same sentence, which names their object.
 func (p Problem) SameSubject(other Problem) bool {
 	first, _, _ := strings.Cut(p.Message, ". ")

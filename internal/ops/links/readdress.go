@@ -154,10 +154,7 @@ func (m *move) leaveFormer(ctx context.Context, c *cluster.Cluster) error {
 	}
 	defer c.Disconnect(m.former)
 	// A link that goes through a gateway has kept its options. Altering it makes the coordinator's sessions connect again.
-	err := c.Transact(ctx, func(tx pgx.Tx) error {
-		_, err := tx.Exec(ctx, ddl.TouchServer(topology.LinkServer(m.moved.ID)))
-		return err
-	})
+	err := c.Transact(ctx, running(ctx, []string{ddl.TouchServer(topology.LinkServer(m.moved.ID))}))
 	if err != nil || !m.fences {
 		return c.Coordinator().Wrap(err)
 	}

@@ -173,7 +173,7 @@ func (p *prover) outputsOf(query *pg.SelectStmt, scope *queryScope) *fromItem {
 		value := target.GetResTarget().GetVal()
 		name := cmp.Or(target.GetResTarget().GetName(), columnName(value))
 		// PostgreSQL names other expressions after their function or type.
-		if item.complete = item.complete && name != ""; endsInStar(value.GetColumnRef().GetFields()) || endsInStar(value.GetAIndirection().GetIndirection()) {
+		if item.complete = item.complete && name != ""; expands(value) {
 			item.complete = false
 			if only := scope.leaves(); len(only) == 1 && only[0].use != nil && len(value.GetColumnRef().GetFields()) == 1 {
 				item.outputs = append(item.outputs, output{only[0].use.Key, keyTerm{of: only[0].use}})

@@ -79,7 +79,7 @@ func (f *fix) addCheck(table sqltext.Name, name, condition string, validate bool
 // fix, which is needed once.
 func allFixes(problems []verdict.Problem) (fixes []string) {
 	for _, p := range problems {
-		if p.Fix != "" && !p.ByAdmin && p.Fails == "" && !slices.Contains(fixes, p.Fix) {
+		if p.Fixable() && !slices.Contains(fixes, p.Fix) {
 			fixes = append(fixes, p.Fix)
 		}
 	}

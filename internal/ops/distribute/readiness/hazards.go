@@ -29,7 +29,7 @@ func (s *survey) warnOfRouters(context.Context) error {
 		"Errors lack the fields that name their constraint and table. "+
 		"Through a gateway, ON CONFLICT, COPY table TO and ONLY work, errors have their fields, and a write that reads its table, TABLESAMPLE, "+
 		"SKIP LOCKED, NOWAIT, ctid and xmin give the right answer or are refused, except within functions. The rest stays.", tables, s.cascadeWarning())
-	if wide := slices.DeleteFunc(s.sharded(), func(m *member) bool { return len(m.root().PrimaryKey().Columns) < 2 }); len(wide) > 0 {
+	if slices.ContainsFunc(s.sharded(), func(m *member) bool { return len(m.root().PrimaryKey().Columns) > 1 }) {
 		s.report.Hazards[len(s.report.Hazards)-1].Message += " Where the key is a part of the primary key, GROUP BY id does not cover a table's other columns, " +
 			`and ActiveRecord needs self.primary_key = "id". The manual has a page for each of Django, ActiveRecord and Sequelize.`
 	}

@@ -35,7 +35,7 @@ func ByKind(problems []verdict.Problem) (kinds []ProblemKind) {
 		switch {
 		case p.Loses != "":
 			effort = Loss
-		case p.Fix == "" || p.ByAdmin || p.Fails != "":
+		case !p.Fixable():
 			effort = ByHand
 		}
 		i := slices.IndexFunc(kinds, func(k ProblemKind) bool { return k.Effort == effort && k.Code == p.Code && k.Loses == p.Loses })
